@@ -1,0 +1,104 @@
+// Package gpu is the model of a GPU that sources, the receiver and the
+// processor share.
+package gpu
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/opt"
+	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/internal/series"
+)
+
+// Device identifies a board or a MIG instance.
+type Device struct {
+	// ID is the board's UUID, or InstanceID for a MIG instance.
+	ID string
+	// Parent is the board's UUID on a MIG instance.
+	Parent string
+	Model  string
+	// Index is the board's index, or -1.
+	Index int
+	// Minor is the N of the board's /dev/nvidiaN, or -1.
+	Minor int
+	// Aliases are the MIG-… UUIDs of an instance, one per compute instance.
+	Aliases []string
+	// Partitioned says that the board is in MIG mode.
+	Partitioned bool
+}
+
+// InstanceID returns the ID of a board's MIG instance.
+func InstanceID(board string, instance int) string { return board + "/" + strconv.Itoa(instance) }
+
+// Labels returns the attributes of the device's own series.
+func (d *Device) Labels() series.Labels {
+	return series.NewLabels(
+		series.Str(schema.AttrHWID, d.ID),
+		series.Int(schema.AttrGPUIndex, d.Index),
+		series.Str(schema.AttrHWModel, d.Model),
+		series.Str(schema.AttrHWParent, d.Parent),
+	)
+}
+
+// Process is a process as the driver sees it on one GPU.
+type Process struct {
+	PID int
+	// Memory is in bytes.
+	Memory opt.Float
+	// Utilization runs from 0 to 1.
+	Utilization opt.Float
+}
+
+// Reading is what a source knows of a GPU at one time.
+type Reading struct {
+	Device
+	// Late says that the GPU has not answered yet. Only Device is set.
+	Late   bool
+	Values Values
+	// PCIeBytes is the traffic since the last reading, received then transmitted.
+	PCIeBytes [2]opt.Float
+	// PCIeSpot says that the PCIe figures come from brief spot readings.
+	PCIeSpot bool
+	// Xids are the Xid errors since the last reading.
+	Xids      []int
+	Processes []Process
+	// Holders are the jobs and pods that the source itself names.
+	Holders []Holder
+}
+
+// Holder is a job or a pod that a GPU can be allocated to.
+type Holder struct {
+	Scheduler, Job, User       string
+	PodUID, PodName, Namespace string
+}
+
+// Labels returns the holder's attributes.
+func (h Holder) Labels() series.Labels {
+	return series.NewLabels(
+		series.Str(schema.AttrHPCScheduler, h.Scheduler),
+		series.Str(schema.AttrHPCJobID, h.Job),
+		series.Str(schema.AttrProcessOwner, h.User),
+		series.Str(schema.AttrK8sPodUID, h.PodUID),
+		series.Str(schema.AttrK8sPodName, h.PodName),
+		series.Str(schema.AttrK8sNamespaceName, h.Namespace),
+	)
+}
+
+// Round is one request for readings.
+type Round struct {
+	Now time.Time
+	// Full asks for every field. Other rounds need only what must not be missed
+	// between collections: processes, their memory, energy and utilization.
+	Full bool
+}
+
+// Source reads GPUs.
+type Source interface {
+	// Read returns a reading per GPU. It returns when ctx ends at the latest,
+	// with the GPUs that have not answered marked as Late.
+	Read(ctx context.Context, round Round) []Reading
+	// Close releases the source. It returns when ctx ends at the latest.
+	Close(ctx context.Context)
+}

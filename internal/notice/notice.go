@@ -1,0 +1,109 @@
+// Package notice makes trouble visible: one log line for each cause, and a
+// count of its repeats.
+package notice
+
+import (
+	"maps"
+	"sync"
+
+	"go.uber.org/zap"
+)
+
+// Source is a value of gpuproc.source: what could not be read.
+type Source string
+
+// The sources.
+const (
+	Driver    Source = "driver"
+	Process   Source = "process"
+	Host      Source = "host"
+	Scheduler Source = "scheduler"
+)
+
+// Limit is a value of gpuproc.limit.
+type Limit string
+
+// The limits.
+const (
+	Processes     Limit = "processes"
+	ProcessGroups Limit = "process_groups"
+	LabelLength   Limit = "label_length"
+	HostDevices   Limit = "host_devices"
+	XidCodes      Limit = "xid_codes"
+	Allocations   Limit = "allocations"
+)
+
+// maxCauses bounds the memory of what has been said. Causes past it are only counted.
+const maxCauses = 1024
+
+// Board logs and counts. It is safe for concurrent use.
+type Board struct {
+	log *zap.Logger
+
+	mu       sync.Mutex
+	said     map[string]struct{}
+	errors   map[Source]int
+	overflow map[Limit]int
+}
+
+// NewBoard returns a board that writes to log.
+func NewBoard(log *zap.Logger) *Board {
+	return &Board{log: log, said: map[string]struct{}{}, errors: map[Source]int{}, overflow: map[Limit]int{}}
+}
+
+func (b *Board) first(cause string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, said := b.said[cause]; said || len(b.said) >= maxCauses {
+		return false
+	}
+	b.said[cause] = struct{}{}
+	return true
+}
+
+// Info logs a message the first time that it is given.
+func (b *Board) Info(message string, fields ...zap.Field) {
+	if b.first(message) {
+		b.log.Info(message, fields...)
+	}
+}
+
+// Warn logs a warning the first time that it is given.
+func (b *Board) Warn(message string, fields ...zap.Field) {
+	if b.first(message) {
+		b.log.Warn(message, fields...)
+	}
+}
+
+// Fail is Warn for a failed read, which it also counts.
+func (b *Board) Fail(source Source, message string, fields ...zap.Field) {
+	b.mu.Lock()
+	b.errors[source]++
+	b.mu.Unlock()
+	b.Warn(message, fields...)
+}
+
+// Overflow is Warn for n things lost to a limit, which it also counts.
+func (b *Board) Overflow(limit Limit, n int, message string) {
+	b.mu.Lock()
+	b.overflow[limit] += n
+	b.mu.Unlock()
+	b.Warn(message)
+}
+
+// Forget lets a message be logged again, for trouble that has passed.
+func (b *Board) Forget(message string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.said, message)
+}
+
+// TakeCounts returns what was counted since the last call.
+func (b *Board) TakeCounts() (errors map[Source]int, overflow map[Limit]int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	errors, overflow = maps.Clone(b.errors), maps.Clone(b.overflow)
+	clear(b.errors)
+	clear(b.overflow)
+	return errors, overflow
+}

@@ -1,0 +1,123 @@
+// Package proc reads processes from a /proc.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// FS is a mounted /proc.
+type FS struct {
+	procfs.FS
+	dir  string
+	boot time.Time
+}
+
+// Open returns the /proc under root.
+func Open(root string) (*FS, error) {
+	dir := filepath.Join(root, "proc")
+	inner, err := procfs.NewFS(dir)
+	if err != nil {
+		return nil, err
+	}
+	stat, err := inner.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return &FS{FS: inner, dir: dir, boot: time.Unix(int64(stat.BootTime), 0)}, nil
+}
+
+// Boot returns when the host started.
+func (f *FS) Boot() time.Time { return f.boot }
+
+// Path returns the path of one of a process's files.
+func (f *FS) Path(pid int, name string) string { return f.dir + "/" + strconv.Itoa(pid) + "/" + name }
+
+// Gone reports whether an error says that there is no such process, or that hidepid hides it.
+func Gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+
+// Exists asks the kernel, which knows the processes that /proc hides.
+func Exists(pid int) bool {
+	_, err := unix.Getsid(pid)
+	return !errors.Is(err, unix.ESRCH)
+}
+
+// hostPIDNamespace is the kernel's PROC_PID_INIT_INO.
+const hostPIDNamespace = 0xEFFFFFFC
+
+// InHostNamespace reports whether this process sees the host's PIDs.
+func InHostNamespace() bool {
+	var st unix.Stat_t
+	return unix.Stat("/proc/self/ns/pid", &st) == nil && st.Ino == hostPIDNamespace
+}
+
+// PIDs lists every process.
+func (f *FS) PIDs() ([]int, error) { return numbersIn(f.dir) }
+
+func numbersIn(dir string) ([]int, error) {
+	d, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	names, err := d.Readdirnames(0)
+	return numbers(names), err
+}
+
+func numbers(words []string) []int {
+	found := make([]int, 0, len(words))
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+// Children lists the processes that pid's main thread has started, or with
+// allThreads, that any of its threads has.
+func (f *FS) Children(pid int, allThreads bool) ([]int, error) {
+	threads := []int{pid}
+	if allThreads {
+		var err error
+		if threads, err = numbersIn(f.Path(pid, "task")); err != nil {
+			return nil, err
+		}
+	}
+	var children []int
+	for _, thread := range threads {
+		var buffer [1024]byte
+		list, err := read(f.Path(pid, "task/"+strconv.Itoa(thread)+"/children"), buffer[:], true)
+		if err != nil && thread == pid {
+			return nil, err
+		}
+		children = append(children, numbers(strings.Fields(string(list)))...)
+	}
+	return children, nil
+}
+
+// ListsChildren reports whether the kernel was built with CONFIG_PROC_CHILDREN.
+func ListsChildren() bool {
+	_, err := os.Stat(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
+	return err == nil
+}
+
+// HoldsGPU reports whether a process has one of the driver's device files open.
+func (f *FS) HoldsGPU(pid int) bool {
+	p, err := f.Proc(pid)
+	if err != nil {
+		return false
+	}
+	targets, _ := p.FileDescriptorTargets()
+	return slices.ContainsFunc(targets, func(target string) bool { return strings.Contains(target, "/dev/nvidia") })
+}

@@ -1,0 +1,149 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stat and io are read for every followed process on every sample. procfs scans
+// them with fmt, which costs several times as much (see BenchmarkStatAndIO).
+
+// TicksPerSecond is USER_HZ, which is 100 wherever NVIDIA's driver runs.
+const TicksPerSecond = 100
+
+// Stat is the part of /proc/PID/stat that gpuproc uses.
+type Stat struct {
+	Comm            string
+	State           byte
+	Parent, Threads int
+	// User, System and Start are in ticks; Start counts from boot.
+	User, System, Start uint64
+	// ChildFaults changes when the process reaps a child.
+	ChildFaults uint64
+	// Resident is in bytes.
+	Resident uint64
+	// Stack changes when the process runs another program. It is 0 without permission.
+	Stack uint64
+}
+
+// Exited reports whether only the exit status is left. A process whose main
+// thread alone has ended shows as a zombie too.
+func (s *Stat) Exited() bool { return s.State == 'Z' && s.Threads <= 1 }
+
+// Started returns when a process began.
+func (f *FS) Started(s *Stat) time.Time {
+	return f.boot.Add(time.Duration(s.Start) * (time.Second / TicksPerSecond))
+}
+
+// StatOf reads a process's stat file.
+func (f *FS) StatOf(pid int) (Stat, error) {
+	var buffer [1024]byte
+	line, err := read(f.Path(pid, "stat"), buffer[:], false)
+	if err != nil {
+		return Stat{}, err
+	}
+	s, ok := parseStat(line)
+	switch {
+	case !ok:
+		return s, fmt.Errorf("%s is no stat line: %q", f.Path(pid, "stat"), string(line))
+	case s.State == 'X': // being reaped
+		return s, unix.ESRCH
+	}
+	return s, nil
+}
+
+var pageSize = uint64(os.Getpagesize())
+
+func parseStat(line []byte) (s Stat, ok bool) {
+	// The name may hold anything, so it ends at the last parenthesis.
+	from, to := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	if from < 0 || to < from {
+		return s, false
+	}
+	s.Comm = string(line[from+1 : to])
+	var v [29]uint64 // by the field numbers of proc(5)
+	n := 3
+	for field := range bytes.FieldsSeq(line[to+1:]) {
+		switch n {
+		case 3:
+			s.State = field[0]
+		case 4, 11, 14, 15, 20, 22, 24, 28:
+			var err error
+			if v[n], err = strconv.ParseUint(string(field), 10, 64); err != nil {
+				return s, false
+			}
+		}
+		if n++; n == len(v) {
+			break
+		}
+	}
+	s.Parent, s.ChildFaults, s.User, s.System = int(v[4]), v[11], v[14], v[15]
+	s.Threads, s.Start, s.Resident, s.Stack = int(v[20]), v[22], v[24]*pageSize, v[28]
+	return s, n == len(v)
+}
+
+// IO holds a process's byte counters, which include the children it has reaped.
+type IO [4]uint64
+
+// The counters of IO.
+const (
+	CallRead = iota
+	CallWrite
+	DiskRead
+	DiskWrite
+)
+
+var ioNames = []string{"rchar", "wchar", "read_bytes", "write_bytes"}
+
+// IOOf reads a process's io file.
+func (f *FS) IOOf(pid int) (io IO, err error) {
+	var buffer [512]byte
+	lines, err := read(f.Path(pid, "io"), buffer[:], false)
+	if err != nil {
+		return io, err
+	}
+	found := 0
+	for line := range bytes.Lines(lines) {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		if i := slices.Index(ioNames, string(name)); i >= 0 {
+			if io[i], err = strconv.ParseUint(string(bytes.TrimSpace(value)), 10, 64); err == nil {
+				found++
+			}
+		}
+	}
+	if found != len(io) {
+		return io, fmt.Errorf("%s lacks a counter: %q", f.Path(pid, "io"), string(lines))
+	}
+	return io, nil
+}
+
+// read makes three system calls where os.ReadFile makes nine. A file that is
+// not a list comes whole in one read.
+func read(path string, buffer []byte, list bool) ([]byte, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	for data := buffer[:0]; ; {
+		if len(data) == cap(data) {
+			data = slices.Grow(data, len(data))
+		}
+		n, err := unix.Read(fd, data[len(data):cap(data)])
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if data = data[:len(data)+n]; n == 0 || !list {
+			return data, nil
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Switch is the setting of one metric under a component's `metrics:` key.
+type Switch struct {
+	// Enabled switches the metric off when false. Unset means on.
+	Enabled *bool `mapstructure:"enabled"`
+}
+
+// Mask says, by Metric.Index, which metrics are switched off.
+type Mask [len(All)]bool
+
+// Disabled turns a component's `metrics:` settings into a Mask. It refuses
+// names that the component does not emit.
+func Disabled(component string, switches map[string]Switch) (Mask, error) {
+	var mask Mask
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(switches)) {
+		m := Lookup(name)
+		if m == nil || m.Component != component {
+			errs = append(errs, fmt.Errorf("metrics: %s has no metric %q; use one of %s", component, name, namesOf(component)))
+			continue
+		}
+		enabled := switches[name].Enabled
+		mask[m.Index] = enabled != nil && !*enabled
+	}
+	return mask, errors.Join(errs...)
+}
+
+func namesOf(component string) string {
+	var names []string
+	for _, m := range All {
+		if m.Component == component {
+			names = append(names, m.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}

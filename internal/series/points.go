@@ -1,0 +1,35 @@
+package series
+
+import (
+	"math"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/gpuproc/gpuproc/internal/opt"
+)
+
+// Points returns the points of a gauge or a sum. ok is false for other types.
+func Points(m pmetric.Metric) (points pmetric.NumberDataPointSlice, ok bool) {
+	switch m.Type() {
+	case pmetric.MetricTypeGauge:
+		return m.Gauge().DataPoints(), true
+	case pmetric.MetricTypeSum:
+		return m.Sum().DataPoints(), true
+	default:
+		return points, false
+	}
+}
+
+// Value returns a point's value. End markers, NaN and infinities have none.
+func Value(p pmetric.NumberDataPoint) opt.Float {
+	switch {
+	case p.Flags().NoRecordedValue():
+		return opt.Float{}
+	case p.ValueType() == pmetric.NumberDataPointValueTypeInt:
+		return opt.Some(float64(p.IntValue()))
+	case p.ValueType() == pmetric.NumberDataPointValueTypeDouble && !math.IsNaN(p.DoubleValue()) && !math.IsInf(p.DoubleValue(), 0):
+		return opt.Some(p.DoubleValue())
+	default:
+		return opt.Float{}
+	}
+}

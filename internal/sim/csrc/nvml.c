@@ -1,0 +1,356 @@
+/* A simulated libnvidia-ml.so.1. It has the real one's ABI and habits, and
+ * answers from the state file named by GPUSIM_STATE. It has no call that
+ * changes a GPU, so a collector that made one would crash on it. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "state.h"
+
+enum {
+	OK = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6,
+	INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9, TIMEOUT = 10, VERSION_MISMATCH = 25,
+};
+
+static struct sim_state *state;
+static uint32_t generation;
+static int users;
+
+/* A handle is the device's position plus one, made to look like a pointer. */
+typedef void *handle;
+static handle handle_of(int position) { return (handle)(uintptr_t)((position + 1) << 16); }
+static int position_of(handle h) { return (int)((uintptr_t)h >> 16) - 1; }
+
+static void unlock(struct sim_state **s) { pthread_mutex_unlock(&(*s)->lock); }
+
+/* admit counts the call, takes as long as the call takes, and returns the fault that is set for it. */
+static int admit(struct sim_state *s, enum sim_call call, int position) {
+	if (!s)
+		return UNINITIALIZED;
+	__atomic_fetch_add(&s->calls[call], 1, __ATOMIC_RELAXED);
+	if (s->world.latency_us[call])
+		usleep(s->world.latency_us[call]);
+	for (;; usleep(20000)) {
+		sim_lock(s);
+		int ret = OK;
+		if (__atomic_load_n(&users, __ATOMIC_RELAXED) == 0)
+			ret = UNINITIALIZED;
+		else if (s->world.init_return || s->world.generation != generation)
+			ret = DRIVER_NOT_LOADED;
+		else if (position >= (int)s->world.device_count)
+			ret = INVALID_ARGUMENT;
+		else if (position >= 0)
+			ret = s->world.devices[position].returns[call];
+		unlock(&s);
+		if (ret != SIM_HANG)
+			return ret;
+	}
+}
+
+/* ENTER leaves s locked until the function returns, and d at the device. */
+#define ENTER(call, position) \
+	struct sim_state *entered = state; \
+	int fault = admit(entered, CALL_##call, position); \
+	if (fault) \
+		return fault; \
+	sim_lock(entered); \
+	struct sim_state *s __attribute__((cleanup(unlock))) = entered; \
+	struct sim_device *d __attribute__((unused)) = &s->world.devices[(position) < 0 ? 0 : (position)]
+#define DEVICE(call) ENTER(call, position_of(h))
+#define BOARD(call) \
+	DEVICE(call); \
+	if (d->parent >= 0) \
+		return NOT_SUPPORTED
+#define WHOLE_BOARD(call) \
+	BOARD(call); \
+	if (d->mig_mode) \
+		return NOT_SUPPORTED
+
+int nvmlInit_v2(void) {
+	static char mapped[4096];
+	const char *path = getenv("GPUSIM_STATE");
+	if (!path)
+		return DRIVER_NOT_LOADED;
+	if (strcmp(path, mapped) != 0) {
+		/* An older mapping stays, since a hung call may still be in it. */
+		int fd = open(path, O_RDWR | O_CLOEXEC);
+		void *p = mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		close(fd);
+		if (p == MAP_FAILED)
+			return DRIVER_NOT_LOADED;
+		state = p;
+		snprintf(mapped, sizeof mapped, "%s", path);
+	}
+	__atomic_fetch_add(&state->calls[CALL_Init], 1, __ATOMIC_RELAXED);
+	volatile int32_t *ret = &state->world.init_return;
+	while (*ret == SIM_HANG)
+		usleep(20000);
+	if (*ret)
+		return *ret;
+	generation = state->world.generation;
+	__atomic_fetch_add(&users, 1, __ATOMIC_RELAXED);
+	return OK;
+}
+
+int nvmlShutdown(void) {
+	if (__atomic_load_n(&users, __ATOMIC_RELAXED) == 0)
+		return UNINITIALIZED;
+	__atomic_fetch_add(&state->calls[CALL_Shutdown], 1, __ATOMIC_RELAXED);
+	__atomic_fetch_sub(&users, 1, __ATOMIC_RELAXED);
+	return OK;
+}
+
+const char *nvmlErrorString(int ret) { return ret ? "Simulated error" : "Success"; }
+
+static int copy_text(char *out, unsigned size, const char *text) {
+	return (unsigned)snprintf(out, size, "%s", text) < size ? OK : INSUFFICIENT_SIZE;
+}
+
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { ENTER(GetDriverVersion, -1); return copy_text(out, size, s->world.version); }
+int nvmlDeviceGetCount_v2(unsigned *n) { ENTER(GetCount, -1); *n = s->world.board_count; return OK; }
+int nvmlDeviceGetUUID(handle h, char *out, unsigned size) { DEVICE(GetUUID); return copy_text(out, size, d->uuid); }
+int nvmlDeviceGetName(handle h, char *out, unsigned size) { DEVICE(GetName); return copy_text(out, size, d->name); }
+int nvmlDeviceGetMinorNumber(handle h, unsigned *n) { BOARD(GetMinorNumber); *n = d->minor; return OK; }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *h) {
+	ENTER(GetHandleByIndex, (int)index);
+	if (index >= s->world.board_count)
+		return INVALID_ARGUMENT;
+	*h = handle_of(index);
+	return OK;
+}
+
+/* Readings */
+
+struct memory_v1 { uint64_t total, free, used; };
+struct memory_v2 { uint32_t version; uint64_t total, reserved, free, used; };
+
+int nvmlDeviceGetMemoryInfo(handle h, struct memory_v1 *m) {
+	DEVICE(GetMemoryInfo);
+	uint64_t used = d->memory_used + d->memory_reserved;
+	*m = (struct memory_v1){d->memory_total, d->memory_total - used, used};
+	return OK;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *m) {
+	DEVICE(GetMemoryInfo);
+	if (m->version != (sizeof *m | 2 << 24))
+		return VERSION_MISMATCH;
+	*m = (struct memory_v2){m->version, d->memory_total, d->memory_reserved,
+		d->memory_total - d->memory_reserved - d->memory_used, d->memory_used};
+	return OK;
+}
+
+int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
+	WHOLE_BOARD(GetUtilizationRates);
+	out[0] = d->utilization;
+	out[1] = d->memory_utilization;
+	return OK;
+}
+
+#define SAMPLE_US 166667
+int nvmlDeviceGetEncoderUtilization(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(GetEncoderUtilization); *v = 0; *us = SAMPLE_US; return OK; }
+int nvmlDeviceGetDecoderUtilization(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(GetDecoderUtilization); *v = 0; *us = SAMPLE_US; return OK; }
+int nvmlDeviceGetPowerUsage(handle h, unsigned *mw) { BOARD(GetPowerUsage); *mw = d->level[SIM_LEVEL_POWER] * 1000; return OK; }
+int nvmlDeviceGetEnforcedPowerLimit(handle h, unsigned *mw) { BOARD(GetEnforcedPowerLimit); *mw = d->power_limit * 1000; return OK; }
+int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *c) { BOARD(GetTemperature); *c = d->temperature; return sensor ? INVALID_ARGUMENT : OK; }
+int nvmlDeviceGetClockInfo(handle h, int clock, unsigned *mhz) { BOARD(GetClockInfo); *mhz = clock == 2 ? d->memory_clock : d->sm_clock; return OK; }
+int nvmlDeviceGetCurrentClocksEventReasons(handle h, uint64_t *mask) { BOARD(GetClocksEventReasons); *mask = d->clock_reasons; return OK; }
+int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) { BOARD(GetClocksEventReasons); *mask = d->clock_reasons; return OK; }
+
+static uint64_t millijoules(struct sim_state *s, handle h) { return sim_integral(s, position_of(h), SIM_LEVEL_POWER, sim_now()) * 1000; }
+int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) { BOARD(GetTotalEnergyConsumption); *mj = millijoules(s, h); return OK; }
+
+struct field_value { uint32_t id, scope; int64_t timestamp, latency; uint32_t type, ret; union { uint32_t u32; uint64_t u64; } value; };
+
+int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
+	BOARD(GetFieldValues);
+	for (struct field_value *f = fields; f < fields + count; f++) {
+		int64_t v = f->id < SIM_MAX_FIELDS ? d->field[f->id] : -1;
+		f->ret = v < 0 ? NOT_SUPPORTED : OK;
+		if (f->id == 83)
+			v = millijoules(s, h);
+		else if (f->id == 185)
+			v = d->level[SIM_LEVEL_POWER] * 1000;
+		/* The bytes that a narrow value leaves are not zero. */
+		f->value.u64 = 0xdeadbeefdeadbeef;
+		f->type = f->id == 83 || f->id <= 6 ? 3 : 1;
+		if (f->type == 3)
+			f->value.u64 = v;
+		else
+			f->value.u32 = v;
+	}
+	return OK;
+}
+
+int nvmlDeviceGetPcieThroughput(handle h, int counter, unsigned *kib) {
+	BOARD(GetPcieThroughput);
+	*kib = d->level[counter == 0 ? 20 : 21] * 1024;
+	return OK;
+}
+
+/* Processes */
+
+struct process_v1 { uint32_t pid; uint64_t memory; };
+struct process_v2 { uint32_t pid; uint64_t memory; uint32_t gpu_instance, compute_instance; };
+
+static int list_processes(struct sim_device *d, enum sim_list list, unsigned *count, void *out, size_t size) {
+	unsigned n = 0;
+	for (struct sim_process *p = d->processes; p < d->processes + d->process_count; p++) {
+		if (!(p->lists & list))
+			continue;
+		struct process_v2 entry = {p->pid, p->memory, d->parent < 0 ? ~0u : d->instance_id, d->parent < 0 ? ~0u : 0};
+		if (n < *count)
+			memcpy((char *)out + n * size, &entry, size);
+		n++;
+	}
+	int ret = n > *count ? INSUFFICIENT_SIZE : OK;
+	*count = n;
+	return ret;
+}
+
+#define PROCESS_LIST(name, list) \
+	int nvmlDevice##name(handle h, unsigned *n, struct process_v1 *out) { DEVICE(name); return list_processes(d, list, n, out, sizeof *out); } \
+	int nvmlDevice##name##_v3(handle h, unsigned *n, struct process_v2 *out) { DEVICE(name); return list_processes(d, list, n, out, sizeof *out); }
+PROCESS_LIST(GetComputeRunningProcesses, SIM_COMPUTE)
+PROCESS_LIST(GetGraphicsRunningProcesses, SIM_GRAPHICS)
+PROCESS_LIST(GetMPSComputeRunningProcesses, SIM_MPS)
+
+struct process_sample { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, encoder, decoder; };
+
+/* The driver keeps a ring of 72 samples, and each credits all of the GPU's
+ * activity to one process. Which one follows the golden-ratio sequence, so
+ * that over a few seconds each process gets its true share. */
+int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, uint64_t since) {
+	WHOLE_BOARD(GetProcessUtilization);
+	struct timespec t;
+	clock_gettime(CLOCK_REALTIME, &t);
+	uint64_t newest = (t.tv_sec * 1000000ull + t.tv_nsec / 1000) / SAMPLE_US;
+	uint64_t oldest = since / SAMPLE_US + 1;
+	if (oldest + 71 < newest)
+		oldest = newest - 71;
+
+	double total = 0;
+	for (unsigned i = 0; i < d->process_count; i++)
+		total += d->processes[i].busy;
+	if (oldest > newest || total == 0)
+		return NOT_FOUND;
+	if (!out) {
+		*count = 72;
+		return INSUFFICIENT_SIZE;
+	}
+
+	unsigned credited[SIM_MAX_PROCESSES] = {0};
+	for (uint64_t k = oldest; k <= newest; k++) {
+		double pick = (uint32_t)(k * 2654435769u) / 4294967296.0 * total;
+		unsigned i = 0;
+		while (i + 1 < d->process_count && (pick -= d->processes[i].busy) >= 0)
+			i++;
+		credited[i]++;
+	}
+	unsigned n = 0;
+	for (unsigned i = 0; i < d->process_count && n < *count; i++)
+		if (credited[i])
+			out[n++] = (struct process_sample){d->processes[i].sample_pid, newest * SAMPLE_US,
+				lround((double)d->utilization * credited[i] / (newest - oldest + 1)), 0, 0, 0};
+	*count = n;
+	return OK;
+}
+
+/* MIG */
+
+int nvmlDeviceGetMigMode(handle h, unsigned *current, unsigned *pending) { BOARD(GetMigMode); *current = *pending = d->mig_mode; return OK; }
+int nvmlDeviceGetMaxMigDeviceCount(handle h, unsigned *n) { BOARD(GetMaxMigDeviceCount); *n = 7; return OK; }
+int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) { DEVICE(GetGpuInstanceId); *id = d->instance_id; return d->parent < 0 ? NOT_SUPPORTED : OK; }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out) {
+	BOARD(GetMigDeviceHandleByIndex);
+	for (unsigned i = 0; i < s->world.device_count; i++)
+		if (s->world.devices[i].parent == position_of(h) && slot-- == 0) {
+			*out = handle_of(i);
+			return OK;
+		}
+	return NOT_FOUND;
+}
+
+/* GPM */
+
+struct gpm_sample { double at, integral[SIM_LEVELS]; };
+struct gpm_metric { uint32_t id, ret; double value; char *info[3]; };
+struct gpm_request { uint32_t version, count; struct gpm_sample *older, *newer; struct gpm_metric metrics[]; };
+
+int nvmlGpmQueryDeviceSupport(handle h, unsigned support[2]) {
+	BOARD(GpmQueryDeviceSupport);
+	support[1] = d->gpm;
+	return support[0] == 1 ? OK : VERSION_MISMATCH;
+}
+
+int nvmlGpmSampleAlloc(struct gpm_sample **sample) { *sample = calloc(1, sizeof **sample); return OK; }
+int nvmlGpmSampleFree(struct gpm_sample *sample) { free(sample); return OK; }
+
+static int take_sample(struct sim_state *s, int position, struct gpm_sample *sample) {
+	sample->at = sim_now();
+	for (int level = 0; level < SIM_LEVELS; level++)
+		sample->integral[level] = sim_integral(s, position, level, sample->at);
+	return s->world.devices[position].gpm ? OK : NOT_SUPPORTED;
+}
+
+int nvmlGpmSampleGet(handle h, struct gpm_sample *sample) { BOARD(GpmSampleGet); return take_sample(s, position_of(h), sample); }
+
+int nvmlGpmMigSampleGet(handle h, unsigned instance, struct gpm_sample *sample) {
+	BOARD(GpmSampleGet);
+	for (unsigned i = 0; i < s->world.device_count; i++)
+		if (s->world.devices[i].parent == position_of(h) && s->world.devices[i].instance_id == instance)
+			return take_sample(s, i, sample);
+	return INVALID_ARGUMENT;
+}
+
+int nvmlGpmMetricsGet(struct gpm_request *r) {
+	ENTER(GpmMetricsGet, -1);
+	double seconds = r->newer->at - r->older->at;
+	if (r->version != 1)
+		return VERSION_MISMATCH;
+	if (r->older->at == 0 || seconds <= 0.1)
+		return INVALID_ARGUMENT;
+	for (struct gpm_metric *m = r->metrics; m < r->metrics + r->count; m++) {
+		m->ret = m->id < SIM_LEVEL_POWER ? OK : NOT_SUPPORTED;
+		m->value = m->ret ? NAN : round((r->newer->integral[m->id] - r->older->integral[m->id]) / seconds * 1e4) / 1e4;
+	}
+	return OK;
+}
+
+/* Xid events. A set serves one board here, and has no history. */
+
+struct event_set { int position; uint32_t taken; };
+struct event { handle device; uint64_t type, data; uint32_t gpu_instance, compute_instance; };
+
+int nvmlEventSetCreate(struct event_set **set) { *set = calloc(1, sizeof **set); return OK; }
+int nvmlEventSetFree(struct event_set *set) { free(set); return OK; }
+
+int nvmlDeviceRegisterEvents(handle h, uint64_t types, struct event_set *set) {
+	BOARD(RegisterEvents);
+	*set = (struct event_set){position_of(h), d->xid_count};
+	return types == 8 ? OK : NOT_SUPPORTED;
+}
+
+static int next_event(struct event_set *set, struct event *e) {
+	ENTER(EventSetWait, set->position);
+	if (set->taken >= d->xid_count)
+		return TIMEOUT;
+	*e = (struct event){handle_of(set->position), 8, d->xids[set->taken++ % SIM_XID_RING], ~0u, ~0u};
+	return OK;
+}
+
+int nvmlEventSetWait_v2(struct event_set *set, struct event *e, unsigned ms) {
+	int ret = next_event(set, e);
+	if (ret == TIMEOUT && ms > 0) {
+		usleep(ms * 1000);
+		ret = next_event(set, e);
+	}
+	return ret;
+}

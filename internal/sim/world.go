@@ -1,0 +1,236 @@
+// Package sim simulates a GPU host for tests, benchmarks and the demo. It builds
+// a libnvidia-ml.so.1 that the real go-nvml loads, and runs real child
+// processes as the GPUs' jobs. The product never imports it.
+package sim
+
+import (
+	"fmt"
+	"time"
+)
+
+// Sizes.
+const (
+	MiB = 1 << 20
+	GiB = 1 << 30
+)
+
+// Return is an NVML return code, or Hang.
+type Return int32
+
+// Return codes that scenarios and tests inject.
+const (
+	Hang            Return = -1
+	NotSupported    Return = 3
+	NoPermission    Return = 4
+	DriverNotLoaded Return = 9
+	GPUIsLost       Return = 15
+	VersionMismatch Return = 18
+	UnknownError    Return = 999
+)
+
+// World is everything that the simulated driver knows.
+type World struct {
+	DriverVersion string
+	// Init is what initializing returns. While it is not 0, all other calls fail too.
+	Init Return
+	// Generation rises when the driver is reloaded: handles go stale and energy restarts.
+	Generation uint32
+	// Latency is how long each call takes, by its name in csrc/state.h.
+	Latency map[string]time.Duration
+	GPUs    []*GPU
+}
+
+// RealLatencies returns the slow calls. The PCIe window is documented and the
+// graphics list was timed on an RTX 4090; the compute list's time is a guess.
+func RealLatencies() map[string]time.Duration {
+	return map[string]time.Duration{
+		"GetPcieThroughput":           21 * time.Millisecond,
+		"GetGraphicsRunningProcesses": 4500 * time.Microsecond,
+		"GetComputeRunningProcesses":  500 * time.Microsecond,
+	}
+}
+
+// GPU is a board, or a MIG instance of one.
+type GPU struct {
+	UUID, Name     string
+	Minor          int
+	Memory         uint64
+	Reserved       uint64
+	GPM            bool
+	IdleWatts      float64
+	LimitWatts     float64
+	SMClockMHz     int
+	MemoryClockMHz int
+	// Watts, Celsius and RawUtilization replace what follows from the load, if not 0.
+	Watts          float64
+	Celsius        int
+	RawUtilization uint32
+	// ClockReasons is the mask of clock event reasons.
+	ClockReasons uint64
+	// Fields holds the supported NVML field values by id. Energy and power follow from the load.
+	Fields map[int]int64
+	// Returns makes single calls fail or hang, and Fault all but those for events.
+	Returns map[string]Return
+	Fault   Return
+	// Xids is every Xid so far. Append to raise one.
+	Xids      []uint32
+	Processes []Process
+	// MIG puts the board in MIG mode.
+	MIG        bool
+	Instances  []*GPU
+	InstanceID int
+}
+
+// List is a set of the driver's process lists.
+type List uint32
+
+// The lists.
+const (
+	Compute List = 1 << iota
+	Graphics
+	MPS
+)
+
+// Process is a process on a GPU.
+type Process struct {
+	PID int
+	// SamplePID is the PID in utilization samples, if it differs.
+	SamplePID int
+	// Lists defaults to Compute.
+	Lists  List
+	Memory uint64
+	Load   Load
+}
+
+// MemoryUnknown is the driver's "not available".
+const MemoryUnknown = ^uint64(0)
+
+// Load is what a process does on its GPU, in percent and MiB/s. A GPU's
+// counters are the sum over its processes.
+type Load struct {
+	Utilization float64 `yaml:"utilization"`
+	SM          float64 `yaml:"sm"`
+	Tensor      float64 `yaml:"tensor"`
+	DRAM        float64 `yaml:"dram"`
+	FP64        float64 `yaml:"fp64"`
+	PCIeRx      float64 `yaml:"pcie_rx"`
+	PCIeTx      float64 `yaml:"pcie_tx"`
+	NVLink      float64 `yaml:"nvlink"`
+}
+
+// Load returns the sum of the processes' loads.
+func (g *GPU) Load() Load {
+	var l Load
+	for _, p := range g.Processes {
+		l = Load{
+			Utilization: min(l.Utilization+p.Load.Utilization, 100), SM: min(l.SM+p.Load.SM, 100),
+			Tensor: min(l.Tensor+p.Load.Tensor, 100), DRAM: min(l.DRAM+p.Load.DRAM, 100), FP64: min(l.FP64+p.Load.FP64, 100),
+			PCIeRx: l.PCIeRx + p.Load.PCIeRx, PCIeTx: l.PCIeTx + p.Load.PCIeTx, NVLink: l.NVLink + p.Load.NVLink,
+		}
+	}
+	return l
+}
+
+// MemoryUsed returns the bytes held by the processes, those of MIG instances included.
+func (g *GPU) MemoryUsed() uint64 {
+	var used uint64
+	for _, p := range g.Processes {
+		if p.Memory != MemoryUnknown {
+			used += p.Memory
+		}
+	}
+	for _, instance := range g.Instances {
+		used += instance.MemoryUsed()
+	}
+	return used
+}
+
+// Power returns the board's draw in watts.
+func (g *GPU) Power() float64 {
+	if g.Watts != 0 {
+		return g.Watts
+	}
+	l := g.Load()
+	return g.IdleWatts + (g.LimitWatts-g.IdleWatts)*(0.4*l.SM+0.4*l.Tensor+0.2*l.DRAM)/100
+}
+
+// Temperature returns the board's temperature in °C.
+func (g *GPU) Temperature() int {
+	if g.Celsius != 0 {
+		return g.Celsius
+	}
+	return 28 + int(50*g.Power()/max(g.LimitWatts, 1))
+}
+
+// NVML field ids that models support and tests set.
+const (
+	FieldECCCorrected      = 3
+	FieldECCUncorrected    = 4
+	FieldMemoryTemperature = 82
+	FieldEnergy            = 83
+	FieldPCIeReplays       = 94
+	FieldRemapCorrected    = 142
+	FieldRemapUncorrected  = 143
+	FieldRemapPending      = 144
+	FieldRemapFailure      = 145
+	FieldPower             = 185
+)
+
+// NewGPU returns an idle board of a model: h100, a100, rtx4090 or gb10.
+func NewGPU(model string, index int) (*GPU, error) {
+	g := &GPU{
+		UUID: fmt.Sprintf("GPU-SIM%05d-0000-0000-0000-000000000000", index), Minor: index,
+		Fields: map[int]int64{FieldEnergy: 0, FieldPCIeReplays: 0}, Returns: map[string]Return{},
+	}
+	switch model {
+	case "h100":
+		g.Name, g.Memory, g.Reserved, g.GPM = "H100 80GB HBM3", 81559*MiB, 479*MiB, true
+		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 70, 700, 1980, 2619
+		g.Fields[FieldPower] = 0
+	case "a100":
+		g.Name, g.Memory, g.Reserved = "A100-SXM4-80GB", 81920*MiB, 768*MiB
+		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 60, 400, 1410, 1593
+	case "rtx4090":
+		g.Name, g.Memory, g.Reserved = "GeForce RTX 4090", 24564*MiB, 346*MiB
+		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 20, 450, 2520, 10501
+		g.Returns["GetMigMode"] = NotSupported
+	case "gb10":
+		g.Name, g.IdleWatts, g.LimitWatts, g.SMClockMHz = "GB10", 5, 140, 2418
+		for _, call := range []string{"GetMemoryInfo", "GetMigMode", "GetPcieThroughput", "GetEnforcedPowerLimit"} {
+			g.Returns[call] = NotSupported
+		}
+	default:
+		return nil, fmt.Errorf("unknown GPU model %q; use h100, a100, rtx4090 or gb10", model)
+	}
+	if model == "h100" || model == "a100" {
+		for _, id := range []int{FieldECCCorrected, FieldECCUncorrected, FieldRemapCorrected, FieldRemapUncorrected, FieldRemapPending, FieldRemapFailure} {
+			g.Fields[id] = 0
+		}
+		g.Fields[FieldMemoryTemperature] = 41
+	}
+	g.Name = "Simulated " + g.Name
+	return g, nil
+}
+
+// AddInstance puts the board in MIG mode and gives it a 1g.10gb instance.
+func (g *GPU) AddInstance(id int) *GPU {
+	instance := &GPU{
+		UUID: fmt.Sprintf("MIG-%s-%04d-0000-0000-000000000000", g.UUID[4:12], id), Name: g.Name + " MIG 1g.10gb",
+		InstanceID: id, Memory: 9984 * MiB, GPM: g.GPM,
+	}
+	g.MIG, g.Instances = true, append(g.Instances, instance)
+	return instance
+}
+
+// NewWorld returns a host with a current driver and one board per model.
+func NewWorld(models ...string) (*World, error) {
+	w := &World{DriverVersion: "580.65.06"}
+	for i, model := range models {
+		g, err := NewGPU(model, i)
+		if err != nil {
+			return nil, err
+		}
+		w.GPUs = append(w.GPUs, g)
+	}
+	return w, nil
+}

@@ -1,0 +1,115 @@
+package gpuclassifyprocessor
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/dcgm"
+	"github.com/gpuproc/gpuproc/internal/gpu"
+	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/metadata"
+)
+
+// Config is the processor's configuration. README.md describes every key.
+type Config struct {
+	// Preset names the score's weights: ai, hpc or mem. Empty means ai.
+	Preset string `mapstructure:"preset"`
+	// Weights replaces Preset.
+	Weights *Weights `mapstructure:"weights"`
+	// Annotate lists the gauges that get the class, bottleneck and band as attributes.
+	Annotate []string `mapstructure:"annotate"`
+	// StaleAfter is how long a silent GPU is remembered.
+	StaleAfter time.Duration `mapstructure:"stale_after"`
+	// Linger is how long an ended job's totals are repeated.
+	Linger time.Duration `mapstructure:"linger"`
+	// HealthRecovery is how long an Xid or an uncorrected ECC error keeps a GPU critical.
+	HealthRecovery time.Duration `mapstructure:"health_recovery"`
+	// MaxGPUs is the most GPUs that the processor keeps state for.
+	MaxGPUs int `mapstructure:"max_gpus"`
+	// Metrics switches single metrics off.
+	Metrics map[string]MetricConfig `mapstructure:"metrics"`
+
+	_ struct{} // forces keyed literals, so that keys can be added
+}
+
+// Weights are custom weights for the score. They are scaled to add up to 1.
+type Weights struct {
+	SM       float64 `mapstructure:"sm"`
+	Tensor   float64 `mapstructure:"tensor"`
+	DRAM     float64 `mapstructure:"dram"`
+	Graphics float64 `mapstructure:"graphics"`
+}
+
+// MetricConfig is the setting of one metric.
+type MetricConfig = schema.Switch
+
+// Validate names each wrong key and its remedy.
+func (c *Config) Validate() error {
+	_, weightsErr := c.weights()
+	_, metricsErr := schema.Disabled(metadata.Type.String(), c.Metrics)
+	errs := []error{weightsErr, metricsErr}
+	if c.StaleAfter <= 0 {
+		errs = append(errs, fmt.Errorf("stale_after: %s is not positive; set it above the interval at which points arrive, such as 2m", c.StaleAfter))
+	}
+	if c.Linger < 0 {
+		errs = append(errs, fmt.Errorf("linger: %s is negative; use 0s or more, such as 60s", c.Linger))
+	}
+	if c.HealthRecovery <= 0 {
+		errs = append(errs, fmt.Errorf("health_recovery: %s is not positive; use a duration such as 10m", c.HealthRecovery))
+	}
+	if c.MaxGPUs < 1 {
+		errs = append(errs, fmt.Errorf("max_gpus: %d is below 1; set it above the number of GPUs that report here", c.MaxGPUs))
+	}
+	for _, name := range c.Annotate {
+		if !canAnnotate(name) {
+			errs = append(errs, fmt.Errorf("annotate: %q is not a per-GPU or per-process gauge; list names such as process.gpu.utilization, hw.power or DCGM_FI_DEV_GPU_UTIL", name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) weights() (classify.Weights, error) {
+	if c.Weights != nil {
+		if c.Preset != "" {
+			return classify.Weights{}, errors.New("preset and weights are both set; remove one of them")
+		}
+		w, err := classify.Weights(*c.Weights).Normalize()
+		if err != nil {
+			return w, fmt.Errorf("weights: %w", err)
+		}
+		return w, nil
+	}
+	name := c.Preset
+	if name == "" {
+		name = "ai"
+	}
+	w, ok := classify.Preset(name)
+	if !ok {
+		return w, fmt.Errorf("preset: %q is unknown; use ai, hpc or mem, or set weights instead", c.Preset)
+	}
+	return w, nil
+}
+
+// canAnnotate refuses counters, since a changed stamp would restart them as a
+// new series at their old value.
+func canAnnotate(name string) bool {
+	m := schema.Lookup(name)
+	if column, ok := dcgm.ByName(name); ok {
+		if column.Field >= gpu.NumFields {
+			return true
+		}
+		m = gpu.Specs[column.Field].Metric
+	}
+	if m == nil || m.Kind == schema.Counter {
+		return false
+	}
+	switch m {
+	case schema.GPUAllocation, schema.ProcessMemoryUsage, schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak,
+		schema.ProcessGPUUtilization, schema.ProcessGPUPCIeThroughput:
+		return true
+	default:
+		return len(gpu.FieldsOf(m.Name)) > 0
+	}
+}

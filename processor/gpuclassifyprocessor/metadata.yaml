@@ -1,0 +1,117 @@
+type: gpuclassify
+display_name: GPU Classify Processor
+
+status:
+  class: processor
+  stability:
+    beta: [metrics]
+  unsupported_platforms: [darwin, windows]
+
+attributes:
+  gpu.health.level:
+    description: Health level.
+    type: string
+    enum: [ok, hot, warn, crit]
+    requirement_level: required
+  gpu.health.reason:
+    description: Cause of the level.
+    type: string
+    enum: [none, gpu_lost, row_remap_failure, row_remap_uncorrected, ecc_uncorrected, xid, pcie_replay, gpu_temperature, memory_temperature, thermal_slowdown]
+    requirement_level: required
+  gpu.index:
+    description: Index of the board as nvidia-smi shows it. It can change at a reboot.
+    type: int
+    requirement_level: conditionally_required
+  gpu.workload.bottleneck:
+    description: What limits the workload.
+    type: string
+    enum: [idle, compute, io, memory, mixed, unknown]
+    requirement_level: required
+  gpu.workload.class:
+    description: Workload class.
+    type: string
+    enum: [idle, tensor_heavy_compute, tensor_compute, fp64_compute, io_or_data_loading, memory_bound, compute_heavy, compute_active, memory_active, busy_low_sm, low_utilization, mixed, unknown]
+    requirement_level: required
+  hpc.job.id:
+    description: Id of the batch job.
+    type: string
+    requirement_level: conditionally_required
+  hpc.scheduler:
+    description: Batch scheduler that runs the job.
+    type: string
+    enum: [slurm, pbs, lsf]
+    requirement_level: conditionally_required
+  hw.id:
+    description: UUID of the GPU. For a MIG instance, `<board UUID>/<GPU instance id>`.
+    type: string
+    requirement_level: required
+  hw.model:
+    description: Model name. It starts with Simulated on the simulated driver.
+    type: string
+    requirement_level: conditionally_required
+  hw.parent:
+    description: UUID of the board, on MIG instances only.
+    type: string
+    requirement_level: conditionally_required
+  k8s.namespace.name:
+    description: Namespace of the pod, where dcgm-exporter gives it.
+    type: string
+    requirement_level: conditionally_required
+  k8s.pod.name:
+    description: Name of the pod, where dcgm-exporter gives it.
+    type: string
+    requirement_level: conditionally_required
+  k8s.pod.uid:
+    description: UID of the Kubernetes pod.
+    type: string
+    requirement_level: conditionally_required
+  process.owner:
+    description: User name, or the numeric user id where it has no name.
+    type: string
+    requirement_level: conditionally_required
+
+metrics:
+  gpu.allocation.time:
+    enabled: true
+    description: Time that the GPU spent in a class while a job or pod held it, times its share.
+    stability: development
+    unit: "s"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, k8s.pod.uid, k8s.pod.name, k8s.namespace.name, gpu.workload.class]
+  gpu.health:
+    enabled: true
+    description: 1 for the GPU's current health level.
+    stability: development
+    unit: "{gpu}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.health.level, gpu.health.reason]
+  gpu.real_utilization:
+    enabled: true
+    description: Weighted sum of SM, tensor, DRAM and graphics activity. Absent when one of the four is missing.
+    stability: development
+    unit: "1"
+    gauge: {value_type: double}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.workload.state:
+    enabled: true
+    description: 1 for the GPU's current workload class.
+    stability: development
+    unit: "{gpu}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.workload.class, gpu.workload.bottleneck]
+  gpu.workload.time:
+    enabled: true
+    description: Time that the GPU spent in a class.
+    stability: development
+    unit: "s"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.workload.class]
+
+telemetry:
+  metrics:
+    processor_gpuclassify_overflow:
+      enabled: true
+      description: Points passed on unread because a limit on remembered GPUs, jobs or stamped series was reached.
+      stability: development
+      unit: "{datapoint}"
+      sum: {value_type: int, monotonic: true}
