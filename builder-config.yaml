@@ -8,9 +8,15 @@ dist:
   cgo_enabled: true # go-nvml loads the driver's library through cgo
 
 receivers:
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/receiver/gpuprocreceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
 
 processors:
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor
+    path: .
   - gomod: go.opentelemetry.io/collector/processor/batchprocessor v0.165.0
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
 

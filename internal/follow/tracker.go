@@ -195,6 +195,10 @@ func (t *Tracker) identify(pid int) (proc.Stat, error) {
 	return stat, err
 }
 
+// OutsideNamespace is the message for a collector that cannot see the host's processes.
+const OutsideNamespace = "The collector is outside the host's PID namespace, so GPU totals are right but other containers' processes are missing or unnamed. " +
+	"Share the namespace: docker run --pid=host, or hostPID: true."
+
 // Hidden is the message for a /proc that hides other users' processes.
 const Hidden = "/proc hides other users' processes (hidepid), so they have only a PID and GPU figures. " +
 	"Run the collector as root, with the capability CAP_SYS_PTRACE, or in the group of the mount's gid= option."

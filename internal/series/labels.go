@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/gpuproc/gpuproc/internal/schema"
 )
 
 // Label is one attribute.
@@ -83,4 +85,18 @@ func (l Labels) Match(attributes pcommon.Map) bool {
 		}
 	}
 	return true
+}
+
+// HostResource returns the attributes of a host's resource.
+func HostResource(name string) Labels {
+	return NewLabels(Str(schema.AttrHostName, name), Str(schema.AttrServiceName, schema.ServiceName), Str(schema.AttrServiceInstanceID, name))
+}
+
+// Each returns one list of labels per value of a key.
+func Each(key string, values ...string) []Labels {
+	all := make([]Labels, len(values))
+	for i, value := range values {
+		all[i] = NewLabels(Str(key, value))
+	}
+	return all
 }

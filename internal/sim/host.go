@@ -46,7 +46,7 @@ func Start(world *World, missing ...string) (h *Host, err error) {
 }
 
 func (h *Host) prepare() (err error) {
-	for _, dir := range []string{"", "bin", "dev", "scratch"} {
+	for _, dir := range []string{"", "bin", "dev", "scratch", "tools", "slurm"} {
 		path := filepath.Join(h.Dir, dir)
 		// Tests run jobs and collectors as other users.
 		if err := errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755)); err != nil {
@@ -63,7 +63,7 @@ func (h *Host) prepare() (err error) {
 	if h.control, err = net.ListenUnix(address.Net, address); err != nil {
 		return err
 	}
-	return errors.Join(os.Chmod(address.Name, 0o666), h.state.publish(h.world))
+	return errors.Join(os.Chmod(address.Name, 0o666), h.state.publish(h.world), h.installSlurm())
 }
 
 // StateFile is the value of StateVariable for this host.
@@ -74,7 +74,8 @@ func (h *Host) Env() []string {
 	return []string{
 		StateVariable + "=" + h.StateFile(),
 		"GPUSIM_DIR=" + h.Dir,
-		"LD_LIBRARY_PATH=" + filepath.Dir(h.Library),
+		"LD_LIBRARY_PATH=" + filepath.Dir(h.Library) + ":" + filepath.Join(h.Dir, "tools"),
+		"SLURM_CONF=" + filepath.Join(h.Dir, "slurm", "slurm.conf"),
 		"PATH=" + filepath.Join(h.Dir, "tools") + string(os.PathListSeparator) + os.Getenv("PATH"),
 	}
 }

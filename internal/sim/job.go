@@ -74,15 +74,15 @@ func (h *Host) spawn(command []string, start func(path string) (*exec.Cmd, error
 	if j.conn, err = h.control.AcceptUnix(); err != nil {
 		return nil, fmt.Errorf("job %q did not start: %w", command[0], err)
 	}
-	if j.PID, err = PeerPID(j.conn); err != nil {
+	if j.PID, err = peerPID(j.conn); err != nil {
 		return nil, err
 	}
 	h.jobs = append(h.jobs, j)
 	return j, nil
 }
 
-// PeerPID returns the process at the other end of a connection.
-func PeerPID(conn *net.UnixConn) (int, error) {
+// peerPID returns the process at the other end of a connection.
+func peerPID(conn *net.UnixConn) (int, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return 0, err

@@ -149,6 +149,9 @@ func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return) erro
 		d.field[id] = -1
 	}
 	for id, value := range g.Fields {
+		if id < 0 || id >= len(d.field) {
+			return fmt.Errorf("the simulated driver has no field %d", id)
+		}
 		d.field[id] = C.int64_t(value)
 	}
 	for name, ret := range g.Returns {

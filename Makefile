@@ -1,0 +1,78 @@
+# Everything here needs only Go, make and a C compiler, unless a target says otherwise.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+SCENARIO ?= testdata/scenarios/demo.yaml
+CONFIG ?= configs/default.yaml
+
+OCB := .tools/builder-v0.165.0/builder
+MDATAGEN := .tools/mdatagen
+LINT := .tools/golangci-lint-v2.15.0/golangci-lint
+
+# ocb compiles with -trimpath; the same flags everywhere share one build cache.
+export GOFLAGS := -trimpath -buildvcs=false
+export CGO_ENABLED := 1
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+
+SOURCES := go.mod go.sum $(shell find cmd internal receiver processor -type f -not -name '*_test.go' -not -name '*.md')
+COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor
+
+.PHONY: build run demo test bench gpu-check lint generate clean
+.DELETE_ON_ERROR:
+
+build: bin/otelcol-gpu bin/gpuproc
+
+run: bin/otelcol-gpu
+	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
+	bin/otelcol-gpu --config $(CONFIG)
+
+demo: bin/otelcol-gpu bin/gpusim
+	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
+	GPUPROC_INTERVAL=$${GPUPROC_INTERVAL:-1s} bin/gpusim $(SCENARIO) bin/otelcol-gpu --config $(CONFIG)
+
+test: build bin/gpusim bin/gpucheck
+	go test -race $(TESTFLAGS) ./...
+
+bench: build bin/gpusim
+	go test -p 1 -run '^$$' -bench . -timeout 30m ./...
+
+gpu-check: bin/otelcol-gpu bin/gpucheck
+	mkdir -p dist
+	tar -czf dist/gpu-check.tar.gz --transform 's,^bin,gpu-check,' $^
+	@ls -lh dist/gpu-check.tar.gz
+	@echo "On the GPU host: tar -xzf gpu-check.tar.gz && gpu-check/gpucheck"
+
+lint: $(LINT)
+	go vet ./...
+	$(LINT) run ./...
+
+# mdatagen's metrics builder has no end markers and no start time per point, so
+# only its reference page, status and tests are kept. internal/series writes the points.
+generate: $(MDATAGEN)
+	for c in $(COMPONENTS); do \
+		(cd $$c && ../../$(MDATAGEN) metadata.yaml && cd internal/metadata && \
+		rm -rf generated_metrics* generated_config* generated_resource* config.schema.yaml testdata) || exit 1; \
+	done
+	go run ./internal/schema/gen $(COMPONENTS:%=%/metadata.yaml) > build/generated.go.new
+	mv build/generated.go.new internal/schema/generated.go
+
+clean:
+	rm -rf bin build dist
+
+bin/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
+	mkdir -p bin build
+	$(OCB) --config builder-config.yaml
+	mv build/otelcol-gpu/otelcol-gpu $@
+
+bin/%: $(SOURCES)
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/$*
+	touch $@
+
+$(OCB):
+	GOBIN=$(CURDIR)/$(@D) go install go.opentelemetry.io/collector/cmd/builder@v0.165.0
+
+$(LINT):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+# mdatagen's own go.mod has replace lines, which `go install` refuses.
+$(MDATAGEN): tools/go.mod
+	mkdir -p build
+	cd tools && go build -o ../$@ go.opentelemetry.io/collector/cmd/mdatagen

@@ -1,0 +1,26 @@
+# Serves this host's metrics as Prometheus text at http://localhost:9464/metrics.
+# GPUPROC_LISTEN=0.0.0.0:9464 lets a Prometheus on another host scrape it.
+receivers:
+  gpuproc:
+    collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+
+processors:
+  gpuclassify:
+
+exporters:
+  prometheus:
+    endpoint: ${env:GPUPROC_LISTEN:-localhost:9464}
+    without_scope_info: true
+
+service:
+  telemetry:
+    logs:
+      disable_caller: true
+      disable_stacktrace: true
+    metrics:
+      level: none # the Collector's own metrics would take port 8888
+  pipelines:
+    metrics:
+      receivers: [gpuproc]
+      processors: [gpuclassify]
+      exporters: [prometheus]

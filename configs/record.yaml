@@ -1,0 +1,26 @@
+# Records this host's metrics as OTLP JSON, one line per collection.
+#   GPUPROC_RECORDING  the file, which is added to if it exists
+receivers:
+  gpuproc:
+    collection_interval: ${env:GPUPROC_INTERVAL:-1s}
+
+processors:
+  gpuclassify:
+
+exporters:
+  file:
+    path: ${env:GPUPROC_RECORDING:-gpuproc-recording.jsonl}
+    append: true
+
+service:
+  telemetry:
+    logs:
+      disable_caller: true
+      disable_stacktrace: true
+    metrics:
+      level: none # the Collector's own metrics would take port 8888
+  pipelines:
+    metrics:
+      receivers: [gpuproc]
+      processors: [gpuclassify]
+      exporters: [file]

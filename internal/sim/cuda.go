@@ -1,0 +1,71 @@
+package sim
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+)
+
+// cudaLoads is what the simulated libcuda.so.1 makes GPU 0 do, by operation or kernel name.
+var cudaLoads = map[string]Load{
+	"copy":   {Utilization: 100, DRAM: 1, PCIeRx: 8192},
+	"matmul": {Utilization: 100, SM: 99, Tensor: 70},
+	"stream": {Utilization: 100, SM: 40, DRAM: 75},
+}
+
+// ServeCUDA gives the host a libcuda.so.1 and an nvidia-smi that know just
+// enough for the hardware check to run. It serves until stop is called.
+func (h *Host) ServeCUDA() (stop func() error, err error) {
+	library, err := compile("cuda.c", "libcuda.so.1", nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(
+		os.Symlink(library, filepath.Join(h.Dir, "tools", "libcuda.so.1")),
+		h.Install("nvidia-smi", `cat "$dir/smi"`),
+		h.Update(h.writeSMI),
+	); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(h.Dir, "cuda")})
+	if err != nil {
+		return nil, err
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for conn, err := listener.AcceptUnix(); err == nil; conn, err = listener.AcceptUnix() {
+			h.serveContext(conn)
+		}
+	}()
+	return func() error {
+		defer func() { <-done }()
+		return listener.Close()
+	}, nil
+}
+
+// serveContext follows one process. An update fails only on a world that was invalid before.
+func (h *Host) serveContext(conn *net.UnixConn) {
+	defer conn.Close()
+	pid, _ := peerPID(conn)
+	for lines := bufio.NewScanner(conn); lines.Scan(); {
+		var doing string
+		p := Process{PID: pid}
+		_, _ = fmt.Sscan(lines.Text(), &doing, &p.Memory)
+		p.Load = cudaLoads[doing]
+		_ = h.Update(func(w *World) { w.GPUs[0].Place(p); h.writeSMI(w) })
+	}
+	_ = h.Update(func(w *World) { w.GPUs[0].Remove(pid); h.writeSMI(w) })
+}
+
+// writeSMI answers --query-gpu=memory.used,utilization.gpu,power.draw,temperature.gpu.
+func (h *Host) writeSMI(w *World) {
+	g, path := w.GPUs[0], filepath.Join(h.Dir, "smi")
+	row := fmt.Sprintf("%d, %.0f, %.2f, %d\n", g.MemoryUsed()/MiB, g.Load().Utilization, g.Power(), g.Temperature())
+	if os.WriteFile(path+".new", []byte(row), 0o644) == nil {
+		_ = os.Rename(path+".new", path)
+	}
+}

@@ -1,0 +1,146 @@
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// frame is how often a scenario's loads change.
+const frame = 100 * time.Millisecond
+
+type player struct {
+	host *Host
+	fail context.CancelCauseFunc
+}
+
+// Play runs the scenario's jobs and faults on h until ctx ends or a job fails.
+func (s *Scenario) Play(ctx context.Context, h *Host) error {
+	playing, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	p := &player{host: h, fail: fail}
+	var all sync.WaitGroup
+	for _, plan := range s.Jobs {
+		all.Go(func() { p.keep(playing, plan, nil) })
+	}
+	for _, f := range s.Faults {
+		all.Go(func() {
+			if sleep(playing, f.At) {
+				p.check(h.Update(func(w *World) { f.apply(w.GPUs[f.GPU]) }))
+			}
+		})
+	}
+	<-playing.Done()
+	all.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(playing)
+}
+
+func (f *Fault) apply(g *GPU) {
+	g.Fault, g.Celsius, g.ClockReasons = f.Return, f.Celsius, f.ClockReasons
+	for id, value := range f.Fields {
+		g.Fields[id] = value
+	}
+	if f.Xid != 0 {
+		g.Xids = append(g.Xids, f.Xid)
+	}
+}
+
+func (l Load) waver(noise float64, random *rand.Rand) Load {
+	factor := 1 + noise*(2*random.Float64()-1)
+	l.SM, l.Tensor, l.DRAM, l.FP64 = l.SM*factor, l.Tensor*factor, l.DRAM*factor, l.FP64*factor
+	l.PCIeRx, l.PCIeTx, l.NVLink = l.PCIeRx*factor, l.PCIeTx*factor, l.NVLink*factor
+	return l
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (p *player) check(err error) bool {
+	if err != nil {
+		p.fail(err)
+	}
+	return err == nil
+}
+
+func (p *player) keep(ctx context.Context, plan *JobPlan, parent *Job) {
+	for sleep(ctx, plan.Start) {
+		if p.live(ctx, plan, parent); plan.Then != "restart" {
+			return
+		}
+	}
+}
+
+// live runs one process from its start to its exit, which its children do not outlast.
+func (p *player) live(ctx context.Context, plan *JobPlan, parent *Job) {
+	var job *Job
+	var err error
+	if parent == nil {
+		job, err = p.host.Spawn(Spec{Command: plan.Command, Env: plan.Env})
+	} else {
+		job, err = parent.Spawn(plan.Command...)
+	}
+	if !p.check(err) {
+		return
+	}
+	defer job.Exit()
+	if plan.Title != "" {
+		p.check(job.SetTitle(plan.Title))
+	}
+	var children sync.WaitGroup
+	defer children.Wait()
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	for _, child := range plan.Children {
+		children.Go(func() { p.keep(ctx, child, job) })
+	}
+
+	random := rand.New(rand.NewPCG(uint64(plan.GPU), uint64(len(plan.Command))))
+	var held float64
+	for i := 0; ctx.Err() == nil; i++ {
+		if i == len(plan.Phases) {
+			switch {
+			case plan.Then == "exit" || plan.Then == "restart":
+				return
+			case plan.Then == "loop":
+				i = 0
+			case i == 0:
+				<-ctx.Done()
+				return
+			default:
+				i--
+			}
+		}
+		p.act(ctx, job, plan.GPU, &plan.Phases[i], held, random)
+		held = plan.Phases[i].VRAM
+	}
+}
+
+func (p *player) act(ctx context.Context, job *Job, gpu int, phase *Phase, held float64, random *rand.Rand) {
+	p.check(job.Work(phase.CPU, phase.Read*MiB, phase.Write*MiB))
+	for began := time.Now(); ; {
+		vram := phase.VRAM
+		if phase.Ramp && phase.For > 0 {
+			vram = held + (vram-held)*min(float64(time.Since(began)+frame)/float64(phase.For), 1)
+		}
+		p.check(p.host.Update(func(w *World) {
+			if vram == 0 {
+				w.GPUs[gpu].Remove(job.PID)
+			} else {
+				w.GPUs[gpu].Place(Process{PID: job.PID, Memory: uint64(vram) * MiB, Load: phase.waver(phase.Noise, random)})
+			}
+		}))
+		if !sleep(ctx, frame) || time.Since(began) >= phase.For {
+			return
+		}
+	}
+}

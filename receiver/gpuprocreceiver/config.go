@@ -1,0 +1,150 @@
+package gpuprocreceiver
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/gpuproc/gpuproc/internal/gpu"
+	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
+)
+
+// Config is the receiver's configuration. README.md describes every key.
+type Config struct {
+	// CollectionInterval is how often points are emitted.
+	CollectionInterval time.Duration `mapstructure:"collection_interval"`
+	// SampleInterval is how often peaks and short-lived processes are looked for.
+	SampleInterval time.Duration `mapstructure:"sample_interval"`
+	// DiskInterval is the least time between two readings of the host's disks.
+	DiskInterval time.Duration `mapstructure:"disk_interval"`
+	// Linger is how long an ended process's totals are repeated.
+	Linger time.Duration `mapstructure:"linger"`
+	// HostName replaces the kernel's name of the host.
+	HostName string `mapstructure:"host_name"`
+	// Backend says where GPU figures come from.
+	Backend string `mapstructure:"backend"`
+	// GPUs lists indices or UUIDs. Empty means all.
+	GPUs []string `mapstructure:"gpus"`
+	// RootPath is where the host's / is mounted.
+	RootPath  string          `mapstructure:"root_path"`
+	NVML      NVMLConfig      `mapstructure:"nvml"`
+	Processes ProcessesConfig `mapstructure:"processes"`
+	Slurm     SlurmConfig     `mapstructure:"slurm"`
+	// Metrics switches single metrics off.
+	Metrics map[string]MetricConfig `mapstructure:"metrics"`
+
+	_ struct{} // forces keyed literals, so that keys can be added
+}
+
+// The values of Config.Backend.
+const (
+	BackendAuto = "auto"
+	BackendNVML = "nvml"
+)
+
+// NVMLConfig configures the driver's library.
+type NVMLConfig struct {
+	// LibraryPath is empty for libnvidia-ml.so.1 by the loader's search.
+	LibraryPath string `mapstructure:"library_path"`
+
+	_ struct{}
+}
+
+// ProcessesConfig says which processes are followed besides those on a GPU.
+type ProcessesConfig struct {
+	// Match holds regular expressions on the command line.
+	Match []string `mapstructure:"match"`
+	// CPUByName adds the whole machine's CPU use by process name.
+	CPUByName bool `mapstructure:"cpu_by_name"`
+	// Limit is the most processes that are followed at once.
+	Limit int `mapstructure:"limit"`
+
+	_ struct{}
+}
+
+// SlurmConfig configures the requests to SLURM.
+type SlurmConfig struct {
+	// NodeName is SLURM's name of this host. Empty means to ask SLURM.
+	NodeName string `mapstructure:"node_name"`
+	// PollInterval is how often the controller is asked for jobs that have no step here, or 0 for never.
+	PollInterval time.Duration `mapstructure:"poll_interval"`
+
+	_ struct{}
+}
+
+// MetricConfig is the setting of one metric.
+type MetricConfig = schema.Switch
+
+const minInterval = 100 * time.Millisecond
+
+// Unmarshal lets `gpus: [0, 1]` hold bare numbers.
+func (c *Config) Unmarshal(conf *confmap.Conf) error {
+	if list, ok := conf.Get("gpus").([]any); ok {
+		words := make([]string, len(list))
+		for i, entry := range list {
+			words[i] = fmt.Sprint(entry)
+		}
+		if err := conf.Merge(confmap.NewFromStringMap(map[string]any{"gpus": words})); err != nil {
+			return err
+		}
+	}
+	return conf.Unmarshal(c)
+}
+
+// Validate names each wrong key and its remedy.
+func (c *Config) Validate() error {
+	var errs []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	const tooShort = "%s: %s is under 100ms; use a duration with a unit, such as %s"
+	check(c.CollectionInterval >= minInterval, tooShort, "collection_interval", c.CollectionInterval, "10s")
+	check(c.SampleInterval >= minInterval, tooShort, "sample_interval", c.SampleInterval, "1s")
+	check(c.DiskInterval >= minInterval, tooShort, "disk_interval", c.DiskInterval, "1s")
+	check(c.Linger >= 0, "linger: %s is negative; use 0s or more, such as 60s", c.Linger)
+	check(c.Processes.Limit >= 1, "processes.limit: %d is below 1; leave it out for %d", c.Processes.Limit, defaultProcessLimit)
+	check(c.Slurm.PollInterval == 0 || c.Slurm.PollInterval >= time.Second,
+		"slurm.poll_interval: %s is under 1s; use a duration such as 2m, or 0s for no polling", c.Slurm.PollInterval)
+	_, err := os.Stat(filepath.Join(c.RootPath, "proc/stat"))
+	check(filepath.IsAbs(c.RootPath) && err == nil,
+		"root_path: %q holds no proc/stat; give the absolute path at which the host's / is mounted, or leave it out", c.RootPath)
+	err = gpu.Selection(c.GPUs).Validate()
+	check(err == nil, "gpus: %w", err)
+	_, patternsErr := c.patterns()
+	_, metricsErr := schema.Disabled(metadata.Type.String(), c.Metrics)
+	return errors.Join(append(errs, c.validateBackend(), patternsErr, metricsErr)...)
+}
+
+func (c *Config) validateBackend() error {
+	switch c.Backend {
+	case BackendAuto, BackendNVML:
+		return nil
+	default:
+		return fmt.Errorf("backend: %q is unknown; use auto or nvml", c.Backend)
+	}
+}
+
+func (c *Config) patterns() (patterns []*regexp.Regexp, err error) {
+	for _, expression := range c.Processes.Match {
+		pattern, err := regexp.Compile(expression)
+		if err != nil {
+			return nil, fmt.Errorf("processes.match: %w; use RE2 syntax, such as 'vllm serve|train\\.py'", err)
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns, nil
+}
+
+// samplesPerCollection divides the collection interval evenly, into steps no longer than SampleInterval.
+func (c *Config) samplesPerCollection() int {
+	n := (c.CollectionInterval + c.SampleInterval - 1) / c.SampleInterval
+	return int(max(min(n, c.CollectionInterval/minInterval), 1))
+}

@@ -1,0 +1,38 @@
+// Package gpuprocreceiver emits the metrics of a host's NVIDIA GPUs, of the
+// processes that use them, and of the host.
+package gpuprocreceiver
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/receiver"
+
+	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
+)
+
+// NewFactory returns the factory of the gpuproc receiver.
+func NewFactory() receiver.Factory {
+	return receiver.NewFactory(metadata.Type, createDefaultConfig, receiver.WithMetrics(createMetrics, metadata.MetricsStability))
+}
+
+const defaultProcessLimit = 4096
+
+func createDefaultConfig() component.Config {
+	return &Config{
+		CollectionInterval: 10 * time.Second,
+		SampleInterval:     time.Second,
+		DiskInterval:       time.Second,
+		Linger:             time.Minute,
+		Backend:            BackendAuto,
+		RootPath:           "/",
+		Processes:          ProcessesConfig{Limit: defaultProcessLimit},
+		Slurm:              SlurmConfig{PollInterval: 2 * time.Minute},
+	}
+}
+
+func createMetrics(_ context.Context, set receiver.Settings, cfg component.Config, next consumer.Metrics) (receiver.Metrics, error) {
+	return newReceiver(cfg.(*Config), set, next)
+}

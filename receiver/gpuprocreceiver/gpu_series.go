@@ -1,0 +1,149 @@
+package gpuprocreceiver
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/alloc"
+	"github.com/gpuproc/gpuproc/internal/gpu"
+	"github.com/gpuproc/gpuproc/internal/notice"
+	"github.com/gpuproc/gpuproc/internal/opt"
+	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/internal/series"
+)
+
+// The values of gpu.attribution, as indices.
+const (
+	exclusive = iota
+	estimated
+)
+
+var (
+	directions   = series.Each(schema.AttrNetworkIODirection, "receive", "transmit")
+	attributions = series.Each(schema.AttrGPUAttribution, "exclusive", "estimated")
+	// attributedDirections is indexed by attribution, then direction.
+	attributedDirections = [2][2]series.Labels{
+		{directions[0].Join(attributions[exclusive]), directions[1].Join(attributions[exclusive])},
+		{directions[0].Join(attributions[estimated]), directions[1].Join(attributions[estimated])},
+	}
+)
+
+// maxXidCodes bounds one GPU's series of gpu.xid. NVIDIA has defined about 170 codes.
+const maxXidCodes = 256
+
+// gpuSeries turns readings into the per-GPU series.
+type gpuSeries struct {
+	registry *series.Registry
+	resource series.Labels
+	// origin is the start of the driver's counters, as far as we can know it.
+	origin  time.Time
+	notices *notice.Board
+	states  map[string]*gpuState
+}
+
+type gpuState struct {
+	device   gpu.Device
+	labels   series.Labels
+	counters [gpu.NumFields]series.Counter
+	xids     []int
+	// sampled is when the GPU last answered.
+	sampled time.Time
+}
+
+// energy is what a GPU has used since a time.
+type energy struct {
+	joules opt.Float
+	since  time.Time
+}
+
+func newGPUSeries(registry *series.Registry, resource series.Labels, origin time.Time, notices *notice.Board) *gpuSeries {
+	return &gpuSeries{registry: registry, resource: resource, origin: origin, notices: notices, states: map[string]*gpuState{}}
+}
+
+func (g *gpuSeries) state(d *gpu.Device) *gpuState {
+	s := g.states[d.ID]
+	if s == nil {
+		s = &gpuState{device: *d, labels: d.Labels()}
+		g.states[d.ID] = s
+	} else if s.device.Index != d.Index || s.device.Model != d.Model {
+		// The driver's totals go on under the new labels.
+		g.registry.Subject(g.resource, s.labels).Cut(schema.HWEnergy, schema.HWErrors)
+		s.device, s.labels = *d, d.Labels()
+	}
+	return s
+}
+
+// sample adds up a reading's totals, and returns the energy since the last one.
+func (g *gpuSeries) sample(r *gpu.Reading, now time.Time) (used energy) {
+	s := g.state(&r.Device)
+	if r.Late {
+		return used
+	}
+	subject := g.registry.Subject(g.resource, s.labels)
+	if used.since = s.sampled; s.sampled.IsZero() {
+		used.since = now
+	}
+	s.sampled = now
+	for f := range gpu.NumFields {
+		spec, v := &gpu.Specs[f], r.Values.Get(f)
+		if spec.Metric.Kind != schema.Counter || !v.OK {
+			continue
+		}
+		rise, ok := s.counters[f].Observe(v.Value, now, g.origin)
+		subject.Total(spec.Metric, spec.Labels, v.Value, s.counters[f].Start)
+		if f == gpu.Energy {
+			used.joules = opt.Float{Value: rise, OK: ok}
+		}
+	}
+	for direction, bytes := range r.PCIeBytes {
+		labels := directions[direction]
+		if r.PCIeSpot {
+			labels = attributedDirections[estimated][direction]
+		}
+		if bytes.OK {
+			subject.Add(schema.HWGPUIO, labels, bytes.Value, used.since)
+		}
+	}
+	for _, code := range r.Xids {
+		if !slices.Contains(s.xids, code) {
+			if len(s.xids) == maxXidCodes {
+				g.notices.Overflow(notice.XidCodes, 1, "A GPU has raised more than 256 different Xid codes, so further ones are left out.")
+				continue
+			}
+			s.xids = append(s.xids, code)
+		}
+		subject.Add(schema.GPUXid, series.NewLabels(series.Int(schema.AttrGPUXidCode, code)), 1, used.since)
+	}
+	return used
+}
+
+// collect sets the current readings, and forgets the GPUs that are no longer listed.
+func (g *gpuSeries) collect(readings []gpu.Reading, holders map[string]alloc.Shares) {
+	states := make(map[string]*gpuState, len(readings))
+	for i := range readings {
+		r := &readings[i]
+		s := g.state(&r.Device)
+		states[r.ID] = s
+		subject := g.registry.Subject(g.resource, s.labels)
+		subject.Keep(schema.GPUXid)
+		if r.Late {
+			subject.Hold()
+		}
+		for f := range gpu.NumFields {
+			if spec := &gpu.Specs[f]; spec.Metric.Kind != schema.Counter {
+				subject.Set(spec.Metric, spec.Labels, r.Values.Get(f))
+			}
+		}
+		for holder, share := range holders[r.ID] {
+			// The k8sattributes processor looks for the pod on the resource.
+			resource := g.resource.With(series.Str(schema.AttrK8sPodUID, holder.PodUID))
+			held := g.registry.Subject(resource, s.labels.Join(holder.Labels()))
+			if r.Late {
+				held.Hold()
+			} else {
+				held.Set(schema.GPUAllocation, series.Labels{}, opt.Some(share))
+			}
+		}
+	}
+	g.states = states
+}

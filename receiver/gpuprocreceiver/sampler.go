@@ -1,0 +1,175 @@
+package gpuprocreceiver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/alloc"
+	"github.com/gpuproc/gpuproc/internal/follow"
+	"github.com/gpuproc/gpuproc/internal/gpu"
+	"github.com/gpuproc/gpuproc/internal/hoststat"
+	"github.com/gpuproc/gpuproc/internal/owner"
+	"github.com/gpuproc/gpuproc/internal/proc"
+	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/slurm"
+)
+
+// sampler is the loop that reads a live host. Whatever can block runs beside it.
+type sampler struct {
+	*gpuReceiver
+	step       time.Duration
+	source     gpu.Source
+	tracker    *follow.Tracker
+	matcher    *follow.Matcher
+	schedulers *alloc.Schedulers
+	registry   *series.Registry
+	gpus       *gpuSeries
+	processes  *processSeries
+	host       *hostSeries
+	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
+	listed map[string][]gpu.Process
+}
+
+func newSampler(r *gpuReceiver) (*sampler, error) {
+	cfg := r.cfg
+	fs, err := proc.Open(cfg.RootPath)
+	if err != nil {
+		return nil, fmt.Errorf("root_path: %w; mount the host's /proc under it", err)
+	}
+	patterns, err := cfg.patterns()
+	if err != nil {
+		return nil, err
+	}
+	registry := series.NewRegistry(r.scope, cfg.Linger)
+	s := &sampler{
+		gpuReceiver: r, registry: registry,
+		step: cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection()),
+		tracker: follow.NewTracker(follow.Options{
+			FS: fs, Users: owner.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
+		}, r.notices),
+		matcher:    follow.NewMatcher(fs, patterns),
+		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.notices),
+		gpus:       newGPUSeries(registry, r.resource, fs.Boot(), r.notices),
+		processes:  newProcessSeries(registry, r.resource),
+		host:       newHostSeries(registry, r.resource, cfg, fs.Boot(), r.notices),
+	}
+	if cfg.Processes.CPUByName {
+		s.host.groups = hoststat.NewGroups(fs, r.notices)
+	}
+	s.source = newSource(cfg, r.notices)
+	return s, nil
+}
+
+const (
+	// warmUp lies between the first reading and the first points, since rates need two readings.
+	warmUp = 150 * time.Millisecond
+	// longestWait bounds a sample's wait for the driver, and again for processes' names.
+	longestWait = 500 * time.Millisecond
+	// groupsEvery is the least time between two readings of every process.
+	groupsEvery = 2 * time.Second
+)
+
+func (s *sampler) run(ctx context.Context) {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { s.matcher.Run(ctx) })
+	helpers.Go(func() { s.schedulers.Run(ctx) })
+	if groups := s.host.groups; groups != nil {
+		helpers.Go(func() { groups.Run(ctx, max(s.cfg.CollectionInterval, groupsEvery)) })
+	}
+	s.loop(ctx)
+
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
+	defer cancel()
+	s.source.Close(closing)
+	s.tracker.Close(closing)
+	helpers.Wait()
+}
+
+func (s *sampler) loop(ctx context.Context) {
+	s.host.readCPU(ctx)
+	s.sample(ctx, gpu.Round{Now: time.Now(), Full: true}, longestWait)
+	select {
+	case <-ctx.Done():
+	case <-time.After(warmUp):
+	}
+	ticker := time.NewTicker(s.step)
+	defer ticker.Stop()
+	for tick := 0; ctx.Err() == nil; tick++ {
+		round := gpu.Round{Now: time.Now(), Full: tick%s.cfg.samplesPerCollection() == 0}
+		readings := s.sample(ctx, round, min(s.step/2, longestWait))
+		if round.Full && ctx.Err() == nil {
+			s.collect(ctx, round.Now, readings)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
+// sample reads GPUs and processes, and adds up what must not be missed between
+// collections. It returns the readings of all GPUs, selected or not.
+func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duration) []gpu.Reading {
+	reading, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	readings := s.source.Read(reading, round)
+
+	var pids []int
+	listed := make(map[string][]gpu.Process, len(readings))
+	for i := range readings {
+		r := &readings[i]
+		if r.Late {
+			r.Processes = s.listed[r.ID]
+		}
+		if s.selected(r) {
+			listed[r.ID] = r.Processes
+			for _, p := range r.Processes {
+				pids = append(pids, p.PID)
+			}
+		}
+	}
+	s.listed = listed
+	s.explainLimits(readings)
+
+	naming, cancel := context.WithTimeout(ctx, wait/2)
+	defer cancel()
+	s.processes.begin(s.tracker.Update(naming, round.Now, pids, s.matcher.Take()))
+	for i := range readings {
+		if r := &readings[i]; s.selected(r) {
+			s.processes.sample(r, s.gpus.sample(r, round.Now), s.tracker)
+		}
+	}
+	return readings
+}
+
+func (s *sampler) selected(r *gpu.Reading) bool { return gpu.Selection(s.cfg.GPUs).Has(&r.Device) }
+
+var inHostNamespace, listsChildren = sync.OnceValue(proc.InHostNamespace), sync.OnceValue(proc.ListsChildren)
+
+// explainLimits waits for a GPU, since without one neither limit matters.
+func (s *sampler) explainLimits(readings []gpu.Reading) {
+	if len(readings) > 0 && !inHostNamespace() {
+		s.notices.Warn(follow.OutsideNamespace)
+	}
+	if len(readings) > 0 && !listsChildren() {
+		s.notices.Warn("This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not followed. Name them in processes.match.")
+	}
+}
+
+// collect emits one batch.
+func (s *sampler) collect(ctx context.Context, now time.Time, readings []gpu.Reading) {
+	holders := s.schedulers.Holders(readings, func(pid int) (info owner.Info) {
+		if p := s.tracker.Get(pid); p != nil {
+			info = p.Info
+		}
+		return info
+	})
+	readings = slices.DeleteFunc(readings, func(r gpu.Reading) bool { return !s.selected(&r) })
+	s.gpus.collect(readings, holders)
+	s.processes.collect(s.tracker.All())
+	s.host.collect(ctx, now)
+	s.deliver(ctx, s.registry.Flush(now))
+}
