@@ -25,7 +25,7 @@ func Disabled(component string, switches map[string]Switch) (Mask, error) {
 	for _, name := range slices.Sorted(maps.Keys(switches)) {
 		m := Lookup(name)
 		if m == nil || m.Component != component {
-			errs = append(errs, fmt.Errorf("metrics: %s has no metric %q; use one of %s", component, name, namesOf(component)))
+			errs = append(errs, fmt.Errorf("metrics: %s has no metric %q; use one of %s", component, name, strings.Join(Of(component), ", ")))
 			continue
 		}
 		enabled := switches[name].Enabled
@@ -34,12 +34,12 @@ func Disabled(component string, switches map[string]Switch) (Mask, error) {
 	return mask, errors.Join(errs...)
 }
 
-func namesOf(component string) string {
-	var names []string
+// Of returns the names of a component's metrics.
+func Of(component string) (names []string) {
 	for _, m := range All {
 		if m.Component == component {
 			names = append(names, m.Name)
 		}
 	}
-	return strings.Join(names, ", ")
+	return names
 }

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/gpuproc/gpuproc/internal/doctor"
+)
+
+func doctorCommand() *cobra.Command {
+	var options doctor.Options
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what this host can measure, and how to get the rest",
+		Long:  "Say what this host can measure, and how to get the rest.\nThe exit status is 1 if no GPU can be read.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			report := doctor.Examine(cmd.Context(), options)
+			write := report.WriteText
+			if asJSON {
+				write = report.WriteJSON
+			}
+			if err := write(cmd.OutOrStdout()); err != nil || report.Readable {
+				return err
+			}
+			return exitStatus(1)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON")
+	cmd.Flags().StringVar(&options.RootPath, "root-path", "/", "where the host's / is mounted")
+	cmd.Flags().StringVar(&options.LibraryPath, "nvml-library", "", "path of libnvidia-ml.so.1 (default: the loader's search)")
+	return cmd
+}
