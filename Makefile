@@ -1,6 +1,7 @@
 # Everything here needs only Go, make and a C compiler, unless a target says otherwise.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SCENARIO ?= testdata/scenarios/demo.yaml
+BENCH ?= .
 CONFIG ?= configs/default.yaml
 
 OCB := .tools/builder-v0.165.0/builder
@@ -15,7 +16,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 SOURCES := go.mod go.sum $(shell find cmd internal receiver processor -type f -not -name '*_test.go' -not -name '*.md')
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor
 
-.PHONY: build run demo test bench gpu-check lint generate clean
+.PHONY: build run demo test fuzz bench gpu-check lint generate clean
 .DELETE_ON_ERROR:
 
 build: bin/otelcol-gpu bin/gpuproc
@@ -28,11 +29,21 @@ demo: bin/otelcol-gpu bin/gpusim
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
 	GPUPROC_INTERVAL=$${GPUPROC_INTERVAL:-1s} bin/gpusim $(SCENARIO) bin/otelcol-gpu --config $(CONFIG)
 
+# Tests mostly wait, so more of them run at once than there are cores.
 test: build bin/gpusim bin/gpucheck
-	go test -race $(TESTFLAGS) ./...
+	scripts/test-deps
+	go test -race -count=1 -p 1 -parallel 4 -timeout 30m $(TESTFLAGS) ./...
 
-bench: build bin/gpusim
-	go test -p 1 -run '^$$' -bench . -timeout 30m ./...
+# Each fuzz target gets a fixed number of inputs on top of its seeds.
+fuzz:
+	grep -roE --include='*_test.go' '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime 20000x ./$$(dirname $$file) || exit 1; \
+	done
+
+# BENCH picks benchmarks by name, and PEER replaces the Python baseline, which needs micromamba.
+bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
+	go test -run '^$$' -bench '$(BENCH)' ./internal/proc
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
@@ -61,6 +72,17 @@ bin/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
 	mkdir -p bin build
 	$(OCB) --config builder-config.yaml
 	mv build/otelcol-gpu/otelcol-gpu $@
+
+# The distribution with one more receiver, which emits constant points.
+bin/otelcol-floor: bin/otelcol-gpu test/bench/floorreceiver/floor.go
+	sed -e 's,build/otelcol-gpu,build/floor,' \
+		-e 's,^receivers:,&\n  - {gomod: github.com/gpuproc/gpuproc v0.0.0\, import: github.com/gpuproc/gpuproc/test/bench/floorreceiver\, path: .},' \
+		builder-config.yaml > build/floor.yaml
+	$(OCB) --config build/floor.yaml
+	mv build/floor/otelcol-gpu $@
+
+.tools/python:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 psutil nvidia-ml-py
 
 bin/%: $(SOURCES)
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/$*

@@ -15,6 +15,8 @@ exporters:
   otlp_grpc:
     endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:4317}
     headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
+    tls:
+      insecure: true # an https:// endpoint still gets TLS
     sending_queue:
       num_consumers: 1 # Prometheus refuses points that arrive out of order
 

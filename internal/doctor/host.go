@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuproc/gpuproc/internal/alloc"
 	"github.com/gpuproc/gpuproc/internal/follow"
 	"github.com/gpuproc/gpuproc/internal/gpu"
@@ -42,17 +44,20 @@ func checkPermissions(root string, readings []gpu.Reading) Check {
 	if _, err := procs.StatOf(1); err != nil {
 		return limited(name, follow.Hidden)
 	}
+	// A security module can keep single processes even from root, so one readable foreigner is proof enough.
 	pids, _ := procs.PIDs()
-	denied := 0
+	foreign, readable := 0, 0
 	for _, pid := range pids {
-		if _, err := procs.IOOf(pid); errors.Is(err, fs.ErrPermission) {
-			if stat, err := procs.StatOf(pid); err == nil && !stat.Exited() {
-				denied++
+		var dir unix.Stat_t
+		if unix.Stat(procs.Path(pid, ""), &dir) == nil && int(dir.Uid) != os.Geteuid() {
+			foreign++
+			if _, err := procs.IOOf(pid); err == nil {
+				readable++
 			}
 		}
 	}
-	if denied == 0 {
-		return Check{Name: name, Status: OK, Detail: "Every process's IO and environment can be read."}
+	if foreign == 0 || readable > 0 {
+		return Check{Name: name, Status: OK, Detail: "The IO and environment of other users' processes can be read."}
 	}
 	check := limited(name, owner.Unreadable)
 	onGPU, deniedOnGPU := 0, 0

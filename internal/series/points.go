@@ -1,12 +1,28 @@
 package series
 
 import (
+	"iter"
 	"math"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/opt"
 )
+
+// Metrics yields every metric of a batch, with its resource.
+func Metrics(batch pmetric.Metrics) iter.Seq2[pmetric.ResourceMetrics, pmetric.Metric] {
+	return func(yield func(pmetric.ResourceMetrics, pmetric.Metric) bool) {
+		for _, rm := range batch.ResourceMetrics().All() {
+			for _, sm := range rm.ScopeMetrics().All() {
+				for _, m := range sm.Metrics().All() {
+					if !yield(rm, m) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
 
 // Points returns the points of a gauge or a sum. ok is false for other types.
 func Points(m pmetric.Metric) (points pmetric.NumberDataPointSlice, ok bool) {

@@ -53,7 +53,8 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		_ = p.Stop() // a test that cares about the status has asked for it
 		if t.Failed() {
-			t.Logf("output of %s:\n%s", cmd.Path, p.Output())
+			output := p.Output()
+			t.Logf("output of %s:\n%s", cmd.Path, output[max(len(output)-4000, 0):])
 		}
 	})
 	return p
@@ -64,6 +65,9 @@ func (p *Process) Write(data []byte) (int, error) {
 	defer p.mu.Unlock()
 	return p.output.Write(data)
 }
+
+// PID returns the program's process id.
+func (p *Process) PID() int { return p.Cmd.Process.Pid }
 
 // Output returns what the program has written.
 func (p *Process) Output() string {

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -60,7 +61,7 @@ func NeedRoot(t testing.TB) { t.Helper(); Need(t, os.Geteuid() == 0, "root") }
 // Program returns the path of an outside program that the test needs.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, candidate := range []string{name, Path(".tools/usr/bin/" + name), "/usr/sbin/" + name} {
+	for _, candidate := range []string{name, Path(".tools/usr/bin/" + name), Path(".tools/conda/bin/" + name), "/usr/sbin/" + name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
@@ -185,4 +186,11 @@ func (j *Job) On(gpu int, mib uint64, load sim.Load) *Job {
 func UUID(index int) string {
 	g, _ := sim.NewGPU("h100", index)
 	return g.UUID
+}
+
+// Setenv is t.Setenv for NAME=value.
+func Setenv(t testing.TB, variable string) {
+	t.Helper()
+	name, value, _ := strings.Cut(variable, "=")
+	t.Setenv(name, value)
 }

@@ -63,13 +63,9 @@ var inputsByMetric = func() map[string][]gpu.Field {
 
 // eachMetric calls visit for every gauge and sum of the batch.
 func (b *batch) eachMetric(visit func(rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice)) {
-	for _, rm := range b.metrics.ResourceMetrics().All() {
-		for _, sm := range rm.ScopeMetrics().All() {
-			for _, m := range sm.Metrics().All() {
-				if points, ok := series.Points(m); ok {
-					visit(rm, m.Name(), points)
-				}
-			}
+	for rm, m := range series.Metrics(b.metrics) {
+		if points, ok := series.Points(m); ok {
+			visit(rm, m.Name(), points)
 		}
 	}
 }

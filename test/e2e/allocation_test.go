@@ -189,14 +189,14 @@ func TestARealSLURM(t *testing.T) {
 		testkit.Eventually(t, "an empty queue", func() bool { return slurm("squeue", "-h") == "" })
 	})
 
-	idle := slurm("sbatch", "--parsable", "--gres=gpu:2", "--uid=nobody", "-o", "/dev/null", "--wrap", "sleep 300")
+	idle := slurm("sbatch", "--parsable", "--gres=gpu:2", "--uid=daemon", "-o", "/dev/null", "--wrap", "sleep 300")
 	sink := testkit.NewSink(t)
 	cmd := testkit.CollectorCommand(host, sink, "receivers::gpuproc::slurm::poll_interval: 1s")
 	cmd.Env = append(cmd.Env, env...)
 	testkit.Start(t, cmd)
 	batch := sink.With("gpu.allocation.time", "hpc.job.id", idle)
 	for _, index := range []string{"0", "1"} {
-		assert.Equal(t, 1.0, batch.Named("gpu.allocation", "hpc.scheduler", "slurm", "hpc.job.id", idle, "process.owner", "nobody", "gpu.index", index).Sum())
+		assert.Equal(t, 1.0, batch.Named("gpu.allocation", "hpc.scheduler", "slurm", "hpc.job.id", idle, "process.owner", "daemon", "gpu.index", index).Sum())
 	}
 
 	// The step clears its environment, so only SLURM's step daemon tells whose it is.

@@ -277,3 +277,31 @@ func TestHardwareCheck(t *testing.T) {
 		assert.Contains(t, out, "not checked: no profiling counters")
 	})
 }
+
+func TestCollectorModulesAreAtTheBuildersVersion(t *testing.T) {
+	t.Parallel()
+	modules, err := os.ReadFile(testkit.Path("go.mod"))
+	require.NoError(t, err)
+	lines := regexp.MustCompile(`(go.opentelemetry.io/collector|opentelemetry-collector-contrib)\S* \S+`).FindAllString(string(modules), -1)
+	require.NotEmpty(t, lines)
+	for _, line := range lines {
+		assert.Regexp(t, ` v(0\.165|1\.71)\.`, line)
+	}
+}
+
+func TestAnotherManifestCanListOurComponents(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	ours := func(path string) string {
+		return fmt.Sprintf("[{gomod: github.com/gpuproc/gpuproc v0.0.0, import: github.com/gpuproc/gpuproc/%s, path: %q}]", path, testkit.Path(""))
+	}
+	testkit.WriteFiles(t, dir, map[string]string{"manifest.yaml": fmt.Sprintf(
+		"dist: {name: theirs, output_path: ., cgo_enabled: true}\nreceivers: %s\nprocessors: %s\n", ours("receiver/gpuprocreceiver"), ours("processor/gpuclassifyprocessor"))})
+	build := testkit.Command(nil, testkit.Path(".tools/builder-v0.165.0/builder"), "--config", "manifest.yaml")
+	build.Dir = dir
+	out, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	out, err = testkit.Command(nil, filepath.Join(dir, "theirs"), "components").Output()
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)name: gpuproc\n.*name: gpuclassify\n`, string(out))
+}

@@ -248,3 +248,19 @@ func TestOutsideTheHostsPIDNamespaceNoProcessLendsItsName(t *testing.T) {
 	assert.Empty(t, c.All().Named("process.cpu.time"))
 	assert.Equal(t, 1, strings.Count(c.Output(), "hostPID: true"))
 }
+
+// nss_wrapper stands in for SSSD or LDAP: the user is known to the C library, and not to /etc/passwd.
+func TestADirectoryUserHasAName(t *testing.T) {
+	t.Parallel()
+	testkit.NeedRoot(t)
+	wrappers, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
+	testkit.Need(t, len(wrappers) > 0, "libnss-wrapper")
+	host := testkit.NewHost(t, "h100")
+	host.RunSpec(sim.Spec{Command: []string{"a"}, Attr: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 71234}}}).On(0, 100, training)
+	dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"passwd": "from-ldap:x:71234:1::/:/bin/sh\n", "group": "g:x:1:\n"})
+	sink := testkit.NewSink(t)
+	cmd := testkit.CollectorCommand(host, sink)
+	cmd.Env = append(cmd.Env, "LD_PRELOAD="+wrappers[0], "NSS_WRAPPER_PASSWD="+dir+"/passwd", "NSS_WRAPPER_GROUP="+dir+"/group")
+	testkit.Start(t, cmd)
+	assert.Equal(t, "from-ldap", sink.With("process.memory.usage").Named("process.memory.usage")[0].Attributes["process.owner"])
+}
