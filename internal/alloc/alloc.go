@@ -80,14 +80,15 @@ func (s *Schedulers) Holders(readings []gpu.Reading, infoOf func(pid int) owner.
 	seen := map[string]bool{}
 	for i := range readings {
 		r := &readings[i]
-		for _, g := range s.grants {
-			if g.device == r.ID || slices.Contains(r.Aliases, g.device) {
-				hold(r.ID, gpu.Holder{PodUID: g.pod}, 1)
-			}
-		}
 		if all[r.ID] == nil {
 			for _, h := range r.Holders {
 				hold(r.ID, h, 1)
+			}
+		}
+		for _, g := range s.grants {
+			// dcgm-exporter has the same pods from the kubelet, with their names.
+			if len(r.Holders) == 0 && (g.device == r.ID || slices.Contains(r.Aliases, g.device)) {
+				hold(r.ID, gpu.Holder{PodUID: g.pod}, 1)
 			}
 		}
 		declared := all[r.ID] != nil
@@ -112,6 +113,19 @@ func (s *Schedulers) Holders(readings []gpu.Reading, infoOf func(pid int) owner.
 	s.seen = slices.Collect(maps.Keys(seen))
 	for _, shares := range all {
 		shares.normalize()
+	}
+	return all
+}
+
+// Named returns the shares of the holders that the readings themselves name.
+func Named(readings []gpu.Reading) map[string]Shares {
+	all := map[string]Shares{}
+	for i := range readings {
+		r := &readings[i]
+		all[r.ID] = Shares{}
+		for _, h := range r.Holders {
+			all[r.ID][h] = 1 / float64(len(r.Holders))
+		}
 	}
 	return all
 }

@@ -39,6 +39,16 @@ var classes = [NumClasses]struct{ name, label, bottleneck string }{
 	Mixed:              {"mixed", "mixed / moderate", "mixed"},
 }
 
+// ClassNamed is the reverse of String.
+func ClassNamed(name string) Class {
+	for c := range NumClasses {
+		if c.String() == name {
+			return c
+		}
+	}
+	return Unknown
+}
+
 // String returns the value of gpu.workload.class.
 func (c Class) String() string { return classes[c].name }
 

@@ -3,44 +3,15 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/opt"
 	"github.com/gpuproc/gpuproc/internal/schema"
 	"github.com/gpuproc/gpuproc/internal/series"
 )
-
-// Device identifies a board or a MIG instance.
-type Device struct {
-	// ID is the board's UUID, or InstanceID for a MIG instance.
-	ID string
-	// Parent is the board's UUID on a MIG instance.
-	Parent string
-	Model  string
-	// Index is the board's index, or -1.
-	Index int
-	// Minor is the N of the board's /dev/nvidiaN, or -1.
-	Minor int
-	// Aliases are the MIG-… UUIDs of an instance, one per compute instance.
-	Aliases []string
-	// Partitioned says that the board is in MIG mode.
-	Partitioned bool
-}
-
-// InstanceID returns the ID of a board's MIG instance.
-func InstanceID(board string, instance int) string { return board + "/" + strconv.Itoa(instance) }
-
-// Labels returns the attributes of the device's own series.
-func (d *Device) Labels() series.Labels {
-	return series.NewLabels(
-		series.Str(schema.AttrHWID, d.ID),
-		series.Int(schema.AttrGPUIndex, d.Index),
-		series.Str(schema.AttrHWModel, d.Model),
-		series.Str(schema.AttrHWParent, d.Parent),
-	)
-}
 
 // Process is a process as the driver sees it on one GPU.
 type Process struct {
@@ -61,9 +32,13 @@ type Reading struct {
 	PCIeBytes [2]opt.Float
 	// PCIeSpot says that the PCIe figures come from brief spot readings.
 	PCIeSpot bool
+	// NoProfiling says that the source has no profiling counters for this card.
+	NoProfiling bool
 	// Xids are the Xid errors since the last reading.
 	Xids      []int
 	Processes []Process
+	// ProcessesLate says that only Processes has not been answered yet.
+	ProcessesLate bool
 	// Holders are the jobs and pods that the source itself names.
 	Holders []Holder
 }
@@ -84,6 +59,22 @@ func (h Holder) Labels() series.Labels {
 		series.Str(schema.AttrK8sPodName, h.PodName),
 		series.Str(schema.AttrK8sNamespaceName, h.Namespace),
 	)
+}
+
+// HolderOf is the reverse of Holder.Labels.
+func HolderOf(attribute func(key string) string) Holder {
+	return Holder{
+		attribute(schema.AttrHPCScheduler), attribute(schema.AttrHPCJobID), attribute(schema.AttrProcessOwner),
+		attribute(schema.AttrK8sPodUID), attribute(schema.AttrK8sPodName), attribute(schema.AttrK8sNamespaceName),
+	}
+}
+
+// String names the holder for people.
+func (h Holder) String() string {
+	if h.Job != "" {
+		return strings.TrimSpace(h.User + " job " + h.Job)
+	}
+	return "pod " + strings.TrimPrefix(h.Namespace+"/"+cmp.Or(h.PodName, h.PodUID[:min(len(h.PodUID), 8)]), "/")
 }
 
 // Round is one request for readings.

@@ -25,9 +25,10 @@ func (s Selection) Validate() error {
 }
 
 // Has reports whether the selection includes d.
-func (s Selection) Has(d *Device) bool {
-	return len(s) == 0 || slices.ContainsFunc(s, d.Is)
-}
+func (s Selection) Has(d *Device) bool { return len(s) == 0 || s.Names(d) }
+
+// Names is Has, but false for an empty list.
+func (s Selection) Names(d *Device) bool { return slices.ContainsFunc(s, d.Is) }
 
 // Is reports whether one entry of a Selection names d or its board.
 func (d *Device) Is(entry string) bool {

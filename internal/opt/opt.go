@@ -34,3 +34,39 @@ func (f Float) Max(other Float) Float {
 	}
 	return f
 }
+
+// Plus adds two parts of a whole, which is absent if either is.
+func (f Float) Plus(other Float) Float {
+	if f.OK && other.OK {
+		return Some(f.Value + other.Value)
+	}
+	return Float{}
+}
+
+// Sum adds the measured values.
+func (f Float) Sum(other Float) Float { return f.Plus(other).Or(f).Or(other) }
+
+// Over divides. The result is absent unless the divisor is above 0.
+func (f Float) Over(divisor Float) Float {
+	if f.OK && divisor.OK && divisor.Value > 0 {
+		return Some(f.Value / divisor.Value)
+	}
+	return Float{}
+}
+
+// Mean averages the measured values since it was last taken.
+type Mean struct{ sum, n float64 }
+
+// Add adds a value, if it was measured.
+func (m *Mean) Add(v Float) {
+	if v.OK {
+		m.sum, m.n = m.sum+v.Value, m.n+1
+	}
+}
+
+// Take returns the mean and starts anew.
+func (m *Mean) Take() Float {
+	v := Some(m.sum).Over(Some(m.n))
+	*m = Mean{}
+	return v
+}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 
+	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/opt"
@@ -16,6 +17,35 @@ func Metrics(batch pmetric.Metrics) iter.Seq2[pmetric.ResourceMetrics, pmetric.M
 			for _, sm := range rm.ScopeMetrics().All() {
 				for _, m := range sm.Metrics().All() {
 					if !yield(rm, m) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Point is what the points of gauges, sums and histograms have in common.
+type Point interface {
+	Timestamp() pcommon.Timestamp
+	SetTimestamp(pcommon.Timestamp)
+	StartTimestamp() pcommon.Timestamp
+	SetStartTimestamp(pcommon.Timestamp)
+}
+
+// Timed yields every such point of a batch.
+func Timed(batch pmetric.Metrics) iter.Seq[Point] {
+	return func(yield func(Point) bool) {
+		for _, m := range Metrics(batch) {
+			if points, ok := Points(m); ok {
+				for _, p := range points.All() {
+					if !yield(p) {
+						return
+					}
+				}
+			} else if m.Type() == pmetric.MetricTypeHistogram {
+				for _, p := range m.Histogram().DataPoints().All() {
+					if !yield(p) {
 						return
 					}
 				}

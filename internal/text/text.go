@@ -29,3 +29,11 @@ func Label(s string) (label string, cut bool) {
 	}
 	return strings.ToValidUTF8(s[:MaxLabel-len("…")], "") + "…", true
 }
+
+// Cell keeps a spreadsheet from running a text as a formula.
+func Cell(s string) string {
+	if s = Clean(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+		return "'" + s
+	}
+	return s
+}

@@ -12,12 +12,6 @@ import (
 // maxAllocations bounds the holders remembered per GPU, lingering ones included.
 const maxAllocations = 1024
 
-// holderAttributes name who holds a GPU.
-var holderAttributes = []string{
-	schema.AttrHPCScheduler, schema.AttrHPCJobID, schema.AttrProcessOwner,
-	schema.AttrK8sPodUID, schema.AttrK8sPodName, schema.AttrK8sNamespaceName,
-}
-
 // allocation is one job's or pod's hold on a GPU.
 type allocation struct {
 	subject *series.Subject
@@ -29,10 +23,7 @@ type allocation struct {
 }
 
 func (d *device) takeAllocation(b *batch, e *event, at time.Time) {
-	var labels series.Labels
-	for _, key := range holderAttributes {
-		labels = labels.With(series.Str(key, gpu.Text(e.point.Attributes(), key)))
-	}
+	labels := gpu.HolderOf(func(key string) string { return gpu.Text(e.point.Attributes(), key) }).Labels()
 	a := d.allocations[labels.Key()]
 	switch {
 	case a == nil && !e.value.OK, a != nil && !at.After(a.seenAt):

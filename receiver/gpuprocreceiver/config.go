@@ -3,11 +3,15 @@ package gpuprocreceiver
 import (
 	"errors"
 	"fmt"
+	"math"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
+	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/gpuproc/gpuproc/internal/gpu"
@@ -32,10 +36,13 @@ type Config struct {
 	// GPUs lists indices or UUIDs. Empty means all.
 	GPUs []string `mapstructure:"gpus"`
 	// RootPath is where the host's / is mounted.
-	RootPath  string          `mapstructure:"root_path"`
-	NVML      NVMLConfig      `mapstructure:"nvml"`
-	Processes ProcessesConfig `mapstructure:"processes"`
-	Slurm     SlurmConfig     `mapstructure:"slurm"`
+	RootPath     string                  `mapstructure:"root_path"`
+	NVML         NVMLConfig              `mapstructure:"nvml"`
+	DCGM         DCGMConfig              `mapstructure:"dcgm"`
+	DCGMExporter confighttp.ClientConfig `mapstructure:"dcgm_exporter"`
+	Replay       ReplayConfig            `mapstructure:"replay"`
+	Processes    ProcessesConfig         `mapstructure:"processes"`
+	Slurm        SlurmConfig             `mapstructure:"slurm"`
 	// Metrics switches single metrics off.
 	Metrics map[string]MetricConfig `mapstructure:"metrics"`
 
@@ -44,14 +51,39 @@ type Config struct {
 
 // The values of Config.Backend.
 const (
-	BackendAuto = "auto"
-	BackendNVML = "nvml"
+	BackendAuto         = "auto"
+	BackendNVML         = "nvml"
+	BackendDCGM         = "dcgm"
+	BackendDCGMExporter = "dcgm_exporter"
+	BackendReplay       = "replay"
 )
 
 // NVMLConfig configures the driver's library.
 type NVMLConfig struct {
 	// LibraryPath is empty for libnvidia-ml.so.1 by the loader's search.
 	LibraryPath string `mapstructure:"library_path"`
+
+	_ struct{}
+}
+
+// DCGMConfig configures the calls of dcgmi.
+type DCGMConfig struct {
+	// Command is dcgmi's name or path.
+	Command string `mapstructure:"command"`
+	// Host is where the host engine listens. Empty means localhost.
+	Host string `mapstructure:"host"`
+
+	_ struct{}
+}
+
+// ReplayConfig configures the replay backend.
+type ReplayConfig struct {
+	// Path is the file to play.
+	Path string `mapstructure:"path"`
+	// Speed is a multiple of real time, or 0 for as fast as possible.
+	Speed float64 `mapstructure:"speed"`
+	// Loop plays the file again and again.
+	Loop bool `mapstructure:"loop"`
 
 	_ struct{}
 }
@@ -124,11 +156,20 @@ func (c *Config) Validate() error {
 }
 
 func (c *Config) validateBackend() error {
-	switch c.Backend {
-	case BackendAuto, BackendNVML:
-		return nil
+	endpoint, err := url.Parse(c.DCGMExporter.Endpoint)
+	switch {
+	case !slices.Contains([]string{BackendAuto, BackendNVML, BackendDCGM, BackendDCGMExporter, BackendReplay}, c.Backend):
+		return fmt.Errorf("backend: %q is unknown; use auto, nvml, dcgm, dcgm_exporter or replay", c.Backend)
+	case c.DCGM.Command == "":
+		return errors.New("dcgm.command is empty; leave it out for dcgmi")
+	case c.DCGMExporter.Endpoint != "" && (err != nil || endpoint.Host == "" || (endpoint.Scheme != "http" && endpoint.Scheme != "https")):
+		return errors.New("dcgm_exporter.endpoint is no http or https URL; use one such as " + defaultExporter)
+	case (c.Backend == BackendReplay) != (c.Replay.Path != ""):
+		return errors.New("backend: replay and replay.path go together; set both or neither")
+	case c.Replay.Speed != 0 && !(c.Replay.Speed >= 0.001 && c.Replay.Speed < math.Inf(1)):
+		return fmt.Errorf("replay.speed: %g is no speed; use 1 for real time, 0.001 or more, or 0 for as fast as possible", c.Replay.Speed)
 	default:
-		return fmt.Errorf("backend: %q is unknown; use auto or nvml", c.Backend)
+		return nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/receiver"
 
@@ -21,7 +22,12 @@ func NewFactory() receiver.Factory {
 const defaultProcessLimit = 4096
 
 func createDefaultConfig() component.Config {
+	client := confighttp.NewDefaultClientConfig()
+	client.Timeout = 5 * time.Second
 	return &Config{
+		DCGM:               DCGMConfig{Command: "dcgmi"},
+		DCGMExporter:       client,
+		Replay:             ReplayConfig{Speed: 1},
 		CollectionInterval: 10 * time.Second,
 		SampleInterval:     time.Second,
 		DiskInterval:       time.Second,

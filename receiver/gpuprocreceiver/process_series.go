@@ -100,7 +100,7 @@ func (s *processSeries) sample(r *gpu.Reading, used energy, tracker *follow.Trac
 			continue
 		}
 		u := s.state(p).use(&r.Device)
-		if u.late = r.Late; r.Late {
+		if u.late = r.ProcessesLate; u.late {
 			continue
 		}
 		u.current = &presence{

@@ -21,15 +21,17 @@ import (
 
 // gpuReceiver runs the component's life cycle.
 type gpuReceiver struct {
-	cfg      *Config
-	next     consumer.Metrics
-	report   *receiverhelper.ObsReport
-	notices  *notice.Board
-	scope    *series.Scope
-	resource series.Labels
+	cfg       *Config
+	next      consumer.Metrics
+	report    *receiverhelper.ObsReport
+	notices   *notice.Board
+	scope     *series.Scope
+	resource  series.Labels
+	telemetry component.TelemetrySettings
 
-	stop context.CancelFunc
-	done chan struct{}
+	stop  context.CancelFunc
+	done  chan struct{}
+	ended chan error
 }
 
 func newReceiver(cfg *Config, set receiver.Settings, next consumer.Metrics) (*gpuReceiver, error) {
@@ -41,28 +43,45 @@ func newReceiver(cfg *Config, set receiver.Settings, next consumer.Metrics) (*gp
 	if err != nil {
 		return nil, err
 	}
-	kernelName, _ := os.Hostname()
+	name, _ := os.Hostname()
+	if cfg.Backend == BackendReplay {
+		name = "replay" // the file's GPUs are not this host's
+	}
 	return &gpuReceiver{
 		cfg: cfg, next: next, report: report, notices: notice.NewBoard(set.Logger),
 		scope:    &series.Scope{Name: metadata.ScopeName, Version: set.BuildInfo.Version, Disabled: disabled},
-		resource: series.HostResource(cmp.Or(cfg.HostName, kernelName)),
+		resource: series.HostResource(cmp.Or(cfg.HostName, name)), telemetry: set.TelemetrySettings, ended: make(chan error, 1),
 	}, nil
 }
 
 // Start implements component.Component.
-func (r *gpuReceiver) Start(context.Context, component.Host) error {
-	s, err := newSampler(r)
+func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error) {
+	var loop interface{ run(context.Context) error }
+	if r.cfg.Backend == BackendReplay {
+		loop, err = newPlayer(r)
+	} else {
+		loop, err = newSampler(ctx, r, host)
+	}
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	r.stop, r.done = stop, make(chan struct{})
+	ctx, r.stop = context.WithCancel(context.Background())
+	r.done = make(chan struct{})
 	go func() {
 		defer close(r.done)
-		s.run(ctx)
+		err := loop.run(ctx)
+		if err != nil {
+			r.telemetry.Logger.Error("The replay has stopped.", zap.Error(err))
+		} else if ctx.Err() == nil {
+			r.telemetry.Logger.Info("The replay is over.")
+		}
+		r.ended <- err
 	}()
 	return nil
 }
+
+// Ended lets the CLI wait for the end of a replay.
+func (r *gpuReceiver) Ended() <-chan error { return r.ended }
 
 // stopWithin is how long shutdown waits for calls that hang.
 const stopWithin = 2 * time.Second

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/collector/component"
+
 	"github.com/gpuproc/gpuproc/internal/alloc"
 	"github.com/gpuproc/gpuproc/internal/follow"
 	"github.com/gpuproc/gpuproc/internal/gpu"
@@ -30,10 +32,11 @@ type sampler struct {
 	processes  *processSeries
 	host       *hostSeries
 	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
-	listed map[string][]gpu.Process
+	listed      map[string][]gpu.Process
+	collections int
 }
 
-func newSampler(r *gpuReceiver) (*sampler, error) {
+func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*sampler, error) {
 	cfg := r.cfg
 	fs, err := proc.Open(cfg.RootPath)
 	if err != nil {
@@ -59,8 +62,8 @@ func newSampler(r *gpuReceiver) (*sampler, error) {
 	if cfg.Processes.CPUByName {
 		s.host.groups = hoststat.NewGroups(fs, r.notices)
 	}
-	s.source = newSource(cfg, r.notices)
-	return s, nil
+	s.source, err = r.newSource(ctx, host)
+	return s, err
 }
 
 const (
@@ -72,7 +75,7 @@ const (
 	groupsEvery = 2 * time.Second
 )
 
-func (s *sampler) run(ctx context.Context) {
+func (s *sampler) run(ctx context.Context) error {
 	var helpers sync.WaitGroup
 	helpers.Go(func() { s.matcher.Run(ctx) })
 	helpers.Go(func() { s.schedulers.Run(ctx) })
@@ -86,6 +89,7 @@ func (s *sampler) run(ctx context.Context) {
 	s.source.Close(closing)
 	s.tracker.Close(closing)
 	helpers.Wait()
+	return nil
 }
 
 func (s *sampler) loop(ctx context.Context) {
@@ -121,7 +125,7 @@ func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duratio
 	listed := make(map[string][]gpu.Process, len(readings))
 	for i := range readings {
 		r := &readings[i]
-		if r.Late {
+		if r.ProcessesLate = r.ProcessesLate || r.Late; r.ProcessesLate {
 			r.Processes = s.listed[r.ID]
 		}
 		if s.selected(r) {
@@ -159,8 +163,21 @@ func (s *sampler) explainLimits(readings []gpu.Reading) {
 	}
 }
 
+// checkSelection waits for the slowest GPUs to have said who they are.
+func (s *sampler) checkSelection(readings []gpu.Reading) {
+	if s.collections++; s.collections < 3 || len(readings) == 0 {
+		return
+	}
+	for _, entry := range s.cfg.GPUs {
+		if !slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Is(entry) }) {
+			s.notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
+		}
+	}
+}
+
 // collect emits one batch.
 func (s *sampler) collect(ctx context.Context, now time.Time, readings []gpu.Reading) {
+	s.checkSelection(readings)
 	holders := s.schedulers.Holders(readings, func(pid int) (info owner.Info) {
 		if p := s.tracker.Get(pid); p != nil {
 			info = p.Info

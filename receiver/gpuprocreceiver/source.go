@@ -1,12 +1,57 @@
 package gpuprocreceiver
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	"go.opentelemetry.io/collector/component"
+
 	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/notice"
+	"github.com/gpuproc/gpuproc/internal/source/blend"
+	"github.com/gpuproc/gpuproc/internal/source/dcgmsource"
+	"github.com/gpuproc/gpuproc/internal/source/exportersource"
 	"github.com/gpuproc/gpuproc/internal/source/nvmlsource"
 )
 
-// newSource starts the backend that the configuration names.
-func newSource(cfg *Config, notices *notice.Board) gpu.Source {
-	return nvmlsource.New(nvmlsource.Options{LibraryPath: cfg.NVML.LibraryPath, GPUs: cfg.GPUs, Interval: cfg.CollectionInterval}, notices)
+const defaultExporter = "http://localhost:9400/metrics"
+
+// newSource starts the live backend that the configuration names.
+func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.Source, error) {
+	cfg := r.cfg
+	var client *http.Client
+	if cfg.Backend == BackendDCGMExporter || (cfg.Backend == BackendAuto && cfg.DCGMExporter.Endpoint != "") {
+		var err error
+		if client, err = cfg.DCGMExporter.ToClient(ctx, host.GetExtensions(), r.telemetry); err != nil {
+			return nil, fmt.Errorf("dcgm_exporter: %w", err)
+		}
+	}
+	dcgmi := func(gpus gpu.Selection) gpu.Source {
+		return dcgmsource.New(dcgmsource.Options{
+			Command: cfg.DCGM.Command, Host: cfg.DCGM.Host, GPUs: gpus, Interval: cfg.CollectionInterval, ProfilingOnly: cfg.Backend == BackendAuto,
+		}, r.notices)
+	}
+	exporter := func() gpu.Source {
+		return exportersource.New(client, cmp.Or(cfg.DCGMExporter.Endpoint, defaultExporter), cfg.CollectionInterval, r.notices)
+	}
+	driver := nvmlsource.Options{LibraryPath: cfg.NVML.LibraryPath, GPUs: cfg.GPUs, Interval: cfg.CollectionInterval}
+	// An index in gpus is DCGM's, so NVML is asked for the processes of every GPU that it shows.
+	processes := nvmlsource.Options{LibraryPath: cfg.NVML.LibraryPath, Interval: cfg.CollectionInterval, ProcessesOnly: true}
+
+	switch cfg.Backend {
+	case BackendDCGM:
+		return &blend.Processes{Figures: dcgmi(cfg.GPUs), Driver: nvmlsource.New(processes, r.notices)}, nil
+	case BackendDCGMExporter:
+		return &blend.Processes{Figures: exporter(), Driver: nvmlsource.New(processes, r.notices)}, nil
+	case BackendNVML:
+		return nvmlsource.New(driver, r.notices), nil
+	default:
+		return &blend.Profiling{Driver: nvmlsource.New(driver, r.notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []gpu.Source {
+			if client == nil {
+				return []gpu.Source{dcgmi(boards)}
+			}
+			return []gpu.Source{dcgmi(boards), exporter()}
+		}}, nil
+	}
 }

@@ -71,6 +71,9 @@ static int admit(struct sim_state *s, enum sim_call call, int position) {
 	if (d->mig_mode) \
 		return NOT_SUPPORTED
 
+int nvmlInit_v2(void);
+int nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
+
 int nvmlInit_v2(void) {
 	static char mapped[4096];
 	const char *path = getenv("GPUSIM_STATE");

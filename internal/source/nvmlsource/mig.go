@@ -88,7 +88,7 @@ func (r *boardReader) readInstances(round gpu.Round, readings []gpu.Reading, sta
 	for _, in := range r.instances {
 		in.reset()
 		in.readMemory()
-		reading := gpu.Reading{Device: in.identity, Processes: in.processes.read(&in.device, round.Now)}
+		reading := gpu.Reading{Device: in.identity, NoProfiling: !r.hasGPM, Processes: in.processes.read(&in.device, round.Now)}
 		if in.gpm != nil && round.Full {
 			reading.PCIeBytes = in.gpm.read(&in.device)
 		}

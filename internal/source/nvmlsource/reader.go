@@ -42,7 +42,7 @@ type boardReader struct {
 	hasGPM    bool
 	degraded  bool
 	// utilization and memoryController are averaged over the rounds of a collection.
-	utilization, memoryController mean
+	utilization, memoryController opt.Mean
 
 	identifying, sensors, health, layout pace.Clock
 }
@@ -73,21 +73,15 @@ func (r *boardReader) read(round gpu.Round) []gpu.Reading {
 		}
 		return readings
 	}
-	reading := gpu.Reading{Device: r.identity}
+	reading := gpu.Reading{Device: r.identity, NoProfiling: !r.hasGPM}
 	r.readMemory()
-	r.readPower()
 	if !r.identity.Partitioned {
 		r.readUtilization(round)
 		reading.Processes = r.processes.read(&r.device, round.Now)
 	}
-	if round.Full && r.sensors.Due(round.Now, sensorsEvery) {
-		r.readSensors()
+	if !r.session.options.ProcessesOnly {
+		r.readFigures(round, &reading)
 	}
-	if round.Full && r.health.Due(round.Now, healthEvery) {
-		r.readHealth()
-	}
-	r.readTraffic(round, &reading)
-	reading.Xids = r.xids.read(r, round.Now)
 
 	r.board.down.Store(r.failed())
 	if r.failed() {
@@ -101,6 +95,18 @@ func (r *boardReader) read(round gpu.Round) []gpu.Reading {
 	r.values.SetStatus(state)
 	reading.Values = r.values
 	return r.readInstances(round, []gpu.Reading{reading}, state)
+}
+
+func (r *boardReader) readFigures(round gpu.Round, reading *gpu.Reading) {
+	r.readPower()
+	if round.Full && r.sensors.Due(round.Now, sensorsEvery) {
+		r.readSensors()
+	}
+	if round.Full && r.health.Due(round.Now, healthEvery) {
+		r.readHealth()
+	}
+	r.readTraffic(round, reading)
+	reading.Xids = r.xids.read(r, round.Now)
 }
 
 func (r *boardReader) identify() bool {
@@ -124,7 +130,7 @@ func (r *boardReader) identify() bool {
 	r.identity, r.handles = d, []nvml.Device{h}
 	r.board.introduce(d)
 	var support nvml.GpmSupport
-	r.hasGPM = r.do(callGPMSupport, func() (ret nvml.Return) { support, ret = h.GpmQueryDeviceSupport(); return }) && support.IsSupportedDevice != 0
+	r.hasGPM = !r.session.options.ProcessesOnly && r.do(callGPMSupport, func() (ret nvml.Return) { support, ret = h.GpmQueryDeviceSupport(); return }) && support.IsSupportedDevice != 0
 	return true
 }
 
@@ -179,19 +185,4 @@ func (r *boardReader) release() {
 	}
 	r.gpm.release()
 	r.xids.release()
-}
-
-// mean averages the readings since it was last taken.
-type mean struct{ sum, n float64 }
-
-func (m *mean) add(v opt.Float) {
-	if v.OK {
-		m.sum, m.n = m.sum+v.Value, m.n+1
-	}
-}
-
-func (m *mean) take() opt.Float {
-	v := opt.Float{Value: m.sum / max(m.n, 1), OK: m.n > 0}
-	*m = mean{}
-	return v
 }

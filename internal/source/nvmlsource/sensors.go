@@ -46,11 +46,11 @@ func (r *boardReader) readUtilization(round gpu.Round) {
 	var u nvml.Utilization
 	ok := r.do(callUtilization, func() (ret nvml.Return) { u, ret = r.handle().GetUtilizationRates(); return })
 	busy, memory := percent(u.Gpu, ok), percent(u.Memory, ok)
-	r.processes.usage.gpuBusy.add(busy)
-	r.utilization.add(busy)
-	r.memoryController.add(memory)
+	r.processes.usage.gpuBusy.Add(busy)
+	r.utilization.Add(busy)
+	r.memoryController.Add(memory)
 	if round.Full {
-		busy, memory = r.utilization.take(), r.memoryController.take()
+		busy, memory = r.utilization.Take(), r.memoryController.Take()
 	}
 	r.values.Set(gpu.Utilization, busy)
 	r.values.Set(gpu.MemoryController, memory)

@@ -28,6 +28,8 @@ type Options struct {
 	GPUs gpu.Selection
 	// Interval is the time between full rounds.
 	Interval time.Duration
+	// ProcessesOnly is for a source that adds to DCGM's figures.
+	ProcessesOnly bool
 	// Observe, if set, is told of each driver call, from several goroutines.
 	Observe func(symbol string, took time.Duration, ok bool)
 }
@@ -82,8 +84,16 @@ func (s *Source) set(session *session, err error) {
 	s.session, s.err = session, err
 }
 
-func noGPUs(err error) string {
-	return fmt.Sprintf("No GPU can be read: %v. Host metrics continue, and GPUs will appear when the driver does.", err)
+// complain says that the driver cannot be opened, and returns the message.
+func (s *Source) complain(err error) (message string) {
+	if s.options.ProcessesOnly {
+		message = fmt.Sprintf("GPU processes are left out: %v.", err)
+		s.notices.Info(message)
+		return message
+	}
+	message = fmt.Sprintf("No GPU can be read: %v. Host metrics continue, and GPUs will appear when the driver does.", err)
+	s.notices.Fail(notice.Driver, message)
+	return message
 }
 
 func (s *Source) supervise() {
@@ -96,8 +106,7 @@ func (s *Source) supervise() {
 		session, err := openSession(lib, &s.options, s.notices)
 		s.set(session, err)
 		if err != nil {
-			complaint, patience = noGPUs(err), retryEvery/2
-			s.notices.Fail(notice.Driver, complaint)
+			complaint, patience = s.complain(err), retryEvery/2
 			markTried()
 			if !s.sleep(retryEvery) {
 				return
@@ -146,13 +155,9 @@ func (s *Source) Read(ctx context.Context, round gpu.Round) []gpu.Reading {
 	if session != nil {
 		readings, settled = session.read(ctx, round)
 	} else if time.Since(s.began) >= hangAfter && !closed(s.tried) {
-		s.notices.Fail(notice.Driver, noGPUs(err))
+		s.complain(err)
 	}
-	readings = s.addVanished(readings, settled)
-	if session != nil && settled {
-		s.checkSelection(readings)
-	}
-	return readings
+	return s.addVanished(readings, settled)
 }
 
 func closed(c chan struct{}) bool {
@@ -206,14 +211,6 @@ func (s *Source) addVanished(readings []gpu.Reading, settled bool) []gpu.Reading
 		}
 	}
 	return readings
-}
-
-func (s *Source) checkSelection(readings []gpu.Reading) {
-	for _, entry := range s.options.GPUs {
-		if !slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Is(entry) }) {
-			s.notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
-		}
-	}
 }
 
 func failedReading(d gpu.Device) gpu.Reading {

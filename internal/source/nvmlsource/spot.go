@@ -24,7 +24,7 @@ type spotSampler struct {
 	mu     sync.Mutex
 	at     time.Time
 	latest [2]opt.Float
-	rates  [2]mean
+	rates  [2]opt.Mean
 	bytes  [2]opt.Float
 }
 
@@ -58,7 +58,7 @@ func (s *spotSampler) sample(c *caller, h nvml.Device) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, rate := range rates {
-		s.rates[i].add(rate)
+		s.rates[i].Add(rate)
 		if elapsed := now.Sub(s.at); rate.OK && elapsed < s.maxAge {
 			s.bytes[i] = opt.Some(s.bytes[i].Value + rate.Value*elapsed.Seconds())
 		}
@@ -79,8 +79,8 @@ func (s *spotSampler) read(round gpu.Round, values *gpu.Values, reading *gpu.Rea
 	}
 	reading.PCIeSpot = true
 	if round.Full {
-		values.Set(gpu.PCIeReceive, s.rates[0].take().Or(s.latest[0]))
-		values.Set(gpu.PCIeTransmit, s.rates[1].take().Or(s.latest[1]))
+		values.Set(gpu.PCIeReceive, s.rates[0].Take().Or(s.latest[0]))
+		values.Set(gpu.PCIeTransmit, s.rates[1].Take().Or(s.latest[1]))
 		reading.PCIeBytes, s.bytes = s.bytes, [2]opt.Float{}
 	}
 }

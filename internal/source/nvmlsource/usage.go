@@ -26,7 +26,7 @@ type usageReader struct {
 	// newest is the latest sample timestamp seen, in microseconds since the epoch.
 	newest uint64
 	// gpuBusy is the whole GPU's utilization since the last reading.
-	gpuBusy mean
+	gpuBusy opt.Mean
 	history map[int][]usageSample
 }
 
@@ -55,11 +55,11 @@ func (u *usageReader) fill(d *device, processes []gpu.Process, mpsClients []nvml
 		}
 	}
 	for i := range processes {
-		var m mean
+		var m opt.Mean
 		for _, s := range u.history[processes[i].PID] {
-			m.add(opt.Some(s.value))
+			m.Add(opt.Some(s.value))
 		}
-		processes[i].Utilization = m.take()
+		processes[i].Utilization = m.Take()
 	}
 }
 
@@ -71,14 +71,14 @@ func (u *usageReader) read(d *device, processes []gpu.Process, mpsClients []nvml
 	if ret != nvml.SUCCESS {
 		samples = nil // go-nvml can return a buffer along with an error
 	}
-	credited := make(map[int]*mean, len(processes))
+	credited := make(map[int]*opt.Mean, len(processes))
 	for _, p := range processes {
-		credited[p.PID] = &mean{}
+		credited[p.PID] = &opt.Mean{}
 	}
 	anyCredited := false
 	for _, s := range samples {
 		if m := credited[int(s.Pid)]; m != nil && s.TimeStamp > since && s.SmUtil <= 100 {
-			m.add(percent(s.SmUtil, true))
+			m.Add(percent(s.SmUtil, true))
 			u.newest, anyCredited = max(u.newest, min(s.TimeStamp, uint64(now.UnixMicro()))), true
 		}
 	}
@@ -86,7 +86,7 @@ func (u *usageReader) read(d *device, processes []gpu.Process, mpsClients []nvml
 	// A process without a sample was idle, unless the GPU was busy and nobody got
 	// the credit: in a PID namespace, drivers before 570 name other PIDs here than
 	// in their lists. An MPS client's time may be credited to the MPS server.
-	busy := u.gpuBusy.take()
+	busy := u.gpuBusy.Take()
 	absentIsIdle := (ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INSUFFICIENT_SIZE) && (anyCredited || busy.Below(0.05))
 	if u.history == nil {
 		u.history = map[int][]usageSample{}
@@ -94,7 +94,7 @@ func (u *usageReader) read(d *device, processes []gpu.Process, mpsClients []nvml
 	maps.DeleteFunc(u.history, func(pid int, _ []usageSample) bool { return credited[pid] == nil })
 	for pid, m := range credited {
 		client := slices.ContainsFunc(mpsClients, func(c nvml.ProcessInfo) bool { return int(c.Pid) == pid })
-		if v := m.take(); v.OK || (absentIsIdle && (!client || busy.Below(0.05))) {
+		if v := m.Take(); v.OK || (absentIsIdle && (!client || busy.Below(0.05))) {
 			u.history[pid] = append(u.history[pid], usageSample{now, v.Value})
 		}
 	}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/charmbracelet/x/term"
+	"github.com/spf13/cobra"
+
+	"github.com/gpuproc/gpuproc/internal/gpucsv"
+	"github.com/gpuproc/gpuproc/internal/top"
+)
+
+type topFlags struct {
+	sourceFlags
+	weightFlags
+	poll    float64
+	history int
+	focus   string
+	once    bool
+	export  string
+}
+
+const maxHistory = 10000
+
+func topCommand() *cobra.Command {
+	var f topFlags
+	cmd := &cobra.Command{
+		Use:   "top",
+		Short: "Show GPUs and their processes in the terminal, or as CSV",
+		Example: "  gpuproc top\n  gpuproc top --poll 0.1 --focus-gpu 3\n  gpuproc top --export all > run.csv\n" +
+			"  gpuproc top --replay run.csv --speed 10 --hpc-weights",
+		Args: func(cmd *cobra.Command, args []string) error {
+			// The value of --export is optional and follows a space.
+			if len(args) == 1 && f.export == "default" {
+				f.export, args = args[0], nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.sourceFlags.register(cmd)
+	f.weightFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.Float64Var(&f.poll, "poll", 1, "`seconds` between readings, down to 0.1")
+	flags.IntVar(&f.history, "history", 120, "`samples` kept for charts")
+	flags.StringVar(&f.focus, "focus-gpu", "", "start in the Focus view of this `GPU`")
+	flags.BoolVar(&f.once, "once", false, "print one snapshot and exit")
+	flags.StringVar(&f.export, "export", "", "write CSV instead: the default `columns`, all, or COL,COL…")
+	flags.Lookup("export").NoOptDefVal = "default"
+	return cmd
+}
+
+func (f *topFlags) run(cmd *cobra.Command) error {
+	if !(f.poll >= 0.1 && f.poll <= 3600) {
+		return fmt.Errorf("--poll %g is out of range; use 0.1 to 3600 seconds", f.poll)
+	}
+	if f.history < 2 || f.history > maxHistory {
+		return fmt.Errorf("--history %d is out of range; use 2 to %d samples", f.history, maxHistory)
+	}
+	ctx := cmd.Context()
+	cfg, visible, err := f.config(ctx, time.Duration(f.poll*float64(time.Second)))
+	if err = errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {
+		return err
+	}
+	options := top.Options{Poll: cfg.Receiver.CollectionInterval, History: f.history, Focus: f.focus, Visible: visible, Replay: cfg.Receiver.Replay.Path != ""}
+	if !f.once && f.export == "" {
+		if !term.IsTerminal(os.Stdout.Fd()) {
+			return errors.New("the dashboard needs a terminal; use --once or --export for a pipe or a file")
+		}
+		return top.Run(ctx, cfg, options)
+	}
+
+	// With the signal caught, a closed pipe is an error, and the pipeline is stopped in order.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if !cmd.Flags().Changed("speed") {
+		cfg.Receiver.Replay.Speed = 0
+	}
+	if f.once && !options.Replay {
+		cfg.Receiver.CollectionInterval = min(options.Poll, 500*time.Millisecond)
+	}
+	if f.export == "" {
+		width, _, _ := term.GetSize(os.Stdout.Fd())
+		return top.Once(ctx, cfg, options, stderrLog(), os.Stdout, cmp.Or(width, 132))
+	}
+	columns, err := gpucsv.Select(f.export)
+	if err != nil {
+		return fmt.Errorf("--export: %w", err)
+	}
+	return top.Export(ctx, cfg, options, stderrLog(), gpucsv.NewWriter(os.Stdout, columns), f.once)
+}

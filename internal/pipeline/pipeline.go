@@ -1,0 +1,91 @@
+// Package pipeline runs the collector's components inside the CLI, from the
+// same factories, so that every view shows what a collector would send.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/processor"
+	"go.opentelemetry.io/collector/receiver"
+	nometrics "go.opentelemetry.io/otel/metric/noop"
+	notraces "go.opentelemetry.io/otel/trace/noop"
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
+	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
+)
+
+// Config holds the components' settings.
+type Config struct {
+	Receiver   *gpuprocreceiver.Config
+	Classifier *gpuclassifyprocessor.Config
+}
+
+// NewConfig returns the defaults. Views need no stamps.
+func NewConfig() Config {
+	c := Config{
+		Receiver:   gpuprocreceiver.NewFactory().CreateDefaultConfig().(*gpuprocreceiver.Config),
+		Classifier: gpuclassifyprocessor.NewFactory().CreateDefaultConfig().(*gpuclassifyprocessor.Config),
+	}
+	c.Classifier.Annotate = nil
+	return c
+}
+
+// Pipeline is a running pipeline.
+type Pipeline struct {
+	// Ended gives the outcome of a replay when it is over.
+	Ended   <-chan error
+	started []component.Component
+}
+
+// Host is a collector without extensions.
+type Host struct{}
+
+// GetExtensions implements component.Host.
+func (Host) GetExtensions() map[component.ID]component.Component { return nil }
+
+// Telemetry returns settings that only log.
+func Telemetry(log *zap.Logger) component.TelemetrySettings {
+	return component.TelemetrySettings{Logger: log, TracerProvider: notraces.NewTracerProvider(), MeterProvider: nometrics.NewMeterProvider()}
+}
+
+// Start starts a pipeline that ends in next. If next is a component, it is started and stopped with the rest.
+func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metrics) (*Pipeline, error) {
+	if err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate()); err != nil {
+		return nil, err
+	}
+	classifiers, receivers := gpuclassifyprocessor.NewFactory(), gpuprocreceiver.NewFactory()
+	classifier, err := classifiers.CreateMetrics(ctx, processor.Settings{ID: component.NewID(classifiers.Type()), TelemetrySettings: Telemetry(log)}, cfg.Classifier, next)
+	if err != nil {
+		return nil, err
+	}
+	source, err := receivers.CreateMetrics(ctx, receiver.Settings{ID: component.NewID(receivers.Type()), TelemetrySettings: Telemetry(log)}, cfg.Receiver, classifier)
+	if err != nil {
+		return nil, err
+	}
+	components := []component.Component{classifier, source}
+	if exporter, ok := next.(component.Component); ok {
+		components = slices.Insert(components, 0, exporter)
+	}
+	p := &Pipeline{Ended: source.(interface{ Ended() <-chan error }).Ended()}
+	for _, c := range components {
+		if err := c.Start(ctx, Host{}); err != nil {
+			return nil, errors.Join(err, p.Stop())
+		}
+		p.started = append(p.started, c)
+	}
+	return p, nil
+}
+
+// Stop stops the components, sources first.
+func (p *Pipeline) Stop() (err error) {
+	for _, c := range slices.Backward(p.started) {
+		err = errors.Join(err, c.Shutdown(context.Background()))
+	}
+	p.started = nil
+	return err
+}
