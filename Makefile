@@ -16,7 +16,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 SOURCES := go.mod go.sum $(shell find cmd internal receiver processor -type f -not -name '*_test.go' -not -name '*.md')
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor
 
-.PHONY: build run demo test fuzz bench gpu-check lint generate clean
+.PHONY: build run demo test conformance fuzz bench gpu-check lint generate clean
 .DELETE_ON_ERROR:
 
 build: bin/otelcol-gpu bin/gpuproc
@@ -33,6 +33,10 @@ demo: bin/otelcol-gpu bin/gpusim
 test: build bin/gpusim bin/gpucheck
 	scripts/test-deps
 	go test -race -count=1 -p 1 -parallel 4 -timeout 30m $(TESTFLAGS) ./...
+
+conformance: bin/gpuproc
+	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
+	GPUPROC_DATA=$(abspath $(DATA)) go test -tags conformance -count=1 -v ./test/conformance
 
 # Each fuzz target gets a fixed number of inputs on top of its seeds.
 fuzz:
@@ -52,7 +56,7 @@ gpu-check: bin/otelcol-gpu bin/gpucheck
 	@echo "On the GPU host: tar -xzf gpu-check.tar.gz && gpu-check/gpucheck"
 
 lint: $(LINT)
-	go vet ./...
+	go vet -tags conformance ./...
 	$(LINT) run ./...
 
 # mdatagen's metrics builder has no end markers and no start time per point, so

@@ -12,7 +12,7 @@ const (
 	maxDescribing = 16
 	// nameWithin is how long a process's points wait for its description.
 	nameWithin = 3 * time.Second
-	// A process is described again each time that its age has doubled, within
+	// A process is described again each time that its age has grown fourfold, within
 	// these bounds: launchers move it to its cgroup, and engines retitle it.
 	describeSoonest = 2 * time.Second
 	describeLatest  = 5 * time.Minute
@@ -63,7 +63,7 @@ func (n *namer) update(ctx context.Context, processes []*Process, now time.Time)
 		}
 		n.running, n.awaited = n.running+1, n.awaited+1
 		p.naming.busy = true
-		p.naming.due = now.Add(min(max(now.Sub(p.Started), describeSoonest), describeLatest))
+		p.naming.due = now.Add(min(max(3*now.Sub(p.Started), describeSoonest), describeLatest))
 		go func(d description) {
 			d.info, d.err = n.describer.Describe(d.process.PID)
 			n.results <- d

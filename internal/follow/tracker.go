@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/gpu"
 	"github.com/gpuproc/gpuproc/internal/notice"
 	"github.com/gpuproc/gpuproc/internal/owner"
 	"github.com/gpuproc/gpuproc/internal/pace"
@@ -37,6 +38,7 @@ type Process struct {
 	// Exited says that the figures are the last ones read.
 	Exited bool
 
+	files  proc.Handle
 	found  time.Time
 	onGPU  bool
 	reaped bool
@@ -76,8 +78,12 @@ type Tracker struct {
 	self              int
 }
 
-// searchEvery is how often new descendants are looked for.
-const searchEvery = time.Second
+const (
+	// searchEvery is how often new descendants are looked for.
+	searchEvery = time.Second
+	// youth is how long a process is read at every sample.
+	youth = 10 * time.Second
+)
 
 // NewTracker returns a tracker that follows nothing yet.
 func NewTracker(options Options, notices *notice.Board) *Tracker {
@@ -97,22 +103,28 @@ func (t *Tracker) All() []*Process { return t.order }
 // that the driver lists, and matched those that a pattern names. It returns the
 // processes that are no longer followed. Until ctx ends it waits for new
 // processes' names.
-func (t *Tracker) Update(ctx context.Context, now time.Time, onGPU, matched []int) (ended []*Process) {
-	for _, p := range t.order {
-		p.onGPU = false
-	}
+//
+// Between full rounds, processes are read only for the last totals of one that
+// ends, so only while one is young or has left its GPU.
+func (t *Tracker) Update(ctx context.Context, round gpu.Round, onGPU, matched []int) (ended []*Process) {
+	now, due := round.Now, round.Full
+	listed := make(map[int]bool, len(onGPU))
 	for _, pid := range onGPU {
-		if p := t.byPID[pid]; p != nil {
-			p.onGPU = true
-		}
+		listed[pid] = true
+	}
+	for _, p := range t.order {
+		due = due || p.onGPU != listed[p.PID] || now.Sub(p.found) < youth
+		p.onGPU = listed[p.PID]
 	}
 	var replaced []*Process
-	for _, p := range t.order {
-		if t.read(p, now) {
-			replaced = append(replaced, p)
+	if due {
+		for _, p := range t.order {
+			if t.read(p, now) {
+				replaced = append(replaced, p)
+			}
 		}
+		t.settleIO()
 	}
-	t.settleIO()
 	// The driver can list a process, and its memory, after /proc has lost it.
 	ended = t.drop(ended, func(p *Process) bool {
 		return slices.Contains(replaced, p) || (!p.onGPU && (p.reaped || p.Anonymous()))
@@ -140,7 +152,10 @@ func (t *Tracker) Update(ctx context.Context, now time.Time, onGPU, matched []in
 }
 
 // Close waits for the reads in progress, until ctx ends.
-func (t *Tracker) Close(ctx context.Context) { t.namer.wait(ctx) }
+func (t *Tracker) Close(ctx context.Context) {
+	t.drop(nil, func(*Process) bool { return true })
+	t.namer.wait(ctx)
+}
 
 // read updates a process, and reports whether its PID now means another one.
 func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
@@ -154,9 +169,9 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 	// io comes first, so that stat vouches for whose it was.
 	io, ioErr := proc.IO{}, fs.ErrPermission
 	if !p.ioDenied {
-		io, ioErr = t.options.FS.IOOf(p.PID)
+		io, ioErr = p.files.IO()
 	}
-	stat, err := t.options.FS.StatOf(p.PID)
+	stat, err := p.files.Stat()
 	switch {
 	case err != nil && !proc.Gone(err):
 		t.notices.Fail(notice.Process, "A process cannot be read from /proc, so its figures stand still. Check root_path and the limit on open files.", zap.Error(err))
@@ -229,8 +244,8 @@ func (t *Tracker) add(pid int, now time.Time) {
 }
 
 func (t *Tracker) insert(pid int, stat *proc.Stat, now time.Time) *Process {
-	p := &Process{PID: pid, Started: t.options.FS.Started(stat), Stat: *stat, found: now}
-	io, err := t.options.FS.IOOf(pid)
+	p := &Process{PID: pid, Started: t.options.FS.Started(stat), Stat: *stat, found: now, files: t.options.FS.Keep(pid)}
+	io, err := p.files.IO()
 	t.take(p, stat, io, err)
 	p.IO, p.ledger.counted = io, io
 	t.byPID[pid], t.order, t.unsorted = p, append(t.order, p), true
@@ -274,6 +289,7 @@ func (t *Tracker) drop(ended []*Process, ends func(*Process) bool) []*Process {
 			return false
 		}
 		p.Exited = true
+		p.files.Close()
 		p.nameByKernel()
 		delete(t.byPID, p.PID)
 		ended = append(ended, p)
@@ -305,8 +321,7 @@ func (t *Tracker) findRelatives(now time.Time) {
 			t.add(p.Info.ServerPID, now)
 		}
 		every := min(searchEvery*time.Duration(1+p.Stat.Threads/threadsPerSearch), slowestSearch)
-		children, _ := t.options.FS.Children(p.PID, p.Stat.Threads > 1 && p.search.Due(now, every))
-		for _, child := range children {
+		for _, child := range p.files.Children(p.Stat.Threads > 1 && p.search.Due(now, every)) {
 			t.add(child, now)
 		}
 	}

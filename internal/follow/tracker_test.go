@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/gpu"
 	"github.com/gpuproc/gpuproc/internal/notice"
 	"github.com/gpuproc/gpuproc/internal/owner"
 	"github.com/gpuproc/gpuproc/internal/proc"
@@ -30,10 +31,10 @@ func TestAReusedPIDIsAnotherProcess(t *testing.T) {
 	fs, err := proc.Open(root)
 	require.NoError(t, err)
 	tracker := NewTracker(Options{FS: fs, Users: owner.NewUsers(root), Limit: 10, HostNamespace: true}, notice.NewBoard(zap.NewNop()))
-	require.Empty(t, tracker.Update(t.Context(), time.Now(), []int{9}, nil))
+	require.Empty(t, tracker.Update(t.Context(), gpu.Round{Now: time.Now(), Full: true}, []int{9}, nil))
 
 	become("new.py", 700, 10)
-	ended := tracker.Update(t.Context(), time.Now(), []int{9}, nil)
+	ended := tracker.Update(t.Context(), gpu.Round{Now: time.Now(), Full: true}, []int{9}, nil)
 	require.Len(t, ended, 1)
 	describe := func(p *Process) string { return fmt.Sprint(p.Info.Title, " ", p.Started.Unix(), p.IO[proc.CallRead]) }
 	assert.Equal(t, "old.py 1001 5000", describe(ended[0]))

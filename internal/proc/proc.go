@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -21,6 +22,8 @@ type FS struct {
 	procfs.FS
 	dir  string
 	boot time.Time
+	// kept counts the files that handles hold open.
+	kept atomic.Int32
 }
 
 // Open returns the /proc under root.
@@ -84,26 +87,19 @@ func numbers(words []string) []int {
 	return found
 }
 
-// Children lists the processes that pid's main thread has started, or with
-// allThreads, that any of its threads has.
-func (f *FS) Children(pid int, allThreads bool) ([]int, error) {
-	threads := []int{pid}
+// Children lists the processes that the main thread has started, or with
+// allThreads, that any thread has.
+func (h *Handle) Children(allThreads bool) []int {
+	var buffer [1024]byte
+	list, _ := h.read(childrenFile, buffer[:])
+	children := numbers(strings.Fields(string(list)))
 	if allThreads {
-		var err error
-		if threads, err = numbersIn(f.Path(pid, "task")); err != nil {
-			return nil, err
+		threads, _ := numbersIn(h.fs.Path(h.pid, "task"))
+		for _, thread := range slices.DeleteFunc(threads, func(id int) bool { return id == h.pid }) {
+			children = append(children, (&Handle{fs: h.fs, pid: thread}).Children(false)...)
 		}
 	}
-	var children []int
-	for _, thread := range threads {
-		var buffer [1024]byte
-		list, err := read(f.Path(pid, "task/"+strconv.Itoa(thread)+"/children"), buffer[:], true)
-		if err != nil && thread == pid {
-			return nil, err
-		}
-		children = append(children, numbers(strings.Fields(string(list)))...)
-	}
-	return children, nil
+	return children
 }
 
 // ListsChildren reports whether the kernel was built with CONFIG_PROC_CHILDREN.

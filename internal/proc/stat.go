@@ -2,7 +2,6 @@ package proc
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -42,17 +41,17 @@ func (f *FS) Started(s *Stat) time.Time {
 	return f.boot.Add(time.Duration(s.Start) * (time.Second / TicksPerSecond))
 }
 
-// StatOf reads a process's stat file.
-func (f *FS) StatOf(pid int) (Stat, error) {
+// Stat reads the process's stat file.
+func (h *Handle) Stat() (Stat, error) {
 	var buffer [1024]byte
-	line, err := read(f.Path(pid, "stat"), buffer[:], false)
+	line, err := h.read(statFile, buffer[:])
 	if err != nil {
 		return Stat{}, err
 	}
 	s, ok := parseStat(line)
 	switch {
 	case !ok:
-		return s, fmt.Errorf("%s is no stat line: %q", f.Path(pid, "stat"), string(line))
+		return s, fmt.Errorf("%s is no stat line: %q", h.path(statFile), string(line))
 	case s.State == 'X': // being reaped
 		return s, unix.ESRCH
 	}
@@ -102,10 +101,10 @@ const (
 
 var ioNames = []string{"rchar", "wchar", "read_bytes", "write_bytes"}
 
-// IOOf reads a process's io file.
-func (f *FS) IOOf(pid int) (io IO, err error) {
+// IO reads the process's io file.
+func (h *Handle) IO() (io IO, err error) {
 	var buffer [512]byte
-	lines, err := read(f.Path(pid, "io"), buffer[:], false)
+	lines, err := h.read(ioFile, buffer[:])
 	if err != nil {
 		return io, err
 	}
@@ -119,31 +118,7 @@ func (f *FS) IOOf(pid int) (io IO, err error) {
 		}
 	}
 	if found != len(io) {
-		return io, fmt.Errorf("%s lacks a counter: %q", f.Path(pid, "io"), string(lines))
+		return io, fmt.Errorf("%s lacks a counter: %q", h.path(ioFile), string(lines))
 	}
 	return io, nil
-}
-
-// read makes three system calls where os.ReadFile makes nine. A file that is
-// not a list comes whole in one read.
-func read(path string, buffer []byte, list bool) ([]byte, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	for data := buffer[:0]; ; {
-		if len(data) == cap(data) {
-			data = slices.Grow(data, len(data))
-		}
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if data = data[:len(data)+n]; n == 0 || !list {
-			return data, nil
-		}
-	}
 }

@@ -4,6 +4,7 @@ package replay
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -47,7 +48,13 @@ func Open(path string, step time.Duration, warn func(message string)) (*Reader, 
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
-	r := &Reader{file: file, lines: newLines(file), step: step, warn: warn, converter: dcgm.Converter{Estimated: true}}
+	var content io.Reader = file
+	if strings.HasSuffix(path, ".gz") {
+		if content, err = gzip.NewReader(file); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w; if it is not compressed, take .gz off its name", path, err), file.Close())
+		}
+	}
+	r := &Reader{file: file, lines: newLines(content), step: step, warn: warn, converter: dcgm.Converter{Estimated: true}}
 	for r.read == nil && r.lines.number < searchLines && err == nil {
 		var line []byte
 		if line, err = r.lines.next(); err == nil {
@@ -60,7 +67,7 @@ func Open(path string, step time.Duration, warn func(message string)) (*Reader, 
 	if err == nil || errors.Is(err, io.EOF) {
 		err = errors.New("no GPU data found")
 	}
-	return nil, errors.Join(fmt.Errorf("%s: %w; give an uncompressed gpuproc recording (OTLP JSON), a CSV with a gpu_id column, "+
+	return nil, errors.Join(fmt.Errorf("%s: %w; give a gpuproc recording (OTLP JSON), a CSV with a gpu_id column, "+
 		"or the saved output of dcgmi dmon or dcgm-exporter", path, err), file.Close())
 }
 

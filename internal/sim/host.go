@@ -22,6 +22,7 @@ type Host struct {
 	mu    sync.Mutex
 	world *World
 	state *state
+	dcgm  bool
 
 	// spawning lets one job connect at a time, so that each connection has a known sender.
 	spawning sync.Mutex
@@ -84,7 +85,9 @@ func (h *Host) Env() []string {
 func (h *Host) Update(change func(*World)) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	change(h.world)
+	if change(h.world); h.dcgm {
+		return errors.Join(h.writeDCGM(), h.state.publish(h.world))
+	}
 	return h.state.publish(h.world)
 }
 

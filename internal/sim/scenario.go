@@ -18,6 +18,8 @@ type Scenario struct {
 	Driver  string   `yaml:"driver"`
 	// MissingSymbols are C symbols, or patterns of them, that the library lacks.
 	MissingSymbols []string `yaml:"missing_symbols"`
+	// DCGM gives the host a dcgmi.
+	DCGM bool `yaml:"dcgm"`
 	// Latency replaces RealLatencies.
 	Latency map[string]time.Duration `yaml:"latency"`
 	GPUs    []string                 `yaml:"gpus"`
@@ -81,7 +83,7 @@ func loadScenario(path string, depth int) (*Scenario, error) {
 	if err := errors.Join(decoder.Decode(&own), own.validate(depth)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	s := &Scenario{Driver: own.Driver, MissingSymbols: own.MissingSymbols, Latency: own.Latency}
+	s := &Scenario{Driver: own.Driver, DCGM: own.DCGM, MissingSymbols: own.MissingSymbols, Latency: own.Latency}
 	for _, name := range own.Include {
 		part, err := loadScenario(filepath.Join(filepath.Dir(path), name), depth+1)
 		if err != nil {
@@ -157,7 +159,10 @@ func (s *Scenario) Start() (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.SetSlurmJobs(s.Slurm...); err != nil {
+	if err = h.SetSlurmJobs(s.Slurm...); err == nil && s.DCGM {
+		err = h.InstallDCGM()
+	}
+	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,7 +31,8 @@ type Process struct {
 // Command returns a command that finds the host's driver and tools. host may be nil.
 func Command(host *Host, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Env = os.Environ()
+	// The developer's own choice of GPUs would hide the simulated ones.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_") })
 	if host != nil {
 		cmd.Env = append(cmd.Env, host.Env()...)
 	}

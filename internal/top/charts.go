@@ -15,15 +15,23 @@ func scaled(ratio opt.Float, steps int) int {
 	return min(max(int(math.Round(ratio.Value*float64(steps))), 1), steps)
 }
 
-// bar draws a ratio, and in a lighter shade how far another reaches beyond it.
-func (c canvas) bar(y int, s style, ratio, beyond opt.Float) {
+// bar draws Real Utilization, and in a lighter shade how far utilization reaches beyond it.
+func (c canvas) bar(g *view.GPU) {
+	ratio, beyond := g.Score, g.Busy()
 	if !ratio.OK && !beyond.OK {
 		return
 	}
-	solid := scaled(ratio, c.w)
-	c.fill(0, y, c.w, faint, '·')
-	c.fill(0, y, scaled(beyond, c.w), faint, '░')
-	c.fill(0, y, solid, s, '█')
+	c.fill(0, 0, c.w, faint, '·')
+	c.fill(0, 0, scaled(beyond, c.w), faint, '░')
+	c.fill(0, 0, scaled(ratio, c.w), classStyle(g.Class), '█')
+}
+
+// meter is a thin bar, for rows that touch.
+func (c canvas) meter(s style, ratio opt.Float) {
+	if ratio.OK {
+		c.fill(0, 0, c.w, faint, '·')
+		c.fill(0, 0, scaled(ratio, c.w), s, '━')
+	}
 }
 
 // trace is a GPU's history, oldest first. A gap is an empty GPU.

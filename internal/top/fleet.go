@@ -35,25 +35,25 @@ func (m *model) drawCard(c canvas, g *view.GPU, chosen bool) {
 	c, users := m.drawTitle(c, g, chosen), usersOf(g, m.now)
 	s, class := classOf(g, m.now)
 	c.part(c.text(0, 0, s, class)+2, 0, c.w, 1).right(0, plain, holdersOf(g, users))
-	gauge := func(y int, label, value string, s style, ratio, beyond opt.Float) {
+	gauge := func(y int, label, value string) canvas {
 		c.text(0, y, faint, label)
 		c.part(0, y, 19, 1).right(0, plain, value)
-		c.part(20, y, c.w, 1).bar(0, s, ratio, beyond)
+		return c.part(20, y, c.w, 1)
 	}
-	gauge(1, "Real/util", unit.Percent(g.Score)+"/"+unit.Percent(g.Busy()), classStyle(g.Class), g.Score, g.Busy())
-	y := 2
+	gauge(1, "Real/util", unit.Percent(g.Score)+"/"+unit.Percent(g.Busy())).bar(g)
+	gauge(2, "Memory", memoryOf(g)).meter(blue, g.MemoryShare())
+	gauge(3, "Power", unit.Watts(g.Get(gpu.Power))).meter(yellow, g.Get(gpu.Power).Over(g.Get(gpu.PowerLimit)))
+	y := 4
 	if height := c.h - 11; height >= 2 {
-		c.part(0, y, c.w, height).gapChart(m.traces[g.ID], m.options.History)
-		y += height
+		c.part(0, y+1, c.w, height).gapChart(m.traces[g.ID], m.options.History)
+		y += height + 1
 	}
-	gauge(y, "Memory", memoryOf(g), blue, g.MemoryShare(), opt.Float{})
-	gauge(y+1, "Power", unit.Watts(g.Get(gpu.Power)), yellow, g.Get(gpu.Power).Over(g.Get(gpu.PowerLimit)), opt.Float{})
 	percent := func(f gpu.Field) string { return unit.Percent(g.Get(f)) }
-	c.pairs(y+2, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM), "GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
-	c.pairs(y+3, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)), "NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
-	c.pairs(y+4, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)), "Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
+	c.pairs(y, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM), "GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
+	c.pairs(y+1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)), "NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
+	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)), "Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
 
-	c = c.below(y + 5)
+	c = c.below(y + 3)
 	for y, p := range users {
 		if y == c.h-1 && len(users) > c.h {
 			c.text(0, y, faint, "and "+strconv.Itoa(len(users)-y)+" more processes")
@@ -74,6 +74,14 @@ func (m *model) drawTitle(c canvas, g *view.GPU, chosen bool) canvas {
 	return inside
 }
 
+func (m *model) nameWidth() int {
+	n := len("GPU")
+	for i := range m.now.GPUs {
+		n = max(n, width(m.now.GPUs[i].Name()))
+	}
+	return min(n, 10)
+}
+
 func nameStyle(chosen bool) style {
 	if chosen {
 		return selected
@@ -85,15 +93,11 @@ func (m *model) fleetColumns(withSummary bool) []column[*view.GPU] {
 	field := func(title string, width, from int, f gpu.Field, format func(opt.Float) string) column[*view.GPU] {
 		return column[*view.GPU]{title: title, width: width, from: from, text: func(g *view.GPU) string { return format(g.Get(f)) }}
 	}
-	nameWidth := 3
-	for i := range m.now.GPUs {
-		nameWidth = min(max(nameWidth, width(m.now.GPUs[i].Name())), 10)
-	}
 	columns := []column[*view.GPU]{
-		{title: "GPU", width: nameWidth, left: true, draw: func(c canvas, g *view.GPU) { c.text(0, 0, nameStyle(g.ID == m.chosen), g.Name()) }},
+		{title: "GPU", width: m.nameWidth(), left: true, draw: func(c canvas, g *view.GPU) { c.text(0, 0, nameStyle(g.ID == m.chosen), g.Name()) }},
 		{title: "MODEL", width: 9, grow: 7, from: 110, left: true, text: modelOf},
 		{title: "REAL", width: 4, draw: func(c canvas, g *view.GPU) { c.right(0, bold, unit.Percent(g.Score)) }},
-		{title: "█ real ░ util", width: 8, grow: 22, left: true, draw: func(c canvas, g *view.GPU) { c.bar(0, classStyle(g.Class), g.Score, g.Busy()) }},
+		{title: "█ real ░ util", width: 8, grow: 22, left: true, draw: canvas.bar},
 		{title: "UTIL", width: 4, text: func(g *view.GPU) string { return unit.Percent(g.Busy()) }},
 		{title: "CLASS", width: 20, left: true, draw: func(c canvas, g *view.GPU) { s, class := classOf(g, m.now); c.text(0, 0, s, class) }},
 		field("SM", 4, 100, gpu.SM, unit.Percent), field("TENS", 4, 100, gpu.Tensor, unit.Percent), field("DRAM", 4, 100, gpu.DRAM, unit.Percent),
@@ -111,7 +115,7 @@ func (m *model) fleetColumns(withSummary bool) []column[*view.GPU] {
 func (m *model) drawSummary(c canvas, g *view.GPU) {
 	x := 0
 	if s, _, reason := healthOf(g); reason != "" {
-		x = c.text(0, 0, s, reason) + 1
+		x = c.text(0, 0, s, reason) + 2
 	}
 	c.text(x, 0, faint, summaryOf(g, m.now))
 }
@@ -126,9 +130,8 @@ func (m *model) drawTable(c canvas) {
 	t.heading(c, "", "")
 	c = c.below(1)
 	detail := func(c canvas, g *view.GPU) {
-		if x := 0; c.w < 110-t[0].width-1 && modelOf(g) != "" {
-			x = c.text(0, 0, faint, modelOf(g)) + 2
-			c = c.part(x, 0, c.w, 1)
+		if t[1].title != "MODEL" && modelOf(g) != "" {
+			c = c.part(c.text(0, 0, faint, modelOf(g))+2, 0, c.w, 1)
 		}
 		m.drawSummary(c, g)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
 	"github.com/gpuproc/gpuproc/internal/unit"
 	"github.com/gpuproc/gpuproc/internal/view"
 )
@@ -30,7 +29,7 @@ func (m *model) drawFocus(c canvas) {
 	t := fit([]column[*measure]{
 		{width: 16, left: true, text: func(ms *measure) string { return ms.name }},
 		{width: 7, text: func(ms *measure) string { return ms.format(ms.get(g)) }},
-		{width: 10, grow: 14, draw: func(c canvas, ms *measure) { c.bar(0, blue, ms.get(g).Over(ms.top(g, history)), opt.Float{}) }},
+		{width: 10, grow: 14, draw: func(c canvas, ms *measure) { c.meter(blue, ms.get(g).Over(ms.top(g, history))) }},
 		{width: 20, grow: c.w, draw: func(c canvas, ms *measure) { c.trend(ms, g, history, m.options.History) }},
 	}, c.w)
 	m.scroll = min(m.scroll, max(len(rows)-c.h+1, 0))

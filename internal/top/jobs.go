@@ -52,7 +52,7 @@ func label(title string, width, grow, from int, get func(*job) string) jobColumn
 }
 
 var jobColumns = []jobColumn{
-	{column[*job]{title: "GPU", width: 4, grow: 3, left: true, text: func(j *job) string { return j.name }}, func(a, b *job) int { return a.gpu - b.gpu }},
+	{column[*job]{title: "GPU", left: true, text: func(j *job) string { return j.name }}, func(a, b *job) int { return a.gpu - b.gpu }},
 	{column[*job]{title: "PID", width: 7, text: func(j *job) string { return strconv.Itoa(j.PID) }}, func(a, b *job) int { return a.PID - b.PID }},
 	label("USER", 6, 8, 0, func(j *job) string { return j.User }),
 	label("JOB", 7, 6, 70, (*job).holder),
@@ -106,6 +106,7 @@ func (m *model) drawJobs(c canvas, id string, scroll int) {
 			columns[i].text = func(j *job) string { return cmp.Or(j.Model, j.Title, unit.Dash) }
 		}
 	}
+	columns[0].width = m.nameWidth() + 1
 	t, mark := fit(columns, c.w), "▾"
 	if m.reversed {
 		mark = "▴"

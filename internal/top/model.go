@@ -135,7 +135,7 @@ func (m *model) take(s *view.Snapshot) {
 		m.now = s // a batch of something else, between two collections
 		return
 	}
-	step := s.At.Sub(m.now.At)
+	step := min(s.At.Sub(m.now.At), 24*time.Hour)
 	traces := make(map[string]trace, len(s.GPUs))
 	for _, g := range s.GPUs {
 		t := m.traces[g.ID]

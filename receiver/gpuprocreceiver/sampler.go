@@ -140,7 +140,7 @@ func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duratio
 
 	naming, cancel := context.WithTimeout(ctx, wait/2)
 	defer cancel()
-	s.processes.begin(s.tracker.Update(naming, round.Now, pids, s.matcher.Take()))
+	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Take()))
 	for i := range readings {
 		if r := &readings[i]; s.selected(r) {
 			s.processes.sample(r, s.gpus.sample(r, round.Now), s.tracker)

@@ -87,6 +87,7 @@ func BenchmarkAgainstTheFloor(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			c := measure(b, window, ours(b, host, exporter(b, name)).PID(), floor(b, batch, exporter(b, name)).PID())
 			b.ReportMetric(c[0].cpu, "%core")
+			b.ReportMetric(c[0].heap, "anon-MiB")
 			b.ReportMetric(c[1].cpu, "floor-%core")
 			b.ReportMetric(c[1].resident, "floor-MiB")
 			if name == "nop" {

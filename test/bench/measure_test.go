@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	settle = 6 * time.Second
+	settle = 12 * time.Second
 	window = 20 * time.Second
 )
 
@@ -24,6 +24,8 @@ type cost struct {
 	cpu float64
 	// resident and peak are in MiB.
 	resident, peak float64
+	// heap is the part of resident that is not the program's file.
+	heap float64
 	threads, files int
 }
 
@@ -45,7 +47,7 @@ func footprint(b *testing.B, pid int) cost {
 	require.NoError(b, err)
 	files, err := p.FileDescriptorsLen()
 	require.NoError(b, err)
-	return cost{resident: float64(status.VmRSS) / sim.MiB, peak: float64(status.VmHWM) / sim.MiB, threads: stat.NumThreads, files: files}
+	return cost{resident: float64(status.VmRSS) / sim.MiB, peak: float64(status.VmHWM) / sim.MiB, heap: float64(status.RssAnon) / sim.MiB, threads: stat.NumThreads, files: files}
 }
 
 // measure watches processes over the same stretch of time.

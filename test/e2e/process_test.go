@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -178,9 +179,9 @@ const nobody = 65534
 // public copies a built program to where every user can run it.
 func public(t *testing.T, host *testkit.Host, name string) string {
 	t.Helper()
-	path := filepath.Join(host.Dir, name)
-	require.NoError(t, exec.Command("cp", testkit.Binary(t, name), path).Run())
-	return path
+	dir, err := os.MkdirTemp(host.Dir, "public")
+	require.NoError(t, errors.Join(err, os.Chmod(dir, 0o755), exec.Command("cp", testkit.Binary(t, name), dir).Run()))
+	return filepath.Join(dir, name)
 }
 
 // unprivileged makes a command run as nobody, after a shell command that may mount things for it alone.

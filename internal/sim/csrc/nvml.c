@@ -71,9 +71,6 @@ static int admit(struct sim_state *s, enum sim_call call, int position) {
 	if (d->mig_mode) \
 		return NOT_SUPPORTED
 
-int nvmlInit_v2(void);
-int nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
-
 int nvmlInit_v2(void) {
 	static char mapped[4096];
 	const char *path = getenv("GPUSIM_STATE");
@@ -356,4 +353,10 @@ int nvmlEventSetWait_v2(struct event_set *set, struct event *e, unsigned ms) {
 		ret = next_event(set, e);
 	}
 	return ret;
+}
+
+/* nvidia-ml-py, which the benchmarks compare with, starts here. */
+int nvmlInitWithFlags(unsigned flags) {
+	(void)flags;
+	return nvmlInit_v2();
 }

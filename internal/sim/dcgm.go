@@ -1,0 +1,60 @@
+package sim
+
+import (
+	_ "embed" // for the script
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+//go:embed dcgmi.sh
+var dcgmiScript string
+
+// InstallDCGM gives the host a dcgmi that reports its world. It refuses the
+// field ids in the host's file dcgm-refuses, and fails while dcgm-down exists.
+func (h *Host) InstallDCGM() error {
+	return errors.Join(h.Install("dcgmi", dcgmiScript), h.Update(func(*World) { h.dcgm = true }))
+}
+
+// writeDCGM writes what the script prints: the two discovery tables, and a line of id=value per entity.
+func (h *Host) writeDCGM() error {
+	var list, hierarchy, rows strings.Builder
+	fmt.Fprintf(&list, "%d GPUs found.\n+--------+------+\n| GPU ID | Device Information |\n+--------+------+\n", len(h.world.GPUs))
+	entity := 100
+	for i, g := range h.world.GPUs {
+		fmt.Fprintf(&list, "| %-6d | Name: %-60s|\n|        | PCI Bus ID: 00000000:%02X:00.0 |\n|        | Device UUID: %-53s|\n+--------+------+\n", i, g.Name, i, g.UUID)
+		fmt.Fprintf(&rows, "%d GPU %d %s\n", i, i, dcgmFields(g, g))
+		if g.MIG {
+			fmt.Fprintf(&hierarchy, "| GPU %-13d | GPU %s (EntityID: %d) |\n", i, g.UUID, i)
+		}
+		for _, instance := range g.Instances {
+			entity--
+			fmt.Fprintf(&hierarchy, "| -> I %d/%-10d | GPU Instance (EntityID: %d) |\n", i, instance.InstanceID, entity)
+			fmt.Fprintf(&rows, "i:%d GPU-I %d %s\n", entity, entity, dcgmFields(instance, g))
+		}
+	}
+	var errs []error
+	for name, content := range map[string]string{"dcgm-l": list.String(), "dcgm-c": hierarchy.String(), "dcgm-rows": rows.String()} {
+		path := filepath.Join(h.Dir, name)
+		errs = append(errs, os.WriteFile(path+".new", []byte(content), 0o644), os.Rename(path+".new", path))
+	}
+	return errors.Join(errs...)
+}
+
+func dcgmFields(g, board *GPU) string {
+	l := g.Load()
+	fields := fmt.Sprintf("100=%d 101=%d 112=%d 150=%d 155=%.3f 202=%d 250=%d 252=%d", board.SMClockMHz, board.MemoryClockMHz, board.ClockReasons,
+		board.Temperature(), board.Power(), board.Fields[FieldPCIeReplays], g.Memory/MiB, g.MemoryUsed()/MiB)
+	if n := len(board.Xids); n > 0 {
+		fields += fmt.Sprintf(" 230=%d", board.Xids[n-1])
+	}
+	if !board.MIG {
+		fields += fmt.Sprintf(" 203=%.0f 204=%.0f 1009=%.0f 1010=%.0f", l.Utilization, l.DRAM, l.PCIeTx*MiB, l.PCIeRx*MiB)
+	}
+	if !g.MIG {
+		fields += fmt.Sprintf(" 1001=%.3f 1002=%.3f 1004=%.3f 1005=%.3f 1006=%.3f", l.Utilization/100, l.SM/100, l.Tensor/100, l.DRAM/100, l.FP64/100)
+	}
+	return fields
+}

@@ -1,0 +1,58 @@
+package bench
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/testkit"
+)
+
+// The scenario's loads waver, so that every frame differs from the last.
+func BenchmarkTop(b *testing.B) {
+	host := testkit.Play(b, "cluster-node")
+	began := time.Now()
+	term := testkit.NewTerminal(b, 200, 50, testkit.Command(host, testkit.Binary(b, "gpuproc"), "top", "--poll", "0.1"))
+	term.Await("Real/util")
+	atMost(b, 300, float64(time.Since(began).Milliseconds()), "first-frame-ms")
+	pid, err := strconv.Atoi(term.Ask("pane_pid"))
+	require.NoError(b, err)
+	c := measure(b, window, pid)[0]
+	atMost(b, 6, c.cpu, "%core")
+	b.ReportMetric(c.resident, "MiB")
+}
+
+// run returns the CPU seconds and the peak MiB of a command that ends by itself.
+func run(b *testing.B, args ...string) (seconds, peak float64) {
+	b.Helper()
+	// Linux starts a child's peak at its parent's size, so a small shell stands between.
+	cmd := testkit.Command(nil, "sh", append([]string{"-c", `"$@" >/dev/null & p=$!
+while s=$(grep VmHWM /proc/$p/status 2>/dev/null); do peak=$s; sleep 0.05; done; echo $peak; wait $p`, "sh", testkit.Binary(b, "gpuproc")}, args...)...)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	require.NoError(b, err)
+	kib, err := strconv.ParseFloat(strings.Fields(string(out))[1], 64)
+	require.NoError(b, err)
+	usage := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds(), kib / 1024
+}
+
+func BenchmarkReplayTenTimesLonger(b *testing.B) {
+	batch := record(b, busyHost(b, 32))
+	var seconds, peak []float64
+	for _, length := range []int{300, 3000} {
+		path := filepath.Join(b.TempDir(), "recording.jsonl")
+		lengthen(b, batch, path, length)
+		s, p := run(b, "top", "--replay", path, "--export", "all")
+		seconds, peak = append(seconds, s), append(peak, p)
+	}
+	atMost(b, 11, seconds[1]/seconds[0], "x-time")
+	atMost(b, 1.1, slices.Max(peak)/peak[0], "x-memory")
+}

@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/csv"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/gpuproc/gpuproc/internal/flat"
+	"github.com/gpuproc/gpuproc/internal/sim"
+	"github.com/gpuproc/gpuproc/internal/testkit"
+)
+
+var sample = testkit.Path("testdata/recordings/simulated-node.jsonl.gz")
+
+func gpuproc(t *testing.T, host *testkit.Host, args ...string) *exec.Cmd {
+	t.Helper()
+	return testkit.Command(host, testkit.Binary(t, "gpuproc"), args...)
+}
+
+// outcome runs a command to its end.
+func outcome(t *testing.T, cmd *exec.Cmd) (stdout, stderr string, err error) {
+	t.Helper()
+	var out bytes.Buffer
+	cmd.Stdout = &out
+	p := testkit.Start(t, cmd)
+	err = p.Wait()
+	return out.String(), p.Output(), err
+}
+
+func succeed(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	stdout, _, err := outcome(t, cmd)
+	require.NoError(t, err)
+	return stdout
+}
+
+// refuse runs a command that must fail, and returns its complaint.
+func refuse(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	_, stderr, err := outcome(t, cmd)
+	assert.Error(t, err, cmd.Args)
+	return stderr
+}
+
+func file(t *testing.T, content string) string {
+	t.Helper()
+	return filepath.Join(testkit.WriteFiles(t, t.TempDir(), map[string]string{"saved": content}), "saved")
+}
+
+func exportOf(t *testing.T, content, columns string, flags ...string) *exec.Cmd {
+	t.Helper()
+	return gpuproc(t, nil, append([]string{"top", "--replay", file(t, content), "--export", columns}, flags...)...)
+}
+
+func rowsOf(t *testing.T, text string) [][]string {
+	t.Helper()
+	rows, err := csv.NewReader(strings.NewReader(text)).ReadAll()
+	require.NoError(t, err)
+	return rows
+}
+
+func TestAnExportReplaysToTheSameClasses(t *testing.T) {
+	t.Parallel()
+	exported := succeed(t, gpuproc(t, nil, "top", "--replay", sample, "--export", "all"))
+	rows, again := rowsOf(t, exported), rowsOf(t, succeed(t, exportOf(t, exported, "all")))
+	require.Len(t, again, len(rows))
+	classes := map[string]bool{}
+	for i, row := range rows {
+		classes[row[4]] = true
+		// The score is worked out anew from rounded counters, and a rate needs two rows.
+		for _, derived := range []int{3, 27} {
+			row[derived], again[i][derived] = "", ""
+		}
+		assert.Equal(t, row, again[i])
+	}
+	assert.Greater(t, len(classes), 6)
+}
+
+func TestAValueJustUnderAThresholdKeepsItsClass(t *testing.T) {
+	t.Parallel()
+	exported := succeed(t, exportOf(t, "gpu_id,sm_active_pct,tensor_active_pct,dram_active_pct,gr_engine_active_pct\n0,59.9999,55,10,90\n", "all"))
+	assert.Contains(t, succeed(t, exportOf(t, exported, "status,sm_active_pct")), "tensor compute,59.99")
+}
+
+const cleanCSV = `timestamp,gpu_id,model,sm_active_pct,power_w,pcie_rx_bytes_s
+1700000000.25,0,H100,72.50,350.5000,1500000000.0000
+1700000000.25,1-mig7,H100,5.00,,
+1700000001.25,0,H100,10.25,99.1250,1200.0000
+`
+
+func TestACSVThatWentThroughASpreadsheet(t *testing.T) {
+	t.Parallel()
+	const columns = "timestamp,gpu_id,model,sm_active_pct,power_w,pcie_rx_bytes_s"
+	const clean = cleanCSV
+	want := succeed(t, exportOf(t, clean, columns))
+	require.Equal(t, clean, want)
+	european := strings.NewReplacer(",", ";", ".", ",").Replace(clean)
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, ",", "\t"))
+	require.NoError(t, err)
+	header, body, _ := strings.Cut(clean, "\n")
+	for name, saved := range map[string]string{
+		"semicolons and decimal commas": "\ufeffsep=;\r\n" + strings.ReplaceAll(european, "\n", "\r\n;;;;;\r\n"),
+		"quoted decimal commas":         regexp.MustCompile(`(\d+)\.(\d+)`).ReplaceAllString(clean, `"$1,$2"`),
+		"UTF-16 with tabs":              utf16,
+		"old Mac line ends":             strings.ReplaceAll(clean, "\n", "\r"),
+		"a title and capitals":          "My run, on Tuesday\n\n" + strings.ToUpper(header) + "\n" + body,
+		"reordered, with a note":        regexp.MustCompile(`(?m)^(.*?),(.*)$`).ReplaceAllString(clean, "note, $2 ,$1"),
+		"no last line end":              strings.TrimSpace(clean),
+		"scientific":                    strings.Replace(clean, "1500000000.0000", "1.50E+09", 1),
+		"a header in the middle":        strings.Replace(clean, "1700000001", header+"\n1700000001", 1),
+	} {
+		assert.Equal(t, want, succeed(t, exportOf(t, saved, columns)), name)
+	}
+}
+
+func TestUnreadableFilesAreRefusedWithTheCause(t *testing.T) {
+	t.Parallel()
+	for want, saved := range map[string]string{
+		"no GPU data found; give":              "hello\n",
+		"holds no whole reading":               "timestamp,gpu_id\n",
+		"line 2: power_w holds \"1,350\"":      strings.Replace(cleanCSV, "350.5000", `"1,350"`, 1),
+		"timestamp does not rise":              regexp.MustCompile(`17\d+\.25`).ReplaceAllString(cleanCSV, "1.7E+09"),
+		"timestamp holds \"14/11/2023 22:13\"": strings.Replace(cleanCSV, "1700000000.25", "14/11/2023 22:13", 1),
+		"with decimal commas, save the file":   strings.ReplaceAll(cleanCSV, ".", ","),
+		"no #Entity line names the 2 columns":  "GPU 0  5  6\n",
+		"is not Prometheus text":               "DCGM_FI_DEV_GPU_UTIL{UUID=\"a\"} many\n",
+		"limit of 32 MiB":                      strings.Repeat("x", 33<<20),
+	} {
+		assert.Contains(t, refuse(t, exportOf(t, saved, "all")), want)
+	}
+}
+
+const savedDmon = `#Entity   DVNAM          POWER      GPUTL   SMACT   FBUSD
+ID                       W
+GPU 0     NVIDIA H100    350.500    85      N/A     1000
+GPU-I 3   NVIDIA H100    350.500    N/A     N/A     200
+#Entity   DVNAM          POWER      GPUTL   SMACT   FBUSD
+ID                       W
+GPU 0     NVIDIA H100               90      0.950   1000
+GPU-I 3   NVIDIA H100    351.000    N/A     0.125   200
+`
+
+func TestSavedDmonAndExporterText(t *testing.T) {
+	t.Parallel()
+	const columns = "timestamp,gpu_id,power_w,gpu_util_pct,sm_active_pct"
+	fixed := "GPU 2 1980 1593 45 38 350.5 1000 0 85 30 70000 11000 512 2500 0.9 0.8 0.6 0.4 0.3 0 0.1 0.8 15 12\n"
+	for saved, want := range map[string]string{
+		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,,90.00,95.00 0.50,mig3,,,12.50",
+		fixed + fixed: "0.00,2,350.5000,85.00,80.00 0.50,2,350.5000,85.00,80.00",
+		"Before\n" + exporterPage(false, `pod="a"`, `pod="b"`) + "-----\nAfter\n" + exporterPage(false, `pod="a"`): "0.00,0,300.0000,98.00,72.00 0.50,0,300.0000,98.00,72.00",
+	} {
+		got := strings.Fields(succeed(t, exportOf(t, saved, columns, "--poll", "0.5")))
+		assert.Equal(t, strings.Fields(want), slices.DeleteFunc(got[1:], func(row string) bool { return strings.HasSuffix(row, ",,,") }))
+	}
+}
+
+func TestACutOffLastLineLosesOnlyThatLine(t *testing.T) {
+	t.Parallel()
+	recording := succeed(t, exec.Command("sh", "-c", `gzip -dc "$0" | head -3`, sample))
+	for name, whole := range map[string]string{
+		"recording": recording, "csv": cleanCSV, "dmon": savedDmon,
+		"exporter": strings.ReplaceAll(exporterPage(false, ""), " 104857600", " 1"),
+	} {
+		last := strings.LastIndex(strings.TrimSpace(whole), "\n") + 1
+		want := succeed(t, exportOf(t, whole[:last], "all"))
+		for _, end := range []int{last + 3, (last + len(whole)) / 2, len(whole) - 2} {
+			assert.Equal(t, want, succeed(t, exportOf(t, whole[:end], "all")), "%s: %.60q", name, whole[last:end])
+		}
+	}
+}
+
+func TestARecordingIsScoredAgain(t *testing.T) {
+	t.Parallel()
+	host := testkit.NewHost(t, "h100")
+	job := host.Run("python3", "train.py").On(0, 1000, training)
+	path := filepath.Join(t.TempDir(), "recording.jsonl")
+	recorder := shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path})
+	for _, class := range []string{"tensor_heavy_compute", "busy_low_sm"} {
+		testkit.Eventually(t, class, func() bool {
+			saved, _ := os.ReadFile(path)
+			return regexp.MustCompile(`process.gpu.utilization[^\n]*?`+class+`"}},{"key":"gpu.workload.bottleneck`).Match(saved) && bytes.Count(saved, []byte("\n")) > 3
+		})
+		job.On(0, 1000, sim.Load{Utilization: 90})
+	}
+	require.NoError(t, recorder.Stop())
+
+	c := testkit.NewHost(t).Collect("receivers::gpuproc: {backend: replay, replay: {loop: true, speed: 3, path: "+path+"}}", "processors::gpuclassify: {preset: mem, annotate: []}")
+	var scores []float64
+	testkit.Eventually(t, "a second pass", func() bool {
+		scores = slices.Compact(c.All().Named("gpu.real_utilization").Values())
+		first := slices.Index(scores, 0.614)
+		return first >= 0 && slices.Contains(scores[first+1:], 0.614)
+	})
+	assert.NotContains(t, scores, 0.6225)
+	stamped := c.All().Named("process.gpu.utilization")
+	assert.Equal(t, stamped, stamped.Named("process.gpu.utilization", "gpu.workload.class", "").Live(), "no stamp and no marker of one is left")
+	assert.True(t, slices.IsSortedFunc(c.All().Named("hw.power"), func(a, b flat.Point) int { return a.At.Compare(b.At) }))
+}
