@@ -13,8 +13,8 @@ export GOFLAGS := -trimpath -buildvcs=false
 export CGO_ENABLED := 1
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-SOURCES := go.mod go.sum $(shell find cmd internal receiver processor -type f -not -name '*_test.go' -not -name '*.md')
-COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor
+SOURCES := go.mod go.sum $(shell find cmd internal receiver processor exporter connector -type f -not -name '*_test.go' -not -name '*.md')
+COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
 .PHONY: build run demo test conformance fuzz bench gpu-check lint generate clean
 .DELETE_ON_ERROR:
@@ -55,13 +55,16 @@ gpu-check: bin/otelcol-gpu bin/gpucheck
 	@ls -lh dist/gpu-check.tar.gz
 	@echo "On the GPU host: tar -xzf gpu-check.tar.gz && gpu-check/gpucheck"
 
+# tsc needs Node.
 lint: $(LINT)
 	go vet -tags conformance ./...
 	$(LINT) run ./...
+	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
 
 # mdatagen's metrics builder has no end markers and no start time per point, so
 # only its reference page, status and tests are kept. internal/series writes the points.
 generate: $(MDATAGEN)
+	mkdir -p build
 	for c in $(COMPONENTS); do \
 		(cd $$c && ../../$(MDATAGEN) metadata.yaml && cd internal/metadata && \
 		rm -rf generated_metrics* generated_config* generated_resource* config.schema.yaml testdata) || exit 1; \

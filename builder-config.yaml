@@ -11,7 +11,11 @@ receivers:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
     import: github.com/gpuproc/gpuproc/receiver/gpuprocreceiver
     path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/receiver/inferencereceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
+  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver v0.165.0
 
 processors:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
@@ -20,7 +24,15 @@ processors:
   - gomod: go.opentelemetry.io/collector/processor/batchprocessor v0.165.0
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
 
+connectors:
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/connector/nemopayloadconnector
+    path: .
+
 exporters:
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/exporter/gpudashboardexporter
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0

@@ -1,8 +1,11 @@
-# Records this host's metrics as OTLP JSON, one line per collection.
+# Records this host's metrics, and those of its inference engines, as OTLP JSON, one line per collection.
 #   GPUPROC_RECORDING  the file, which is added to if it exists
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
+  inference:
+    collection_interval: ${env:GPUPROC_INTERVAL:-1s}
+    discover: true
 
 processors:
   gpuclassify:
@@ -21,6 +24,6 @@ service:
       level: none # the Collector's own metrics would take port 8888
   pipelines:
     metrics:
-      receivers: [gpuproc]
+      receivers: [gpuproc, inference]
       processors: [gpuclassify]
       exporters: [file]

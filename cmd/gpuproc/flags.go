@@ -48,8 +48,8 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 func (f *sourceFlags) config(ctx context.Context, interval time.Duration) (cfg pipeline.Config, chosenBy string, err error) {
 	cfg = pipeline.NewConfig()
 	r := cfg.Receiver
-	r.CollectionInterval, r.Linger, r.Replay.Speed, r.Replay.Loop = interval, 0, f.speed, f.loop
-	cfg.Classifier.Linger, cfg.Classifier.StaleAfter = 0, max(cfg.Classifier.StaleAfter, 3*interval)
+	r.CollectionInterval, r.Replay.Speed, r.Replay.Loop = interval, f.speed, f.loop
+	cfg.Classifier.StaleAfter = max(cfg.Classifier.StaleAfter, 3*interval)
 	if err := f.chooseBackend(r); err != nil {
 		return cfg, "", err
 	}
@@ -130,6 +130,34 @@ func (f *weightFlags) apply(cfg *pipeline.Config) (err error) {
 		if _, err := classify.Weights(*cfg.Classifier.Weights).Normalize(); err != nil {
 			return fmt.Errorf("--weights: %w", err)
 		}
+	}
+	return nil
+}
+
+// engineFlags say which inference engines are scraped.
+type engineFlags struct {
+	endpoints []string
+	discover  bool
+}
+
+func (f *engineFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.endpoints, "endpoint", nil, "`URL` of an engine's metrics page")
+	cmd.Flags().BoolVar(&f.discover, "discover", true, "find inference engines among this host's processes, and read their metrics pages")
+}
+
+func (f *engineFlags) apply(cfg *pipeline.Config) {
+	cfg.Engines.Discover = f.discover
+	for _, endpoint := range f.endpoints {
+		if !strings.Contains(endpoint, "://") {
+			endpoint = "http://" + endpoint
+		}
+		cfg.Engines.Endpoints = append(cfg.Engines.Endpoints, endpoint)
+	}
+}
+
+func inRange(flag string, value, low, high int, unit string) error {
+	if value < low || value > high {
+		return fmt.Errorf("--%s %d is out of range; use %d to %d%s", flag, value, low, high, unit)
 	}
 	return nil
 }

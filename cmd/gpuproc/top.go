@@ -19,14 +19,13 @@ import (
 type topFlags struct {
 	sourceFlags
 	weightFlags
+	engineFlags
 	poll    float64
 	history int
 	focus   string
 	once    bool
 	export  string
 }
-
-const maxHistory = 10000
 
 func topCommand() *cobra.Command {
 	var f topFlags
@@ -46,6 +45,7 @@ func topCommand() *cobra.Command {
 	}
 	f.sourceFlags.register(cmd)
 	f.weightFlags.register(cmd)
+	f.engineFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.Float64Var(&f.poll, "poll", 1, "`seconds` between readings, down to 0.1")
 	flags.IntVar(&f.history, "history", 120, "`samples` kept for charts")
@@ -60,13 +60,16 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	if !(f.poll >= 0.1 && f.poll <= 3600) {
 		return fmt.Errorf("--poll %g is out of range; use 0.1 to 3600 seconds", f.poll)
 	}
-	if f.history < 2 || f.history > maxHistory {
-		return fmt.Errorf("--history %d is out of range; use 2 to %d samples", f.history, maxHistory)
+	if err := inRange("history", f.history, 2, 10000, " samples"); err != nil {
+		return err
 	}
 	ctx := cmd.Context()
 	cfg, visible, err := f.config(ctx, time.Duration(f.poll*float64(time.Second)))
 	if err = errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {
 		return err
+	}
+	if f.export == "" {
+		f.engineFlags.apply(&cfg)
 	}
 	options := top.Options{Poll: cfg.Receiver.CollectionInterval, History: f.history, Focus: f.focus, Visible: visible, Replay: cfg.Receiver.Replay.Path != ""}
 	if !f.once && f.export == "" {
@@ -82,7 +85,7 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 		cfg.Receiver.Replay.Speed = 0
 	}
 	if f.once && !options.Replay {
-		cfg.Receiver.CollectionInterval = min(options.Poll, 500*time.Millisecond)
+		cfg.Receiver.CollectionInterval, cfg.Engines.CollectionInterval = min(options.Poll, 500*time.Millisecond), 150*time.Millisecond
 	}
 	if f.export == "" {
 		width, _, _ := term.GetSize(os.Stdout.Fd())

@@ -11,11 +11,12 @@ import (
 	"github.com/gpuproc/gpuproc/internal/series"
 )
 
-// Point is one point of a gauge or a sum.
+// Point is one point. A histogram's value is its count.
 type Point struct {
 	Name                 string
 	Attributes, Resource map[string]string
 	Value                float64
+	Histogram            *series.Histogram
 	// Ended marks a point flagged NoRecordedValue.
 	Ended     bool
 	At, Start time.Time
@@ -26,20 +27,21 @@ type Points []Point
 
 // Of returns a batch's points.
 func Of(batch pmetric.Metrics) (all Points) {
-	for _, rm := range batch.ResourceMetrics().All() {
-		resource := texts(rm.Resource().Attributes())
-		for _, sm := range rm.ScopeMetrics().All() {
-			for _, m := range sm.Metrics().All() {
-				points, ok := series.Points(m)
-				if !ok {
-					continue
-				}
-				for _, p := range points.All() {
-					all = append(all, Point{
-						Name: m.Name(), Attributes: texts(p.Attributes()), Resource: resource, Value: series.Value(p).Value,
-						Ended: p.Flags().NoRecordedValue(), At: p.Timestamp().AsTime(), Start: p.StartTimestamp().AsTime(),
-					})
-				}
+	for rm, m := range series.Metrics(batch) {
+		add := func(p series.Point, flags pmetric.DataPointFlags, value float64) *Point {
+			all = append(all, Point{
+				Name: m.Name(), Attributes: texts(p.Attributes()), Resource: texts(rm.Resource().Attributes()), Value: value,
+				Ended: flags.NoRecordedValue(), At: p.Timestamp().AsTime(), Start: p.StartTimestamp().AsTime(),
+			})
+			return &all[len(all)-1]
+		}
+		if points, ok := series.Points(m); ok {
+			for _, p := range points.All() {
+				add(p, p.Flags(), series.Value(p).Value)
+			}
+		} else if m.Type() == pmetric.MetricTypeHistogram {
+			for _, p := range m.Histogram().DataPoints().All() {
+				add(p, p.Flags(), float64(p.Count())).Histogram = series.HistogramOf(p)
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func NewMatcher(fs *proc.FS, patterns []*regexp.Regexp) *Matcher {
 // Run searches until ctx ends.
 func (m *Matcher) Run(ctx context.Context) {
 	if len(m.patterns) > 0 {
-		pace.Every(ctx, searchEvery, m.search)
+		pace.Every(ctx, searchEvery, m.Search)
 	}
 }
 
@@ -50,7 +50,8 @@ func (m *Matcher) Take() []int {
 	return found
 }
 
-func (m *Matcher) search(now time.Time) {
+// Search looks once, for callers that keep their own clock.
+func (m *Matcher) Search(now time.Time) {
 	pids, _ := m.fs.PIDs()
 	seen := make(map[int]sighting, len(pids))
 	var found []int

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,6 +18,10 @@ const (
 	LlamaCpp    = "llama_cpp"
 	Dynamo      = "dynamo"
 )
+
+// ServerPattern is a regular expression for the command lines that Server may know.
+const ServerPattern = `^(\S*python[\d.]*\s+(-\w+\s+|-[WX]\s+\S+\s+)*)?(\S*/)?((vllm|vllm-omni|sglang) serve|vllm(_omni)?\.entrypoints\.|sglang\.launch_server|` +
+	`text-generation-launcher|trtllm-serve|tensorrt_llm\.commands\.serve|llama-server|dynamo\.(frontend|vllm|sglang|trtllm))`
 
 // Server returns the engine whose server this command starts, or "".
 func (c Command) Server() string {
@@ -42,6 +47,37 @@ func (c Command) Server() string {
 	default:
 		return ""
 	}
+}
+
+// MetricsPage returns the port that a server's command names, or else the
+// engine's defaults, and the path of its page. A command that serves none has no port.
+func (c Command) MetricsPage() (ports []int, path string) {
+	named, path := c.Option("--port"), "/metrics"
+	switch c.Server() {
+	case VLLM, VLLMOmni:
+		if !slices.Contains(c.Args, "--headless") {
+			ports = []int{8000}
+		}
+	case SGLang:
+		ports = []int{30000}
+	case TGI:
+		ports, named = []int{3000, 80}, cmp.Or(named, c.Option("-p")) // its image sets 80
+	case TensorRTLLM:
+		ports, path = []int{8000}, "/prometheus/metrics" // reading its /metrics drains a queue
+	case LlamaCpp:
+		ports = []int{8080}
+	case Dynamo:
+		if named = c.Option("--http-port"); c.Program == "dynamo.frontend" {
+			ports = []int{8000}
+		}
+	}
+	if named == "" || ports == nil {
+		return ports, path
+	}
+	if port, err := strconv.ParseUint(named, 10, 16); err == nil {
+		return []int{int(port)}, path
+	}
+	return nil, path
 }
 
 // worker returns the engine that gives its workers this title, or "".

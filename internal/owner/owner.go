@@ -95,6 +95,14 @@ func (d *Describer) Describe(pid int) (Info, error) {
 	return info, nil
 }
 
+// Command returns a process's command, which is empty if it cannot be read.
+func (d *Describer) Command(pid int) Command {
+	if family, err := d.family(pid); err == nil {
+		return family[0].command
+	}
+	return Command{}
+}
+
 // CgroupOf returns what a process's cgroups say.
 func CgroupOf(f *proc.FS, pid int) (c Cgroup) {
 	p, err := f.Proc(pid)

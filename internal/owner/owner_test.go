@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -87,6 +88,7 @@ func TestParseCommand(t *testing.T) {
 				got[2] = c.Model()
 			}
 			assert.Equal(t, want, got, line)
+			assert.Equal(t, want[1] != "", regexp.MustCompile(ServerPattern).MatchString(line), line)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
@@ -17,21 +18,26 @@ import (
 
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
+	"github.com/gpuproc/gpuproc/receiver/inferencereceiver"
 )
 
 // Config holds the components' settings.
 type Config struct {
 	Receiver   *gpuprocreceiver.Config
 	Classifier *gpuclassifyprocessor.Config
+	// Engines runs only if it has something to look for, and never in a replay.
+	Engines *inferencereceiver.Config
 }
 
-// NewConfig returns the defaults. Views need no stamps.
+// NewConfig returns the defaults. Views need no stamps, and miss no batch, so nothing lingers.
 func NewConfig() Config {
 	c := Config{
 		Receiver:   gpuprocreceiver.NewFactory().CreateDefaultConfig().(*gpuprocreceiver.Config),
 		Classifier: gpuclassifyprocessor.NewFactory().CreateDefaultConfig().(*gpuclassifyprocessor.Config),
+		Engines:    inferencereceiver.NewFactory().CreateDefaultConfig().(*inferencereceiver.Config),
 	}
-	c.Classifier.Annotate = nil
+	c.Classifier.Annotate, c.Engines.CollectionInterval = nil, time.Second
+	c.Receiver.Linger, c.Classifier.Linger, c.Engines.Linger = 0, 0, 0
 	return c
 }
 
@@ -55,7 +61,7 @@ func Telemetry(log *zap.Logger) component.TelemetrySettings {
 
 // Start starts a pipeline that ends in next. If next is a component, it is started and stopped with the rest.
 func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metrics) (*Pipeline, error) {
-	if err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate()); err != nil {
+	if err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate(), cfg.Engines.Validate()); err != nil {
 		return nil, err
 	}
 	classifiers, receivers := gpuclassifyprocessor.NewFactory(), gpuprocreceiver.NewFactory()
@@ -68,6 +74,14 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 		return nil, err
 	}
 	components := []component.Component{classifier, source}
+	if (cfg.Engines.Discover || len(cfg.Engines.Endpoints) > 0) && cfg.Receiver.Backend != gpuprocreceiver.BackendReplay {
+		factory := inferencereceiver.NewFactory()
+		engines, err := factory.CreateMetrics(ctx, receiver.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: Telemetry(log)}, cfg.Engines, next)
+		if err != nil {
+			return nil, err
+		}
+		components = append(components, engines)
+	}
 	if exporter, ok := next.(component.Component); ok {
 		components = slices.Insert(components, 0, exporter)
 	}

@@ -40,6 +40,9 @@ func (f *FS) StatOf(pid int) (Stat, error) { return (&Handle{fs: f, pid: pid}).S
 // IOOf reads a process's io file once.
 func (f *FS) IOOf(pid int) (IO, error) { return (&Handle{fs: f, pid: pid}).IO() }
 
+// ChildrenOf lists the children of all of a process's threads once.
+func (f *FS) ChildrenOf(pid int) []int { return (&Handle{fs: f, pid: pid}).Children(true) }
+
 // Close closes the handle's files.
 func (h *Handle) Close() {
 	for which, fd := range h.fds {

@@ -40,6 +40,14 @@ func Open(root string) (*FS, error) {
 	return &FS{FS: inner, dir: dir, boot: time.Unix(int64(stat.BootTime), 0)}, nil
 }
 
+// CheckRoot says what is wrong with a value of root_path.
+func CheckRoot(root string) error {
+	if _, err := os.Stat(filepath.Join(root, "proc/stat")); err != nil || !filepath.IsAbs(root) {
+		return fmt.Errorf("root_path: %q holds no proc/stat; give the absolute path at which the host's / is mounted, or leave it out", root)
+	}
+	return nil
+}
+
 // Boot returns when the host started.
 func (f *FS) Boot() time.Time { return f.boot }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -28,6 +29,17 @@ func (s Sample) Label(name string) string {
 		}
 	}
 	return ""
+}
+
+// Key is equal for samples whose labels are, but for some.
+func (s Sample) Key(except ...string) string {
+	var key []byte
+	for _, pair := range s.metric.GetLabel() {
+		if !slices.Contains(except, pair.GetName()) {
+			key = append(append(append(append(key, pair.GetName()...), 0), pair.GetValue()...), 0)
+		}
+	}
+	return string(key)
 }
 
 // Value returns the sample's value. An infinity has none.

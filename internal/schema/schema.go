@@ -13,6 +13,8 @@ const (
 	UpDown
 	// Counter is a cumulative total that only rises.
 	Counter
+	// Histogram is a cumulative distribution.
+	Histogram
 )
 
 // Metric describes one metric.

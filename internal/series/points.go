@@ -31,6 +31,8 @@ type Point interface {
 	SetTimestamp(pcommon.Timestamp)
 	StartTimestamp() pcommon.Timestamp
 	SetStartTimestamp(pcommon.Timestamp)
+	SetFlags(pmetric.DataPointFlags)
+	Attributes() pcommon.Map
 }
 
 // Timed yields every such point of a batch.

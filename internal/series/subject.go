@@ -28,10 +28,11 @@ type Subject struct {
 }
 
 type entry struct {
-	metric *schema.Metric
-	extra  Labels
-	value  float64
-	start  time.Time
+	metric    *schema.Metric
+	extra     Labels
+	value     float64
+	histogram *Histogram
+	start     time.Time
 	// lastSet is the time of the last flush before which the value was set.
 	lastSet time.Time
 	lingers bool
@@ -119,7 +120,7 @@ func (s *Subject) Hold() { s.held = true }
 func (s *Subject) Cut(metrics ...*schema.Metric) {
 	for _, e := range s.entries {
 		if slices.Contains(metrics, e.metric) {
-			*e = entry{metric: e.metric, extra: e.extra, start: e.start, cut: true}
+			*e = entry{metric: e.metric, extra: e.extra, start: e.start, histogram: e.histogram, cut: true}
 		}
 	}
 }

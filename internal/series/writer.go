@@ -24,7 +24,7 @@ type Writer struct {
 	resource func() pmetric.ResourceMetrics
 	metrics  pmetric.MetricSlice
 	opened   bool
-	points   [len(schema.All)]pmetric.NumberDataPointSlice
+	written  [len(schema.All)]pmetric.Metric
 	begun    [len(schema.All)]bool
 }
 
@@ -38,28 +38,38 @@ func (w *Writer) write(labels Labels, e *entry, at time.Time, v opt.Float) {
 	if w.scope.Disabled[e.metric.Index] {
 		return
 	}
-	p := w.pointsOf(e.metric).AppendEmpty()
+	metric := w.metric(e.metric)
+	if e.metric.Kind == schema.Histogram {
+		p := metric.Histogram().DataPoints().AppendEmpty()
+		e.histogram.fill(p, v.AtLeast(1))
+		describe(p, labels, e, at, v.OK)
+		return
+	}
+	points, _ := Points(metric)
+	p := points.AppendEmpty()
+	if v.OK && e.metric.Integer {
+		p.SetIntValue(int64(math.Round(v.Value)))
+	} else if v.OK {
+		p.SetDoubleValue(v.Value)
+	}
+	describe(p, labels, e, at, v.OK)
+}
+
+func describe[P Point](p P, labels Labels, e *entry, at time.Time, live bool) {
 	p.SetTimestamp(pcommon.NewTimestampFromTime(at))
 	if !e.start.IsZero() {
 		p.SetStartTimestamp(pcommon.NewTimestampFromTime(e.start))
 	}
-	switch {
-	case !v.OK:
-		p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
-	case e.metric.Integer:
-		p.SetIntValue(int64(math.Round(v.Value)))
-	default:
-		p.SetDoubleValue(v.Value)
-	}
+	p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(!live))
 	attributes := p.Attributes()
 	attributes.EnsureCapacity(len(labels.list) + len(e.extra.list))
 	labels.PutInto(attributes)
 	e.extra.PutInto(attributes)
 }
 
-func (w *Writer) pointsOf(m *schema.Metric) pmetric.NumberDataPointSlice {
+func (w *Writer) metric(m *schema.Metric) pmetric.Metric {
 	if w.begun[m.Index] {
-		return w.points[m.Index]
+		return w.written[m.Index]
 	}
 	if !w.opened {
 		scoped := w.resource().ScopeMetrics().AppendEmpty()
@@ -71,14 +81,16 @@ func (w *Writer) pointsOf(m *schema.Metric) pmetric.NumberDataPointSlice {
 	metric.SetName(m.Name)
 	metric.SetDescription(m.Description)
 	metric.SetUnit(m.Unit)
-	if m.Kind == schema.Gauge {
-		w.points[m.Index] = metric.SetEmptyGauge().DataPoints()
-	} else {
+	switch m.Kind {
+	case schema.Gauge:
+		metric.SetEmptyGauge()
+	case schema.Histogram:
+		metric.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	default:
 		sum := metric.SetEmptySum()
 		sum.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
 		sum.SetIsMonotonic(m.Kind == schema.Counter)
-		w.points[m.Index] = sum.DataPoints()
 	}
-	w.begun[m.Index] = true
-	return w.points[m.Index]
+	w.written[m.Index], w.begun[m.Index] = metric, true
+	return metric
 }

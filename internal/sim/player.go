@@ -13,6 +13,8 @@ const frame = 100 * time.Millisecond
 type player struct {
 	host *Host
 	fail context.CancelCauseFunc
+	// engine is that of the process that is played, or of an ancestor.
+	engine *Engine
 }
 
 // Play runs the scenario's jobs and faults on h until ctx ends or a job fails.
@@ -84,10 +86,17 @@ func (p *player) keep(ctx context.Context, plan *JobPlan, parent *Job) {
 func (p *player) live(ctx context.Context, plan *JobPlan, parent *Job) {
 	var job *Job
 	var err error
-	if parent == nil {
-		job, err = p.host.Spawn(Spec{Command: plan.Command, Env: plan.Env})
-	} else {
+	switch spec := (Spec{Command: plan.Command, Env: plan.Env}); {
+	case parent != nil:
 		job, err = parent.Spawn(plan.Command...)
+	case plan.Serves == "":
+		job, err = p.host.Spawn(spec)
+	default:
+		p = &player{host: p.host, fail: p.fail}
+		if p.engine, err = p.host.SpawnEngine(spec, plan.Serves); err == nil {
+			defer p.engine.Exit()
+			job = p.engine.Job
+		}
 	}
 	if !p.check(err) {
 		return
@@ -127,6 +136,9 @@ func (p *player) live(ctx context.Context, plan *JobPlan, parent *Job) {
 
 func (p *player) act(ctx context.Context, job *Job, gpu int, phase *Phase, held float64, random *rand.Rand) {
 	p.check(job.Work(phase.CPU, phase.Read*MiB, phase.Write*MiB))
+	if phase.Serving != nil && p.engine != nil {
+		p.engine.Serve(*phase.Serving)
+	}
 	for began := time.Now(); ; {
 		vram := phase.VRAM
 		if phase.Ramp && phase.For > 0 {

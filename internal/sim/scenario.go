@@ -33,6 +33,8 @@ type JobPlan struct {
 	Command []string `yaml:"command"`
 	Env     []string `yaml:"env"`
 	Title   string   `yaml:"title"`
+	// Serves makes the process an engine's server with this model.
+	Serves string `yaml:"serves"`
 	// Start is the wait before the process starts.
 	Start  time.Duration `yaml:"start"`
 	GPU    int           `yaml:"gpu"`
@@ -53,6 +55,8 @@ type Phase struct {
 	VRAM float64 `yaml:"vram"`
 	Ramp bool    `yaml:"ramp"`
 	Load `yaml:",inline"`
+	// Serving is the load of the engine that the process, or its parent, is the server of.
+	Serving *Serving `yaml:"serving"`
 	// Noise is the share by which the load wavers.
 	Noise float64 `yaml:"noise"`
 }

@@ -54,6 +54,10 @@ func (m *model) drawCard(c canvas, g *view.GPU, chosen bool) {
 	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)), "Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
 
 	c = c.below(y + 3)
+	if engines := enginesOf(g, m.now); engines != "" {
+		c.text(0, 0, brightCyan, engines)
+		c = c.below(1)
+	}
 	for y, p := range users {
 		if y == c.h-1 && len(users) > c.h {
 			c.text(0, y, faint, "and "+strconv.Itoa(len(users)-y)+" more processes")
@@ -116,6 +120,9 @@ func (m *model) drawSummary(c canvas, g *view.GPU) {
 	x := 0
 	if s, _, reason := healthOf(g); reason != "" {
 		x = c.text(0, 0, s, reason) + 2
+	}
+	if engines := enginesOf(g, m.now); engines != "" {
+		x = c.text(x, 0, brightCyan, engines) + 2
 	}
 	c.text(x, 0, faint, summaryOf(g, m.now))
 }

@@ -131,8 +131,8 @@ func (m *model) tick(now time.Time) {
 }
 
 func (m *model) take(s *view.Snapshot) {
-	if len(s.GPUs) > 0 && !slices.ContainsFunc(s.GPUs, func(g view.GPU) bool { return g.Fresh }) && s.At.Sub(m.now.At) < m.options.Poll/2 {
-		m.now = s // a batch of something else, between two collections
+	if !s.Collected {
+		m.now = s
 		return
 	}
 	step := min(s.At.Sub(m.now.At), 24*time.Hour)

@@ -79,7 +79,9 @@ func settled(ctx context.Context, cfg pipeline.Config, options Options, log *zap
 	var first time.Time
 	began, seen, passing := time.Now(), 0, options.Replay
 	err := pipeline.Watch(ctx, cfg, log, func(s *view.Snapshot) error {
-		if len(s.GPUs) == 0 {
+		if !s.Collected {
+			return nil
+		} else if len(s.GPUs) == 0 {
 			if seen == 0 && !options.Replay && (s.DriverFailed || time.Since(began) > gpusWithin) {
 				return errNoGPU
 			}

@@ -87,12 +87,12 @@ func usersOf(g *view.GPU, s *view.Snapshot) (users []*view.Process) {
 
 // holdersOf names who holds a GPU: its jobs and pods, else the users of its processes.
 func holdersOf(g *view.GPU, users []*view.Process) string {
-	var names []string
-	for _, h := range g.Holders {
-		names = append(names, h.String())
+	if len(g.Holders) > 0 {
+		return g.HeldBy()
 	}
+	var names []string
 	for _, p := range users {
-		if len(g.Holders) == 0 && p.User != "" && !slices.Contains(names, p.User) {
+		if p.User != "" && !slices.Contains(names, p.User) {
 			names = append(names, p.User)
 		}
 	}
@@ -109,6 +109,19 @@ func summaryOf(g *view.GPU, s *view.Snapshot) string {
 		}
 	}
 	return join(holdersOf(g, users), strings.Join(titles, ", "))
+}
+
+// enginesOf says how the engines on a GPU are doing.
+func enginesOf(g *view.GPU, s *view.Snapshot) string {
+	var parts []string
+	for _, e := range s.EnginesOn(g.ID) {
+		if e.State != "up" {
+			parts = append(parts, e.Name+" "+strings.ReplaceAll(e.State, "_", " "))
+			continue
+		}
+		parts = append(parts, unit.Number(e.OutputRate, 0, "")+" tok/s  queue "+unit.Number(e.Waiting, 0, "")+"  KV "+unit.Percent(e.KVCache)+"  TTFT "+unit.Seconds(e.FirstToken))
+	}
+	return join(parts...)
 }
 
 func join(parts ...string) string {

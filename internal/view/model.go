@@ -19,18 +19,19 @@ type Model struct {
 
 	host  string
 	heard bool
-	// at is the time of the newest point, and step the distance of the last two collections.
+	// at is the time of the host's newest point, and step the distance of the last two collections.
 	at, collected pcommon.Timestamp
 	step          time.Duration
 	gpus          map[string]*gpuState
 	processes     map[int]*processState
 	system        systemState
+	engines       map[engineKey]*engineState
 	driverFailed  bool
 }
 
 // NewModel returns a model of nothing.
 func NewModel() *Model {
-	return &Model{gpus: map[string]*gpuState{}, processes: map[int]*processState{}, system: newSystemState()}
+	return &Model{gpus: map[string]*gpuState{}, processes: map[int]*processState{}, system: newSystemState(), engines: map[engineKey]*engineState{}}
 }
 
 // Apply takes a batch and returns the state after it.
@@ -41,20 +42,23 @@ func (m *Model) Apply(batch pmetric.Metrics) *Snapshot {
 			m.host, m.heard = host, true
 		}
 		known := schema.Lookup(metric.Name())
-		points, ok := series.Points(metric)
-		if host != m.host {
+		switch points, ok := series.Points(metric); {
+		case host != m.host:
 			m.Strangers++
-		} else if ok && known != nil {
+		case ok && known != nil:
 			m.take(known, points)
+		case known == schema.GenAIServerTimeToFirstToken && metric.Type() == pmetric.MetricTypeHistogram:
+			m.takeFirstTokens(metric.Histogram().DataPoints())
 		}
 	}
-	if m.at > m.collected {
+	collected := m.at > m.collected
+	if collected {
 		if m.collected != 0 {
 			m.step = time.Duration(m.at - m.collected)
 		}
 		m.collected = m.at
 	}
-	s := &Snapshot{Host: text.Clean(m.host), At: m.at.AsTime(), DriverFailed: m.driverFailed}
+	s := &Snapshot{Host: text.Clean(m.host), At: m.at.AsTime(), DriverFailed: m.driverFailed, Collected: collected, Engines: m.engineList()}
 	s.GPUs, s.Processes, s.System = m.gpuList(), m.processList(), m.system.now(m)
 	return s
 }
@@ -69,6 +73,8 @@ func (m *Model) take(metric *schema.Metric, points pmetric.NumberDataPointSlice)
 		take = func(p *point) { m.takeProcess(metric, p) }
 	case schema.SystemCPUUtilization, schema.SystemMemoryUsage, schema.SystemNetworkIO, schema.SystemDiskIO, schema.ProcessGroupCPUUtilization:
 		take = func(p *point) { m.system.take(metric, p) }
+	case schema.InferenceStatus, schema.InferenceTokens, schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting, schema.InferenceKVCacheUtilization:
+		take = func(p *point) { m.takeEngine(metric, p) }
 	case schema.GpuprocErrors:
 		take = func(p *point) { m.driverFailed = m.driverFailed || p.raw(schema.AttrGpuprocSource) == "driver" }
 	default:
@@ -79,8 +85,9 @@ func (m *Model) take(metric *schema.Metric, points pmetric.NumberDataPointSlice)
 	}
 	var p point
 	for _, each := range points.All() {
-		p = pointOf(each)
-		m.at = max(m.at, p.at)
+		if p = pointOf(each); metric.Component == schema.HWPower.Component {
+			m.at = max(m.at, p.at)
+		}
 		take(&p)
 	}
 }
@@ -88,5 +95,5 @@ func (m *Model) take(metric *schema.Metric, points pmetric.NumberDataPointSlice)
 // forgotten reports whether something has been silent for too long. A collector
 // that was stopped has written no end markers.
 func (m *Model) forgotten(heard pcommon.Timestamp) bool {
-	return time.Duration(m.at-heard) > min(max(10*time.Second, 3*m.step), 5*time.Minute)
+	return m.at > heard && time.Duration(m.at-heard) > min(max(10*time.Second, 3*m.step), 5*time.Minute)
 }

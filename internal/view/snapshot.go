@@ -23,6 +23,9 @@ type Snapshot struct {
 	GPUs      []GPU
 	Processes []Process
 	System    System
+	Engines   []Engine
+	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
+	Collected bool
 	// DriverFailed says that reading GPUs has failed at some time.
 	DriverFailed bool
 }
@@ -50,6 +53,15 @@ type GPU struct {
 
 // MemoryShare returns the part of the memory that is in use.
 func (g *GPU) MemoryShare() opt.Float { return g.Get(gpu.MemoryUsed).Over(g.Get(gpu.MemoryLimit)) }
+
+// HeldBy names the GPU's jobs and pods.
+func (g *GPU) HeldBy() string {
+	names := make([]string, len(g.Holders))
+	for i, h := range g.Holders {
+		names[i] = h.String()
+	}
+	return strings.Join(names, ", ")
+}
 
 // Busy returns what other tools call utilization. A MIG instance has only its graphics activity.
 func (g *GPU) Busy() opt.Float { return g.Get(gpu.Utilization).Or(g.Get(gpu.Graphics)) }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/gpuproc/gpuproc/internal/gpu"
+	"github.com/gpuproc/gpuproc/internal/proc"
 	"github.com/gpuproc/gpuproc/internal/schema"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
 )
@@ -145,14 +144,11 @@ func (c *Config) Validate() error {
 	check(c.Processes.Limit >= 1, "processes.limit: %d is below 1; leave it out for %d", c.Processes.Limit, defaultProcessLimit)
 	check(c.Slurm.PollInterval == 0 || c.Slurm.PollInterval >= time.Second,
 		"slurm.poll_interval: %s is under 1s; use a duration such as 2m, or 0s for no polling", c.Slurm.PollInterval)
-	_, err := os.Stat(filepath.Join(c.RootPath, "proc/stat"))
-	check(filepath.IsAbs(c.RootPath) && err == nil,
-		"root_path: %q holds no proc/stat; give the absolute path at which the host's / is mounted, or leave it out", c.RootPath)
-	err = gpu.Selection(c.GPUs).Validate()
+	err := gpu.Selection(c.GPUs).Validate()
 	check(err == nil, "gpus: %w", err)
 	_, patternsErr := c.patterns()
 	_, metricsErr := schema.Disabled(metadata.Type.String(), c.Metrics)
-	return errors.Join(append(errs, c.validateBackend(), patternsErr, metricsErr)...)
+	return errors.Join(append(errs, proc.CheckRoot(c.RootPath), c.validateBackend(), patternsErr, metricsErr)...)
 }
 
 func (c *Config) validateBackend() error {

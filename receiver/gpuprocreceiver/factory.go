@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/receiver"
 
+	"github.com/gpuproc/gpuproc/internal/emit"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
 )
 
@@ -39,6 +40,12 @@ func createDefaultConfig() component.Config {
 	}
 }
 
-func createMetrics(_ context.Context, set receiver.Settings, cfg component.Config, next consumer.Metrics) (receiver.Metrics, error) {
-	return newReceiver(cfg.(*Config), set, next)
+func createMetrics(_ context.Context, set receiver.Settings, config component.Config, next consumer.Metrics) (receiver.Metrics, error) {
+	cfg := config.(*Config)
+	options := emit.Options{Scope: metadata.ScopeName, HostName: cfg.HostName, Switches: cfg.Metrics}
+	if cfg.Backend == BackendReplay && cfg.HostName == "" {
+		options.HostName = "replay" // the file's GPUs are not this host's
+	}
+	base, err := emit.NewReceiver(set, next, options)
+	return &gpuReceiver{Receiver: base, cfg: cfg, ended: make(chan error, 1)}, err
 }

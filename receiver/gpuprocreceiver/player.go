@@ -32,12 +32,12 @@ type player struct {
 }
 
 func newPlayer(r *gpuReceiver) (*player, error) {
-	p := &player{gpuReceiver: r, registry: series.NewRegistry(r.scope, r.cfg.Linger), step: r.cfg.CollectionInterval}
+	p := &player{gpuReceiver: r, registry: series.NewRegistry(r.Scope, r.cfg.Linger), step: r.cfg.CollectionInterval}
 	return p, p.open()
 }
 
 func (p *player) open() (err error) {
-	p.file, err = replay.Open(p.cfg.Replay.Path, p.cfg.CollectionInterval, func(message string) { p.notices.Warn(message) })
+	p.file, err = replay.Open(p.cfg.Replay.Path, p.cfg.CollectionInterval, func(message string) { p.Notices.Warn(message) })
 	return err
 }
 
@@ -66,7 +66,7 @@ func (p *player) pass(ctx context.Context) error {
 		}
 		frame.At = frame.At.Add(p.shift)
 		p.wait(ctx, frame.At)
-		p.deliver(ctx, p.batch(frame))
+		p.Deliver(ctx, p.batch(frame))
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func (p *player) wait(ctx context.Context, at time.Time) {
 
 func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	if frame.Batch != nil {
-		replay.Strip(*frame.Batch, p.cfg.GPUs, &p.scope.Disabled)
+		replay.Strip(*frame.Batch, p.cfg.GPUs, &p.Scope.Disabled)
 		for point := range series.Timed(*frame.Batch) {
 			point.SetTimestamp(point.Timestamp() + pcommon.Timestamp(p.shift))
 			if start := point.StartTimestamp(); start != 0 {
@@ -112,7 +112,7 @@ func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 		return *frame.Batch
 	}
 	if p.gpus == nil {
-		p.gpus = newGPUSeries(p.registry, p.resource, frame.At, p.notices)
+		p.gpus = newGPUSeries(p.registry, p.Resource, frame.At, p.Notices)
 	}
 	readings := slices.DeleteFunc(frame.Readings, func(r gpu.Reading) bool { return !gpu.Selection(p.cfg.GPUs).Has(&r.Device) })
 	for i := range readings {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/gpuproc/gpuproc/internal/alloc"
+	"github.com/gpuproc/gpuproc/internal/emit"
 	"github.com/gpuproc/gpuproc/internal/follow"
 	"github.com/gpuproc/gpuproc/internal/gpu"
 	"github.com/gpuproc/gpuproc/internal/hoststat"
@@ -46,21 +47,21 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 	if err != nil {
 		return nil, err
 	}
-	registry := series.NewRegistry(r.scope, cfg.Linger)
+	registry := series.NewRegistry(r.Scope, cfg.Linger)
 	s := &sampler{
 		gpuReceiver: r, registry: registry,
 		step: cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection()),
 		tracker: follow.NewTracker(follow.Options{
 			FS: fs, Users: owner.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
-		}, r.notices),
+		}, r.Notices),
 		matcher:    follow.NewMatcher(fs, patterns),
-		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.notices),
-		gpus:       newGPUSeries(registry, r.resource, fs.Boot(), r.notices),
-		processes:  newProcessSeries(registry, r.resource),
-		host:       newHostSeries(registry, r.resource, cfg, fs.Boot(), r.notices),
+		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
+		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
+		processes:  newProcessSeries(registry, r.Resource),
+		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
 	if cfg.Processes.CPUByName {
-		s.host.groups = hoststat.NewGroups(fs, r.notices)
+		s.host.groups = hoststat.NewGroups(fs, r.Notices)
 	}
 	s.source, err = r.newSource(ctx, host)
 	return s, err
@@ -68,11 +69,11 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 
 const (
 	// warmUp lies between the first reading and the first points, since rates need two readings.
-	warmUp = 150 * time.Millisecond
+	warmUp = 110 * time.Millisecond
 	// longestWait bounds a sample's wait for the driver, and again for processes' names.
 	longestWait = 500 * time.Millisecond
 	// groupsEvery is the least time between two readings of every process.
-	groupsEvery = 2 * time.Second
+	groupsEvery = time.Second
 )
 
 func (s *sampler) run(ctx context.Context) error {
@@ -84,7 +85,7 @@ func (s *sampler) run(ctx context.Context) error {
 	}
 	s.loop(ctx)
 
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), emit.StopWithin)
 	defer cancel()
 	s.source.Close(closing)
 	s.tracker.Close(closing)
@@ -156,10 +157,10 @@ var inHostNamespace, listsChildren = sync.OnceValue(proc.InHostNamespace), sync.
 // explainLimits waits for a GPU, since without one neither limit matters.
 func (s *sampler) explainLimits(readings []gpu.Reading) {
 	if len(readings) > 0 && !inHostNamespace() {
-		s.notices.Warn(follow.OutsideNamespace)
+		s.Notices.Warn(follow.OutsideNamespace)
 	}
 	if len(readings) > 0 && !listsChildren() {
-		s.notices.Warn("This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not followed. Name them in processes.match.")
+		s.Notices.Warn("This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not followed. Name them in processes.match.")
 	}
 }
 
@@ -170,7 +171,7 @@ func (s *sampler) checkSelection(readings []gpu.Reading) {
 	}
 	for _, entry := range s.cfg.GPUs {
 		if !slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Is(entry) }) {
-			s.notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
+			s.Notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
 		}
 	}
 }
@@ -188,5 +189,5 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []gpu.Rea
 	s.gpus.collect(readings, holders)
 	s.processes.collect(s.tracker.All())
 	s.host.collect(ctx, now)
-	s.deliver(ctx, s.registry.Flush(now))
+	s.Deliver(ctx, s.registry.Flush(now))
 }

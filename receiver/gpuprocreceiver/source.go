@@ -23,17 +23,17 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.S
 	var client *http.Client
 	if cfg.Backend == BackendDCGMExporter || (cfg.Backend == BackendAuto && cfg.DCGMExporter.Endpoint != "") {
 		var err error
-		if client, err = cfg.DCGMExporter.ToClient(ctx, host.GetExtensions(), r.telemetry); err != nil {
+		if client, err = cfg.DCGMExporter.ToClient(ctx, host.GetExtensions(), r.Telemetry); err != nil {
 			return nil, fmt.Errorf("dcgm_exporter: %w", err)
 		}
 	}
 	dcgmi := func(gpus gpu.Selection) gpu.Source {
 		return dcgmsource.New(dcgmsource.Options{
 			Command: cfg.DCGM.Command, Host: cfg.DCGM.Host, GPUs: gpus, Interval: cfg.CollectionInterval, ProfilingOnly: cfg.Backend == BackendAuto,
-		}, r.notices)
+		}, r.Notices)
 	}
 	exporter := func() gpu.Source {
-		return exportersource.New(client, cmp.Or(cfg.DCGMExporter.Endpoint, defaultExporter), cfg.CollectionInterval, r.notices)
+		return exportersource.New(client, cmp.Or(cfg.DCGMExporter.Endpoint, defaultExporter), cfg.CollectionInterval, r.Notices)
 	}
 	driver := nvmlsource.Options{LibraryPath: cfg.NVML.LibraryPath, GPUs: cfg.GPUs, Interval: cfg.CollectionInterval}
 	// An index in gpus is DCGM's, so NVML is asked for the processes of every GPU that it shows.
@@ -41,13 +41,13 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.S
 
 	switch cfg.Backend {
 	case BackendDCGM:
-		return &blend.Processes{Figures: dcgmi(cfg.GPUs), Driver: nvmlsource.New(processes, r.notices)}, nil
+		return &blend.Processes{Figures: dcgmi(cfg.GPUs), Driver: nvmlsource.New(processes, r.Notices)}, nil
 	case BackendDCGMExporter:
-		return &blend.Processes{Figures: exporter(), Driver: nvmlsource.New(processes, r.notices)}, nil
+		return &blend.Processes{Figures: exporter(), Driver: nvmlsource.New(processes, r.Notices)}, nil
 	case BackendNVML:
-		return nvmlsource.New(driver, r.notices), nil
+		return nvmlsource.New(driver, r.Notices), nil
 	default:
-		return &blend.Profiling{Driver: nvmlsource.New(driver, r.notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []gpu.Source {
+		return &blend.Profiling{Driver: nvmlsource.New(driver, r.Notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []gpu.Source {
 			if client == nil {
 				return []gpu.Source{dcgmi(boards)}
 			}

@@ -2,7 +2,8 @@
 # the KV cache, and then serving. It starts over after a minute and a half.
 gpus: [h100]
 jobs:
-  - command: [python3, /opt/venv/bin/vllm, serve, sim/chat-8b, --port, "8000", --api-key, abc123]
+  - command: [python3, /opt/venv/bin/vllm, serve, sim/chat-8b, --port, PORT, --api-key, abc123]
+    serves: sim/chat-8b
     start: 2s
     then: restart
     phases:
@@ -19,4 +20,5 @@ jobs:
           - {for: 8s, cpu: 0.6, write: 2, vram: 17600, ramp: true, utilization: 14, sm: 9, tensor: 2, dram: 3, noise: 0.3}
           - {for: 1s, cpu: 0.1, vram: 72900, ramp: true, utilization: 60, sm: 35, dram: 55}
           - {for: 3s, cpu: 0.3, vram: 73400, ramp: true, utilization: 70, sm: 55, tensor: 22, dram: 30, noise: 0.1}
-          - {cpu: 0.1, vram: 73400, utilization: 96, sm: 44, tensor: 11, dram: 68, pcie_rx: 45, pcie_tx: 18, noise: 0.08}
+          - {cpu: 0.1, vram: 73400, utilization: 96, sm: 44, tensor: 11, dram: 68, pcie_rx: 45, pcie_tx: 18, noise: 0.08,
+             serving: {tokens: 2400, waiting: 3, kv_cache: 41}}

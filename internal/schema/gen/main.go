@@ -24,8 +24,8 @@ type metadata struct {
 	Type       string
 	Attributes map[string]struct{}
 	Metrics    map[string]struct {
-		Description, Unit string
-		Gauge, Sum        *instrument
+		Description, Unit     string
+		Gauge, Sum, Histogram *instrument
 	}
 }
 
@@ -46,7 +46,9 @@ func main() {
 		for _, name := range slices.Sorted(maps.Keys(md.Metrics)) {
 			m := md.Metrics[name]
 			kind, data := "Gauge", m.Gauge
-			if m.Sum != nil {
+			if m.Histogram != nil {
+				kind, data = "Histogram", m.Histogram
+			} else if m.Sum != nil {
 				kind, data = "UpDown", m.Sum
 				if m.Sum.Monotonic {
 					kind = "Counter"
@@ -75,7 +77,7 @@ func main() {
 }
 
 var initialisms = map[string]string{
-	"ai": "AI", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO",
+	"ai": "AI", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO", "kv": "KV",
 	"nvlink": "NVLink", "pcie": "PCIe", "pid": "PID", "sm": "SM", "uid": "UID",
 }
 

@@ -1,0 +1,28 @@
+# default.yaml, and the metrics of the inference engines that run on this host.
+receivers:
+  gpuproc:
+    collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+  inference:
+    collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    discover: true
+
+processors:
+  gpuclassify:
+
+exporters:
+  prometheus:
+    endpoint: ${env:GPUPROC_LISTEN:-localhost:9464}
+    without_scope_info: true
+
+service:
+  telemetry:
+    logs:
+      disable_caller: true
+      disable_stacktrace: true
+    metrics:
+      level: none # the Collector's own metrics would take port 8888
+  pipelines:
+    metrics:
+      receivers: [gpuproc, inference]
+      processors: [gpuclassify]
+      exporters: [prometheus]

@@ -1,0 +1,130 @@
+package inferencereceiver
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+
+	"github.com/gpuproc/gpuproc/internal/discover"
+	"github.com/gpuproc/gpuproc/internal/emit"
+	"github.com/gpuproc/gpuproc/internal/follow"
+	"github.com/gpuproc/gpuproc/internal/owner"
+	"github.com/gpuproc/gpuproc/internal/pace"
+	"github.com/gpuproc/gpuproc/internal/proc"
+	"github.com/gpuproc/gpuproc/internal/series"
+)
+
+// engineReceiver keeps the list of targets, and collects from them.
+type engineReceiver struct {
+	*emit.Receiver
+	cfg      *Config
+	finder   discover.Finder
+	registry *series.Registry
+	// local is the client of discovered engines. It has no proxy and none of the user's headers.
+	local   *http.Client
+	targets []*target
+	found   chan *discover.Server
+	running sync.WaitGroup
+}
+
+// Start implements component.Component.
+func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
+	fs, err := proc.Open(r.cfg.RootPath)
+	if err != nil {
+		return fmt.Errorf("root_path: %w; mount the host's /proc under it", err)
+	}
+	client, err := r.cfg.Client.ToClient(ctx, host.GetExtensions(), r.Telemetry)
+	if err != nil {
+		return fmt.Errorf("client: %w", err)
+	}
+	urls, err := r.cfg.urls()
+	if err != nil {
+		return err
+	}
+	client.CheckRedirect = sameServer
+	r.local = &http.Client{Timeout: r.cfg.Client.Timeout, CheckRedirect: sameServer, Transport: &http.Transport{IdleConnTimeout: time.Minute, DisableCompression: true}}
+	r.finder = discover.Finder{Describer: &owner.Describer{FS: fs, Users: owner.NewUsers(r.cfg.RootPath), Notices: r.Notices}}
+	r.registry, r.found = series.NewRegistry(r.Scope, r.cfg.Linger), make(chan *discover.Server, maxEngines)
+	for _, u := range urls {
+		r.targets = append(r.targets, newTarget(&scraper{client: client, finder: r.finder, listed: u}))
+	}
+	if len(urls) == 0 && !r.cfg.Discover {
+		r.Notices.Warn("The inference receiver has nothing to scrape. List endpoints, or set discover: true.")
+	}
+	r.Go(func(ctx context.Context) {
+		if r.cfg.Discover {
+			r.running.Go(func() { r.discover(ctx) })
+		}
+		pace.Every(ctx, r.cfg.CollectionInterval, func(now time.Time) { r.collect(ctx, now) })
+		r.running.Wait()
+		client.CloseIdleConnections()
+		r.local.CloseIdleConnections()
+	})
+	return nil
+}
+
+// discover runs beside the loop, since reading a command line can block.
+func (r *engineReceiver) discover(ctx context.Context) {
+	matcher := follow.NewMatcher(r.finder.FS, []*regexp.Regexp{regexp.MustCompile(owner.ServerPattern)})
+	pace.Every(ctx, max(r.cfg.CollectionInterval/2, time.Second), func(now time.Time) {
+		matcher.Search(now)
+		for _, pid := range matcher.Take() {
+			if server := r.finder.Engine(pid); server != nil && len(r.found) < cap(r.found) {
+				r.found <- server
+			}
+		}
+	})
+}
+
+func (r *engineReceiver) updateTargets() {
+	r.targets = slices.DeleteFunc(r.targets, func(t *target) bool { return t.listed == nil && !t.server.Alive() })
+	for len(r.found) > 0 {
+		server := <-r.found
+		switch {
+		case slices.ContainsFunc(r.targets, func(t *target) bool { return t.listed == nil && t.server.PID == server.PID }):
+		case len(r.targets) >= maxEngines:
+			r.Notices.Warn("More than 256 engines run here, so the rest are left out.")
+		default:
+			r.targets = append(r.targets, newTarget(&scraper{client: r.local, server: server}))
+		}
+	}
+}
+
+// collect waits for the scrapes for most of an interval. A slower one counts in a later round.
+func (r *engineReceiver) collect(ctx context.Context, now time.Time) {
+	r.updateTargets()
+	var asked []*target
+	for _, t := range r.targets {
+		if !t.busy && !r.shadowed(t) {
+			t.busy, asked = true, append(asked, t)
+			r.running.Go(func() { t.results <- t.scrape(ctx) })
+		}
+	}
+	waiting, cancel := context.WithTimeout(ctx, r.cfg.CollectionInterval*4/5)
+	defer cancel()
+	for _, t := range asked {
+		select {
+		case result := <-t.results:
+			t.results <- result
+		case <-waiting.Done():
+		}
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	for _, t := range r.targets { // the listed ones come first
+		t.write(r, now, r.shadowed(t))
+	}
+	r.Deliver(ctx, r.registry.Flush(now))
+}
+
+// shadowed reports whether a discovered engine is also listed.
+func (r *engineReceiver) shadowed(t *target) bool {
+	return t.listed == nil && slices.ContainsFunc(r.targets, func(other *target) bool { return other.listed != nil && other.last.pid == t.server.PID })
+}
