@@ -34,7 +34,7 @@ func Command(host *Host, program string, args ...string) *exec.Cmd {
 	// The developer's own choice of GPUs would hide the simulated ones.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_") })
 	if host != nil {
-		cmd.Env = append(cmd.Env, host.Env()...)
+		cmd.Env = append(append(cmd.Env, host.Env()...), "XDG_STATE_HOME="+host.Dir+"/home")
 	}
 	return cmd
 }

@@ -3,7 +3,6 @@ package testkit
 import (
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -58,7 +57,6 @@ func (term *Terminal) Press(keys ...string) { term.Tmux(append([]string{"send-ke
 // Await returns the screen once it matches a pattern.
 func (term *Terminal) Await(pattern string) (screen string) {
 	term.t.Helper()
-	wanted := regexp.MustCompile(pattern)
-	Eventually(term.t, "a screen with "+pattern, func() bool { screen = term.Screen(); return wanted.MatchString(screen) })
+	await(term.t, pattern, func() string { screen = term.Screen(); return screen })
 	return screen
 }

@@ -2,10 +2,12 @@
 package testkit
 
 import (
+	"cmp"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -76,6 +78,17 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}
+
+// await waits until a text matches a pattern.
+func await(t testing.TB, pattern string, text func() string) {
+	t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	for deadline := time.Now().Add(Patience); !wanted.MatchString(text()); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain for %s in:\n%s", pattern, text())
 		}
 	}
 }
@@ -172,6 +185,17 @@ func (h *Host) Run(command ...string) *Job { return h.wrap(h.Spawn(sim.Spec{Comm
 
 // RunSpec starts a process with an environment or a user.
 func (h *Host) RunSpec(spec sim.Spec) *Job { return h.wrap(h.Spawn(spec)) }
+
+// Engine starts a simulated vLLM that serves a model, with a worker that is on no GPU yet.
+func (h *Host) Engine(model string, env ...string) (engine *sim.Engine, worker *Job) {
+	h.t.Helper()
+	engine, err := h.SpawnEngine(sim.Spec{Command: []string{"python3", "/opt/bin/vllm", "serve", model, "--port", "PORT"}, Env: env}, model)
+	server := h.wrap(cmp.Or(engine, &sim.Engine{}).Job, err)
+	h.t.Cleanup(engine.Exit)
+	worker = server.Child("python3", "-c", "from multiprocessing.spawn import spawn_main")
+	require.NoError(h.t, worker.SetTitle("VLLM::EngineCore"))
+	return engine, worker
+}
 
 // Child starts a child of the process.
 func (j *Job) Child(command ...string) *Job { return j.host.wrap(j.Spawn(command...)) }

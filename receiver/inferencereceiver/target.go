@@ -62,7 +62,7 @@ func (t *target) judge(r *result) (state, remedy string) {
 	switch {
 	case r.err == nil:
 		return up, ""
-	case status == http.StatusServiceUnavailable, r.pid != 0 && t.pageAt.IsZero() && (unreached || errors.Is(r.err, discover.ErrNotListening)):
+	case status == http.StatusServiceUnavailable, r.info.Engine != "" && t.pageAt.IsZero() && (unreached || errors.Is(r.err, discover.ErrNotListening)):
 		return loading, ""
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return noMetrics, " List it under endpoints, with its key in client.headers."

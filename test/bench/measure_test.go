@@ -25,7 +25,7 @@ type cost struct {
 	// resident and peak are in MiB.
 	resident, peak float64
 	// heap is the part of resident that is not the program's file.
-	heap float64
+	heap           float64
 	threads, files int
 }
 

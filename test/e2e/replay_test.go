@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/gpuproc/gpuproc/internal/flat"
@@ -184,7 +185,7 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 	host := testkit.NewHost(t, "h100")
 	job := host.Run("python3", "train.py").On(0, 1000, training)
 	path := filepath.Join(t.TempDir(), "recording.jsonl")
-	recorder := shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path})
+	recorder := shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path}, "receivers::inference::discover: false")
 	for _, class := range []string{"tensor_heavy_compute", "busy_low_sm"} {
 		testkit.Eventually(t, class, func() bool {
 			saved, _ := os.ReadFile(path)
@@ -205,4 +206,16 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 	stamped := c.All().Named("process.gpu.utilization")
 	assert.Equal(t, stamped, stamped.Named("process.gpu.utilization", "gpu.workload.class", "").Live(), "no stamp and no marker of one is left")
 	assert.True(t, slices.IsSortedFunc(c.All().Named("hw.power"), func(a, b flat.Point) int { return a.At.Compare(b.At) }))
+}
+
+// recorded returns the points in a recording that may still be growing.
+func recorded(t *testing.T, path string) (points flat.Points) {
+	t.Helper()
+	data, _ := os.ReadFile(path)
+	for line := range bytes.Lines(data) {
+		if batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line); err == nil {
+			points = append(points, flat.Of(batch)...)
+		}
+	}
+	return points
 }

@@ -75,7 +75,7 @@ func TestTopLive(t *testing.T) {
 	host := testkit.NewHost(t, "h100", "gb10")
 	host.Run("\x1b[2J日本語.py").On(1, 2048, training)
 	job := host.Run("python3", "train.py").On(0, 1000, training)
-	cmd := gpuproc(t, host, "top", "--poll", "0.1")
+	cmd := gpuproc(t, host, "top", "--poll", "0.1", "--discover=false")
 	cmd.Env = append(cmd.Env, "NO_COLOR=yes please")
 	term := testkit.NewTerminal(t, 80, 24, cmd)
 	term.Await(`(?s)SIMULATED.*62% █+░+·* +98% tensor-heavy compute.*train\.py.*– ░+·* +98% unknown +– .*�\[2J日本語\.py`)
@@ -103,7 +103,7 @@ func TestTopScrollsThrough56Instances(t *testing.T) {
 			w.GPUs[i/7].AddInstance(7 + i%7)
 		}
 	})
-	term := testkit.NewTerminal(t, 80, 24, gpuproc(t, host, "top"))
+	term := testkit.NewTerminal(t, 80, 24, gpuproc(t, host, "top", "--discover=false"))
 	term.Await(`(?s)Active 0/56.*\n0 .*MIG board.*\n0-mig7 +0%.*1–19 of 64`)
 	term.Press("End")
 	term.Await(`(?s)7-mig13 .*46–64 of 64`)
@@ -116,7 +116,7 @@ func TestOnceAndExport(t *testing.T) {
 	host := testkit.NewHost(t, "h100", "rtx4090")
 	host.Change(func(w *sim.World) { w.GPUs[1].Name = "=cmd() simulated" })
 	job := host.Run("python3", "train.py").On(0, 1024, training)
-	snapshot := succeed(t, gpuproc(t, host, "top", "--once"))
+	snapshot := succeed(t, gpuproc(t, host, "top", "--once", "--discover=false"))
 	assert.Regexp(t, `(?s)62% █+░+.*tensor-heavy compute.*`+job.ID+` .* 1\.0G +98%.* train\.py`, snapshot)
 	assert.NotContains(t, snapshot, "\x1b")
 
@@ -195,7 +195,7 @@ func TestTopsMistakesNameTheRemedy(t *testing.T) {
 		"--once --replay /nowhere":      "no such file.*check the path",
 		"--once --focus-gpu 9 --replay": `No GPU here is "9"`,
 	} {
-		args := strings.Fields("top " + regexp.MustCompile(`--replay$`).ReplaceAllLiteralString(flags, fmt.Sprint("--replay ", sample)))
+		args := strings.Fields("top --discover=false " + regexp.MustCompile(`--replay$`).ReplaceAllLiteralString(flags, fmt.Sprint("--replay ", sample)))
 		assert.Regexp(t, "(?s)"+want, refuse(t, gpuproc(t, host, args...)))
 	}
 }
