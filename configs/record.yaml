@@ -3,6 +3,9 @@
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
+    metrics: # for the report of a training run
+      process.cpu.limit: {enabled: true}
+      process.io.wait.time: {enabled: true}
   inference:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
     discover: true

@@ -148,11 +148,15 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 func (f *engineFlags) apply(cfg *pipeline.Config) {
 	cfg.Engines.Discover = f.discover
 	for _, endpoint := range f.endpoints {
-		if !strings.Contains(endpoint, "://") {
-			endpoint = "http://" + endpoint
-		}
-		cfg.Engines.Endpoints = append(cfg.Engines.Endpoints, endpoint)
+		cfg.Engines.Endpoints = append(cfg.Engines.Endpoints, withScheme(endpoint))
 	}
+}
+
+func withScheme(address string) string {
+	if strings.Contains(address, "://") {
+		return address
+	}
+	return "http://" + address
 }
 
 func inRange(flag string, value, low, high int, unit string) error {

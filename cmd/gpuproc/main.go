@@ -31,7 +31,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(topCommand(), monitorCommand(), doctorCommand())
+	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), doctorCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := root.ExecuteContext(ctx)
@@ -39,7 +39,9 @@ func main() {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "gpuproc:", err)
+		complain(err)
 		os.Exit(1)
 	}
 }
+
+func complain(err error) { fmt.Fprintln(os.Stderr, "gpuproc:", err) }

@@ -69,6 +69,11 @@ func (m *Matcher) Search(now time.Time) {
 		seen[pid] = s
 	}
 	m.seen = seen
+	m.Add(found...)
+}
+
+// Add adds PIDs to those found.
+func (m *Matcher) Add(found ...int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.found = slices.Compact(slices.Sorted(slices.Values(append(m.found, found...))))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/owner"
+	"github.com/gpuproc/gpuproc/internal/proc"
 )
 
 const (
@@ -29,22 +30,24 @@ type naming struct {
 // namer describes processes off the sampling loop, since reading a command line
 // or asking a directory for a user's name can block.
 type namer struct {
-	describer *owner.Describer
-	results   chan description
+	describer  *owner.Describer
+	allowances bool
+	results    chan description
 	// running counts all goroutines, and awaited those that the current update started.
 	running, awaited int
 	updates          int
 }
 
 type description struct {
-	process *Process
-	update  int
-	info    owner.Info
-	err     error
+	process   *Process
+	update    int
+	info      owner.Info
+	allowance proc.Allowance
+	err       error
 }
 
-func newNamer(d *owner.Describer) *namer {
-	return &namer{describer: d, results: make(chan description, maxDescribing)}
+func newNamer(d *owner.Describer, allowances bool) *namer {
+	return &namer{describer: d, allowances: allowances, results: make(chan description, maxDescribing)}
 }
 
 // update describes the processes that are due, and waits for them until ctx
@@ -65,7 +68,9 @@ func (n *namer) update(ctx context.Context, processes []*Process, now time.Time)
 		p.naming.busy = true
 		p.naming.due = now.Add(min(max(3*now.Sub(p.Started), describeSoonest), describeLatest))
 		go func(d description) {
-			d.info, d.err = n.describer.Describe(d.process.PID)
+			if d.info, d.err = n.describer.Describe(d.process.PID); n.allowances {
+				d.allowance = n.describer.FS.AllowanceOf(d.process.PID)
+			}
 			n.results <- d
 		}(description{process: p, update: n.updates})
 	}
@@ -105,7 +110,7 @@ func (n *namer) take(d description) {
 	}
 	p.naming.newServer = d.info.ServerPID != 0
 	d.info.Keep(p.Info)
-	p.Info, p.Named = d.info, true
+	p.Info, p.Allowance, p.Named = d.info, d.allowance, true
 }
 
 func (n *namer) wait(ctx context.Context) {

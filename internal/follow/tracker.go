@@ -33,15 +33,18 @@ type Process struct {
 	Named bool
 	Stat  proc.Stat
 	// IO leaves out what followed children had done before they were reaped.
-	IO    proc.IO
-	HasIO bool
+	IO        proc.IO
+	HasIO     bool
+	Allowance proc.Allowance
+	// Waited is the seconds between samples that found the main thread blocked on IO.
+	Waited float64
 	// Exited says that the figures are the last ones read.
 	Exited bool
 
-	files  proc.Handle
-	found  time.Time
-	onGPU  bool
-	reaped bool
+	files       proc.Handle
+	found, read time.Time
+	onGPU       bool
+	reaped      bool
 	// ioDenied spares us asking again for a file that stays forbidden.
 	ioDenied bool
 	ledger   ledger
@@ -61,6 +64,8 @@ type Options struct {
 	Limit int
 	// HostNamespace says that the driver's PIDs are sure to be those of FS.
 	HostNamespace bool
+	// Allowances and Waits ask for those fields of Process, which cost more reading.
+	Allowances, Waits bool
 }
 
 // Tracker follows processes. Only one goroutine may use it.
@@ -89,7 +94,7 @@ const (
 func NewTracker(options Options, notices *notice.Board) *Tracker {
 	return &Tracker{
 		options: options, notices: notices, byPID: map[int]*Process{}, refusing: map[int]bool{}, self: os.Getpid(),
-		namer: newNamer(&owner.Describer{FS: options.FS, Users: options.Users, Notices: notices}),
+		namer: newNamer(&owner.Describer{FS: options.FS, Users: options.Users, Notices: notices}, options.Allowances),
 	}
 }
 
@@ -107,7 +112,7 @@ func (t *Tracker) All() []*Process { return t.order }
 // Between full rounds, processes are read only for the last totals of one that
 // ends, so only while one is young or has left its GPU.
 func (t *Tracker) Update(ctx context.Context, round gpu.Round, onGPU, matched []int) (ended []*Process) {
-	now, due := round.Now, round.Full
+	now, due := round.Now, round.Full || t.options.Waits
 	listed := make(map[int]bool, len(onGPU))
 	for _, pid := range onGPU {
 		listed[pid] = true
@@ -180,6 +185,10 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 		return err == nil
 	default:
 		t.take(p, &stat, io, ioErr)
+		if stat.State == 'D' {
+			p.Waited += now.Sub(p.read).Seconds()
+		}
+		p.read = now
 	}
 	return false
 }
@@ -244,7 +253,7 @@ func (t *Tracker) add(pid int, now time.Time) {
 }
 
 func (t *Tracker) insert(pid int, stat *proc.Stat, now time.Time) *Process {
-	p := &Process{PID: pid, Started: t.options.FS.Started(stat), Stat: *stat, found: now, files: t.options.FS.Keep(pid)}
+	p := &Process{PID: pid, Started: t.options.FS.Started(stat), Stat: *stat, found: now, read: now, files: t.options.FS.Keep(pid)}
 	io, err := p.files.IO()
 	t.take(p, stat, io, err)
 	p.IO, p.ledger.counted = io, io

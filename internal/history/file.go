@@ -62,7 +62,7 @@ func (h *History) load(r *bufio.Reader) error {
 			return err
 		}
 		for _, s := range m.Subjects {
-			h.version, h.nextID = h.version+1, max(h.nextID, s.ID+1)
+			h.version, h.nextID, h.ordinals[s.Kind] = h.version+1, max(h.nextID, s.ID+1), max(h.ordinals[s.Kind], s.Ordinal)
 			byID[s.ID] = &known{Subject: s, version: h.version, seen: h.now}
 			if _, there := h.subjects[[2]string{s.Kind, s.Key}]; there {
 				h.subjects[[2]string{s.Kind, s.Key}] = byID[s.ID]

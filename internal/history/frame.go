@@ -29,6 +29,8 @@ type frame struct {
 type Subject struct {
 	ID   int    `json:"id"`
 	Kind string `json:"kind"`
+	// Ordinal counts the subjects of its kind, and chooses its colour.
+	Ordinal int `json:"ordinal"`
 	// Key tells it from others of its kind.
 	Key   string `json:"key"`
 	Label string `json:"label"`

@@ -32,6 +32,7 @@ type History struct {
 	first, bytes int
 	subjects     map[[2]string]*known
 	nextID       int
+	ordinals     map[string]int
 	// version counts changes of subjects, and epoch the times that all was dropped.
 	version, epoch int
 	now, swept     int64
@@ -52,7 +53,7 @@ type known struct {
 
 // New returns an empty history.
 func New(window time.Duration, notices *notice.Board) *History {
-	return &History{window: window, notices: notices, subjects: map[[2]string]*known{}, nextID: 1, changed: make(chan struct{})}
+	return &History{window: window, notices: notices, subjects: map[[2]string]*known{}, nextID: 1, ordinals: map[string]int{}, changed: make(chan struct{})}
 }
 
 // clockJump is how far time must go back to be taken for another clock, and not for a late batch.
@@ -101,10 +102,11 @@ func (h *History) identify(s Subject) int {
 			h.notices.Warn("More than 8192 processes and names are in the dashboard's window, so new ones are left out. Shorten the window.")
 			return -1
 		}
-		k = &known{Subject: Subject{ID: h.nextID}}
+		h.ordinals[s.Kind]++
+		k = &known{Subject: Subject{ID: h.nextID, Ordinal: h.ordinals[s.Kind]}}
 		h.subjects[[2]string{s.Kind, s.Key}], h.nextID = k, h.nextID+1
 	}
-	if s.ID = k.ID; s != k.Subject {
+	if s.ID, s.Ordinal = k.ID, k.Ordinal; s != k.Subject {
 		h.version++
 		k.Subject, k.version = s, h.version
 	}

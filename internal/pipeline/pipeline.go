@@ -43,9 +43,16 @@ func NewConfig() Config {
 
 // Pipeline is a running pipeline.
 type Pipeline struct {
-	// Ended gives the outcome of a replay when it is over.
-	Ended   <-chan error
+	controls
 	started []component.Component
+}
+
+// controls are what the gpuproc receiver offers the CLI beside the Collector's interfaces.
+type controls interface {
+	// Ended gives the outcome of a replay when it is over.
+	Ended() <-chan error
+	// Follow follows a process and its descendants.
+	Follow(pid int)
 }
 
 // Host is a collector without extensions.
@@ -85,7 +92,7 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 	if exporter, ok := next.(component.Component); ok {
 		components = slices.Insert(components, 0, exporter)
 	}
-	p := &Pipeline{Ended: source.(interface{ Ended() <-chan error }).Ended()}
+	p := &Pipeline{controls: source.(controls)}
 	for _, c := range components {
 		if err := c.Start(ctx, Host{}); err != nil {
 			return nil, errors.Join(err, p.Stop())

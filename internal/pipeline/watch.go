@@ -14,9 +14,15 @@ import (
 // ErrDone is what a watcher returns when it has seen enough.
 var ErrDone = errors.New("seen enough")
 
-// Watch runs a pipeline and shows each snapshot to a watcher, until the watcher
-// returns an error, a replay is over or ctx ends. A slow watcher slows a replay.
+// Watch is Feed for a watcher of snapshots.
 func Watch(ctx context.Context, cfg Config, log *zap.Logger, watch func(*view.Snapshot) error) error {
+	model := view.NewModel()
+	return Feed(ctx, cfg, log, func(batch pmetric.Metrics) error { return watch(model.Apply(batch)) })
+}
+
+// Feed runs a pipeline and hands each batch to take, until that returns an
+// error, a replay is over or ctx ends. A slow taker slows a replay.
+func Feed(ctx context.Context, cfg Config, log *zap.Logger, take func(pmetric.Metrics) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	batches := make(chan pmetric.Metrics)
@@ -34,11 +40,11 @@ func Watch(ctx context.Context, cfg Config, log *zap.Logger, watch func(*view.Sn
 	if err != nil {
 		return err
 	}
-	for model := view.NewModel(); err == nil; {
+	for err == nil {
 		select {
 		case batch := <-batches:
-			err = watch(model.Apply(batch))
-		case err = <-p.Ended:
+			err = take(batch)
+		case err = <-p.Ended():
 			if err == nil {
 				err = ErrDone
 			}

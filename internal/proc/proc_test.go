@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/testkit"
 )
 
 func TestStatAgreesWithProcfs(t *testing.T) {
@@ -50,4 +52,21 @@ func BenchmarkStatAndIO(b *testing.B) {
 		ours, theirs = ours+half.Sub(began), theirs+time.Since(half)
 	}
 	b.ReportMetric(float64(theirs)/float64(ours), "procfs/ours")
+}
+
+func TestTheTightestAllowanceCounts(t *testing.T) {
+	for cgroup, want := range map[string]Allowance{
+		"0::/job/step":           {2.5, "quota /job"},
+		"3:cpu,cpuacct:/old/job": {0.5, "quota /old/job"},
+		"0::/free":               {5, "cpus 0-3,8"},
+	} {
+		fs, err := Open(testkit.WriteFiles(t, t.TempDir(), map[string]string{
+			"proc/stat": "btime 1\n", "proc/9/status": "Cpus_allowed_list:\t0-3,8\n", "proc/9/cgroup": cgroup + "\n",
+			"sys/fs/cgroup/job/cpu.max": "250000 100000\n", "sys/fs/cgroup/job/step/cpu.max": "max 100000\n", "sys/fs/cgroup/free/cpu.max": "900000 100000\n",
+			"sys/fs/cgroup/cpu/old/job/cpu.cfs_quota_us": "50000\n", "sys/fs/cgroup/cpu/old/job/cpu.cfs_period_us": "100000\n",
+			"sys/fs/cgroup/cpu/old/cpu.cfs_quota_us": "-1\n", "sys/fs/cgroup/cpu/old/cpu.cfs_period_us": "100000\n",
+		}))
+		require.NoError(t, err)
+		assert.Equal(t, want, fs.AllowanceOf(9), cgroup)
+	}
 }

@@ -41,7 +41,7 @@ func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask)
 		rm.ScopeMetrics().RemoveIf(func(sm pmetric.ScopeMetrics) bool {
 			sm.Metrics().RemoveIf(func(m pmetric.Metric) bool {
 				points, ok := series.Points(m)
-				if known := schema.Lookup(m.Name()); !ok || (known != nil && (known.Component == schema.GPUHealth.Component || disabled[known.Index])) {
+				if known := schema.Lookup(m.Name()); !ok || (known != nil && (known.Component == schema.GPUHealth.Component || (disabled[known.Index] && !known.Optional))) {
 					return ok
 				}
 				unstamp(points)

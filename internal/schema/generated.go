@@ -6,6 +6,7 @@ package schema
 const (
 	AttrContainerID              = "container.id"
 	AttrCPUMode                  = "cpu.mode"
+	AttrCPUPool                  = "cpu.pool"
 	AttrDiskIODirection          = "disk.io.direction"
 	AttrErrorType                = "error.type"
 	AttrGenAIOperationName       = "gen_ai.operation.name"
@@ -63,77 +64,141 @@ const (
 	AttrSystemMemoryState        = "system.memory.state"
 )
 
+// Attributes lists every attribute of a point.
+var Attributes = []string{
+	AttrContainerID,
+	AttrCPUMode,
+	AttrCPUPool,
+	AttrDiskIODirection,
+	AttrErrorType,
+	AttrGenAIOperationName,
+	AttrGenAIProviderName,
+	AttrGenAIRequestModel,
+	AttrGenAITokenType,
+	AttrGPUAttribution,
+	AttrGPUClock,
+	AttrGPUHealthLevel,
+	AttrGPUHealthReason,
+	AttrGPUIndex,
+	AttrGPUThrottleReason,
+	AttrGPUUnit,
+	AttrGPUWorkloadBottleneck,
+	AttrGPUWorkloadClass,
+	AttrGPUXidCode,
+	AttrGpuprocLimit,
+	AttrGpuprocSource,
+	AttrHPCJobID,
+	AttrHPCJobStep,
+	AttrHPCScheduler,
+	AttrHWGPUTask,
+	AttrHWID,
+	AttrHWModel,
+	AttrHWParent,
+	AttrHWSensorLocation,
+	AttrHWState,
+	AttrHWType,
+	AttrInferenceEngine,
+	AttrInferenceFinishReason,
+	AttrInferenceReplica,
+	AttrInferenceServerPID,
+	AttrInferenceStage,
+	AttrInferenceState,
+	AttrInferenceTransferPhase,
+	AttrInferenceTransferReplica,
+	AttrInferenceTransferStage,
+	AttrK8sNamespaceName,
+	AttrK8sPodName,
+	AttrK8sPodUID,
+	AttrLogFilePath,
+	AttrNemoPayloadBoundary,
+	AttrNemoPayloadField,
+	AttrNemoPayloadKind,
+	AttrNemoPayloadOutcome,
+	AttrNetworkInterfaceName,
+	AttrNetworkIODirection,
+	AttrProcessExecutableName,
+	AttrProcessOwner,
+	AttrProcessPID,
+	AttrProcessTitle,
+	AttrServerAddress,
+	AttrServerPort,
+	AttrSystemDevice,
+	AttrSystemMemoryState,
+}
+
 // Metrics.
 var (
-	GPUActivity                      = &Metric{Index: 0, Name: "gpu.activity", Description: "Share of time in which a unit of the GPU was active.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUAllocation                    = &Metric{Index: 1, Name: "gpu.allocation", Description: "Share of the GPU that a job or pod holds, whether or not it has a process there.", Unit: "{gpu}", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUClockFrequency                = &Metric{Index: 2, Name: "gpu.clock.frequency", Description: "Clock frequency.", Unit: "Hz", Kind: Gauge, Integer: true, Component: "gpuproc"}
-	GPUNVLinkThroughput              = &Metric{Index: 3, Name: "gpu.nvlink.throughput", Description: "NVLink traffic of the GPU. It has no direction where the source has only a total.", Unit: "By/s", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUPCIeThroughput                = &Metric{Index: 4, Name: "gpu.pcie.throughput", Description: "PCIe traffic of the GPU.", Unit: "By/s", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUPowerLimit                    = &Metric{Index: 5, Name: "gpu.power.limit", Description: "Power limit in force on the board.", Unit: "W", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUSMOccupancy                   = &Metric{Index: 6, Name: "gpu.sm.occupancy", Description: "Resident warps as a share of the most that the SMs can hold.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	GPUThrottled                     = &Metric{Index: 7, Name: "gpu.throttled", Description: "1 while the reason holds the clocks down. The first five reasons read 0 otherwise, and the rest are absent.", Unit: "{gpu}", Kind: Gauge, Integer: true, Component: "gpuproc"}
-	GPUXid                           = &Metric{Index: 8, Name: "gpu.xid", Description: "Xid errors since the collector first saw the GPU.", Unit: "{error}", Kind: Counter, Integer: true, Component: "gpuproc"}
-	GpuprocErrors                    = &Metric{Index: 9, Name: "gpuproc.errors", Description: "Failed reads. The log names the cause of each kind once.", Unit: "{error}", Kind: Counter, Integer: true, Component: "gpuproc"}
-	GpuprocOverflow                  = &Metric{Index: 10, Name: "gpuproc.overflow", Description: "Things left out or cut short because a limit was reached.", Unit: "{item}", Kind: Counter, Integer: true, Component: "gpuproc"}
-	HWEnergy                         = &Metric{Index: 11, Name: "hw.energy", Description: "Energy used by the board since the driver was loaded.", Unit: "J", Kind: Counter, Integer: false, Component: "gpuproc"}
-	HWErrors                         = &Metric{Index: 12, Name: "hw.errors", Description: "Hardware errors that the driver has counted.", Unit: "{error}", Kind: Counter, Integer: true, Component: "gpuproc"}
-	HWGPUIO                          = &Metric{Index: 13, Name: "hw.gpu.io", Description: "PCIe bytes since the collector first saw the GPU. Marked as estimated where it is built from spot readings.", Unit: "By", Kind: Counter, Integer: true, Component: "gpuproc"}
-	HWGPUMemoryLimit                 = &Metric{Index: 14, Name: "hw.gpu.memory.limit", Description: "Size of the GPU's memory.", Unit: "By", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	HWGPUMemoryUsage                 = &Metric{Index: 15, Name: "hw.gpu.memory.usage", Description: "GPU memory in use, without what the driver reserves.", Unit: "By", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	HWGPUUtilization                 = &Metric{Index: 16, Name: "hw.gpu.utilization", Description: "Share of time in which any kernel ran, as nvidia-smi shows it.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	HWPower                          = &Metric{Index: 17, Name: "hw.power", Description: "Power drawn by the board.", Unit: "W", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	HWStatus                         = &Metric{Index: 18, Name: "hw.status", Description: "1 for the GPU's current state and 0 for the others.", Unit: "1", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	HWTemperature                    = &Metric{Index: 19, Name: "hw.temperature", Description: "Temperature.", Unit: "Cel", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	ProcessCPUTime                   = &Metric{Index: 20, Name: "process.cpu.time", Description: "CPU time of the process.", Unit: "s", Kind: Counter, Integer: false, Component: "gpuproc"}
-	ProcessDiskIO                    = &Metric{Index: 21, Name: "process.disk.io", Description: "Bytes that the process moved to and from block storage.", Unit: "By", Kind: Counter, Integer: true, Component: "gpuproc"}
-	ProcessGPUEnergy                 = &Metric{Index: 22, Name: "process.gpu.energy", Description: "The process's part of the GPU's energy. Add the two attributions for its total.", Unit: "J", Kind: Counter, Integer: false, Component: "gpuproc"}
-	ProcessGPUMemoryPeak             = &Metric{Index: 23, Name: "process.gpu.memory.peak", Description: "Most GPU memory that the process held since the last point.", Unit: "By", Kind: Gauge, Integer: true, Component: "gpuproc"}
-	ProcessGPUMemoryUsage            = &Metric{Index: 24, Name: "process.gpu.memory.usage", Description: "GPU memory that the process holds.", Unit: "By", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	ProcessGPUPCIeThroughput         = &Metric{Index: 25, Name: "process.gpu.pcie.throughput", Description: "The process's part of the GPU's PCIe traffic.", Unit: "By/s", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	ProcessGPUUtilization            = &Metric{Index: 26, Name: "process.gpu.utilization", Description: "Share of time in which the GPU ran the process's kernels.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	ProcessGroupCPUUtilization       = &Metric{Index: 27, Name: "process.group.cpu.utilization", Description: "Share of the whole machine's CPU used by the processes of one name. It needs processes.cpu_by_name.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	ProcessIO                        = &Metric{Index: 28, Name: "process.io", Description: "Bytes in all of the process's read and write calls, so NFS, Lustre, pipes and the page cache count too.", Unit: "By", Kind: Counter, Integer: true, Component: "gpuproc"}
-	ProcessMemoryUsage               = &Metric{Index: 29, Name: "process.memory.usage", Description: "Resident host memory of the process.", Unit: "By", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	SystemCPUUtilization             = &Metric{Index: 30, Name: "system.cpu.utilization", Description: "Share of the whole machine's CPU time spent in a mode.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuproc"}
-	SystemDiskIO                     = &Metric{Index: 31, Name: "system.disk.io", Description: "Bytes to and from a whole physical disk.", Unit: "By", Kind: Counter, Integer: true, Component: "gpuproc"}
-	SystemMemoryUsage                = &Metric{Index: 32, Name: "system.memory.usage", Description: "Host memory.", Unit: "By", Kind: UpDown, Integer: true, Component: "gpuproc"}
-	SystemNetworkIO                  = &Metric{Index: 33, Name: "system.network.io", Description: "Bytes through a physical network interface or InfiniBand port. Linux has no such figure per process.", Unit: "By", Kind: Counter, Integer: true, Component: "gpuproc"}
-	GPUAllocationTime                = &Metric{Index: 34, Name: "gpu.allocation.time", Description: "Time that the GPU spent in a class while a job or pod held it, times its share.", Unit: "s", Kind: Counter, Integer: false, Component: "gpuclassify"}
-	GPUHealth                        = &Metric{Index: 35, Name: "gpu.health", Description: "1 for the GPU's current health level.", Unit: "{gpu}", Kind: Gauge, Integer: true, Component: "gpuclassify"}
-	GPURealUtilization               = &Metric{Index: 36, Name: "gpu.real_utilization", Description: "Weighted sum of SM, tensor, DRAM and graphics activity. Absent when one of the four is missing.", Unit: "1", Kind: Gauge, Integer: false, Component: "gpuclassify"}
-	GPUWorkloadState                 = &Metric{Index: 37, Name: "gpu.workload.state", Description: "1 for the GPU's current workload class.", Unit: "{gpu}", Kind: Gauge, Integer: true, Component: "gpuclassify"}
-	GPUWorkloadTime                  = &Metric{Index: 38, Name: "gpu.workload.time", Description: "Time that the GPU spent in a class.", Unit: "s", Kind: Counter, Integer: false, Component: "gpuclassify"}
-	GenAIServerRequestDuration       = &Metric{Index: 39, Name: "gen_ai.server.request.duration", Description: "Time from a request to its last token.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	GenAIServerTimePerOutputToken    = &Metric{Index: 40, Name: "gen_ai.server.time_per_output_token", Description: "Time per token after the first. It is a mean per request where the engine has that, and else each gap between tokens.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	GenAIServerTimeToFirstToken      = &Metric{Index: 41, Name: "gen_ai.server.time_to_first_token", Description: "Time from a request to its first token.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceAudioDuration           = &Metric{Index: 42, Name: "inference.audio.duration", Description: "Length of the audio of a request.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceAudioRealTimeFactor     = &Metric{Index: 43, Name: "inference.audio.real_time_factor", Description: "Time to make the audio over its length.", Unit: "1", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceAudioTimeToFirstPacket  = &Metric{Index: 44, Name: "inference.audio.time_to_first_packet", Description: "Time from a request to its first audio.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceKVCacheUtilization      = &Metric{Index: 45, Name: "inference.kv_cache.utilization", Description: "Share of the KV cache in use, as a mean over the engine's ranks.", Unit: "1", Kind: Gauge, Integer: false, Component: "inference"}
-	InferencePreemptions             = &Metric{Index: 46, Name: "inference.preemptions", Description: "Times that a request had to give up its place.", Unit: "{preemption}", Kind: Counter, Integer: true, Component: "inference"}
-	InferenceRequests                = &Metric{Index: 47, Name: "inference.requests", Description: "Requests that have ended.", Unit: "{request}", Kind: Counter, Integer: true, Component: "inference"}
-	InferenceRequestsRunning         = &Metric{Index: 48, Name: "inference.requests.running", Description: "Requests being worked on.", Unit: "{request}", Kind: Gauge, Integer: true, Component: "inference"}
-	InferenceRequestsWaiting         = &Metric{Index: 49, Name: "inference.requests.waiting", Description: "Requests in the queue.", Unit: "{request}", Kind: Gauge, Integer: true, Component: "inference"}
-	InferenceStageKVCacheUtilization = &Metric{Index: 50, Name: "inference.stage.kv_cache.utilization", Description: "Share of a stage's KV cache in use.", Unit: "1", Kind: Gauge, Integer: false, Component: "inference"}
-	InferenceStageRequestDuration    = &Metric{Index: 51, Name: "inference.stage.request.duration", Description: "Time of a request in a stage.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceStageRequestsRunning    = &Metric{Index: 52, Name: "inference.stage.requests.running", Description: "Requests that a stage is working on.", Unit: "{request}", Kind: Gauge, Integer: true, Component: "inference"}
-	InferenceStageRequestsWaiting    = &Metric{Index: 53, Name: "inference.stage.requests.waiting", Description: "Requests in a stage's queue.", Unit: "{request}", Kind: Gauge, Integer: true, Component: "inference"}
-	InferenceStageTimePerOutputToken = &Metric{Index: 54, Name: "inference.stage.time_per_output_token", Description: "Time per token after a stage's first.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceStageTimeToFirstToken   = &Metric{Index: 55, Name: "inference.stage.time_to_first_token", Description: "Time to a stage's first token.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceStageTokens             = &Metric{Index: 56, Name: "inference.stage.tokens", Description: "Tokens read and written by a stage. A request passes several stages.", Unit: "{token}", Kind: Counter, Integer: true, Component: "inference"}
-	InferenceStatus                  = &Metric{Index: 57, Name: "inference.status", Description: "1 for the engine's current state.", Unit: "{engine}", Kind: Gauge, Integer: true, Component: "inference"}
-	InferenceTokens                  = &Metric{Index: 58, Name: "inference.tokens", Description: "Tokens read and written.", Unit: "{token}", Kind: Counter, Integer: true, Component: "inference"}
-	InferenceTransferDuration        = &Metric{Index: 59, Name: "inference.transfer.duration", Description: "Time of a transfer between stages.", Unit: "s", Kind: Histogram, Integer: false, Component: "inference"}
-	InferenceTransferSize            = &Metric{Index: 60, Name: "inference.transfer.size", Description: "Size of a transfer between stages.", Unit: "By", Kind: Histogram, Integer: false, Component: "inference"}
-	NemoPayloadFieldItems            = &Metric{Index: 61, Name: "nemo.payload.field.items", Description: "The segments of one field, which nemo.payload.items has too.", Unit: "{item}", Kind: Counter, Integer: true, Component: "nemopayload"}
-	NemoPayloadItems                 = &Metric{Index: 62, Name: "nemo.payload.items", Description: "Counts of calls, physical_segments and logical_segments.", Unit: "{item}", Kind: Counter, Integer: true, Component: "nemopayload"}
-	NemoPayloadLines                 = &Metric{Index: 63, Name: "nemo.payload.lines", Description: "Payload lines. The values of all but the counted ones are missing from the other metrics.", Unit: "{line}", Kind: Counter, Integer: true, Component: "nemopayload"}
-	NemoPayloadMaxShardSize          = &Metric{Index: 64, Name: "nemo.payload.max_shard_size", Description: "The largest serialized shard so far.", Unit: "By", Kind: Gauge, Integer: true, Component: "nemopayload"}
-	NemoPayloadMaxShards             = &Metric{Index: 65, Name: "nemo.payload.max_shards", Description: "The most shards of one call so far.", Unit: "{shard}", Kind: Gauge, Integer: true, Component: "nemopayload"}
-	NemoPayloadMeanCallSize          = &Metric{Index: 66, Name: "nemo.payload.mean_call_size", Description: "Serialized bytes over calls, from the totals.", Unit: "By", Kind: Gauge, Integer: false, Component: "nemopayload"}
-	NemoPayloadPhysicalToLogical     = &Metric{Index: 67, Name: "nemo.payload.physical_to_logical", Description: "Physical over logical media bytes, from the totals, and 1 without any, as NeMo-RL has it.", Unit: "1", Kind: Gauge, Integer: false, Component: "nemopayload"}
-	NemoPayloadSize                  = &Metric{Index: 68, Name: "nemo.payload.size", Description: "Bytes that are serialized, physical_media, logical_media or estimated_saved.", Unit: "By", Kind: Counter, Integer: true, Component: "nemopayload"}
+	GPUActivity                      = &Metric{Index: 0, Name: "gpu.activity", Description: "Share of time in which a unit of the GPU was active.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUAllocation                    = &Metric{Index: 1, Name: "gpu.allocation", Description: "Share of the GPU that a job or pod holds, whether or not it has a process there.", Unit: "{gpu}", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUClockFrequency                = &Metric{Index: 2, Name: "gpu.clock.frequency", Description: "Clock frequency.", Unit: "Hz", Kind: Gauge, Integer: true, Optional: false, Component: "gpuproc"}
+	GPUNVLinkThroughput              = &Metric{Index: 3, Name: "gpu.nvlink.throughput", Description: "NVLink traffic of the GPU. It has no direction where the source has only a total.", Unit: "By/s", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUPCIeThroughput                = &Metric{Index: 4, Name: "gpu.pcie.throughput", Description: "PCIe traffic of the GPU.", Unit: "By/s", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUPowerLimit                    = &Metric{Index: 5, Name: "gpu.power.limit", Description: "Power limit in force on the board.", Unit: "W", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUSMOccupancy                   = &Metric{Index: 6, Name: "gpu.sm.occupancy", Description: "Resident warps as a share of the most that the SMs can hold.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	GPUThrottled                     = &Metric{Index: 7, Name: "gpu.throttled", Description: "1 while the reason holds the clocks down. The first five reasons read 0 otherwise, and the rest are absent.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuproc"}
+	GPUXid                           = &Metric{Index: 8, Name: "gpu.xid", Description: "Xid errors since the collector first saw the GPU.", Unit: "{error}", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	GpuprocErrors                    = &Metric{Index: 9, Name: "gpuproc.errors", Description: "Failed reads. The log names the cause of each kind once.", Unit: "{error}", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	GpuprocOverflow                  = &Metric{Index: 10, Name: "gpuproc.overflow", Description: "Things left out or cut short because a limit was reached.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	HWEnergy                         = &Metric{Index: 11, Name: "hw.energy", Description: "Energy used by the board since the driver was loaded.", Unit: "J", Kind: Counter, Integer: false, Optional: false, Component: "gpuproc"}
+	HWErrors                         = &Metric{Index: 12, Name: "hw.errors", Description: "Hardware errors that the driver has counted.", Unit: "{error}", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	HWGPUIO                          = &Metric{Index: 13, Name: "hw.gpu.io", Description: "PCIe bytes since the collector first saw the GPU. Marked as estimated where it is built from spot readings.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	HWGPUMemoryLimit                 = &Metric{Index: 14, Name: "hw.gpu.memory.limit", Description: "Size of the GPU's memory.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	HWGPUMemoryUsage                 = &Metric{Index: 15, Name: "hw.gpu.memory.usage", Description: "GPU memory in use, without what the driver reserves.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	HWGPUUtilization                 = &Metric{Index: 16, Name: "hw.gpu.utilization", Description: "Share of time in which any kernel ran, as nvidia-smi shows it.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	HWPower                          = &Metric{Index: 17, Name: "hw.power", Description: "Power drawn by the board.", Unit: "W", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	HWStatus                         = &Metric{Index: 18, Name: "hw.status", Description: "1 for the GPU's current state and 0 for the others.", Unit: "1", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	HWTemperature                    = &Metric{Index: 19, Name: "hw.temperature", Description: "Temperature.", Unit: "Cel", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessCPULimit                  = &Metric{Index: 20, Name: "process.cpu.limit", Description: "CPUs that the process may use, by its affinity and its cgroups' quotas. Reports need it to find a job that is short of CPUs.", Unit: "{cpu}", Kind: Gauge, Integer: false, Optional: true, Component: "gpuproc"}
+	ProcessCPUTime                   = &Metric{Index: 21, Name: "process.cpu.time", Description: "CPU time of the process.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessDiskIO                    = &Metric{Index: 22, Name: "process.disk.io", Description: "Bytes that the process moved to and from block storage.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessGPUEnergy                 = &Metric{Index: 23, Name: "process.gpu.energy", Description: "The process's part of the GPU's energy. Add the two attributions for its total.", Unit: "J", Kind: Counter, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessGPUMemoryPeak             = &Metric{Index: 24, Name: "process.gpu.memory.peak", Description: "Most GPU memory that the process held since the last point.", Unit: "By", Kind: Gauge, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessGPUMemoryUsage            = &Metric{Index: 25, Name: "process.gpu.memory.usage", Description: "GPU memory that the process holds.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessGPUPCIeThroughput         = &Metric{Index: 26, Name: "process.gpu.pcie.throughput", Description: "The process's part of the GPU's PCIe traffic.", Unit: "By/s", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessGPUUtilization            = &Metric{Index: 27, Name: "process.gpu.utilization", Description: "Share of time in which the GPU ran the process's kernels.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessGroupCPUUtilization       = &Metric{Index: 28, Name: "process.group.cpu.utilization", Description: "Share of the whole machine's CPU used by the processes of one name. It needs processes.cpu_by_name.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessIO                        = &Metric{Index: 29, Name: "process.io", Description: "Bytes in all of the process's read and write calls, so NFS, Lustre, pipes and the page cache count too.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessIOWaitTime                = &Metric{Index: 30, Name: "process.io.wait.time", Description: "Time that the main thread was blocked on IO, estimated from its state at each sample. Reports need it to find a job that waits for storage.", Unit: "s", Kind: Counter, Integer: false, Optional: true, Component: "gpuproc"}
+	ProcessMemoryUsage               = &Metric{Index: 31, Name: "process.memory.usage", Description: "Resident host memory of the process.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	SystemCPUUtilization             = &Metric{Index: 32, Name: "system.cpu.utilization", Description: "Share of the whole machine's CPU time spent in a mode.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	SystemDiskIO                     = &Metric{Index: 33, Name: "system.disk.io", Description: "Bytes to and from a whole physical disk.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	SystemMemoryUsage                = &Metric{Index: 34, Name: "system.memory.usage", Description: "Host memory.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	SystemNetworkIO                  = &Metric{Index: 35, Name: "system.network.io", Description: "Bytes through a physical network interface or InfiniBand port. Linux has no such figure per process.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	GPUAllocationTime                = &Metric{Index: 36, Name: "gpu.allocation.time", Description: "Time that the GPU spent in a class while a job or pod held it, times its share.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
+	GPUHealth                        = &Metric{Index: 37, Name: "gpu.health", Description: "1 for the GPU's current health level.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
+	GPURealUtilization               = &Metric{Index: 38, Name: "gpu.real_utilization", Description: "Weighted sum of SM, tensor, DRAM and graphics activity. Absent when one of the four is missing.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuclassify"}
+	GPUWorkloadState                 = &Metric{Index: 39, Name: "gpu.workload.state", Description: "1 for the GPU's current workload class.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
+	GPUWorkloadTime                  = &Metric{Index: 40, Name: "gpu.workload.time", Description: "Time that the GPU spent in a class.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
+	GenAIServerRequestDuration       = &Metric{Index: 41, Name: "gen_ai.server.request.duration", Description: "Time from a request to its last token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	GenAIServerTimePerOutputToken    = &Metric{Index: 42, Name: "gen_ai.server.time_per_output_token", Description: "Time per token after the first. It is a mean per request where the engine has that, and else each gap between tokens.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	GenAIServerTimeToFirstToken      = &Metric{Index: 43, Name: "gen_ai.server.time_to_first_token", Description: "Time from a request to its first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioDuration           = &Metric{Index: 44, Name: "inference.audio.duration", Description: "Length of the audio of a request.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioRealTimeFactor     = &Metric{Index: 45, Name: "inference.audio.real_time_factor", Description: "Time to make the audio over its length.", Unit: "1", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioTimeToFirstPacket  = &Metric{Index: 46, Name: "inference.audio.time_to_first_packet", Description: "Time from a request to its first audio.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceKVCacheUtilization      = &Metric{Index: 47, Name: "inference.kv_cache.utilization", Description: "Share of the KV cache in use, as a mean over the engine's ranks.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
+	InferencePreemptions             = &Metric{Index: 48, Name: "inference.preemptions", Description: "Times that a request had to give up its place.", Unit: "{preemption}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequests                = &Metric{Index: 49, Name: "inference.requests", Description: "Requests that have ended.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequestsRunning         = &Metric{Index: 50, Name: "inference.requests.running", Description: "Requests being worked on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequestsWaiting         = &Metric{Index: 51, Name: "inference.requests.waiting", Description: "Requests in the queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageKVCacheUtilization = &Metric{Index: 52, Name: "inference.stage.kv_cache.utilization", Description: "Share of a stage's KV cache in use.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageRequestDuration    = &Metric{Index: 53, Name: "inference.stage.request.duration", Description: "Time of a request in a stage.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageRequestsRunning    = &Metric{Index: 54, Name: "inference.stage.requests.running", Description: "Requests that a stage is working on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageRequestsWaiting    = &Metric{Index: 55, Name: "inference.stage.requests.waiting", Description: "Requests in a stage's queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageTimePerOutputToken = &Metric{Index: 56, Name: "inference.stage.time_per_output_token", Description: "Time per token after a stage's first.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageTimeToFirstToken   = &Metric{Index: 57, Name: "inference.stage.time_to_first_token", Description: "Time to a stage's first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageTokens             = &Metric{Index: 58, Name: "inference.stage.tokens", Description: "Tokens read and written by a stage. A request passes several stages.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceStatus                  = &Metric{Index: 59, Name: "inference.status", Description: "1 for the engine's current state.", Unit: "{engine}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceTokens                  = &Metric{Index: 60, Name: "inference.tokens", Description: "Tokens read and written.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceTransferDuration        = &Metric{Index: 61, Name: "inference.transfer.duration", Description: "Time of a transfer between stages.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceTransferSize            = &Metric{Index: 62, Name: "inference.transfer.size", Description: "Size of a transfer between stages.", Unit: "By", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	NemoPayloadFieldItems            = &Metric{Index: 63, Name: "nemo.payload.field.items", Description: "The segments of one field, which nemo.payload.items has too.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadItems                 = &Metric{Index: 64, Name: "nemo.payload.items", Description: "Counts of calls, physical_segments and logical_segments.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadLines                 = &Metric{Index: 65, Name: "nemo.payload.lines", Description: "Payload lines. The values of all but the counted ones are missing from the other metrics.", Unit: "{line}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMaxShardSize          = &Metric{Index: 66, Name: "nemo.payload.max_shard_size", Description: "The largest serialized shard so far.", Unit: "By", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMaxShards             = &Metric{Index: 67, Name: "nemo.payload.max_shards", Description: "The most shards of one call so far.", Unit: "{shard}", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMeanCallSize          = &Metric{Index: 68, Name: "nemo.payload.mean_call_size", Description: "Serialized bytes over calls, from the totals.", Unit: "By", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
+	NemoPayloadPhysicalToLogical     = &Metric{Index: 69, Name: "nemo.payload.physical_to_logical", Description: "Physical over logical media bytes, from the totals, and 1 without any, as NeMo-RL has it.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
+	NemoPayloadSize                  = &Metric{Index: 70, Name: "nemo.payload.size", Description: "Bytes that are serialized, physical_media, logical_media or estimated_saved.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
 )
 
 // All lists every metric.
@@ -158,6 +223,7 @@ var All = [...]*Metric{
 	HWPower,
 	HWStatus,
 	HWTemperature,
+	ProcessCPULimit,
 	ProcessCPUTime,
 	ProcessDiskIO,
 	ProcessGPUEnergy,
@@ -167,6 +233,7 @@ var All = [...]*Metric{
 	ProcessGPUUtilization,
 	ProcessGroupCPUUtilization,
 	ProcessIO,
+	ProcessIOWaitTime,
 	ProcessMemoryUsage,
 	SystemCPUUtilization,
 	SystemDiskIO,

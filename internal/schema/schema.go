@@ -27,6 +27,8 @@ type Metric struct {
 	Kind        Kind
 	// Integer says that points hold int64 values rather than doubles.
 	Integer bool
+	// Optional says that the metric is off unless it is switched on.
+	Optional bool
 	// Component is the type of the component that emits the metric.
 	Component string
 }

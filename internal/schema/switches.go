@@ -10,7 +10,7 @@ import (
 
 // Switch is the setting of one metric under a component's `metrics:` key.
 type Switch struct {
-	// Enabled switches the metric off when false. Unset means on.
+	// Enabled switches the metric on or off. Unset means its default.
 	Enabled *bool `mapstructure:"enabled"`
 }
 
@@ -21,6 +21,9 @@ type Mask [len(All)]bool
 // names that the component does not emit.
 func Disabled(component string, switches map[string]Switch) (Mask, error) {
 	var mask Mask
+	for _, m := range All {
+		mask[m.Index] = m.Optional
+	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(switches)) {
 		m := Lookup(name)
@@ -28,8 +31,9 @@ func Disabled(component string, switches map[string]Switch) (Mask, error) {
 			errs = append(errs, fmt.Errorf("metrics: %s has no metric %q; use one of %s", component, name, strings.Join(Of(component), ", ")))
 			continue
 		}
-		enabled := switches[name].Enabled
-		mask[m.Index] = enabled != nil && !*enabled
+		if enabled := switches[name].Enabled; enabled != nil {
+			mask[m.Index] = !*enabled
+		}
 	}
 	return mask, errors.Join(errs...)
 }

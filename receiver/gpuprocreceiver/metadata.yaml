@@ -17,6 +17,10 @@ attributes:
     type: string
     enum: [user, system, nice, idle, iowait, interrupt, steal]
     requirement_level: required
+  cpu.pool:
+    description: What sets the limit, and so which processes share it. It is `cpus` and their list, or `quota` and its cgroup.
+    type: string
+    requirement_level: required
   disk.io.direction:
     description: Direction.
     type: string
@@ -311,6 +315,13 @@ metrics:
     unit: "Cel"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.sensor_location]
+  process.cpu.limit:
+    enabled: false
+    description: CPUs that the process may use, by its affinity and its cgroups' quotas. Reports need it to find a job that is short of CPUs.
+    stability: development
+    unit: "{cpu}"
+    gauge: {value_type: double}
+    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, cpu.pool]
   process.cpu.time:
     enabled: true
     description: CPU time of the process.
@@ -374,6 +385,13 @@ metrics:
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
+  process.io.wait.time:
+    enabled: false
+    description: Time that the main thread was blocked on IO, estimated from its state at each sample. Reports need it to find a job that waits for storage.
+    stability: development
+    unit: "s"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
   process.memory.usage:
     enabled: true
     description: Resident host memory of the process.

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/proc"
 	"github.com/gpuproc/gpuproc/internal/schema"
 	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/text"
 )
 
 var (
@@ -22,6 +23,7 @@ var (
 type processSeries struct {
 	registry *series.Registry
 	resource series.Labels
+	disabled *schema.Mask
 	states   map[*follow.Process]*processState
 }
 
@@ -30,6 +32,8 @@ type processState struct {
 	info             owner.Info
 	labels, resource series.Labels
 	uses             []*use
+	// waited is what has been added of the process's Waited.
+	waited float64
 }
 
 // use is what a process has done on one GPU since the last collection.
@@ -52,8 +56,8 @@ type presence struct {
 	attribution int
 }
 
-func newProcessSeries(registry *series.Registry, resource series.Labels) *processSeries {
-	return &processSeries{registry: registry, resource: resource, states: map[*follow.Process]*processState{}}
+func newProcessSeries(registry *series.Registry, resource series.Labels, disabled *schema.Mask) *processSeries {
+	return &processSeries{registry: registry, disabled: disabled, resource: resource, states: map[*follow.Process]*processState{}}
 }
 
 func (s *processSeries) state(p *follow.Process) *processState {
@@ -76,14 +80,14 @@ func (state *processState) use(d *gpu.Device) *use {
 
 // begin starts a sample with the processes that are no longer followed. Their
 // last totals go out with the next collection.
-func (s *processSeries) begin(ended []*follow.Process) {
+func (s *processSeries) begin(ended []*follow.Process, now time.Time) {
 	for _, state := range s.states {
 		for _, u := range state.uses {
 			u.current, u.late = nil, false
 		}
 	}
 	for _, p := range ended {
-		s.write(p)
+		s.write(p, now)
 		delete(s.states, p)
 	}
 }
@@ -117,18 +121,18 @@ func (s *processSeries) sample(r *gpu.Reading, used energy, tracker *follow.Trac
 	}
 }
 
-func (s *processSeries) collect(followed []*follow.Process) {
+func (s *processSeries) collect(followed []*follow.Process, now time.Time) {
 	states := make(map[*follow.Process]*processState, len(followed))
 	for _, p := range followed {
 		if p.Named {
-			s.write(p)
+			s.write(p, now)
 		}
 		states[p] = s.state(p)
 	}
 	s.states = states
 }
 
-func (s *processSeries) write(p *follow.Process) {
+func (s *processSeries) write(p *follow.Process, now time.Time) {
 	state := s.state(p)
 	if state.labels.Key() == "" || state.info != p.Info {
 		s.relabel(p, state)
@@ -150,6 +154,14 @@ func (s *processSeries) write(p *follow.Process) {
 			subject.Total(schema.ProcessDiskIO, labels, float64(p.IO[proc.DiskRead+direction]), p.Started)
 			subject.Total(schema.ProcessIO, labels, float64(p.IO[proc.CallRead+direction]), p.Started)
 		}
+	}
+	if !s.disabled[schema.ProcessIOWaitTime.Index] {
+		subject.Add(schema.ProcessIOWaitTime, series.Labels{}, p.Waited-state.waited, now)
+		state.waited = p.Waited
+	}
+	if p.Allowance.CPUs > 0 && !p.Exited {
+		pool, _ := text.Label(p.Allowance.Pool)
+		subject.Set(schema.ProcessCPULimit, series.NewLabels(series.Str(schema.AttrCPUPool, pool)), opt.Some(p.Allowance.CPUs))
 	}
 	subject.Set(schema.ProcessMemoryUsage, series.Labels{}, opt.Float{Value: float64(p.Stat.Resident), OK: !p.Exited})
 }

@@ -7,13 +7,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/emit"
+	"github.com/gpuproc/gpuproc/internal/follow"
 )
 
 // gpuReceiver starts the loop of its backend.
 type gpuReceiver struct {
 	*emit.Receiver
-	cfg   *Config
-	ended chan error
+	cfg     *Config
+	ended   chan error
+	matcher *follow.Matcher
 }
 
 // Start implements component.Component.
@@ -41,3 +43,6 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 
 // Ended lets the CLI wait for the end of a replay.
 func (r *gpuReceiver) Ended() <-chan error { return r.ended }
+
+// Follow lets the CLI follow a command that it has started.
+func (r *gpuReceiver) Follow(pid int) { r.matcher.Add(pid) }

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/hoststat"
 	"github.com/gpuproc/gpuproc/internal/owner"
 	"github.com/gpuproc/gpuproc/internal/proc"
+	"github.com/gpuproc/gpuproc/internal/schema"
 	"github.com/gpuproc/gpuproc/internal/series"
 	"github.com/gpuproc/gpuproc/internal/slurm"
 )
@@ -26,7 +27,6 @@ type sampler struct {
 	step       time.Duration
 	source     gpu.Source
 	tracker    *follow.Tracker
-	matcher    *follow.Matcher
 	schedulers *alloc.Schedulers
 	registry   *series.Registry
 	gpus       *gpuSeries
@@ -47,17 +47,18 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 	if err != nil {
 		return nil, err
 	}
+	r.matcher = follow.NewMatcher(fs, patterns)
 	registry := series.NewRegistry(r.Scope, cfg.Linger)
 	s := &sampler{
 		gpuReceiver: r, registry: registry,
 		step: cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection()),
 		tracker: follow.NewTracker(follow.Options{
 			FS: fs, Users: owner.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
+			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], Waits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
 		}, r.Notices),
-		matcher:    follow.NewMatcher(fs, patterns),
 		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
 		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
-		processes:  newProcessSeries(registry, r.Resource),
+		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled),
 		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
 	if cfg.Processes.CPUByName {
@@ -141,7 +142,7 @@ func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duratio
 
 	naming, cancel := context.WithTimeout(ctx, wait/2)
 	defer cancel()
-	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Take()))
+	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Take()), round.Now)
 	for i := range readings {
 		if r := &readings[i]; s.selected(r) {
 			s.processes.sample(r, s.gpus.sample(r, round.Now), s.tracker)
@@ -187,7 +188,7 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []gpu.Rea
 	})
 	readings = slices.DeleteFunc(readings, func(r gpu.Reading) bool { return !s.selected(&r) })
 	s.gpus.collect(readings, holders)
-	s.processes.collect(s.tracker.All())
+	s.processes.collect(s.tracker.All(), now)
 	s.host.collect(ctx, now)
 	s.Deliver(ctx, s.registry.Flush(now))
 }

@@ -40,7 +40,7 @@ func advance(batch pmetric.Metrics, by time.Duration) {
 func lengthen(b *testing.B, from, to string, seconds int) {
 	b.Helper()
 	batch := load(b, from)
-	file, err := os.Create(to)
+	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o600)
 	require.NoError(b, err)
 	out := bufio.NewWriter(file)
 	for range seconds {

@@ -152,7 +152,8 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	job := host.Run("python3", strings.Repeat("x", 300)+".py").On(0, 1000, training)
 	require.NoError(t, job.Work(0.1, 0, 0))
 	host.Change(func(w *sim.World) { w.GPUs[1].Returns["GetTemperature"] = sim.NoPermission })
-	scrape, _ := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true")
+	scrape, _ := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true",
+		"receivers::gpuproc::metrics: {process.cpu.limit: {enabled: true}, process.io.wait.time: {enabled: true}}")
 	testkit.Eventually(t, "scores", func() bool { return strings.Contains(scrape(), "gpu_real_utilization") })
 	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{13} })
 

@@ -20,13 +20,15 @@ import { colour } from "./theme.js";
  * @param {Series[]} all
  * @param {number} n
  * @param {number[]} frames the first and the last
+ * @param {boolean} ranked puts the highest first, for series whose own order says nothing
  * @returns {Series[]}
  */
-export function topSeries(all, n, [first, last]) {
+export function topSeries(all, n, [first, last], ranked) {
   const peaks = new Map(all.map((s) => [s, peak(s.at, first, last)]));
   const active = all.filter((s) => peaks.get(s));
-  const rest = new Set(active.toSorted((a, b) => (peaks.get(b) ?? 0) - (peaks.get(a) ?? 0)).slice(n));
-  const kept = active.filter((s) => !rest.has(s));
+  const byPeak = active.toSorted((a, b) => (peaks.get(b) ?? 0) - (peaks.get(a) ?? 0));
+  const rest = new Set(byPeak.slice(n));
+  const kept = (ranked ? byPeak : active).filter((s) => !rest.has(s));
   if (rest.size === 0) return kept;
   const sums = cumulate([...rest], first, last).at(-1) ?? [];
   return [...kept, { label: "Other", colour: colour("grey"), at: (frame) => sums[frame - first] ?? NaN }];

@@ -42,10 +42,10 @@ function stack(timeline, table, values, measured) {
   const tracks = [...store.table(table).values()].filter((t) => t.last >= frames[0] && t.first <= frames[1]);
   const all = tracks.map((track) => {
     const { label, pid } = store.subject(track.id);
-    return { label: pid ? `${label} ${pid}` : label, colour: colourOf(track.id), at: values(track) };
+    return { label: pid ? `${label} ${pid}` : label, colour: colourOf(store.subject(track.id)), at: values(track) };
   });
   return {
-    series: topSeries(all, store.settings.topN, frames),
+    series: topSeries(all, store.settings.topN, frames, table === "n"),
     stacked: (frame) => !Number.isNaN(measured(frame)),
     marks: table === "n" ? [] : tracks.flatMap((track) => marksOf(store, track.id)),
   };
@@ -60,8 +60,8 @@ function stack(timeline, table, values, measured) {
 export function marksOf(store, id) {
   const { started } = store.subject(id);
   const after = (store.table("p").get(id)?.last ?? NaN) + 1;
-  const marks = started ? [{ time: started, colour: colourOf(id), exit: false }] : [];
-  if (!Number.isNaN(columnOf(store, "s", 0, 0)(after))) marks.push({ time: store.time(after), colour: colourOf(id), exit: true });
+  const marks = started ? [{ time: started, colour: colourOf(store.subject(id)), exit: false }] : [];
+  if (!Number.isNaN(columnOf(store, "s", 0, 0)(after))) marks.push({ time: store.time(after), colour: colourOf(store.subject(id)), exit: true });
   return marks;
 }
 

@@ -79,7 +79,7 @@ export class Plot {
       c.fillText(format(top * ratio), margins.left - 6, this.y(ratio) + 4);
     }
     c.textAlign = "center";
-    const step = timeSteps.find((s) => this.x(s) - this.x(0) > 72) ?? 864e5;
+    const step = timeSteps.find((s) => this.x(s) - this.x(0) > 58) ?? 864e5;
     for (let time = Math.ceil(this.range[0] / step) * step; this.x(time) < this.right - 18; time += step) {
       c.fillText(clock(time), this.x(time), this.floor + 14);
     }

@@ -23,6 +23,7 @@ interface Frame {
 interface Subject {
   id: number;
   kind: "gpu" | "process" | "name" | "engine";
+  ordinal: number;
   key: string;
   label: string;
   model?: string;

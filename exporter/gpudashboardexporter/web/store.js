@@ -142,6 +142,6 @@ export class Store {
 
   /** @param {number} id */
   subject(id) {
-    return this.subjects.get(id) ?? /** @type {Subject} */ ({ id, kind: "process", key: "", label: "unnamed" });
+    return this.subjects.get(id) ?? /** @type {Subject} */ ({ id, ordinal: 0, kind: "process", key: "", label: "unnamed" });
   }
 }

@@ -65,7 +65,7 @@ export class ProcessTable {
       for (const [, format] of columns) add(row, "td", format ? "number" : "");
     }).forEach((row, i) => {
       row.classList.toggle("gone", rows[i].gone);
-      paint(row.children[0].children[0], colourOf(rows[i].id));
+      paint(row.children[0].children[0], colourOf(this.timeline.store.subject(rows[i].id)));
       rows[i].cells.forEach((cell, k) => write(row.children[k + 1], columns[k][1]?.(Number(cell)) ?? String(cell)));
     });
   }

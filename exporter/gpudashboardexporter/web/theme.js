@@ -9,10 +9,10 @@ export function colour(name) {
 }
 
 /**
- * An id lasts as long as its process, also across reloads. The golden angle keeps neighbours apart.
- * @param {number} id
+ * An ordinal lasts as long as its process, also across reloads. The golden angle keeps neighbours apart.
+ * @param {Subject} subject
  */
-export const colourOf = (id) => `oklch(${Number(colour("lightness")) + ((id % 3) - 1) * 0.05} 0.14 ${(id * 137.508) % 360})`;
+export const colourOf = ({ ordinal }) => `oklch(${Number(colour("lightness")) + ((ordinal % 3) - 1) * 0.05} 0.14 ${(115 + ordinal * 137.508) % 360})`;
 
 /** @type {Record<string, string>} */
 const bottlenecks = { compute: "green", memory: "blue", io: "violet", mixed: "orange", idle: "grey" };

@@ -24,6 +24,7 @@ type metadata struct {
 	Type       string
 	Attributes map[string]struct{}
 	Metrics    map[string]struct {
+		Enabled               bool
 		Description, Unit     string
 		Gauge, Sum, Histogram *instrument
 	}
@@ -54,8 +55,8 @@ func main() {
 					kind = "Counter"
 				}
 			}
-			fmt.Fprintf(&metrics, "%s = &Metric{Index: %d, Name: %q, Description: %q, Unit: %q, Kind: %s, Integer: %t, Component: %q}\n",
-				identifier(name), len(all), name, m.Description, m.Unit, kind, data.ValueType == "int", md.Type)
+			fmt.Fprintf(&metrics, "%s = &Metric{Index: %d, Name: %q, Description: %q, Unit: %q, Kind: %s, Integer: %t, Optional: %t, Component: %q}\n",
+				identifier(name), len(all), name, m.Description, m.Unit, kind, data.ValueType == "int", !m.Enabled, md.Type)
 			all = append(all, identifier(name))
 		}
 	}
@@ -65,7 +66,11 @@ func main() {
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		fmt.Fprintf(&out, "Attr%s = %q\n", identifier(name), name)
 	}
-	fmt.Fprintf(&out, ")\n\n// Metrics.\nvar (\n%s)\n\n// All lists every metric.\nvar All = [...]*Metric{\n%s,\n}\n",
+	out.WriteString(")\n\n// Attributes lists every attribute of a point.\nvar Attributes = []string{\n")
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		fmt.Fprintf(&out, "Attr%s,\n", identifier(name))
+	}
+	fmt.Fprintf(&out, "}\n\n// Metrics.\nvar (\n%s)\n\n// All lists every metric.\nvar All = [...]*Metric{\n%s,\n}\n",
 		metrics.String(), strings.Join(all, ",\n"))
 	source, err := format.Source(out.Bytes())
 	if err != nil {
