@@ -105,6 +105,11 @@ func TestIdleTimeAndTheLastScrapeDiluteNothing(t *testing.T) {
 	assertFigures(t, onPaper, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 1).Period)
 }
 
+func TestTheEndOfTheDataIsNotTheEndOfTheLoad(t *testing.T) {
+	o := Options{From: curves.Time(origin + 3), To: curves.Time(origin + 93)}
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "seconds": 90}, &serves(8000, 0, 0, 999).report(t, o, 105, 15).Period)
+}
+
 func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	s, noise := serves(8000, 0, 7003, 7123), 0.0

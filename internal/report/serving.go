@@ -20,6 +20,22 @@ func (s *subject) progress() []curves.Point {
 	return s.ofEngine(schema.GenAIServerRequestDuration).With(curves.Part, "+Inf").Points()
 }
 
+// rests reports whether the engine was at rest just before (side -1) or after
+// (side 1) the interval that ends at point i. Where the data stops there, an
+// interval with clearly less work than its other neighbour is taken for a sign.
+func rests(points []curves.Point, i, side int) bool {
+	rate := func(i int) opt.Float {
+		if i < 1 || i >= len(points) {
+			return opt.Float{}
+		}
+		return opt.Some((points[i].Total - points[i-1].Total) / (points[i].At - points[i-1].At))
+	}
+	if next := rate(i + side); next.OK {
+		return next.Value == 0
+	}
+	return !rate(i).Over(rate(i - side)).AtLeast(0.75)
+}
+
 // counted returns the window over which to take counters. An edge lies between
 // two scrapes. If the engine rests after the later one, all that it shows was
 // done by the edge; if it rested before the earlier one, none of it was.
@@ -30,9 +46,7 @@ func (s *subject) counted(w curves.Window) curves.Window {
 		if i <= 0 || points[i].At == t {
 			return t
 		}
-		before := i == 1 || points[i-2].Total == points[i-1].Total
-		after := i == len(points)-1 || points[i].Total == points[i+1].Total
-		switch {
+		switch before, after := rests(points, i, -1), rests(points, i, 1); {
 		case before && after:
 			return min(max(burst, points[i-1].At), points[i].At)
 		case before:
@@ -67,10 +81,10 @@ func (s *subject) servingWindow() curves.Window {
 	first, second, lastButOne, last := points[rises[0]-1], points[rises[0]], points[rises[len(rises)-1]-1], points[rises[len(rises)-1]]
 	w := curves.Window{From: first.At, To: last.At}
 	if rate := (lastButOne.Total - second.Total) / (lastButOne.At - second.At); len(rises) > 2 {
-		if first.At >= s.run.From {
+		if first.At >= s.run.From && rests(points, rises[0], -1) {
 			w.From = max(w.From, second.At-(second.Total-first.Total)/rate)
 		}
-		if last.At <= s.run.To {
+		if last.At <= s.run.To && rests(points, rises[len(rises)-1], 1) {
 			w.To = min(w.To, lastButOne.At+(last.Total-lastButOne.Total)/rate)
 		}
 	}

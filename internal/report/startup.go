@@ -36,8 +36,10 @@ func (s *subject) startup(serving curves.Window) []Phase {
 			launch = min(launch, p.Started)
 		}
 	}
+	starting := s.data.Of(schema.InferenceStatus).Where(alike(s.engine, host, schema.AttrServerPort)).With(schema.AttrInferenceState, "loading", "down")
 	// Without start times, a process is new only if there was data before it.
-	if known := len(r.cpu) > 0 && (r.cpu[0].Started > 0 || launch > s.data.Span.From+launchSlack); !known || launch < s.run.From-launchSlack || ready <= r.cpu.Span().From || ready > s.run.To {
+	isNew := len(r.cpu) > 0 && (r.cpu[0].Started > 0 || launch > s.data.Span.From+launchSlack) && launch >= s.run.From-launchSlack
+	if !isNew || starting.Span().From >= ready || ready > s.run.To {
 		return nil
 	}
 	whole := curves.Window{From: max(launch, s.run.From), To: ready}

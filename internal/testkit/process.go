@@ -56,7 +56,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		_ = p.Stop() // a test that cares about the status has asked for it
 		if t.Failed() {
 			output := p.Output()
-			t.Logf("output of %s:\n%s", cmd.Path, output[max(len(output)-4000, 0):])
+			t.Logf("output of %s:\n%s", cmd.Path, output[max(len(output)-2000, 0):])
 		}
 	})
 	return p

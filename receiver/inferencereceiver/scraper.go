@@ -36,6 +36,8 @@ type scraper struct {
 
 // result is the outcome of a scrape.
 type result struct {
+	// at is the time of the round in which it counted.
+	at   time.Time
 	page *engine.Page
 	err  error
 	host string
@@ -44,6 +46,11 @@ type result struct {
 	pid     int
 	started time.Time
 	info    owner.Info
+}
+
+// starting reports whether an engine of this host was surely not serving yet.
+func (r *result) starting() bool {
+	return r.info.Engine != "" && (errors.Is(r.err, discover.ErrNotListening) || errors.Is(r.err, promtext.StatusError(http.StatusServiceUnavailable)))
 }
 
 func portOf(u *url.URL) int {

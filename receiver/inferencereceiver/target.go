@@ -91,6 +91,7 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 		return
 	}
 	result := <-t.results
+	result.at = now
 	if result.pid != t.last.pid && result.pid != 0 && t.last.pid == 0 {
 		for _, key := range t.subjects {
 			r.registry.Subject(key.resource, key.labels).Cut(schema.All[:]...) // the same totals go on with a PID
@@ -167,11 +168,11 @@ func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {
 		}
 		key := totalKey{f.Metric, f.Model, labels.Key()}
 		total, known := t.totals[key]
-		// Some engines show a family only from its first count on. It was 0 at the last page.
-		late := !known && t.totals != nil && before.page != nil
+		// Some engines show a family only from its first count on. It was 0 at the last page, or while the engine loaded.
+		late := !known && ((t.totals != nil && before.page != nil) || (t.pageAt.IsZero() && before.starting()))
 		switch {
 		case late:
-			total = &engine.Total{Start: t.pageAt.Add(time.Millisecond)}
+			total = &engine.Total{Start: before.at.Add(time.Millisecond)}
 		case !known:
 			total = &engine.Total{Start: cmp.Or(started, now)}
 		}

@@ -159,6 +159,7 @@ func TestStartUpPhasesAndThePage(t *testing.T) {
 		assert.Equal(t, want.resource, r.Startup[i].Resource, r.Startup[i].Name)
 	}
 	assert.InEpsilon(t, 2400, figureOf(r, "output_tokens_per_second"), 0.01, "start-up does not count")
+	assert.InEpsilon(t, 2400, r.Stages[0].Summary.Get("output_tokens_per_second").Value, 0.01)
 	testkit.Golden(t, "report.txt", text)
 	starved, _ := reportOf(t, nil, "--recording", sample, "--job", "4242")
 	assert.Equal(t, "data_loading", starved.Limit.Cause)
