@@ -1,10 +1,15 @@
 # Everything here needs only Go, make and a C compiler, unless a target says otherwise.
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# The nearest tag, or else the manifest's version with the commit.
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null | sed 's/^v//' | grep . || \
+	echo $$(sed -n 's/^  version: //p' builder-config.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+g/; s/-/./'))
+PREFIX ?= /usr/local
+BIN ?= bin
 SCENARIO ?= testdata/scenarios/demo.yaml
 BENCH ?= .
 CONFIG ?= configs/default.yaml
 
 OCB := .tools/builder-v0.165.0/builder
+NFPM := .tools/nfpm-v2.49.1/nfpm
 MDATAGEN := .tools/mdatagen
 LINT := .tools/golangci-lint-v2.15.0/golangci-lint
 
@@ -13,13 +18,29 @@ export GOFLAGS := -trimpath -buildvcs=false
 export CGO_ENABLED := 1
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-SOURCES := go.mod go.sum $(shell find cmd internal receiver processor exporter connector -type f -not -name '*_test.go' -not -name '*.md')
+SOURCES := go.mod go.sum build/version $(shell find cmd internal receiver processor exporter connector -type f -not -name '*_test.go' -not -name '*.md')
+CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
-.PHONY: build run demo test conformance fuzz bench gpu-check lint generate clean
+.PHONY: build install dist dist-test run demo test conformance fuzz bench gpu-check lint generate clean FORCE
 .DELETE_ON_ERROR:
 
-build: bin/otelcol-gpu bin/gpuproc
+build: $(BIN)/otelcol-gpu $(BIN)/gpuproc
+
+install: build
+	scripts/stage $(BIN) $(DESTDIR)$(PREFIX) $(PREFIX)
+
+# conda-forge's compiler and glibc 2.17 make binaries that run on old clusters. It needs micromamba.
+# With DIST_CC=cc they need this machine's glibc instead.
+DIST_CC ?= $(CURDIR)/.tools/cc/bin/$(shell uname -m)-conda-linux-gnu-gcc
+dist: $(NFPM) $(if $(findstring .tools/cc,$(DIST_CC)),.tools/cc)
+	rm -rf build/release dist/gpuproc*
+	CC=$(DIST_CC) $(MAKE) build BIN=build/release
+	scripts/package build/release $(VERSION) $(NFPM)
+
+# Installs the packages and a clone, and checks the unit and the chart. It needs root, rpm, systemd and helm.
+dist-test: dist bin/otelcol-gpu-k8s
+	go test -tags dist -count=1 -v -timeout 30m ./test/dist
 
 run: bin/otelcol-gpu
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
@@ -47,7 +68,7 @@ fuzz:
 # BENCH picks benchmarks by name, and PEER replaces the Python baseline, which needs micromamba.
 bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
-	go test -run '^$$' -bench '$(BENCH)' ./internal/proc
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m ./internal/proc ./receiver/gpuprocreceiver
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
@@ -57,7 +78,7 @@ gpu-check: bin/otelcol-gpu bin/gpucheck
 
 # tsc needs Node.
 lint: $(LINT)
-	go vet -tags conformance ./...
+	go vet -tags conformance,dist ./...
 	$(LINT) run ./...
 	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
 
@@ -75,28 +96,43 @@ generate: $(MDATAGEN)
 clean:
 	rm -rf bin build dist
 
-bin/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
-	mkdir -p bin build
-	$(OCB) --config builder-config.yaml
-	mv build/otelcol-gpu/otelcol-gpu $@
+build/version: FORCE
+	@mkdir -p build
+	@echo $(VERSION) | cmp -s - $@ || echo $(VERSION) > $@
 
-# The distribution with one more receiver, which emits constant points.
-bin/otelcol-floor: bin/otelcol-gpu test/bench/floorreceiver/floor.go
-	sed -e 's,build/otelcol-gpu,build/floor,' \
-		-e 's,^receivers:,&\n  - {gomod: github.com/gpuproc/gpuproc v0.0.0\, import: github.com/gpuproc/gpuproc/test/bench/floorreceiver\, path: .},' \
-		builder-config.yaml > build/floor.yaml
-	$(OCB) --config build/floor.yaml
-	mv build/floor/otelcol-gpu $@
+# $(call ocb,NAME,SED) builds a collector from the manifest, as a sed script has changed it.
+define ocb
+	mkdir -p $(@D)
+	sed -e 's,^  version: .*,  version: $(VERSION),; s,build/otelcol-gpu,build/$(1),' $(2) builder-config.yaml > build/$(1).yaml
+	$(OCB) --config build/$(1).yaml
+	mv build/$(1)/otelcol-gpu $@
+endef
+
+$(BIN)/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
+	$(call ocb,otelcol-gpu)
+
+# Kubernetes' client is as large as all the rest, so only this collector has it.
+$(BIN)/otelcol-gpu-k8s: $(OCB) builder-config.yaml deploy/builder-k8s.yaml $(SOURCES)
+	$(call ocb,k8s,-e '/^processors:/r deploy/builder-k8s.yaml')
+
+$(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorreceiver/*) $(SOURCES)
+	$(call ocb,floor,-e '/^receivers:/r test/bench/floorreceiver/builder.yaml')
+
+.tools/cc:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge gcc_impl_linux-$(CONDA_ARCH)=13 sysroot_linux-$(CONDA_ARCH)=2.17
 
 .tools/python:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 psutil nvidia-ml-py
 
-bin/%: $(SOURCES)
+$(BIN)/%: $(SOURCES)
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/$*
 	touch $@
 
 $(OCB):
 	GOBIN=$(CURDIR)/$(@D) go install go.opentelemetry.io/collector/cmd/builder@v0.165.0
+
+$(NFPM):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.49.1
 
 $(LINT):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -1,6 +1,7 @@
-# Sends this host's metrics to an OTLP backend over gRPC.
+# Sends this host's metrics over OTLP gRPC, through a queue on disk.
 #   OTEL_EXPORTER_OTLP_ENDPOINT  https://host:4317, or http://host:4317 for no TLS
 #   GPUPROC_OTLP_HEADERS         optional, as a YAML map: {Authorization: Bearer abc}
+#   STATE_DIRECTORY              where the queue is kept; systemd sets it
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
@@ -14,13 +15,25 @@ processors:
 exporters:
   otlp_grpc:
     endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:4317}
-    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
     tls:
       insecure: true # an https:// endpoint still gets TLS
+    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
     sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 1073741824 # 1 GiB
       num_consumers: 1 # Prometheus refuses points that arrive out of order
+    retry_on_failure:
+      max_interval: 15s
+      max_elapsed_time: 0s # the default drops a batch after five minutes
+
+extensions:
+  file_storage:
+    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+    create_directory: true
 
 service:
+  extensions: [file_storage]
   telemetry:
     logs:
       disable_caller: true

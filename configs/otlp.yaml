@@ -1,6 +1,9 @@
-# Sends this host's metrics to an OTLP backend over HTTP.
-#   OTEL_EXPORTER_OTLP_ENDPOINT  base URL, such as http://prometheus:9090/api/v1/otlp
+# Sends this host's metrics over OTLP HTTP, through a queue on disk.
+#   OTEL_EXPORTER_OTLP_ENDPOINT  Prometheus:      http://prometheus:9090/api/v1/otlp
+#                                VictoriaMetrics: http://victoriametrics:8428/opentelemetry
+#                                a gateway:       http://gateway:4318
 #   GPUPROC_OTLP_HEADERS         optional, as a YAML map: {Authorization: Bearer abc}
+#   STATE_DIRECTORY              where the queue is kept; systemd sets it
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
@@ -16,9 +19,21 @@ exporters:
     endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:4318}
     headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
     sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 1073741824 # 1 GiB
       num_consumers: 1 # Prometheus refuses points that arrive out of order
+    retry_on_failure:
+      max_interval: 15s
+      max_elapsed_time: 0s # the default drops a batch after five minutes
+
+extensions:
+  file_storage:
+    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+    create_directory: true
 
 service:
+  extensions: [file_storage]
   telemetry:
     logs:
       disable_caller: true

@@ -81,10 +81,10 @@ func (s *subject) servingWindow() curves.Window {
 	first, second, lastButOne, last := points[rises[0]-1], points[rises[0]], points[rises[len(rises)-1]-1], points[rises[len(rises)-1]]
 	w := curves.Window{From: first.At, To: last.At}
 	if rate := (lastButOne.Total - second.Total) / (lastButOne.At - second.At); len(rises) > 2 {
-		if first.At >= s.run.From && rests(points, rises[0], -1) {
+		if first.At >= s.run.From && (first == points[0] || rests(points, rises[0], -1)) {
 			w.From = max(w.From, second.At-(second.Total-first.Total)/rate)
 		}
-		if last.At <= s.run.To && rests(points, rises[len(rises)-1], 1) {
+		if last.At <= s.run.To && (last == points[len(points)-1] || rests(points, rises[len(rises)-1], 1)) {
 			w.To = min(w.To, lastButOne.At+(last.Total-lastButOne.Total)/rate)
 		}
 	}

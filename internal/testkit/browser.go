@@ -59,7 +59,7 @@ func (b *Browser) Text(selector string) string {
 // Await returns that text once it matches a pattern.
 func (b *Browser) Await(selector, pattern string) (text string) {
 	b.t.Helper()
-	await(b.t, pattern, func() string { text = b.Text(selector); return text })
+	AwaitText(b.t, pattern, func() string { text = b.Text(selector); return text })
 	return text
 }
 

@@ -38,6 +38,18 @@ func StartPrometheusWith(t testing.TB, dir, config string) *Prometheus {
 	return p
 }
 
+// StartVictoriaMetrics starts a server with a scrape configuration, and a vmalert that records a file of rules in it.
+func StartVictoriaMetrics(t testing.TB, dir, config, rules string) *Prometheus {
+	t.Helper()
+	address := Address(t)
+	p := &Prometheus{"http://" + address, t}
+	Start(t, exec.Command(Program(t, "victoria-metrics"), "-storageDataPath="+dir+"/victoria", "-httpListenAddr="+address, "-promscrape.config="+config,
+		"-search.latencyOffset=1s", "-search.disableCache"))
+	Eventually(t, "VictoriaMetrics", func() bool { return Get(p.URL+"/health") == "OK" })
+	Start(t, exec.Command(Program(t, "vmalert"), "-rule="+rules, "-datasource.url="+p.URL, "-remoteWrite.url="+p.URL, "-httpListenAddr="+Address(t)))
+	return p
+}
+
 // Result is one series of an answer.
 type Result struct {
 	Labels map[string]string

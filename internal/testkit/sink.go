@@ -3,7 +3,6 @@ package testkit
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -55,15 +54,24 @@ func (s *Sink) ConsumeMetrics(_ context.Context, batch pmetric.Metrics) error {
 // Listen makes the sink an OTLP backend, and returns its address. protocol is grpc or http.
 func (s *Sink) Listen(protocol string) string {
 	s.t.Helper()
-	address, factory := Address(s.t), otlpreceiver.NewFactory()
+	address := Address(s.t)
+	s.ListenAt(protocol, address)
+	return address
+}
+
+// ListenAt is Listen at an address, until the test ends or stop is called.
+func (s *Sink) ListenAt(protocol, address string) (stop func()) {
+	s.t.Helper()
+	factory := otlpreceiver.NewFactory()
 	cfg := factory.CreateDefaultConfig()
 	settings := confmap.NewFromStringMap(map[string]any{"protocols::" + protocol + "::endpoint": address})
 	require.NoError(s.t, settings.Unmarshal(cfg))
 	r, err := factory.CreateMetrics(s.t.Context(), receivertest.NewNopSettings(factory.Type()), cfg, s)
 	require.NoError(s.t, err)
 	require.NoError(s.t, r.Start(context.Background(), componenttest.NewNopHost()))
-	s.t.Cleanup(func() { require.NoError(s.t, r.Shutdown(context.Background())) })
-	return address
+	stop = sync.OnceFunc(func() { require.NoError(s.t, r.Shutdown(context.Background())) })
+	s.t.Cleanup(stop)
+	return stop
 }
 
 // Batches returns every batch so far.
@@ -102,35 +110,4 @@ func (s *Sink) After(n int) flat.Points {
 	s.t.Helper()
 	s.read = len(s.Batches())
 	return s.Until("another batch", func(flat.Points) bool { n--; return n < 0 })
-}
-
-// Collector is bin/otelcol-gpu sending to a sink.
-type Collector struct {
-	*Process
-	*Sink
-}
-
-const collectorConfig = `yaml:
-receivers: {gpuproc: {collection_interval: 200ms}}
-processors: {gpuclassify: {}}
-exporters: {otlp_grpc: {endpoint: %q, tls: {insecure: true}, compression: none, sending_queue: {num_consumers: 1}}}
-service:
-  telemetry: {metrics: {level: none}, logs: {sampling: {enabled: false}}}
-  pipelines: {metrics: {receivers: [gpuproc], processors: [gpuclassify], exporters: [otlp_grpc]}}`
-
-// CollectorCommand returns the command of a collector that sends to sink every
-// 200 ms. settings are YAML that is merged over that, such as "receivers::gpuproc::linger: 1s".
-func CollectorCommand(host *Host, sink *Sink, settings ...string) *exec.Cmd {
-	args := []string{"--config", fmt.Sprintf(collectorConfig, sink.Listen("grpc"))}
-	for _, setting := range settings {
-		args = append(args, "--config", "yaml:"+setting)
-	}
-	return Command(host, Binary(sink.t, "otelcol-gpu"), args...)
-}
-
-// Collect starts a collector on the host.
-func (h *Host) Collect(settings ...string) *Collector {
-	h.t.Helper()
-	sink := NewSink(h.t)
-	return &Collector{Start(h.t, CollectorCommand(h, sink, settings...)), sink}
 }

@@ -57,6 +57,6 @@ func (term *Terminal) Press(keys ...string) { term.Tmux(append([]string{"send-ke
 // Await returns the screen once it matches a pattern.
 func (term *Terminal) Await(pattern string) (screen string) {
 	term.t.Helper()
-	await(term.t, pattern, func() string { screen = term.Screen(); return screen })
+	AwaitText(term.t, pattern, func() string { screen = term.Screen(); return screen })
 	return screen
 }

@@ -67,23 +67,6 @@ func TestWithoutSLURMsWordAJobHoldsWhatItUses(t *testing.T) {
 	assert.LessOrEqual(t, strings.Count(string(asked), "\n"), 3, "a controller that is down is left alone")
 }
 
-// hostRoot builds a root_path whose /proc is the real one, but for the cgroups of some processes.
-func hostRoot(t *testing.T, cgroups map[*testkit.Job]string, files map[string]string) string {
-	t.Helper()
-	root := testkit.WriteFiles(t, t.TempDir(), files)
-	link := func(path string) { require.NoError(t, os.Symlink(path, filepath.Join(root, path))) }
-	for job, cgroup := range cgroups {
-		testkit.WriteFiles(t, root, map[string]string{"proc/" + job.ID + "/cgroup": cgroup + "\n"})
-		for _, name := range []string{"stat", "status", "io", "cmdline", "environ", "task", "fd"} {
-			link("/proc/" + job.ID + "/" + name)
-		}
-	}
-	for _, name := range []string{"stat", "meminfo", "diskstats"} {
-		link("/proc/" + name)
-	}
-	return root
-}
-
 func TestOwnersFromInsideAContainer(t *testing.T) {
 	t.Parallel()
 	const pod, idlePod, endedPod = "0a1b2c3d-1111-2222-3333-444455556666", "0a1b2c3d-1111-2222-3333-000000000001", "0a1b2c3d-1111-2222-3333-000000000002"
@@ -95,7 +78,7 @@ func TestOwnersFromInsideAContainer(t *testing.T) {
 	entry := func(uid, device string) string {
 		return fmt.Sprintf(`{"PodUID":%q,"ContainerName":"main","ResourceName":"nvidia.com/gpu","DeviceIDs":{"0":[%q]},"AllocResp":""}`, uid, device)
 	}
-	root := hostRoot(t, map[*testkit.Job]string{
+	root := testkit.HostRoot(t, map[*testkit.Job]string{
 		inPod:   "0::/../../kubepods-besteffort-pod" + strings.ReplaceAll(pod, "-", "_") + ".slice/cri-containerd-" + container + ".scope",
 		inJob:   "5:cpu:/\n4:memory:/slurm/uid_1500/job_4242\n3:freezer:/slurm/uid_1500/job_4242/step_3\n0::/system.slice/slurmd.service",
 		bySLUID: "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_batch/user/task_0",

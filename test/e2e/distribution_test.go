@@ -23,24 +23,12 @@ import (
 
 var training = sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40, PCIeRx: 100, PCIeTx: 10}
 
-// shipped starts the collector with one of the ready configurations.
-func shipped(t *testing.T, host *testkit.Host, config string, env []string, settings ...string) *testkit.Process {
-	t.Helper()
-	args := []string{"--config", testkit.Path("configs/" + config)}
-	for _, setting := range settings {
-		args = append(args, "--config", "yaml:"+setting)
-	}
-	cmd := testkit.Command(host, testkit.Binary(t, "otelcol-gpu"), args...)
-	cmd.Env = append(append(cmd.Env, "GPUPROC_INTERVAL=200ms"), env...)
-	return testkit.Start(t, cmd)
-}
-
 // serve starts configs/default.yaml and returns a function that scrapes it.
 func serve(t *testing.T, host *testkit.Host, settings ...string) (scrape func() string, p *testkit.Process) {
 	t.Helper()
 	address := testkit.Address(t)
 	return func() string { return testkit.Get("http://" + address + "/metrics") },
-		shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + address}, settings...)
+		testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + address}, settings...)
 }
 
 func seriesOf(page, name, label string) []string {
@@ -63,7 +51,7 @@ func TestThirtyTwoProcessesAreThirtyTwoSeriesOverOTLP(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			host, jobs := crowd(t)
 			sink := testkit.NewSink(t)
-			shipped(t, host, config, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + sink.Listen(protocol)})
+			testkit.Shipped(t, host, config, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + sink.Listen(protocol)})
 			batch := sink.Until("32 processes on 8 scored GPUs", func(b flat.Points) bool {
 				return len(b.Named("process.gpu.memory.usage")) == 32 && len(b.Named("gpu.real_utilization")) == 8
 			})
@@ -91,7 +79,7 @@ func TestOTLPHeadersComeFromTheEnvironment(t *testing.T) {
 		}
 	}))
 	t.Cleanup(backend.Close)
-	shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL, "GPUPROC_OTLP_HEADERS={Authorization: Bearer abc}"})
+	testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL, "GPUPROC_OTLP_HEADERS={Authorization: Bearer abc}"})
 	testkit.Eventually(t, "a request", func() bool { return len(got) > 0 })
 	assert.Equal(t, "/v1/metrics Bearer abc", <-got)
 }

@@ -206,7 +206,7 @@ func complete(t *testing.T, address string, tokens int) {
 
 func TestARealEngineJoinsItsGPUInARealPrometheus(t *testing.T) {
 	host, address, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t), testkit.Address(t)
-	shipped(t, host, "inference.yaml", []string{"GPUPROC_LISTEN=" + listen})
+	testkit.Shipped(t, host, "inference.yaml", []string{"GPUPROC_LISTEN=" + listen})
 	prometheus := testkit.StartPrometheus(t, t.TempDir(), listen)
 	command := llamaServer(t, "--port", strings.TrimPrefix(address, "127.0.0.1:"))
 	server := testkit.Start(t, testkit.Command(nil, command[0], command[1:]...))

@@ -62,7 +62,7 @@ func TestPayloadLinesBecomeMetrics(t *testing.T) {
 	start := func(t *testing.T, dir string, settings ...string) (*testkit.Sink, *testkit.Process) {
 		t.Helper()
 		sink := testkit.NewSink(t)
-		return sink, shipped(t, testkit.NewHost(t), "nemo-rl.yaml", []string{"GPUPROC_LOGS=" + dir + "/*/ray.log", "GPUPROC_LISTEN=" + testkit.Address(t)},
+		return sink, testkit.Shipped(t, testkit.NewHost(t), "nemo-rl.yaml", []string{"GPUPROC_LOGS=" + dir + "/*/ray.log", "GPUPROC_LISTEN=" + testkit.Address(t)},
 			append(settings, "exporters::otlp_http: {endpoint: 'http://"+sink.Listen("http")+"', sending_queue: {num_consumers: 1}}", "service::pipelines::metrics::exporters: [prometheus, otlp_http]")...)
 	}
 	t.Run("files", func(t *testing.T) {

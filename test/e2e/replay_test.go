@@ -185,7 +185,7 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 	host := testkit.NewHost(t, "h100")
 	job := host.Run("python3", "train.py").On(0, 1000, training)
 	path := filepath.Join(t.TempDir(), "recording.jsonl")
-	recorder := shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path}, "receivers::inference::discover: false")
+	recorder := testkit.Shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path}, "receivers::inference::discover: false")
 	for _, class := range []string{"tensor_heavy_compute", "busy_low_sm"} {
 		testkit.Eventually(t, class, func() bool {
 			saved, _ := os.ReadFile(path)

@@ -59,7 +59,7 @@ func TestThreeSourcesAgreeWithPaperAndWithPrometheus(t *testing.T) {
 	host.Change(func(w *sim.World) { w.GPUs[0].Watts, w.GPUs[1].Watts = 400, 700 })
 	engine.Serve(sim.Serving{})
 	neighbour.Serve(sim.Serving{Tokens: 9000})
-	collector := shipped(t, host, "inference.yaml", []string{"GPUPROC_LISTEN=" + listen},
+	collector := testkit.Shipped(t, host, "inference.yaml", []string{"GPUPROC_LISTEN=" + listen},
 		"exporters::file::path: "+dir+"/run.jsonl", "service::pipelines::metrics::exporters: [prometheus, file]")
 	prometheus := testkit.StartPrometheus(t, dir, listen)
 	ours := fmt.Sprintf(`{server_port="%d"}`, engine.Port)

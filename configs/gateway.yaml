@@ -1,0 +1,55 @@
+# Takes many hosts' metrics, classifies them, and sends them on over OTLP HTTP.
+#   OTEL_EXPORTER_OTLP_ENDPOINT  Prometheus:      http://prometheus:9090/api/v1/otlp
+#                                VictoriaMetrics: http://victoriametrics:8428/opentelemetry
+#   GPUPROC_OTLP_HEADERS         optional, as a YAML map: {Authorization: Bearer abc}
+#   STATE_DIRECTORY              where the queue is kept; systemd sets it
+#   GPUPROC_GRPC, GPUPROC_HTTP   where agents send; 0.0.0.0:4317 and 0.0.0.0:4318 let other hosts in
+receivers:
+  otlp:
+    protocols:
+      grpc:
+        endpoint: ${env:GPUPROC_GRPC:-localhost:4317}
+      http:
+        endpoint: ${env:GPUPROC_HTTP:-localhost:4318}
+
+processors:
+  memory_limiter:
+    check_interval: 1s
+    limit_percentage: 80
+    spike_limit_percentage: 15
+  gpuclassify: # GPUs that their agent has classified pass through
+  batch: # one request per host would let the backend's latency limit the fleet
+    send_batch_size: 20000
+    send_batch_max_size: 20000
+
+exporters:
+  otlp_http:
+    endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:9090/api/v1/otlp}
+    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
+    sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 17179869184 # 16 GiB
+      num_consumers: 1 # Prometheus refuses points that arrive out of order
+    retry_on_failure:
+      max_interval: 15s
+      max_elapsed_time: 0s # the default drops a batch after five minutes
+
+extensions:
+  file_storage:
+    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+    create_directory: true
+
+service:
+  extensions: [file_storage]
+  telemetry:
+    logs:
+      disable_caller: true
+      disable_stacktrace: true
+    metrics:
+      level: none # the Collector's own metrics would take port 8888
+  pipelines:
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter, gpuclassify, batch]
+      exporters: [otlp_http]
