@@ -1,6 +1,7 @@
 rule_files: [../../../deploy/prometheus/alerts.yml, ../../../deploy/prometheus/rules.yml]
 tests:
   - name: held and idle for an hour, which a gap or a missing counter is not
+    interval: 1m
     input_series:
       - {series: 'gpu_allocation{instance="a",hw_id="idle",gpu_index="0"}', values: 1x70}
       - {series: 'gpu_workload_state{instance="a",hw_id="idle",gpu_workload_class="idle"}', values: 1x70}
@@ -22,6 +23,7 @@ tests:
         exp_samples: [{labels: 'class:gpu_workload_state:count{gpu_workload_class="idle"}', value: 3}]
 
   - name: busy but empty
+    interval: 1m
     input_series:
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="thin",hw_gpu_task="general"}', values: 0.99x40}
       - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="thin",gpu_index="1"}', values: 0.125x40}
@@ -39,6 +41,7 @@ tests:
       - {eval_time: 5m, expr: instance:gpu_real_utilization:avg + 0, exp_samples: [{labels: '{instance="a"}', value: 0.375}]}
 
   - name: health
+    interval: 1m
     input_series:
       - {series: 'gpu_health{instance="a",gpu_index="0",gpu_health_level="ok",gpu_health_reason="none"}', values: 1x15}
       - {series: 'gpu_health{instance="a",gpu_index="1",gpu_health_level="crit",gpu_health_reason="xid"}', values: 1x15}
@@ -57,6 +60,7 @@ tests:
             exp_annotations: {summary: "GPU 2 of a is degraded: gpu_temperature."}
 
   - name: a silent collector
+    interval: 1m
     input_series:
       - {series: 'system_memory_usage_bytes{job="gpuproc",instance="gone",system_memory_state="used"}', values: 5x10}
       - {series: 'system_memory_usage_bytes{job="gpuproc",instance="there",system_memory_state="used"}', values: 5x60}
