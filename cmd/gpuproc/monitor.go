@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -55,7 +56,7 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	cfg, log := pipeline.NewConfig(), stderrLog()
 	r := cfg.Receiver
 	r.CollectionInterval, r.DiskInterval = time.Duration(f.mainInterval)*time.Millisecond, time.Duration(f.diskInterval)*time.Millisecond
-	r.Processes.CPUByName, r.Processes.Match = true, append(f.match, owner.ServerPattern)
+	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{owner.ServerPattern})
 	f.apply(&cfg)
 
 	factory := gpudashboardexporter.NewFactory()

@@ -123,7 +123,8 @@ func (h *History) encode(s *view.Snapshot) []byte {
 	sys := &s.System
 	t.row(0, percent(sys.CPU), mib(sys.MemoryUsed), kib(sys.Network[0]), kib(sys.Network[1]), kib(sys.Disk[0]), kib(sys.Disk[1]))
 	t.end()
-	h.scratch = append(t.out, '}')
+	t.out = append(t.out, '}')
+	h.scratch = t.out
 	return slices.Clone(h.scratch)
 }
 

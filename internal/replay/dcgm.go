@@ -63,12 +63,13 @@ func (d *dmonReader) read() (Frame, error) {
 	line, err := d.lines.next()
 	for ; err == nil; line, err = d.lines.next() {
 		row, err := d.dmon.Line(string(line))
-		if errors.Is(err, dcgm.ErrRow) {
+		switch {
+		case errors.Is(err, dcgm.ErrRow):
 			d.skip(err.Error())
 			continue
-		} else if err != nil {
+		case err != nil:
 			return Frame{}, err
-		} else if row == nil {
+		case row == nil:
 			continue
 		}
 		name := strconv.Itoa(row.ID)

@@ -83,7 +83,7 @@ func (s *subject) limit(w curves.Window) *Limit {
 	// A job that keeps its GPUs at work is not held back by what feeds them. Copies count as utilization.
 	causes := slices.Concat(ofCards, feeding, []Check{own})
 	if busy.AtLeast(busyGPU) {
-		causes = append(ofCards, own)
+		causes = slices.Concat(ofCards, []Check{own})
 		if !score.AtLeast(thinWork) {
 			causes = slices.Insert(causes, len(ofCards), feeding[2])
 		}

@@ -65,9 +65,9 @@ func (c canvas) set(x, y int, s style, r rune) {
 	}
 }
 
-func (c canvas) fill(x, y, n int, s style, r rune) {
+func (c canvas) fill(y, n int, s style, r rune) {
 	for i := range n {
-		c.set(x+i, y, s, r)
+		c.set(i, y, s, r)
 	}
 }
 
@@ -113,20 +113,19 @@ func (c canvas) right(y int, s style, text string) int {
 }
 
 // pairs draws as many labels, each with its value, as fit on a line.
-func (c canvas) pairs(y int, words ...string) (x int) {
-	for i := 0; i < len(words) && x+width(words[i])+1+width(words[i+1]) <= c.w; i += 2 {
+func (c canvas) pairs(y int, words ...string) {
+	for i, x := 0, 0; i < len(words) && x+width(words[i])+1+width(words[i+1]) <= c.w; i += 2 {
 		if words[i] != "" {
 			x = c.text(x, y, faint, words[i]) + 1
 		}
 		x = c.text(x, y, plain, words[i+1]) + 2
 	}
-	return x
 }
 
 // frame draws a border, and returns its top edge and its inside.
 func (c canvas) frame(s style) (edge, inside canvas) {
-	c.fill(0, 0, c.w, s, '─')
-	c.fill(0, c.h-1, c.w, s, '─')
+	c.fill(0, c.w, s, '─')
+	c.fill(c.h-1, c.w, s, '─')
 	for y := range c.h {
 		sides := [2]rune{'│', '│'}
 		switch y {

@@ -21,16 +21,16 @@ func (c canvas) bar(g *view.GPU) {
 	if !ratio.OK && !beyond.OK {
 		return
 	}
-	c.fill(0, 0, c.w, faint, '·')
-	c.fill(0, 0, scaled(beyond, c.w), faint, '░')
-	c.fill(0, 0, scaled(ratio, c.w), classStyle(g.Class), '█')
+	c.fill(0, c.w, faint, '·')
+	c.fill(0, scaled(beyond, c.w), faint, '░')
+	c.fill(0, scaled(ratio, c.w), classStyle(g.Class), '█')
 }
 
 // meter is a thin bar, for rows that touch.
 func (c canvas) meter(s style, ratio opt.Float) {
 	if ratio.OK {
-		c.fill(0, 0, c.w, faint, '·')
-		c.fill(0, 0, scaled(ratio, c.w), s, '━')
+		c.fill(0, c.w, faint, '·')
+		c.fill(0, scaled(ratio, c.w), s, '━')
 	}
 }
 

@@ -25,7 +25,7 @@ func fill(b *testing.B, path string) {
 	saved, err := os.ReadFile(path)
 	require.NoError(b, err)
 	header, rest, _ := bytes.Cut(saved, []byte("\n"))
-	out := append(header, '\n')
+	out := fmt.Appendf(nil, "%s\n", header)
 	var frame []byte
 	for line := range bytes.Lines(rest) {
 		frames, subjects, _ := bytes.Cut(line, []byte(`],"subjects"`))

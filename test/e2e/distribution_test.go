@@ -24,11 +24,11 @@ import (
 var training = sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40, PCIeRx: 100, PCIeTx: 10}
 
 // serve starts configs/default.yaml and returns a function that scrapes it.
-func serve(t *testing.T, host *testkit.Host, settings ...string) (scrape func() string, p *testkit.Process) {
+func serve(t *testing.T, host *testkit.Host, settings ...string) (scrape func() string) {
 	t.Helper()
 	address := testkit.Address(t)
-	return func() string { return testkit.Get("http://" + address + "/metrics") },
-		testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + address}, settings...)
+	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + address}, settings...)
+	return func() string { return testkit.Get("http://" + address + "/metrics") }
 }
 
 func seriesOf(page, name, label string) []string {
@@ -87,7 +87,7 @@ func TestOTLPHeadersComeFromTheEnvironment(t *testing.T) {
 func TestPrometheusEndpointFollowsProcesses(t *testing.T) {
 	t.Parallel()
 	host, jobs := crowd(t)
-	scrape, _ := serve(t, host, "receivers::gpuproc::linger: 3s")
+	scrape := serve(t, host, "receivers::gpuproc::linger: 3s")
 	testkit.Eventually(t, "32 series", func() bool {
 		page := scrape()
 		return len(seriesOf(page, "process_gpu_memory_usage_bytes", "")) == 32 && len(seriesOf(page, "process_gpu_utilization_ratio", "")) == 32
@@ -113,7 +113,7 @@ func TestAChangedClassLeavesNoSeriesBehind(t *testing.T) {
 	t.Parallel()
 	host := testkit.NewHost(t, "h100")
 	job := host.Run("python3", "train.py").On(0, 1000, training)
-	scrape, _ := serve(t, host)
+	scrape := serve(t, host)
 	for _, step := range []struct {
 		load  sim.Load
 		class string
@@ -140,7 +140,7 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	job := host.Run("python3", strings.Repeat("x", 300)+".py").On(0, 1000, training)
 	require.NoError(t, job.Work(0.1, 0, 0))
 	host.Change(func(w *sim.World) { w.GPUs[1].Returns["GetTemperature"] = sim.NoPermission })
-	scrape, _ := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true",
+	scrape := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true",
 		"receivers::gpuproc::metrics: {process.cpu.limit: {enabled: true}, process.io.wait.time: {enabled: true}}")
 	testkit.Eventually(t, "scores", func() bool { return strings.Contains(scrape(), "gpu_real_utilization") })
 	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{13} })

@@ -196,12 +196,12 @@ func unprivileged(t *testing.T, host *testkit.Host, cmd *exec.Cmd, prepare strin
 
 func TestAnUnprivilegedCollectorReportsWhatItCan(t *testing.T) {
 	t.Parallel()
-	start := func(t *testing.T, prepare string) (c *testkit.Collector, own, foreign *testkit.Job) {
+	start := func(t *testing.T, prepare string) (c *testkit.Collector, foreign *testkit.Job) {
 		t.Helper()
 		t.Parallel()
 		testkit.NeedRoot(t)
 		host := testkit.NewHost(t, "h100")
-		own = host.RunSpec(sim.Spec{Command: []string{"python3", "own.py"}, Attr: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}})
+		own := host.RunSpec(sim.Spec{Command: []string{"python3", "own.py"}, Attr: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}})
 		own.On(0, 100, training)
 		foreign = host.RunSpec(sim.Spec{Command: []string{"python3", "foreign.py"}, Env: []string{"LSB_JOBID=9"}}).On(0, 200, training)
 		host.Run("python3", "third.py").On(0, 300, training)
@@ -211,21 +211,21 @@ func TestAnUnprivilegedCollectorReportsWhatItCan(t *testing.T) {
 		require.NoError(t, err)
 		c.With("process.io", "process.pid", own.ID, "process.owner", account.Username)
 		assert.Equal(t, 200.0*sim.MiB, c.After(12).Named("process.gpu.memory.usage", "process.pid", foreign.ID).Sum())
-		return c, own, foreign
+		return c, foreign
 	}
 	t.Run("other users", func(t *testing.T) {
-		c, _, foreign := start(t, "true")
+		c, foreign := start(t, "true")
 		assert.NotEmpty(t, c.All().Named("process.cpu.time", "process.title", "foreign.py", "process.owner", "root"))
 		assert.Empty(t, c.All().Named("process.io", "process.pid", foreign.ID))
 		assert.Equal(t, 1, strings.Count(c.Output(), "CAP_SYS_PTRACE"))
 	})
 	t.Run("hidepid", func(t *testing.T) {
-		c, _, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc")
+		c, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc")
 		assert.Empty(t, c.All().Named("process.cpu.time", "process.pid", foreign.ID))
 		assert.Equal(t, 1, strings.Count(c.Output(), "CAP_SYS_PTRACE"))
 	})
 	t.Run("the capabilities that the message names", func(t *testing.T) {
-		c, _, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc && CAPS='--inh-caps=+sys_ptrace,+dac_read_search --ambient-caps=+sys_ptrace,+dac_read_search'")
+		c, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc && CAPS='--inh-caps=+sys_ptrace,+dac_read_search --ambient-caps=+sys_ptrace,+dac_read_search'")
 		assert.NotEmpty(t, c.All().Named("process.io", "process.pid", foreign.ID, "hpc.scheduler", "lsf", "hpc.job.id", "9"))
 		assert.NotContains(t, c.Output(), "CAP_SYS_PTRACE")
 	})

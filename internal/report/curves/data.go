@@ -22,7 +22,10 @@ import (
 const MaxSeries = 12000
 
 // Part is the attribute that tells a histogram's series apart: a bucket's upper bound, or SumPart.
-const Part, SumPart = "le", "sum"
+const Part = "le"
+
+// SumPart is the Part of a histogram's sum.
+const SumPart = "sum"
 
 // Data is a run. Only one goroutine may use it at a time.
 type Data struct {

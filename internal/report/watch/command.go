@@ -47,8 +47,11 @@ func (w *Watch) Run(cmd *exec.Cmd, payloads bool) (status int, err error) {
 		return 126, err
 	}
 	w.pipeline.Follow(cmd.Process.Pid)
-	ended := make(chan error)
-	go func() { ended <- cmd.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // the status says how it ended
+		close(ended)
+	}()
 	for {
 		select {
 		case sig := <-signals:

@@ -107,7 +107,7 @@ func (g *gpmReader) release() {
 	}
 	for _, sample := range []nvml.GpmSample{g.older, g.newer} {
 		if sample != nil {
-			sample.Free()
+			_ = sample.Free()
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (s *session) close() {
 	s.workers.Wait()
 	loading.Lock()
 	defer loading.Unlock()
-	s.lib.Shutdown()
+	_ = s.lib.Shutdown()
 }
 
 // outdated reports whether initializing again could help, and is safe.

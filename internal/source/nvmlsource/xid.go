@@ -44,6 +44,6 @@ func (x *xidReader) read(r *boardReader, now time.Time) (codes []int) {
 
 func (x *xidReader) release() {
 	if x.set != nil {
-		x.set.Free()
+		_ = x.set.Free()
 	}
 }
