@@ -112,8 +112,8 @@ $(BIN)/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
 	$(call ocb,otelcol-gpu)
 
 # Kubernetes' client is as large as all the rest, so only this collector has it.
-$(BIN)/otelcol-gpu-k8s: $(OCB) builder-config.yaml deploy/builder-k8s.yaml $(SOURCES)
-	$(call ocb,k8s,-e '/^processors:/r deploy/builder-k8s.yaml')
+$(BIN)/otelcol-gpu-k8s: $(OCB) builder-config.yaml deploy/builder-k8s.sed $(SOURCES)
+	$(call ocb,k8s,-f deploy/builder-k8s.sed)
 
 $(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorreceiver/*) $(SOURCES)
 	$(call ocb,floor,-e '/^receivers:/r test/bench/floorreceiver/builder.yaml')
