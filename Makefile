@@ -9,7 +9,7 @@ BENCH ?= .
 CONFIG ?= configs/default.yaml
 
 OCB := .tools/builder-v0.165.0/builder
-NFPM := .tools/nfpm-v2.49.1/nfpm
+NFPM := .tools/nfpm-v2.46.3/nfpm
 MDATAGEN := .tools/mdatagen
 LINT := .tools/golangci-lint-v2.15.0/golangci-lint
 
@@ -132,7 +132,7 @@ $(OCB):
 	GOBIN=$(CURDIR)/$(@D) go install go.opentelemetry.io/collector/cmd/builder@v0.165.0
 
 $(NFPM):
-	GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.49.1
+	GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
 
 $(LINT):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
