@@ -38,9 +38,12 @@ dist: $(NFPM) $(if $(findstring .tools/cc,$(DIST_CC)),.tools/cc)
 	CC=$(DIST_CC) $(MAKE) build BIN=build/release
 	scripts/package build/release $(VERSION) $(NFPM)
 
-# Installs the packages and a clone, and checks the unit and the chart. It needs root, rpm, systemd and helm.
-dist-test: dist bin/otelcol-gpu-k8s
+# Installs the packages and a clone, checks the unit and the chart, and pushes to current servers.
+# It needs root, rpm, systemd and helm.
+dist-test: dist build bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+	scripts/test-deps
 	go test -tags dist -count=1 -v -timeout 30m ./test/dist
+	go test -tags dist -count=1 -v -run 'Pushed|PrometheusKeeps' ./test/fleet
 
 run: bin/otelcol-gpu
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
@@ -133,6 +136,12 @@ $(OCB):
 
 $(NFPM):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
+
+.tools/servers/prometheus:
+	GOBIN=$(CURDIR)/$(@D) go install -tags remove_all_sd github.com/prometheus/prometheus/cmd/prometheus@v0.316.0
+
+.tools/servers/victoria-metrics:
+	GOBIN=$(CURDIR)/$(@D) go install github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics@v1.151.0
 
 $(LINT):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

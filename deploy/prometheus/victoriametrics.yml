@@ -1,5 +1,5 @@
-# For VictoriaMetrics' -promscrape.config. If collectors push to it instead, start it with
-# -opentelemetry.usePrometheusNaming. vmalert evaluates rules.yml and alerts.yml.
+# For VictoriaMetrics' -promscrape.config. If collectors push to it instead, see
+# victoriametrics-relabel.yml. vmalert evaluates rules.yml and alerts.yml.
 scrape_configs:
   - job_name: gpuproc
     scrape_interval: 15s

@@ -15,6 +15,7 @@ import (
 
 // Prometheus is a real server.
 type Prometheus struct {
+	*Process
 	URL string
 	t   testing.TB
 }
@@ -23,30 +24,32 @@ type Prometheus struct {
 func StartPrometheus(t testing.TB, dir string, targets ...string) *Prometheus {
 	t.Helper()
 	list, _ := json.Marshal(targets)
-	return StartPrometheusWith(t, dir, fmt.Sprintf("scrape_configs: [{job_name: gpuproc, honor_labels: true, scrape_interval: 500ms, static_configs: [{targets: %s}]}]", list))
+	config := fmt.Sprintf("scrape_configs: [{job_name: gpuproc, honor_labels: true, scrape_interval: 500ms, static_configs: [{targets: %s}]}]", list)
+	return StartPrometheusIn(t, WriteFiles(t, dir, map[string]string{"prometheus.yml": config}))
 }
 
-// StartPrometheusWith starts a server with a configuration.
-func StartPrometheusWith(t testing.TB, dir, config string) *Prometheus {
+// StartPrometheusIn starts a server with dir's prometheus.yml.
+func StartPrometheusIn(t testing.TB, dir string) *Prometheus {
 	t.Helper()
-	WriteFiles(t, dir, map[string]string{"prometheus.yml": config})
 	address := Address(t)
-	Start(t, exec.Command(Program(t, "prometheus"), "--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data",
+	return StartServer(t, address, exec.Command(Program(t, "prometheus"), "--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data",
 		"--storage.tsdb.retention.time=30y", "--web.listen-address="+address))
-	p := &Prometheus{"http://" + address, t}
-	Eventually(t, "Prometheus", func() bool { return strings.Contains(Get(p.URL+"/-/ready"), "Ready") })
+}
+
+// StartServer starts a Prometheus or a VictoriaMetrics, and waits until it answers queries at address.
+func StartServer(t testing.TB, address string, cmd *exec.Cmd) *Prometheus {
+	t.Helper()
+	p := &Prometheus{Start(t, cmd), "http://" + address, t}
+	Eventually(t, cmd.Path, func() bool { return strings.Contains(Get(p.URL+"/api/v1/query?query=1"), "success") })
 	return p
 }
 
-// StartVictoriaMetrics starts a server with a scrape configuration, and a vmalert that records a file of rules in it.
-func StartVictoriaMetrics(t testing.TB, dir, config, rules string) *Prometheus {
+// StartVictoriaMetrics starts that program with flags, and a vmalert that records dir's rules.yml in it.
+func StartVictoriaMetrics(t testing.TB, program, dir string, flags ...string) *Prometheus {
 	t.Helper()
 	address := Address(t)
-	p := &Prometheus{"http://" + address, t}
-	Start(t, exec.Command(Program(t, "victoria-metrics"), "-storageDataPath="+dir+"/victoria", "-httpListenAddr="+address, "-promscrape.config="+config,
-		"-search.latencyOffset=1s", "-search.disableCache"))
-	Eventually(t, "VictoriaMetrics", func() bool { return Get(p.URL+"/health") == "OK" })
-	Start(t, exec.Command(Program(t, "vmalert"), "-rule="+rules, "-datasource.url="+p.URL, "-remoteWrite.url="+p.URL, "-httpListenAddr="+Address(t)))
+	p := StartServer(t, address, exec.Command(program, append(flags, "-storageDataPath="+dir+"/victoria", "-httpListenAddr="+address, "-search.latencyOffset=1s", "-search.disableCache")...))
+	Start(t, exec.Command(Program(t, "vmalert"), "-rule="+dir+"/rules.yml", "-datasource.url="+p.URL, "-remoteWrite.url="+p.URL, "-httpListenAddr="+Address(t)))
 	return p
 }
 

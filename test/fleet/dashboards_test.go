@@ -53,51 +53,78 @@ func TestRulesAndAlerts(t *testing.T) {
 	promtool(t, "test", "rules", "testdata/alerts_test.yml")
 }
 
-// An agent sends to a gateway, which both servers scrape with the shipped settings, only faster.
-func TestEveryDashboardQueryHasData(t *testing.T) {
-	t.Parallel()
-	host, gateway, listen, dir := testkit.NewHost(t, "h100", "h100", "h100"), testkit.Address(t), testkit.Address(t), t.TempDir()
-	load := sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}
+// startAgent starts a host with something for every panel, which sends to a gateway.
+func startAgent(t *testing.T, gateway string) {
+	t.Helper()
+	host, load := testkit.NewHost(t, "h100", "h100", "h100"), sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 1, User: "a", GPUs: []int{0}}, sim.SlurmJob{ID: 2, User: "b", GPUs: []int{1}}))
 	host.RunSpec(sim.Spec{Command: []string{"python3", "train.py"}, Env: []string{"SLURM_JOB_ID=1"}}).On(0, 100, load)
 	host.Change(func(w *sim.World) { w.GPUs[0].Celsius = 99 })
 	engine, worker := host.Engine("org/model")
 	worker.On(2, 100, load)
 	engine.Serve(sim.Serving{Tokens: 1000})
-	testkit.Shipped(t, nil, "gateway-scrape.yaml", []string{"GPUPROC_LISTEN=" + listen, "GPUPROC_HTTP=" + gateway, "GPUPROC_GRPC=" + testkit.Address(t)}).Await("Everything is ready")
 	testkit.Shipped(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + gateway},
 		fmt.Sprintf("receivers::inference: {collection_interval: 200ms, endpoints: ['http://localhost:%d']}", engine.Port), "service::pipelines::metrics::receivers: [gpuproc, inference]")
+}
 
-	hurried := strings.NewReplacer("localhost:9464", listen, "15s", "1s", "interval: 1m", "interval: 1s")
-	files := map[string]string{}
-	for _, name := range []string{"rules.yml", "alerts.yml", "victoriametrics.yml"} {
-		files[name] = hurried.Replace(read(t, "deploy/prometheus/"+name))
+// hurriedSettings returns a directory with the servers' shipped settings, only faster and with another target.
+func hurriedSettings(t *testing.T, target string) string {
+	t.Helper()
+	hurried, files := strings.NewReplacer("localhost:9464", target, "15s", "1s", "interval: 1m", "interval: 1s"), map[string]string{}
+	entries, err := os.ReadDir(testkit.Path("deploy/prometheus"))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		files[entry.Name()] = hurried.Replace(read(t, "deploy/prometheus/"+entry.Name()))
 	}
-	prometheus := testkit.StartPrometheusWith(t, testkit.WriteFiles(t, dir, files), hurried.Replace(read(t, "deploy/prometheus/prometheus.yml")))
-	victoria := testkit.StartVictoriaMetrics(t, dir, dir+"/victoriametrics.yml", dir+"/rules.yml")
+	return testkit.WriteFiles(t, t.TempDir(), files)
+}
 
-	for _, server := range []*testkit.Prometheus{prometheus, victoria} {
-		for _, name := range []string{"fleet", "job", "engine"} {
-			d, values := loadDashboard(t, name), []string{"$__rate_interval", "1m"}
-			for _, variable := range d.Templating.List {
-				if m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); variable.Type == "query" {
-					first := server.Await(fmt.Sprintf("sort_desc(count by (%s) (%s))", m[2], strings.NewReplacer(values...).Replace(m[1])))
-					value := first[0].Labels[m[2]]
-					for _, other := range first {
-						value = min(value, other.Labels[m[2]])
-					}
-					values = append(values, "$"+variable.Name, value)
+func requireDashboardData(t *testing.T, server *testkit.Prometheus) {
+	t.Helper()
+	server.Await(`system_memory_usage_bytes{job="gpuproc", instance!=""}`) // as the alerts name a host
+	for _, name := range []string{"fleet", "job", "engine"} {
+		d, values := loadDashboard(t, name), []string{"$__rate_interval", "1m"}
+		for _, variable := range d.Templating.List {
+			if m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); variable.Type == "query" {
+				choices := server.Await(fmt.Sprintf("count by (%s) (%s)", m[2], strings.NewReplacer(values...).Replace(m[1])))
+				value := choices[0].Labels[m[2]]
+				for _, other := range choices {
+					value = min(value, other.Labels[m[2]])
 				}
+				require.NotEmpty(t, value, variable.Query)
+				values = append(values, "$"+variable.Name, value)
 			}
-			for _, panel := range d.Panels {
-				for _, target := range panel.Targets {
-					query := strings.NewReplacer(values...).Replace(target.Expr)
-					testkit.Eventually(t, query+" at "+server.URL, func() bool {
-						results := server.Query(query, time.Now())
-						return len(results) > 0 && results[0].Value >= 0 // and so not NaN
-					})
-				}
+		}
+		for _, panel := range d.Panels {
+			for _, target := range panel.Targets {
+				query := strings.NewReplacer(values...).Replace(target.Expr)
+				testkit.Eventually(t, query+" at "+server.URL, func() bool {
+					results := server.Query(query, time.Now())
+					return len(results) > 0 && results[0].Value >= 0 // and so not NaN
+				})
 			}
 		}
 	}
+}
+
+func requireReport(t *testing.T, server *testkit.Prometheus) {
+	t.Helper()
+	testkit.AwaitText(t, `output_tokens_per_second +(9[5-9]\d|10[0-4]\d)\b`, func() string {
+		out, _ := testkit.Command(nil, testkit.Binary(t, "gpuproc"), "report", "--prometheus", server.URL, "--from", "-1m").CombinedOutput() // it fails until there is data
+		return string(out)
+	})
+}
+
+// An agent sends to a gateway, which both servers scrape.
+func TestEveryDashboardQueryHasData(t *testing.T) {
+	t.Parallel()
+	gateway, listen := testkit.Address(t), testkit.Address(t)
+	testkit.Shipped(t, nil, "gateway-scrape.yaml", []string{"GPUPROC_LISTEN=" + listen, "GPUPROC_HTTP=" + gateway, "GPUPROC_GRPC=" + testkit.Address(t)}).Await("Everything is ready")
+	startAgent(t, gateway)
+	dir := hurriedSettings(t, listen)
+	prometheus := testkit.StartPrometheusIn(t, dir)
+	victoria := testkit.StartVictoriaMetrics(t, testkit.Program(t, "victoria-metrics"), dir, "-promscrape.config="+dir+"/victoriametrics.yml")
+	requireDashboardData(t, prometheus)
+	requireDashboardData(t, victoria)
+	requireReport(t, victoria)
 }

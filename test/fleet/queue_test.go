@@ -29,16 +29,21 @@ func times(sink *testkit.Sink) (all []int64) {
 	return all
 }
 
+// witnessed returns what starts a collector, each time on the same queue. The witness gets each batch just after the queue has.
+func witnessed(t *testing.T, witness *testkit.Sink, endpoint string) (start func() *testkit.Process) {
+	t.Helper()
+	host, state := testkit.NewHost(t, "h100"), t.TempDir()
+	return func() *testkit.Process {
+		return testkit.Shipped(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint, "STATE_DIRECTORY=" + state, "GPUPROC_INTERVAL=1s"},
+			"exporters::otlp_grpc: {endpoint: '"+witness.Listen("grpc")+"', tls: {insecure: true}}", "service::pipelines::metrics::exporters: [otlp_http, otlp_grpc]")
+	}
+}
+
 func TestAnOutageAndAKillLoseNothingThatWasQueued(t *testing.T) {
 	t.Parallel()
 	const outage = 2 * time.Minute
-	host, backend, witness, state := testkit.NewHost(t, "h100"), testkit.NewSink(t), testkit.NewSink(t), t.TempDir()
-	address := testkit.Address(t)
-	// The witness gets each batch just after the queue has.
-	start := func() *testkit.Process {
-		return testkit.Shipped(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "STATE_DIRECTORY=" + state, "GPUPROC_INTERVAL=1s"},
-			"exporters::otlp_grpc: {endpoint: '"+witness.Listen("grpc")+"', tls: {insecure: true}}", "service::pipelines::metrics::exporters: [otlp_http, otlp_grpc]")
-	}
+	backend, witness, address := testkit.NewSink(t), testkit.NewSink(t), testkit.Address(t)
+	start := witnessed(t, witness, "http://"+address)
 	stopBackend := backend.ListenAt("http", address)
 	collector := start()
 	backend.After(2)
