@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -56,17 +55,8 @@ type Describer struct {
 	FS      *proc.FS
 	Users   *Users
 	Notices *notice.Board
-}
 
-// maxAncestors bounds the walk up the process tree.
-const maxAncestors = 32
-
-// relative is the process or one of its ancestors.
-type relative struct {
-	pid        int
-	executable string
-	argv       []string
-	command    Command
+	ancestors ancestors
 }
 
 // Describe reads what /proc says of a process. A command line lies in the
@@ -123,38 +113,6 @@ func Name(comm string) string {
 	return text.Clean(name)
 }
 
-// family returns the process and then its ancestors, as far as they can be read.
-func (d *Describer) family(pid int) (family []relative, err error) {
-	for pid > 0 && len(family) <= maxAncestors {
-		stat, err := d.FS.StatOf(pid)
-		if err != nil {
-			if len(family) == 0 {
-				return nil, err
-			}
-			break
-		}
-		r := relative{pid: pid, executable: Name(stat.Comm)}
-		if p, err := d.FS.Proc(pid); err == nil {
-			if exe, _ := p.Executable(); exe != "" {
-				r.executable = path.Base(strings.TrimSuffix(exe, " (deleted)"))
-			}
-			r.argv, _ = p.CmdLine()
-			// Title writers pad with NULs.
-			for len(r.argv) > 0 && r.argv[len(r.argv)-1] == "" {
-				r.argv = r.argv[:len(r.argv)-1]
-			}
-		}
-		r.command = ParseCommand(r.argv, r.executable)
-		family, pid = append(family, r), stat.Parent
-	}
-	if len(family[0].argv) == 0 {
-		if stat, err := d.FS.StatOf(family[0].pid); err != nil || stat.Exited() {
-			return nil, fs.ErrNotExist // it ended under our hands
-		}
-	}
-	return family, nil
-}
-
 func title(family []relative) string {
 	if at := slices.IndexFunc(family, func(r relative) bool { return !r.command.Helper }); at > 0 {
 		return family[at].command.Program + " worker"
@@ -194,7 +152,7 @@ func (d *Describer) findJob(info *Info, cgroup Cgroup, family []relative) {
 		}
 	}
 	for i, r := range family {
-		env, err := d.environment(r.pid)
+		env, err := r.jobVariables()
 		if i == 0 && errors.Is(err, fs.ErrPermission) {
 			d.Notices.Fail(notice.Process, Unreadable)
 		}
@@ -212,18 +170,4 @@ func (d *Describer) findJob(info *Info, cgroup Cgroup, family []relative) {
 		}
 		return
 	}
-}
-
-func (d *Describer) environment(pid int) (map[string]string, error) {
-	p, err := d.FS.Proc(pid)
-	if err != nil {
-		return nil, err
-	}
-	variables, err := p.Environ()
-	env := make(map[string]string, len(variables))
-	for _, variable := range variables {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
-	return env, err
 }

@@ -35,6 +35,8 @@ const (
 	retryFailed    = 30 * time.Second
 	// unconfirmedFor is how long a job without a cgroup here outlives the controller's last word of it.
 	unconfirmedFor = 10 * time.Minute
+	// searchEvery is how often a host without SLURM's commands is looked at again.
+	searchEvery = time.Minute
 	// MaxJobs bounds the jobs known on one node.
 	MaxJobs = 4096
 )
@@ -47,7 +49,9 @@ type Watcher struct {
 	notices *notice.Board
 	layout  Layout
 	known   map[string]*entry // by id, or by SLUID where only that was seen
-	polling pace.Clock
+	// installed says that the commands have been found, and looking spaces out the search for them.
+	installed        bool
+	looking, polling pace.Clock
 	// quietUntil keeps us from pressing a controller that does not answer.
 	quietUntil time.Time
 }
@@ -83,7 +87,7 @@ type State struct {
 
 // LocalJobs returns the ids or SLUIDs of the jobs that have a cgroup on this host.
 func LocalJobs(root string) (jobs []string) {
-	for _, pattern := range []string{"*/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*"} {
+	for _, pattern := range []string{"*.slice/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*"} {
 		dirs, _ := filepath.Glob(filepath.Join(root, "sys/fs/cgroup", pattern))
 		for _, dir := range dirs {
 			if job := owner.ParseCgroup(dir).Job; job != "" {
@@ -94,18 +98,26 @@ func LocalJobs(root string) (jobs []string) {
 	return jobs
 }
 
+// withoutCommands is Update on a host that lacks SLURM's commands.
+func (w *Watcher) withoutCommands(local []string) State {
+	if len(local) > 0 {
+		w.notices.Warn("SLURM jobs run here but scontrol is not on the PATH, so a job counts as holding a GPU only while it has a process there. Add SLURM's commands to the collector's PATH.")
+	}
+	state := State{Unanswered: map[string]bool{}}
+	for _, name := range local {
+		state.Unanswered[name] = true
+	}
+	return state
+}
+
 // Update asks what has to be asked. seen are the jobs of followed processes.
 func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) State {
+	if !w.installed && !w.looking.Due(now, searchEvery) {
+		return w.withoutCommands(seen)
+	}
 	local := append(LocalJobs(w.options.Root), seen...)
-	if !Installed() {
-		if len(local) > 0 {
-			w.notices.Warn("SLURM jobs run here but scontrol is not on the PATH, so a job counts as holding a GPU only while it has a process there. Add SLURM's commands to the collector's PATH.")
-		}
-		state := State{Unanswered: map[string]bool{}}
-		for _, name := range local {
-			state.Unanswered[name] = true
-		}
-		return state
+	if w.installed = w.installed || Installed(); !w.installed {
+		return w.withoutCommands(local)
 	}
 	if w.polling.Last.IsZero() {
 		w.options.Node = cmp.Or(w.options.Node, NodeName(ctx))
