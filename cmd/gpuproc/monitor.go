@@ -58,6 +58,7 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	r.CollectionInterval, r.DiskInterval = time.Duration(f.mainInterval)*time.Millisecond, time.Duration(f.diskInterval)*time.Millisecond
 	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{owner.ServerPattern})
 	f.apply(&cfg)
+	cfg.PresentOnly()
 
 	factory := gpudashboardexporter.NewFactory()
 	page := factory.CreateDefaultConfig().(*gpudashboardexporter.Config)

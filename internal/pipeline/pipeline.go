@@ -16,6 +16,7 @@ import (
 	notraces "go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/schema"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 	"github.com/gpuproc/gpuproc/receiver/inferencereceiver"
@@ -39,6 +40,19 @@ func NewConfig() Config {
 	c.Classifier.Annotate, c.Engines.CollectionInterval = nil, time.Second
 	c.Receiver.Linger, c.Classifier.Linger, c.Engines.Linger = 0, 0, 0
 	return c
+}
+
+// PresentOnly switches off the totals and peaks that no live view shows.
+func (c Config) PresentOnly() {
+	off := func(metrics ...*schema.Metric) map[string]schema.Switch {
+		switches := map[string]schema.Switch{}
+		for _, m := range metrics {
+			switches[m.Name] = schema.Switch{Enabled: new(false)}
+		}
+		return switches
+	}
+	c.Receiver.Metrics = off(schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO)
+	c.Classifier.Metrics = off(schema.GPUWorkloadTime, schema.GPUAllocationTime)
 }
 
 // Pipeline is a running pipeline.

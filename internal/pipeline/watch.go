@@ -16,6 +16,7 @@ var ErrDone = errors.New("seen enough")
 
 // Watch is Feed for a watcher of snapshots.
 func Watch(ctx context.Context, cfg Config, log *zap.Logger, watch func(*view.Snapshot) error) error {
+	cfg.PresentOnly()
 	model := view.NewModel()
 	return Feed(ctx, cfg, log, func(batch pmetric.Metrics) error { return watch(model.Apply(batch)) })
 }
