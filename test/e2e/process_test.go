@@ -39,7 +39,11 @@ func TestAChildsCPUAndDiskShowOnTheChild(t *testing.T) {
 		return batch.Named(name, append(by, "process.pid", job.ID)...).Sum()
 	}
 	assert.Equal(t, 64.0*sim.MiB, of(grandchild, "process.io", "disk.io.direction", "write"))
-	assert.InDelta(t, 64*sim.MiB, of(grandchild, "process.disk.io", "disk.io.direction", "write"), sim.MiB)
+	disk := of(grandchild, "process.disk.io", "disk.io.direction", "write")
+	assert.GreaterOrEqual(t, disk, 64.0*sim.MiB, "the file system adds its own blocks")
+	kernel, err := os.ReadFile("/proc/" + grandchild.ID + "/io")
+	require.NoError(t, err)
+	assert.Contains(t, string(kernel), fmt.Sprintf("\nwrite_bytes: %.0f\n", disk))
 	assert.InDelta(t, 0.4, of(grandchild, "process.cpu.time"), 0.3)
 	assert.Positive(t, of(grandchild, "process.memory.usage"))
 	assert.Zero(t, of(parent, "process.io", "disk.io.direction", "write"))
