@@ -82,7 +82,7 @@ export class HostPanel {
     const diskColumn = () => (allIO.matches(":checked") ? 4 : 2);
     allIO.addEventListener("change", timeline.changed);
     this.charts = [
-      new Chart(parent, timeline, "CPU by process name, of the whole machine", percent, () => stack(timeline, "n", (t) => t.column(0), host(0))),
+      new Chart(parent, timeline, "CPU by process name, of the whole machine", percent, () => ({ ...stack(timeline, "n", (t) => t.column(0), host(0)), top: 100 })),
       new Chart(parent, timeline, "Disk per process, read and written", rate, () => stack(timeline, "p", (t) => sumOf(t, diskColumn()), host(0))),
       new Chart(parent, timeline, "CPU per process, of one core", percent, () => stack(timeline, "p", (t) => t.column(0), host(0))),
       new Chart(parent, timeline, "Network and disks", rate, () => ({
