@@ -55,6 +55,7 @@ func BenchmarkMonitor(b *testing.B) {
 	monitor = start()
 
 	page := testkit.NewBrowser(b, 1600, 1000, "about:blank")
+	time.Sleep(settle) // the browser's own start is not the page's
 	page.Do(chromedp.Navigate("http://"+address), chromedp.KeyEvent("5"), chromedp.WaitReady("#gpus figcaption span"))
 	drawn, err := strconv.ParseFloat(page.Eval("performance.now()"), 64)
 	require.NoError(b, err)
