@@ -62,10 +62,11 @@ conformance: bin/gpuproc
 	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
 	GPUPROC_DATA=$(abspath $(DATA)) go test -tags conformance -count=1 -v ./test/conformance
 
-# Each fuzz target gets a fixed number of inputs on top of its seeds.
+# Each fuzz target gets a fixed number of inputs on top of its seeds. FUZZTIME=5m looks further.
+FUZZTIME ?= 20000x
 fuzz:
 	grep -roE --include='*_test.go' '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime 20000x ./$$(dirname $$file) || exit 1; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit 1; \
 	done
 
 # BENCH picks benchmarks by name, and PEER replaces the Python baseline, which needs micromamba.

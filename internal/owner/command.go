@@ -75,6 +75,9 @@ func parsePython(c Command) Command {
 			i++
 			value = c.Args[i]
 		}
+		if strings.HasPrefix(value, "-") { // an option, whose own value follows
+			break
+		}
 		switch word[at] {
 		case 'm':
 			return Command{Program: programName(value), Args: c.Args[i+1:]}

@@ -60,13 +60,15 @@ func FuzzParseCgroup(f *testing.F) {
 
 // Each command line maps to its program, engine and model.
 var commands = map[string][3]string{
-	"/usr/bin/python3.12 -u -W ignore /home/a/train.py --key SECRET": {"train.py"},
-	"python -um torch.distributed.run --nproc 8 train.py":            {"torch.distributed.run"},
-	"python -c SECRET":       {"python"},
-	"bash -e run.sh SECRET":  {"bash"},
-	"bash -x run.sh SECRET":  {"run.sh"},
-	"node --token SECRET.js": {"node"},
-	"-bash":                  {"bash"},
+	"/usr/bin/python3.12 -u -W ignore /home/a/train.py --key SECRET":   {"train.py"},
+	"python -um torch.distributed.run --nproc 8 train.py":              {"torch.distributed.run"},
+	"python -X --key SECRET":                                           {"python"},
+	"python -W --key SECRET":                                           {"python"},
+	"python -c SECRET":                                                 {"python"},
+	"bash -e run.sh SECRET":                                            {"bash"},
+	"bash -x run.sh SECRET":                                            {"run.sh"},
+	"node --token SECRET.js":                                           {"node"},
+	"-bash":                                                            {"bash"},
 	"python /bin/vllm serve org/m --api-key SECRET":                    {"vllm", VLLM, "org/m"},
 	"vllm serve --api-key a SECRET":                                    {"vllm", VLLM},
 	"vllm serve /w/m --served_model_name=chat --omni":                  {"vllm", VLLMOmni, "chat"},
