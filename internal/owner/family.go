@@ -74,7 +74,7 @@ func (d *Describer) family(pid int) ([]relative, error) {
 		p := program{pid, stat.Start, stat.Stack, stat.Comm}
 		family = append(family, d.ancestors.get(p, func() relative { return readRelative(d.FS, p.pid, p.comm) }))
 	}
-	return family, nil
+	return family, nil //nolint:nilerr // an ancestor that cannot be read ends the family
 }
 
 func readRelative(f *proc.FS, pid int, comm string) relative {
