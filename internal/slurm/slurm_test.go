@@ -72,3 +72,8 @@ func FuzzDeviceLists(f *testing.F) {
 		assert.IsNonDecreasing(t, append([]int{0}, parseLayout(text, node).Minors...))
 	})
 }
+
+func TestACommandsComplaintsAreOneLine(t *testing.T) {
+	_, err := run(t.Context(), "sh", "-c", "echo first >&2; echo second >&2; exit 3")
+	assert.EqualError(t, err, "sh: exit status 3: first; second")
+}

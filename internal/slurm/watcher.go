@@ -262,7 +262,7 @@ func run(ctx context.Context, command string, args ...string) (string, error) {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCONTROL_") })
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s: %w: %s", command, err, strings.TrimSpace(string(exit.Stderr)))
+		return "", fmt.Errorf("%s: %w: %s", command, err, strings.ReplaceAll(strings.TrimSpace(string(exit.Stderr)), "\n", "; "))
 	}
 	return string(out), err
 }
