@@ -70,7 +70,10 @@ fuzz:
 	done
 
 # BENCH picks benchmarks by name, and PEER replaces the Python baseline, which needs micromamba.
+# The binaries are first dropped from the page cache: Linux can keep a file that was just written
+# in large pages, and then counts all of it as resident.
 bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
+	for file in bin/*; do sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; done
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m ./internal/proc ./receiver/gpuprocreceiver
 

@@ -1,10 +1,6 @@
 package bench
 
 import (
-	"errors"
-	"log"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -21,22 +17,6 @@ const (
 	settle = 12 * time.Second
 	window = 20 * time.Second
 )
-
-// TestMain lets the binaries be read from disk, as on a host that has booted with them. Linux can
-// keep a file that was just written in large pages, and then counts all of it as resident.
-func TestMain(m *testing.M) {
-	binaries, _ := filepath.Glob(testkit.Path("bin/*"))
-	for _, path := range binaries {
-		file, err := os.Open(path)
-		if err == nil {
-			err = errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
-		}
-		if err != nil {
-			log.Fatal(err)
-		}
-	}
-	m.Run()
-}
 
 // cost is what a process took over a window.
 type cost struct {
