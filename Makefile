@@ -75,7 +75,7 @@ fuzz:
 bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
 	for file in bin/*; do sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; done
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m ./internal/proc ./receiver/gpuprocreceiver
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m ./internal/host/proc ./receiver/gpuprocreceiver
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
@@ -90,15 +90,15 @@ lint: $(LINT)
 	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
 
 # mdatagen's metrics builder has no end markers and no start time per point, so
-# only its reference page, status and tests are kept. internal/series writes the points.
+# only its reference page, status and tests are kept. internal/otlp/series writes the points.
 generate: $(MDATAGEN)
 	mkdir -p build
 	for c in $(COMPONENTS); do \
 		(cd $$c && ../../$(MDATAGEN) metadata.yaml && cd internal/metadata && \
 		rm -rf generated_metrics* generated_config* generated_resource* config.schema.yaml testdata) || exit 1; \
 	done
-	go run ./internal/schema/gen $(COMPONENTS:%=%/metadata.yaml) > build/generated.go.new
-	mv build/generated.go.new internal/schema/generated.go
+	go run ./internal/model/schema/gen $(COMPONENTS:%=%/metadata.yaml) > build/generated.go.new
+	mv build/generated.go.new internal/model/schema/generated.go
 
 clean:
 	rm -rf bin build dist

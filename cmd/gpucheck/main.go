@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/gpucheck"
+	"github.com/gpuproc/gpuproc/internal/testing/gpucheck"
 )
 
 func main() {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/gpuproc/gpuproc/internal/doctor"
+	"github.com/gpuproc/gpuproc/internal/cli/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/pipeline"
-	"github.com/gpuproc/gpuproc/internal/visible"
+	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )

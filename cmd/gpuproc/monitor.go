@@ -14,8 +14,8 @@ import (
 	"go.opentelemetry.io/collector/exporter"
 
 	"github.com/gpuproc/gpuproc/exporter/gpudashboardexporter"
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
 )
 
 type monitorFlags struct {
@@ -56,7 +56,7 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	cfg, log := pipeline.NewConfig(), stderrLog()
 	r := cfg.Receiver
 	r.CollectionInterval, r.DiskInterval = time.Duration(f.mainInterval)*time.Millisecond, time.Duration(f.diskInterval)*time.Millisecond
-	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{owner.ServerPattern})
+	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{identity.ServerPattern})
 	f.apply(&cfg)
 	cfg.PresentOnly()
 

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuproc/gpuproc/internal/report"
-	"github.com/gpuproc/gpuproc/internal/report/render"
-	"github.com/gpuproc/gpuproc/internal/visible"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/report/render"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 )
 
 type reportFlags struct {

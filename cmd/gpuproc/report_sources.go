@@ -11,11 +11,11 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/pipeline"
-	"github.com/gpuproc/gpuproc/internal/report"
-	"github.com/gpuproc/gpuproc/internal/report/promsource"
-	"github.com/gpuproc/gpuproc/internal/report/watch"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/feed/promsource"
+	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/report/watch"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
@@ -104,7 +104,7 @@ func (f *reportFlags) fromHost(ctx context.Context, cfg pipeline.Config, command
 		}
 	}
 	f.engineFlags.apply(&cfg)
-	cfg.Receiver.Processes.Match = []string{owner.ServerPattern}
+	cfg.Receiver.Processes.Match = []string{identity.ServerPattern}
 	w, err := watch.Start(ctx, cfg, &f.options, stderrLog(), f.record)
 	if err != nil {
 		return nil, 0, err

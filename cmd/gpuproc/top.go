@@ -12,8 +12,8 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
-	"github.com/gpuproc/gpuproc/internal/gpucsv"
-	"github.com/gpuproc/gpuproc/internal/top"
+	"github.com/gpuproc/gpuproc/internal/cli/top"
+	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
 )
 
 type topFlags struct {

@@ -12,7 +12,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/gpuproc/gpuproc/internal/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
 )
 
 func main() {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/connector/nemopayloadconnector/internal/metadata"
-	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Config is the connector's configuration. README.md describes every key.

@@ -15,14 +15,13 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 
 	"github.com/gpuproc/gpuproc/connector/nemopayloadconnector/internal/metadata"
-	"github.com/gpuproc/gpuproc/internal/emit"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/notice"
-	"github.com/gpuproc/gpuproc/internal/pace"
-	"github.com/gpuproc/gpuproc/internal/payload"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
-	"github.com/gpuproc/gpuproc/internal/text"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/inference/payload"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/emit"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 const maxLogs = 256
@@ -93,7 +92,7 @@ func (c *payloadConnector) ConsumeLogs(_ context.Context, logs plog.Logs) error 
 
 func (c *payloadConnector) take(line string, record, resource pcommon.Map) {
 	get := func(key string) string {
-		value, _ := text.Label(cmp.Or(gpu.Text(record, key), gpu.Text(resource, key)))
+		value, _ := text.Label(cmp.Or(series.Text(record, key), series.Text(resource, key)))
 		return value
 	}
 	host := series.HostResource(cmp.Or(get(schema.AttrHostName), c.host))

@@ -4,7 +4,7 @@ display_name: NeMo-RL Payload Connector
 status:
   class: connector
   stability:
-    beta: [logs_to_metrics]
+    alpha: [logs_to_metrics]
   unsupported_platforms: [darwin, windows]
 
 attributes:

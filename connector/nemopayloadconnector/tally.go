@@ -3,10 +3,10 @@ package nemopayloadconnector
 import (
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/payload"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/inference/payload"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // The values of nemo.payload.outcome.
@@ -102,7 +102,7 @@ func (t *tally) take(text string) (warning string) {
 }
 
 func (t *tally) write(registry *series.Registry) {
-	subject := registry.Subject(t.resource, t.labels)
+	subject := registry.Group(t.resource, t.labels)
 	for k, sum := range t.totals {
 		boundary, kind := series.NewLabels(series.Str(schema.AttrNemoPayloadBoundary, k.boundary)), schema.AttrNemoPayloadKind
 		if k.metric == schema.NemoPayloadLines {

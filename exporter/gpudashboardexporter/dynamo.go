@@ -7,9 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/view"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // gauge is one of Dynamo's gauges. Its "gbps" and "mbps" are bytes, in powers of 1024.
@@ -92,7 +92,7 @@ func (d dynamoGauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func processName(p *view.Process) string {
+func processName(p *live.Process) string {
 	if p.Engine != "" && p.Model != "" {
 		return fmt.Sprintf("%s, %s, PID=%d", p.Title, p.Model, p.PID)
 	}

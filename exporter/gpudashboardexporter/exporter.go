@@ -16,9 +16,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
-	"github.com/gpuproc/gpuproc/internal/history"
-	"github.com/gpuproc/gpuproc/internal/notice"
-	"github.com/gpuproc/gpuproc/internal/view"
+	"github.com/gpuproc/gpuproc/internal/analysis/history"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // dashboard takes batches and runs the server.
@@ -32,7 +32,7 @@ type dashboard struct {
 	browsers chan struct{}
 
 	mu    sync.Mutex
-	model *view.Model
+	model *live.Model
 
 	server  *http.Server
 	stop    context.CancelFunc
@@ -41,7 +41,7 @@ type dashboard struct {
 
 // heard is a snapshot and when it came.
 type heard struct {
-	*view.Snapshot
+	*live.Snapshot
 	when time.Time
 }
 
@@ -51,9 +51,9 @@ const (
 )
 
 func newDashboard(cfg *Config, telemetry component.TelemetrySettings) *dashboard {
-	d := &dashboard{cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger), model: view.NewModel(), browsers: make(chan struct{}, maxBrowsers)}
+	d := &dashboard{cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger), model: live.NewModel(), browsers: make(chan struct{}, maxBrowsers)}
 	d.history = d.newHistory()
-	d.latest.Store(&heard{Snapshot: &view.Snapshot{}})
+	d.latest.Store(&heard{Snapshot: &live.Snapshot{}})
 	return d
 }
 

@@ -4,7 +4,7 @@ display_name: GPU Dashboard Exporter
 status:
   class: exporter
   stability:
-    beta: [metrics]
+    alpha: [metrics]
   unsupported_platforms: [darwin, windows]
 
 tests:

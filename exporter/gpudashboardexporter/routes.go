@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/history"
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/history"
 )
 
 //go:embed web/*.html web/*.css web/*.js web/*.svg

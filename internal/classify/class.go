@@ -1,6 +1,6 @@
 package classify
 
-import "github.com/gpuproc/gpuproc/internal/opt"
+import "github.com/gpuproc/gpuproc/internal/model/opt"
 
 // Class is a kind of workload.
 type Class uint8

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/opt"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 var ai, _ = Preset("ai")

@@ -3,7 +3,7 @@ package classify
 import (
 	"regexp"
 
-	"github.com/gpuproc/gpuproc/internal/opt"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // Symptoms are what health is judged by.

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/gpuproc/gpuproc/internal/opt"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // Inputs are a GPU's counters, as percentages except for PCIe.

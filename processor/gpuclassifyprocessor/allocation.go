@@ -3,10 +3,10 @@ package gpuclassifyprocessor
 import (
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // maxAllocations bounds the holders remembered per GPU, lingering ones included.
@@ -14,7 +14,7 @@ const maxAllocations = 1024
 
 // allocation is one job's or pod's hold on a GPU.
 type allocation struct {
-	subject *series.Subject
+	subject *series.Group
 	// share is the open round's point, if it came.
 	share opt.Float
 	// seenAt is the timestamp of the latest point.
@@ -23,7 +23,7 @@ type allocation struct {
 }
 
 func (d *device) takeAllocation(b *batch, e *event, at time.Time) {
-	labels := gpu.HolderOf(func(key string) string { return gpu.Text(e.point.Attributes(), key) }).Labels()
+	labels := series.HolderLabels(gpu.HolderOf(func(key string) string { return series.Text(e.point.Attributes(), key) }))
 	a := d.allocations[labels.Key()]
 	switch {
 	case a == nil && !e.value.OK, a != nil && !at.After(a.seenAt):
@@ -36,7 +36,7 @@ func (d *device) takeAllocation(b *batch, e *event, at time.Time) {
 		if d.allocations == nil {
 			d.allocations = map[string]*allocation{}
 		}
-		a = &allocation{subject: series.NewSubject(d.labels.Join(labels)), fresh: true}
+		a = &allocation{subject: series.NewGroup(d.labels.Join(labels)), fresh: true}
 		d.allocations[labels.Key()] = a
 	case a.share.OK:
 		d.close(b)

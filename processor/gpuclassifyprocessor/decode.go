@@ -7,11 +7,11 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/gpuproc/gpuproc/internal/dcgm"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // eventKind orders the events of one timestamp.
@@ -104,7 +104,7 @@ func (b *batch) decode(events []event) []event {
 			case fromDCGM:
 				e.device = h.devices[dcgmKey(labelsOf(p))]
 			case name == schema.ProcessMemoryUsage.Name:
-				e.device = byProcess[processKey{h, gpu.Number(p.Attributes(), schema.AttrProcessPID)}]
+				e.device = byProcess[processKey{h, series.Number(p.Attributes(), schema.AttrProcessPID)}]
 			default:
 				e.device = h.devices[ownKey(p)]
 			}
@@ -157,7 +157,7 @@ func selectInput(fields []gpu.Field, p pmetric.NumberDataPoint) (gpu.Field, bool
 			return gpu.Utilization, true
 		}
 	}
-	return gpu.Select(fields, p.Attributes())
+	return series.SelectField(fields, p.Attributes())
 }
 
 func (b *batch) decodeDCGM(events []event, rm pmetric.ResourceMetrics, column dcgm.Column, points pmetric.NumberDataPointSlice) []event {
@@ -181,7 +181,7 @@ func (b *batch) decodeDCGM(events []event, rm pmetric.ResourceMetrics, column dc
 type deviceKey struct{ id, host string }
 
 func ownKey(p pmetric.NumberDataPoint) deviceKey {
-	return deviceKey{id: gpu.Text(p.Attributes(), schema.AttrHWID), host: gpu.Text(p.Attributes(), schema.AttrHostName)}
+	return deviceKey{id: series.Text(p.Attributes(), schema.AttrHWID), host: series.Text(p.Attributes(), schema.AttrHostName)}
 }
 
 func dcgmKey(labels dcgm.Labels) deviceKey {
@@ -189,12 +189,12 @@ func dcgmKey(labels dcgm.Labels) deviceKey {
 }
 
 func labelsOf(p pmetric.NumberDataPoint) dcgm.Labels {
-	return func(name string) string { return gpu.Text(p.Attributes(), name) }
+	return func(name string) string { return series.Text(p.Attributes(), name) }
 }
 
 func hostName(rm pmetric.ResourceMetrics) string {
 	attributes := rm.Resource().Attributes()
-	return cmp.Or(gpu.Text(attributes, schema.AttrServiceInstanceID), gpu.Text(attributes, schema.AttrHostName))
+	return cmp.Or(series.Text(attributes, schema.AttrServiceInstanceID), series.Text(attributes, schema.AttrHostName))
 }
 
 // maxIDLength bounds what a sender can make the processor remember per GPU.
@@ -246,7 +246,7 @@ func (b *batch) devicesByProcess() map[processKey]*device {
 			return
 		}
 		for _, p := range points.All() {
-			key, d := processKey{h, gpu.Number(p.Attributes(), schema.AttrProcessPID)}, h.devices[ownKey(p)]
+			key, d := processKey{h, series.Number(p.Attributes(), schema.AttrProcessPID)}, h.devices[ownKey(p)]
 			if other, seen := found[key]; seen && other != d {
 				d = nil
 			}

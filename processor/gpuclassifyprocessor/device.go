@@ -6,10 +6,11 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/dcgm"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // device gathers one GPU's points into rounds, a round being one reading of
@@ -34,7 +35,7 @@ type device struct {
 	faults      faults
 	timeline    timeline
 	allocations map[string]*allocation
-	subject     *series.Subject
+	subject     *series.Group
 	flushedAt   time.Time
 }
 
@@ -52,13 +53,13 @@ type round struct {
 const lateInputs = time.Second
 
 func newDevice(h *host, key deviceKey, p pmetric.NumberDataPoint, now time.Time) *device {
-	identity := gpu.DeviceOf(p.Attributes())
+	identity := series.DeviceOf(p.Attributes())
 	if identity.ID != key.id {
 		identity = labelsOf(p).Device()
 	}
 	d := &device{host: h, heard: now, latest: p.Timestamp().AsTime(), hotAt: classify.HotAt(identity.Model)}
-	d.labels = identity.Labels().With(series.Str(schema.AttrHostName, key.host))
-	d.subject = series.NewSubject(d.labels)
+	d.labels = series.DeviceLabels(&identity).With(series.Str(schema.AttrHostName, key.host))
+	d.subject = series.NewGroup(d.labels)
 	return d
 }
 
@@ -66,7 +67,7 @@ func (d *device) classifiedElsewhere(b *batch, p pmetric.NumberDataPoint) {
 	d.foreignAt = p.Timestamp().AsTime()
 	d.hear(b, d.foreignAt)
 	// The other processor's series have the same identity, so ours get no end markers.
-	d.subject, d.allocations, d.stamps = series.NewSubject(d.labels), nil, stamps{}
+	d.subject, d.allocations, d.stamps = series.NewGroup(d.labels), nil, stamps{}
 	d.open, d.closed, d.timeline = round{}, round{}, timeline{}
 }
 
@@ -123,7 +124,7 @@ func (d *device) takeField(b *batch, e *event, at time.Time) {
 	}
 	switch e.field {
 	case dcgm.ThrottleMask:
-		r.values.SetThrottle(e.value)
+		nvidia.SetThrottle(&r.values, e.value)
 	case dcgm.LastXid:
 		d.faults.lastXid(e.value, at)
 	default:

@@ -4,9 +4,10 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // faults is the history that health needs.
@@ -59,7 +60,7 @@ func rose(last *opt.Float, now opt.Float) bool {
 // countXid takes a point of gpu.xid. A count that is above 0 when first seen
 // is recent unless its series began before the recovery time.
 func (f *faults) countXid(e *event, recovery time.Duration) {
-	code := gpu.Number(e.point.Attributes(), schema.AttrGPUXidCode)
+	code := series.Number(e.point.Attributes(), schema.AttrGPUXidCode)
 	if !e.value.OK || !classify.HardwareXid(code) {
 		return
 	}

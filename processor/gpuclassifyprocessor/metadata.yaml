@@ -4,7 +4,7 @@ display_name: GPU Classify Processor
 status:
   class: processor
   stability:
-    beta: [metrics]
+    alpha: [metrics]
   unsupported_platforms: [darwin, windows]
 
 attributes:
@@ -78,6 +78,13 @@ metrics:
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, k8s.pod.uid, k8s.pod.name, k8s.namespace.name, gpu.workload.class]
+  gpu.flop_utilization:
+    enabled: true
+    description: Estimate of model FLOP utilization, from tensor activity and the SM clock.
+    stability: development
+    unit: "1"
+    gauge: {value_type: double}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
   gpu.health:
     enabled: true
     description: 1 for the GPU's current health level.

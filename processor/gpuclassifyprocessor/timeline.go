@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // spans is the time between two rounds. A reading describes the time before
@@ -18,7 +18,7 @@ type spans struct {
 
 // addTo adds the spans to the subject's total per class. Every class is kept
 // open, so that increase() sees the first seconds of each.
-func (s spans) addTo(subject *series.Subject, m *schema.Metric, share float64, at time.Time) {
+func (s spans) addTo(subject *series.Group, m *schema.Metric, share float64, at time.Time) {
 	for c := range classify.NumClasses {
 		var spent time.Duration
 		if c == s.class {

@@ -4,12 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/alloc"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/notice"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // The values of gpu.attribution, as indices.
@@ -63,23 +64,23 @@ func newGPUSeries(registry *series.Registry, resource series.Labels, origin time
 func (g *gpuSeries) state(d *gpu.Device) *gpuState {
 	s := g.states[d.ID]
 	if s == nil {
-		s = &gpuState{device: *d, labels: d.Labels()}
+		s = &gpuState{device: *d, labels: series.DeviceLabels(d)}
 		g.states[d.ID] = s
 	} else if s.device.Index != d.Index || s.device.Model != d.Model {
 		// The driver's totals go on under the new labels.
-		g.registry.Subject(g.resource, s.labels).Cut(schema.HWEnergy, schema.HWErrors)
-		s.device, s.labels = *d, d.Labels()
+		g.registry.Group(g.resource, s.labels).Cut(schema.HWEnergy, schema.HWErrors)
+		s.device, s.labels = *d, series.DeviceLabels(d)
 	}
 	return s
 }
 
 // sample adds up a reading's totals, and returns the energy since the last one.
-func (g *gpuSeries) sample(r *gpu.Reading, now time.Time) (used energy) {
+func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 	s := g.state(&r.Device)
 	if r.Late {
 		return used
 	}
-	subject := g.registry.Subject(g.resource, s.labels)
+	subject := g.registry.Group(g.resource, s.labels)
 	if used.since = s.sampled; s.sampled.IsZero() {
 		used.since = now
 	}
@@ -90,7 +91,7 @@ func (g *gpuSeries) sample(r *gpu.Reading, now time.Time) (used energy) {
 			continue
 		}
 		rise, ok := s.counters[f].Observe(v.Value, now, g.origin)
-		subject.Total(spec.Metric, spec.Labels, v.Value, s.counters[f].Start)
+		subject.Total(spec.Metric, series.FieldLabels[f], v.Value, s.counters[f].Start)
 		if f == gpu.Energy {
 			used.joules = opt.Float{Value: rise, OK: ok}
 		}
@@ -118,26 +119,26 @@ func (g *gpuSeries) sample(r *gpu.Reading, now time.Time) (used energy) {
 }
 
 // collect sets the current readings, and forgets the GPUs that are no longer listed.
-func (g *gpuSeries) collect(readings []gpu.Reading, holders map[string]alloc.Shares) {
+func (g *gpuSeries) collect(readings []device.Reading, holders map[string]alloc.Shares) {
 	states := make(map[string]*gpuState, len(readings))
 	for i := range readings {
 		r := &readings[i]
 		s := g.state(&r.Device)
 		states[r.ID] = s
-		subject := g.registry.Subject(g.resource, s.labels)
+		subject := g.registry.Group(g.resource, s.labels)
 		subject.Keep(schema.GPUXid)
 		if r.Late {
 			subject.Hold()
 		}
 		for f := range gpu.NumFields {
 			if spec := &gpu.Specs[f]; spec.Metric.Kind != schema.Counter {
-				subject.Set(spec.Metric, spec.Labels, r.Values.Get(f))
+				subject.Set(spec.Metric, series.FieldLabels[f], r.Values.Get(f))
 			}
 		}
 		for holder, share := range holders[r.ID] {
 			// The k8sattributes processor looks for the pod on the resource.
 			resource := g.resource.With(series.Str(schema.AttrK8sPodUID, holder.PodUID))
-			held := g.registry.Subject(resource, s.labels.Join(holder.Labels()))
+			held := g.registry.Group(resource, s.labels.Join(series.HolderLabels(holder)))
 			if r.Late {
 				held.Hold()
 			} else {

@@ -7,12 +7,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/hoststat"
-	"github.com/gpuproc/gpuproc/internal/notice"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/pace"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/host/hoststat"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 var (
@@ -105,7 +105,7 @@ func (h *hostSeries) collect(ctx context.Context, now time.Time) {
 		h.hold(&h.disks)
 	}
 
-	subject := h.registry.Subject(h.resource, series.Labels{})
+	subject := h.registry.Group(h.resource, series.Labels{})
 	for i, v := range h.cpu {
 		subject.Set(schema.SystemCPUUtilization, hostModes[i], v)
 	}
@@ -116,13 +116,13 @@ func (h *hostSeries) collect(ctx context.Context, now time.Time) {
 	h.last = now
 	if h.groups != nil {
 		for name, share := range h.groups.Shares() {
-			group := h.registry.Subject(h.resource, series.NewLabels(series.Str(schema.AttrProcessExecutableName, name)))
+			group := h.registry.Group(h.resource, series.NewLabels(series.Str(schema.AttrProcessExecutableName, name)))
 			group.Set(schema.ProcessGroupCPUUtilization, series.Labels{}, opt.Some(share))
 		}
 	}
 }
 
-func (h *hostSeries) writeCounts(subject *series.Subject) {
+func (h *hostSeries) writeCounts(subject *series.Group) {
 	failures, overflows := h.notices.TakeCounts()
 	for source, n := range failures {
 		subject.Add(schema.GpuprocErrors, series.NewLabels(series.Str(schema.AttrGpuprocSource, string(source))), float64(n), h.last)
@@ -146,7 +146,7 @@ func (h *hostSeries) write(s *deviceSeries, traffic []hoststat.Traffic, now time
 			d = &hostDevice{labels: series.NewLabels(series.Str(s.key, t.Name))}
 		}
 		devices[t.Name] = d
-		subject := h.registry.Subject(h.resource, d.labels)
+		subject := h.registry.Group(h.resource, d.labels)
 		for i, bytes := range t.Bytes {
 			d.counters[i].Observe(float64(bytes), now, h.boot)
 			subject.Total(s.metric, s.directions[i], float64(bytes), d.counters[i].Start)
@@ -158,6 +158,6 @@ func (h *hostSeries) write(s *deviceSeries, traffic []hoststat.Traffic, now time
 // hold emits nothing between readings, since a repeated counter would read as a pause and then a burst.
 func (h *hostSeries) hold(s *deviceSeries) {
 	for _, d := range s.devices {
-		h.registry.Subject(h.resource, d.labels).Hold()
+		h.registry.Group(h.resource, d.labels).Hold()
 	}
 }

@@ -4,7 +4,7 @@ display_name: GPU Process Receiver
 status:
   class: receiver
   stability:
-    beta: [metrics]
+    alpha: [metrics]
   unsupported_platforms: [darwin, windows]
 
 attributes:
@@ -29,7 +29,7 @@ attributes:
   error.type:
     description: Kind of error. Corrected and uncorrected are ECC errors.
     type: string
-    enum: [corrected, uncorrected, pcie_replay, row_remap_corrected, row_remap_uncorrected, row_remap_failure]
+    enum: [corrected, uncorrected, pcie_replay, row_remap_corrected, row_remap_uncorrected, row_remap_failure, nvlink]
     requirement_level: required
   gen_ai.request.model:
     description: Model that the engine serves.
@@ -49,6 +49,16 @@ attributes:
     description: Index of the board as nvidia-smi shows it. It can change at a reboot.
     type: int
     requirement_level: conditionally_required
+  gpu.nvlink.state:
+    description: State of the links. A link is down if it has been up since the collector started and is not up now.
+    type: string
+    enum: [up, down]
+    requirement_level: required
+  gpu.reset.reason:
+    description: Why the GPU needs a reset. `driver` means that the driver asks for a reset or a reboot.
+    type: string
+    enum: [driver, row_remap_pending]
+    requirement_level: required
   gpu.throttle.reason:
     description: Why the clocks are held down.
     type: string
@@ -189,6 +199,13 @@ metrics:
     unit: "{gpu}"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, k8s.pod.uid, k8s.pod.name, k8s.namespace.name]
+  gpu.c2c.throughput:
+    enabled: true
+    description: Traffic between host and GPU over NVLink-C2C, which replaces PCIe on GH200 and GB200.
+    stability: development
+    unit: "By/s"
+    gauge: {value_type: double}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, network.io.direction]
   gpu.clock.frequency:
     enabled: true
     description: Clock frequency.
@@ -196,6 +213,20 @@ metrics:
     unit: "Hz"
     gauge: {value_type: int}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.clock]
+  gpu.clock.limit:
+    enabled: true
+    description: Maximum clock frequency.
+    stability: development
+    unit: "Hz"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.clock]
+  gpu.nvlink.links:
+    enabled: true
+    description: Number of NVLink links by state.
+    stability: development
+    unit: "{link}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.nvlink.state]
   gpu.nvlink.throughput:
     enabled: true
     description: NVLink traffic of the GPU. It has no direction where the source has only a total.
@@ -203,6 +234,20 @@ metrics:
     unit: "By/s"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, network.io.direction]
+  gpu.pcie.generation:
+    enabled: true
+    description: Current generation of the PCIe link. An idle GPU lowers it to save power.
+    stability: development
+    unit: "{generation}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.pcie.generation.limit:
+    enabled: true
+    description: Maximum generation of the PCIe link in this system.
+    stability: development
+    unit: "{generation}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
   gpu.pcie.throughput:
     enabled: true
     description: PCIe traffic of the GPU.
@@ -210,6 +255,20 @@ metrics:
     unit: "By/s"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, network.io.direction]
+  gpu.pcie.width:
+    enabled: true
+    description: Current width of the PCIe link.
+    stability: development
+    unit: "{lane}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.pcie.width.limit:
+    enabled: true
+    description: Maximum width of the PCIe link in this system.
+    stability: development
+    unit: "{lane}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
   gpu.power.limit:
     enabled: true
     description: Power limit in force on the board.
@@ -217,6 +276,13 @@ metrics:
     unit: "W"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.reset_required:
+    enabled: true
+    description: 1 while the GPU needs a reset, else 0.
+    stability: development
+    unit: "{gpu}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.reset.reason]
   gpu.sm.occupancy:
     enabled: true
     description: Resident warps as a share of the most that the SMs can hold.
@@ -224,6 +290,13 @@ metrics:
     unit: "1"
     gauge: {value_type: double}
     attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.temperature.limit:
+    enabled: true
+    description: Maximum operating temperature.
+    stability: development
+    unit: "Cel"
+    gauge: {value_type: double}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.sensor_location]
   gpu.throttled:
     enabled: true
     description: 1 while the reason holds the clocks down. The first five reasons read 0 otherwise, and the rest are absent.
@@ -254,11 +327,11 @@ metrics:
     attributes: [gpuproc.limit]
   hw.energy:
     enabled: true
-    description: Energy used by the board since the driver was loaded.
+    description: Energy used by the GPU since the driver was loaded. Without an energy counter it is integrated from power since the collector first saw the GPU, and marked as estimated.
     stability: development
     unit: "J"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.type]
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.type, gpu.attribution]
   hw.errors:
     enabled: true
     description: Hardware errors that the driver has counted.

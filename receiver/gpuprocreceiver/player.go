@@ -11,10 +11,11 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/gpuproc/gpuproc/internal/alloc"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/replay"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/format/replay"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 )
 
 // player is the loop of the replay backend. It reads nothing of this host.
@@ -114,7 +115,7 @@ func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	if p.gpus == nil {
 		p.gpus = newGPUSeries(p.registry, p.Resource, frame.At, p.Notices)
 	}
-	readings := slices.DeleteFunc(frame.Readings, func(r gpu.Reading) bool { return !gpu.Selection(p.cfg.GPUs).Has(&r.Device) })
+	readings := slices.DeleteFunc(frame.Readings, func(r device.Reading) bool { return !gpu.Selection(p.cfg.GPUs).Has(&r.Device) })
 	for i := range readings {
 		p.gpus.sample(&readings[i], frame.At)
 	}

@@ -4,14 +4,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/follow"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/proc"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
-	"github.com/gpuproc/gpuproc/internal/text"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 var (
@@ -24,12 +25,12 @@ type processSeries struct {
 	registry *series.Registry
 	resource series.Labels
 	disabled *schema.Mask
-	states   map[*follow.Process]*processState
+	states   map[*track.Process]*processState
 }
 
 type processState struct {
 	// info is what labels and resource were made from.
-	info             owner.Info
+	info             identity.Info
 	labels, resource series.Labels
 	uses             []*use
 	// waited is what has been added of the process's Waited.
@@ -51,16 +52,16 @@ type use struct {
 }
 
 type presence struct {
-	gpu.Process
+	device.Process
 	pcie        [2]opt.Float
 	attribution int
 }
 
 func newProcessSeries(registry *series.Registry, resource series.Labels, disabled *schema.Mask) *processSeries {
-	return &processSeries{registry: registry, disabled: disabled, resource: resource, states: map[*follow.Process]*processState{}}
+	return &processSeries{registry: registry, disabled: disabled, resource: resource, states: map[*track.Process]*processState{}}
 }
 
-func (s *processSeries) state(p *follow.Process) *processState {
+func (s *processSeries) state(p *track.Process) *processState {
 	state := s.states[p]
 	if state == nil {
 		state = &processState{}
@@ -80,7 +81,7 @@ func (state *processState) use(d *gpu.Device) *use {
 
 // begin starts a sample with the processes that are no longer followed. Their
 // last totals go out with the next collection.
-func (s *processSeries) begin(ended []*follow.Process, now time.Time) {
+func (s *processSeries) begin(ended []*track.Process, now time.Time) {
 	for _, state := range s.states {
 		for _, u := range state.uses {
 			u.current, u.late = nil, false
@@ -93,12 +94,12 @@ func (s *processSeries) begin(ended []*follow.Process, now time.Time) {
 }
 
 // sample shares a GPU's figures out among its processes.
-func (s *processSeries) sample(r *gpu.Reading, used energy, tracker *follow.Tracker) {
+func (s *processSeries) sample(r *device.Reading, used energy, tracker *track.Tracker) {
 	attribution := exclusive
 	if len(r.Processes) > 1 {
 		attribution = estimated
 	}
-	for i, share := range gpu.Shares(r.Processes) {
+	for i, share := range device.Shares(r.Processes) {
 		p := tracker.Get(r.Processes[i].PID)
 		if p == nil {
 			continue
@@ -121,8 +122,8 @@ func (s *processSeries) sample(r *gpu.Reading, used energy, tracker *follow.Trac
 	}
 }
 
-func (s *processSeries) collect(followed []*follow.Process, now time.Time) {
-	states := make(map[*follow.Process]*processState, len(followed))
+func (s *processSeries) collect(followed []*track.Process, now time.Time) {
+	states := make(map[*track.Process]*processState, len(followed))
 	for _, p := range followed {
 		if p.Named {
 			s.write(p, now)
@@ -132,7 +133,7 @@ func (s *processSeries) collect(followed []*follow.Process, now time.Time) {
 	s.states = states
 }
 
-func (s *processSeries) write(p *follow.Process, now time.Time) {
+func (s *processSeries) write(p *track.Process, now time.Time) {
 	state := s.state(p)
 	if state.labels.Key() == "" || state.info != p.Info {
 		s.relabel(p, state)
@@ -144,7 +145,7 @@ func (s *processSeries) write(p *follow.Process, now time.Time) {
 	if p.Anonymous() {
 		return
 	}
-	subject := s.registry.Subject(state.resource, state.labels)
+	subject := s.registry.Group(state.resource, state.labels)
 	subject.Born(p.Started)
 	for mode, ticks := range [...]uint64{p.Stat.User, p.Stat.System} {
 		subject.Total(schema.ProcessCPUTime, processModes[mode], float64(ticks)/proc.TicksPerSecond, p.Started)
@@ -168,13 +169,13 @@ func (s *processSeries) write(p *follow.Process, now time.Time) {
 
 // relabel ends the kernel's totals under the old labels, since they go on under
 // the new ones. Energy, which we add up ourselves, stays where it was counted.
-func (s *processSeries) relabel(p *follow.Process, state *processState) {
+func (s *processSeries) relabel(p *track.Process, state *processState) {
 	if state.labels.Key() != "" {
-		s.registry.Subject(state.resource, state.labels).Cut(schema.ProcessCPUTime, schema.ProcessDiskIO, schema.ProcessIO)
+		s.registry.Group(state.resource, state.labels).Cut(schema.ProcessCPUTime, schema.ProcessDiskIO, schema.ProcessIO)
 	}
 	for _, u := range state.uses {
 		if u.labels.Key() != "" {
-			s.registry.Subject(state.resource, u.labels).Cut(schema.ProcessGPUMemoryPeak)
+			s.registry.Group(state.resource, u.labels).Cut(schema.ProcessGPUMemoryPeak)
 		}
 		u.labels = series.Labels{}
 	}
@@ -197,11 +198,11 @@ func (s *processSeries) relabel(p *follow.Process, state *processState) {
 	}
 }
 
-func (s *processSeries) writeUse(p *follow.Process, state *processState, u *use) {
+func (s *processSeries) writeUse(p *track.Process, state *processState, u *use) {
 	if u.labels.Key() == "" {
 		u.labels = state.labels.With(series.Str(schema.AttrHWID, u.id), series.Int(schema.AttrGPUIndex, u.index))
 	}
-	subject := s.registry.Subject(state.resource, u.labels)
+	subject := s.registry.Group(state.resource, u.labels)
 	subject.Born(p.Started)
 	subject.Peak(schema.ProcessGPUMemoryPeak, series.Labels{}, u.peak)
 	for attribution, joules := range u.joules {

@@ -6,8 +6,8 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/emit"
-	"github.com/gpuproc/gpuproc/internal/follow"
+	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/otlp/emit"
 )
 
 // gpuReceiver starts the loop of its backend.
@@ -15,7 +15,7 @@ type gpuReceiver struct {
 	*emit.Receiver
 	cfg     *Config
 	ended   chan error
-	matcher *follow.Matcher
+	matcher *track.Matcher
 }
 
 // Start implements component.Component.

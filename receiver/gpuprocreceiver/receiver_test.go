@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/receiver/receivertest"
 
-	"github.com/gpuproc/gpuproc/internal/flat"
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/testing/flat"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
 )
 

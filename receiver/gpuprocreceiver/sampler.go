@@ -9,31 +9,32 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/gpuproc/gpuproc/internal/alloc"
-	"github.com/gpuproc/gpuproc/internal/emit"
-	"github.com/gpuproc/gpuproc/internal/follow"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/hoststat"
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/proc"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
-	"github.com/gpuproc/gpuproc/internal/slurm"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/host/hoststat"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/emit"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
+	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
 )
 
 // sampler is the loop that reads a live host. Whatever can block runs beside it.
 type sampler struct {
 	*gpuReceiver
 	step       time.Duration
-	source     gpu.Source
-	tracker    *follow.Tracker
+	source     device.Source
+	tracker    *track.Tracker
 	schedulers *alloc.Schedulers
 	registry   *series.Registry
 	gpus       *gpuSeries
 	processes  *processSeries
 	host       *hostSeries
 	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
-	listed      map[string][]gpu.Process
+	listed      map[string][]device.Process
 	collections int
 }
 
@@ -47,13 +48,13 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 	if err != nil {
 		return nil, err
 	}
-	r.matcher = follow.NewMatcher(fs, patterns)
+	r.matcher = track.NewMatcher(fs, patterns)
 	registry := series.NewRegistry(r.Scope, cfg.Linger)
 	s := &sampler{
 		gpuReceiver: r, registry: registry,
 		step: cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection()),
-		tracker: follow.NewTracker(follow.Options{
-			FS: fs, Users: owner.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
+		tracker: track.NewTracker(track.Options{
+			FS: fs, Users: identity.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
 			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], Waits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
 		}, r.Notices),
 		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
@@ -96,7 +97,7 @@ func (s *sampler) run(ctx context.Context) error {
 
 func (s *sampler) loop(ctx context.Context) {
 	s.host.readCPU(ctx)
-	s.sample(ctx, gpu.Round{Now: time.Now(), Full: true}, longestWait)
+	s.sample(ctx, device.Round{Now: time.Now(), Full: true}, longestWait)
 	select {
 	case <-ctx.Done():
 	case <-time.After(warmUp):
@@ -104,7 +105,7 @@ func (s *sampler) loop(ctx context.Context) {
 	ticker := time.NewTicker(s.step)
 	defer ticker.Stop()
 	for tick := 0; ctx.Err() == nil; tick++ {
-		round := gpu.Round{Now: time.Now(), Full: tick%s.cfg.samplesPerCollection() == 0}
+		round := device.Round{Now: time.Now(), Full: tick%s.cfg.samplesPerCollection() == 0}
 		readings := s.sample(ctx, round, min(s.step/2, longestWait))
 		if round.Full && ctx.Err() == nil {
 			s.collect(ctx, round.Now, readings)
@@ -118,13 +119,13 @@ func (s *sampler) loop(ctx context.Context) {
 
 // sample reads GPUs and processes, and adds up what must not be missed between
 // collections. It returns the readings of all GPUs, selected or not.
-func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duration) []gpu.Reading {
+func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Duration) []device.Reading {
 	reading, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	readings := s.source.Read(reading, round)
 
 	var pids []int
-	listed := make(map[string][]gpu.Process, len(readings))
+	listed := make(map[string][]device.Process, len(readings))
 	for i := range readings {
 		r := &readings[i]
 		if r.ProcessesLate = r.ProcessesLate || r.Late; r.ProcessesLate {
@@ -151,14 +152,14 @@ func (s *sampler) sample(ctx context.Context, round gpu.Round, wait time.Duratio
 	return readings
 }
 
-func (s *sampler) selected(r *gpu.Reading) bool { return gpu.Selection(s.cfg.GPUs).Has(&r.Device) }
+func (s *sampler) selected(r *device.Reading) bool { return gpu.Selection(s.cfg.GPUs).Has(&r.Device) }
 
 var inHostNamespace, listsChildren = sync.OnceValue(proc.InHostNamespace), sync.OnceValue(proc.ListsChildren)
 
 // explainLimits waits for a GPU, since without one neither limit matters.
-func (s *sampler) explainLimits(readings []gpu.Reading) {
+func (s *sampler) explainLimits(readings []device.Reading) {
 	if len(readings) > 0 && !inHostNamespace() {
-		s.Notices.Warn(follow.OutsideNamespace)
+		s.Notices.Warn(track.OutsideNamespace)
 	}
 	if len(readings) > 0 && !listsChildren() {
 		s.Notices.Warn("This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not followed. Name them in processes.match.")
@@ -166,27 +167,27 @@ func (s *sampler) explainLimits(readings []gpu.Reading) {
 }
 
 // checkSelection waits for the slowest GPUs to have said who they are.
-func (s *sampler) checkSelection(readings []gpu.Reading) {
+func (s *sampler) checkSelection(readings []device.Reading) {
 	if s.collections++; s.collections < 3 || len(readings) == 0 {
 		return
 	}
 	for _, entry := range s.cfg.GPUs {
-		if !slices.ContainsFunc(readings, func(r gpu.Reading) bool { return r.Is(entry) }) {
+		if !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.Is(entry) }) {
 			s.Notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
 		}
 	}
 }
 
 // collect emits one batch.
-func (s *sampler) collect(ctx context.Context, now time.Time, readings []gpu.Reading) {
+func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.Reading) {
 	s.checkSelection(readings)
-	holders := s.schedulers.Holders(readings, func(pid int) (info owner.Info) {
+	holders := s.schedulers.Holders(readings, func(pid int) (info identity.Info) {
 		if p := s.tracker.Get(pid); p != nil {
 			info = p.Info
 		}
 		return info
 	})
-	readings = slices.DeleteFunc(readings, func(r gpu.Reading) bool { return !s.selected(&r) })
+	readings = slices.DeleteFunc(readings, func(r device.Reading) bool { return !s.selected(&r) })
 	s.gpus.collect(readings, holders)
 	s.processes.collect(s.tracker.All(), now)
 	s.host.collect(ctx, now)

@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/collector/processor/processortest"
 	"go.opentelemetry.io/collector/receiver/receivertest"
 
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver/internal/metadata"
 )
@@ -84,7 +84,7 @@ func BenchmarkSoak(b *testing.B) {
 			time.Sleep(20 * time.Millisecond)
 		}
 		now = now.Add(cfg.CollectionInterval)
-		readings := s.sample(b.Context(), gpu.Round{Now: now, Full: true}, 100*time.Millisecond)
+		readings := s.sample(b.Context(), device.Round{Now: now, Full: true}, 100*time.Millisecond)
 		answered += min(len(s.listed[testkit.UUID(3)]), 1)
 		if s.collect(b.Context(), now, readings); tick == 10*cycle-1 {
 			early = footprint(b)

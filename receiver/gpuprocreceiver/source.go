@@ -8,17 +8,18 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/source/blend"
-	"github.com/gpuproc/gpuproc/internal/source/dcgmsource"
-	"github.com/gpuproc/gpuproc/internal/source/exportersource"
-	"github.com/gpuproc/gpuproc/internal/source/nvmlsource"
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/blend"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgmsource"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/exportersource"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/nvmlsource"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 const defaultExporter = "http://localhost:9400/metrics"
 
 // newSource starts the live backend that the configuration names.
-func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.Source, error) {
+func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (device.Source, error) {
 	cfg := r.cfg
 	var client *http.Client
 	if cfg.Backend == BackendDCGMExporter || (cfg.Backend == BackendAuto && cfg.DCGMExporter.Endpoint != "") {
@@ -27,12 +28,12 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.S
 			return nil, fmt.Errorf("dcgm_exporter: %w", err)
 		}
 	}
-	dcgmi := func(gpus gpu.Selection) gpu.Source {
+	dcgmi := func(gpus gpu.Selection) device.Source {
 		return dcgmsource.New(dcgmsource.Options{
 			Command: cfg.DCGM.Command, Host: cfg.DCGM.Host, GPUs: gpus, Interval: cfg.CollectionInterval, ProfilingOnly: cfg.Backend == BackendAuto,
 		}, r.Notices)
 	}
-	exporter := func() gpu.Source {
+	exporter := func() device.Source {
 		return exportersource.New(client, cmp.Or(cfg.DCGMExporter.Endpoint, defaultExporter), cfg.CollectionInterval, r.Notices)
 	}
 	driver := nvmlsource.Options{LibraryPath: cfg.NVML.LibraryPath, GPUs: cfg.GPUs, Interval: cfg.CollectionInterval}
@@ -47,11 +48,11 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (gpu.S
 	case BackendNVML:
 		return nvmlsource.New(driver, r.Notices), nil
 	default:
-		return &blend.Profiling{Driver: nvmlsource.New(driver, r.Notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []gpu.Source {
+		return &blend.Profiling{Driver: nvmlsource.New(driver, r.Notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []device.Source {
 			if client == nil {
-				return []gpu.Source{dcgmi(boards)}
+				return []device.Source{dcgmi(boards)}
 			}
-			return []gpu.Source{dcgmi(boards), exporter()}
+			return []device.Source{dcgmi(boards), exporter()}
 		}}, nil
 	}
 }

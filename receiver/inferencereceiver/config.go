@@ -9,8 +9,8 @@ import (
 
 	"go.opentelemetry.io/collector/config/confighttp"
 
-	"github.com/gpuproc/gpuproc/internal/proc"
-	"github.com/gpuproc/gpuproc/internal/schema"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/receiver/inferencereceiver/internal/metadata"
 )
 

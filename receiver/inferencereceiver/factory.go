@@ -11,7 +11,7 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/receiver"
 
-	"github.com/gpuproc/gpuproc/internal/emit"
+	"github.com/gpuproc/gpuproc/internal/otlp/emit"
 	"github.com/gpuproc/gpuproc/receiver/inferencereceiver/internal/metadata"
 )
 

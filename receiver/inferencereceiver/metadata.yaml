@@ -4,7 +4,7 @@ display_name: Inference Engine Receiver
 status:
   class: receiver
   stability:
-    beta: [metrics]
+    alpha: [metrics]
   unsupported_platforms: [darwin, windows]
 
 tests:

@@ -11,13 +11,13 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/gpuproc/gpuproc/internal/discover"
-	"github.com/gpuproc/gpuproc/internal/emit"
-	"github.com/gpuproc/gpuproc/internal/follow"
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/pace"
-	"github.com/gpuproc/gpuproc/internal/proc"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/inference/discover"
+	"github.com/gpuproc/gpuproc/internal/otlp/emit"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // engineReceiver keeps the list of targets, and collects from them.
@@ -49,7 +49,7 @@ func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
 	}
 	client.CheckRedirect = sameServer
 	r.local = &http.Client{Timeout: r.cfg.Client.Timeout, CheckRedirect: sameServer, Transport: &http.Transport{IdleConnTimeout: time.Minute, DisableCompression: true}}
-	r.finder = discover.Finder{Describer: &owner.Describer{FS: fs, Users: owner.NewUsers(r.cfg.RootPath), Notices: r.Notices}}
+	r.finder = discover.Finder{Describer: &identity.Describer{FS: fs, Users: identity.NewUsers(r.cfg.RootPath), Notices: r.Notices}}
 	r.registry, r.found = series.NewRegistry(r.Scope, r.cfg.Linger), make(chan *discover.Server, maxEngines)
 	for _, u := range urls {
 		r.targets = append(r.targets, newTarget(&scraper{client: client, finder: r.finder, listed: u}))
@@ -71,7 +71,7 @@ func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
 
 // discover runs beside the loop, since reading a command line can block.
 func (r *engineReceiver) discover(ctx context.Context) {
-	matcher := follow.NewMatcher(r.finder.FS, []*regexp.Regexp{regexp.MustCompile(owner.ServerPattern)})
+	matcher := track.NewMatcher(r.finder.FS, []*regexp.Regexp{regexp.MustCompile(identity.ServerPattern)})
 	pace.Every(ctx, max(r.cfg.CollectionInterval/2, time.Second), func(now time.Time) {
 		matcher.Search(now)
 		for _, pid := range matcher.Take() {

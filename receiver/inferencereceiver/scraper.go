@@ -11,12 +11,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/discover"
-	"github.com/gpuproc/gpuproc/internal/engine"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/owner"
-	"github.com/gpuproc/gpuproc/internal/pace"
-	"github.com/gpuproc/gpuproc/internal/promtext"
+	"github.com/gpuproc/gpuproc/internal/format/promtext"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/inference/discover"
+	"github.com/gpuproc/gpuproc/internal/inference/engine"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // scraper fetches one engine's page. One scrape runs at a time.
@@ -45,7 +45,7 @@ type result struct {
 	// pid is 0 unless the engine runs on this host.
 	pid     int
 	started time.Time
-	info    owner.Info
+	info    identity.Info
 }
 
 // starting reports whether an engine of this host was surely not serving yet.

@@ -12,12 +12,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/discover"
-	"github.com/gpuproc/gpuproc/internal/engine"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/promtext"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/format/promtext"
+	"github.com/gpuproc/gpuproc/internal/inference/discover"
+	"github.com/gpuproc/gpuproc/internal/inference/engine"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // target turns one engine's scrapes into series.
@@ -82,7 +82,7 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 			t.busy, t.last = false, <-t.results
 		}
 		for _, key := range t.subjects {
-			if subject := r.registry.Subject(key.resource, key.labels); shadowed {
+			if subject := r.registry.Group(key.resource, key.labels); shadowed {
 				subject.Cut(schema.All[:]...) // the totals go on under the listed address
 			} else {
 				subject.Hold()
@@ -94,7 +94,7 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 	result.at = now
 	if result.pid != t.last.pid && result.pid != 0 && t.last.pid == 0 {
 		for _, key := range t.subjects {
-			r.registry.Subject(key.resource, key.labels).Cut(schema.All[:]...) // the same totals go on with a PID
+			r.registry.Group(key.resource, key.labels).Cut(schema.All[:]...) // the same totals go on with a PID
 		}
 	}
 	before := t.last
@@ -125,7 +125,7 @@ func (t *target) announce(log *zap.Logger, remedy string) {
 	}
 }
 
-func (t *target) subject(r *engineReceiver, model string) *series.Subject {
+func (t *target) subject(r *engineReceiver, model string) *series.Group {
 	key, known := t.subjects[model]
 	if !known {
 		info := &t.last.info
@@ -139,7 +139,7 @@ func (t *target) subject(r *engineReceiver, model string) *series.Subject {
 		).With(pod...)}
 		t.subjects[model] = key
 	}
-	return r.registry.Subject(key.resource, key.labels)
+	return r.registry.Group(key.resource, key.labels)
 }
 
 func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/alloc"
-	"github.com/gpuproc/gpuproc/internal/doctor"
-	"github.com/gpuproc/gpuproc/internal/flat"
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/cli/doctor"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
+	"github.com/gpuproc/gpuproc/internal/testing/flat"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 func TestAllocatedTimeCountsOnceUnderTheSubmitter(t *testing.T) {

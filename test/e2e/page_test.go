@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 // inked counts the coloured pixels in a part of the first GPU's VRAM chart, given as shares of its width.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/flat"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/testing/flat"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 func payloadLine(boundary string, pairs ...string) string {

@@ -16,9 +16,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/gpuproc/gpuproc/internal/flat"
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/testing/flat"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 var sample = testkit.Path("testdata/recordings/simulated-node.jsonl.gz")

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/sim"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 // still waits until a screen has stopped changing.

@@ -15,12 +15,12 @@ import (
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/processortest"
 
-	"github.com/gpuproc/gpuproc/internal/flat"
-	"github.com/gpuproc/gpuproc/internal/gpu"
-	"github.com/gpuproc/gpuproc/internal/opt"
-	"github.com/gpuproc/gpuproc/internal/schema"
-	"github.com/gpuproc/gpuproc/internal/series"
-	"github.com/gpuproc/gpuproc/internal/testkit"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/testing/flat"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 )
 
@@ -91,17 +91,17 @@ func scraped(t *testing.T, jobs []job) map[string]map[int]float64 {
 
 func collect(registry *series.Registry, jobs []job, second int) {
 	for g := range 2 {
-		labels, activity := (&gpu.Device{ID: strconv.Itoa(g)}).Labels(), opt.Some(0)
+		labels, activity := series.DeviceLabels(&gpu.Device{ID: strconv.Itoa(g)}), opt.Some(0)
 		for _, j := range jobs {
 			if j.gpu == g && j.from <= second && second < j.to {
 				activity = map[string]opt.Float{"busy": opt.Some(0.9), "idle": opt.Some(0), "low": opt.Some(0.1)}[j.column]
-				registry.Subject(series.Labels{}, labels.Join(gpu.Holder{Job: strconv.Itoa(j.id), User: j.user}.Labels())).Set(schema.GPUAllocation, series.Labels{}, opt.Some(1))
+				registry.Group(series.Labels{}, labels.Join(series.HolderLabels(gpu.Holder{Job: strconv.Itoa(j.id), User: j.user}))).Set(schema.GPUAllocation, series.Labels{}, opt.Some(1))
 			}
 		}
-		subject := registry.Subject(series.Labels{}, labels)
+		subject := registry.Group(series.Labels{}, labels)
 		subject.Set(schema.HWGPUMemoryUsage, series.Labels{}, opt.Some(1))
 		for _, f := range []gpu.Field{gpu.SM, gpu.Tensor, gpu.DRAM, gpu.Graphics} {
-			subject.Set(gpu.Specs[f].Metric, gpu.Specs[f].Labels, activity)
+			subject.Set(gpu.Specs[f].Metric, series.FieldLabels[f], activity)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// What the WebSocket sends. internal/history writes it.
+// What the WebSocket sends. internal/analysis/history writes it.
 
 /** A subject's id, then its cells. null was not measured. */
 type Row = [number, ...(number | null)[]];

@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/receiver"
 
-	"github.com/gpuproc/gpuproc/internal/pace"
-	"github.com/gpuproc/gpuproc/internal/series"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // Config names the batch, as OTLP JSON.

@@ -14,5 +14,5 @@ var (
 )
 
 const (
-	LogsToMetricsStability = component.StabilityLevelBeta
+	LogsToMetricsStability = component.StabilityLevelAlpha
 )

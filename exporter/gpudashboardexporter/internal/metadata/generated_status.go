@@ -14,5 +14,5 @@ var (
 )
 
 const (
-	MetricsStability = component.StabilityLevelBeta
+	MetricsStability = component.StabilityLevelAlpha
 )

@@ -1,0 +1,113 @@
+// Package live folds the pipeline's batches into the present state of one host.
+// The terminal, the CSV and the web page all show this state, and none of them
+// reads a GPU or computes a class.
+package live
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// Snapshot is a host at one time. It shares nothing with later ones.
+type Snapshot struct {
+	Host string
+	// At is the time of the newest point.
+	At time.Time
+	// GPUs are in the order of gpu.Compare, and Processes in that of their PIDs.
+	GPUs      []GPU
+	Processes []Process
+	System    System
+	Engines   []Engine
+	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
+	Collected bool
+	// DriverFailed says that reading GPUs has failed at some time.
+	DriverFailed bool
+}
+
+// Simulated reports whether the GPUs are the simulated driver's.
+func (s *Snapshot) Simulated() bool {
+	return slices.ContainsFunc(s.GPUs, func(g GPU) bool { return strings.HasPrefix(g.Model, "Simulated") })
+}
+
+// GPU is a board or a MIG instance.
+type GPU struct {
+	gpu.Device
+	gpu.Values
+	// At is the time of its newest reading, and Fresh says that the last batch brought it.
+	At    time.Time
+	Fresh bool
+	// Score is Real Utilization from 0 to 1.
+	Score  opt.Float
+	Class  classify.Class
+	Health classify.Health
+	// ReplayRate is PCIe replays per second.
+	ReplayRate opt.Float
+	Holders    []gpu.Holder
+}
+
+// MemoryShare returns the part of the memory that is in use.
+func (g *GPU) MemoryShare() opt.Float { return g.Get(gpu.MemoryUsed).Over(g.Get(gpu.MemoryLimit)) }
+
+// HeldBy names the GPU's jobs and pods.
+func (g *GPU) HeldBy() string {
+	names := make([]string, len(g.Holders))
+	for i, h := range g.Holders {
+		names[i] = h.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+// Busy returns what other tools call utilization. A MIG instance has only its graphics activity.
+func (g *GPU) Busy() opt.Float { return g.Get(gpu.Utilization).Or(g.Get(gpu.Graphics)) }
+
+// NVLink returns the traffic in both directions.
+func (g *GPU) NVLink() opt.Float {
+	return g.Get(gpu.NVLinkTotal).Or(g.Get(gpu.NVLinkReceive).Plus(g.Get(gpu.NVLinkTransmit)))
+}
+
+// Process is a followed process. Its rates are per second.
+type Process struct {
+	PID int
+	identity.Info
+	// Started is zero for a process that only the driver knows.
+	Started time.Time
+	// CPU is in cores.
+	CPU, Memory opt.Float
+	// Disk and IO are bytes read, then written: on storage, and in all calls.
+	Disk, IO [2]opt.Float
+	Uses     []Use
+}
+
+// Use is a process's part of one GPU.
+type Use struct {
+	GPU                 string
+	Memory, Utilization opt.Float
+	// PCIe is received, then transmitted. Estimated says that it is a share of the GPU's.
+	PCIe      [2]opt.Float
+	Estimated bool
+}
+
+// On returns the process's use of a GPU, or nil.
+func (p *Process) On(id string) *Use {
+	if at := slices.IndexFunc(p.Uses, func(u Use) bool { return u.GPU == id }); at >= 0 {
+		return &p.Uses[at]
+	}
+	return nil
+}
+
+// System is the host beside its GPUs.
+type System struct {
+	// CPU is the busy share of the whole machine.
+	CPU                     opt.Float
+	MemoryUsed, MemoryTotal opt.Float
+	// Network is bytes per second received, then sent; Disk read, then written.
+	Network, Disk [2]opt.Float
+	// Groups is the share of the whole machine by process name.
+	Groups map[string]float64
+}

@@ -1,0 +1,112 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+)
+
+// Options say which run a report is about.
+type Options struct {
+	Selector
+	// From and To are zero for where the data begins and ends.
+	From, To time.Time
+	Stages   []Stage
+	// Own holds the PIDs of a watched command and its descendants.
+	Own map[string]bool
+}
+
+// Selector chooses an engine or a job. What is set must all hold.
+type Selector struct {
+	// Address and Port are an engine's. An empty address is any.
+	Address, Port  string
+	Pod, Job, Host string
+	GPUs           gpu.Selection
+}
+
+// Stage is a part of the run.
+type Stage struct {
+	Name  string
+	edges [2]edge
+}
+
+// edge is a time, or with a zero one a distance from the run's beginning.
+type edge struct {
+	at    time.Time
+	after time.Duration
+}
+
+// ParseTime reads a time as RFC 3339, as local time, as seconds since 1970, or as a distance before now.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 1e8 && seconds < 9e9 {
+		return time.UnixMicro(int64(math.Round(seconds * 1e6))), nil
+	}
+	if ago, err := time.ParseDuration(strings.TrimPrefix(text, "now")); (err == nil && ago < 0) || text == "now" {
+		return now.Add(ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if t, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1), time.Local); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is no time; use such as 2026-03-01T12:00:00Z, 1772366400 or -10m", text)
+}
+
+// ParseStage reads NAME=START..END.
+func ParseStage(text string, now time.Time) (s Stage, err error) {
+	name, span, named := strings.Cut(text, "=")
+	start, end, spans := strings.Cut(span, "..")
+	if s.Name = name; !named || !spans || name == "" {
+		return s, fmt.Errorf("%q is not NAME=START..END; use such as warm=0s..30s, or two times", text)
+	}
+	for i, word := range []string{start, end} {
+		if after, err := time.ParseDuration(word); err == nil && after >= 0 {
+			s.edges[i].after = after
+		} else if s.edges[i].at, err = ParseTime(word, now); err != nil {
+			return s, fmt.Errorf("%w, or a distance from the run's start such as 30s", err)
+		}
+	}
+	if s.edges[0].at.IsZero() == s.edges[1].at.IsZero() && s.window(0).Length() == 0 {
+		return s, fmt.Errorf("%q does not end after it starts; swap its two times", text)
+	}
+	return s, nil
+}
+
+func (s *Stage) window(origin float64) curves.Window {
+	at := func(e edge) float64 {
+		if e.at.IsZero() {
+			return origin + e.after.Seconds()
+		}
+		return curves.Seconds(e.at)
+	}
+	return curves.Window{From: at(s.edges[0]), To: at(s.edges[1])}
+}
+
+// window returns the run, given when the data begins.
+func (o *Options) window(first float64) curves.Window {
+	w := curves.Window{From: first, To: curves.Always.To}
+	if !o.From.IsZero() {
+		w.From = curves.Seconds(o.From)
+	}
+	if !o.To.IsZero() {
+		w.To = curves.Seconds(o.To)
+	}
+	return w
+}
+
+// NewData returns data that keeps the run and its stages exact.
+func (o *Options) NewData() *curves.Data {
+	return curves.New(func(first float64) (run curves.Window, edges []float64) {
+		run = o.window(first)
+		for _, stage := range o.Stages {
+			w := stage.window(run.From)
+			edges = append(edges, w.From, w.To)
+		}
+		return run, edges
+	})
+}

@@ -1,0 +1,236 @@
+package report
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+const origin = 1.7e9
+
+// story holds series as "metric key=value…", each with its value at a second. A negative value is no point.
+type story map[string]func(t float64) float64
+
+func steady(v float64) func(float64) float64 { return func(float64) float64 { return v } }
+
+// rising is a counter that rises at a rate between two times.
+func rising(rate, from, to float64) func(float64) float64 {
+	return func(t float64) float64 { return 5000 + rate*(min(max(t, from), to)-from) }
+}
+
+func (s story) with(more story) story {
+	for name, f := range more {
+		s[name] = f
+	}
+	return s
+}
+
+func (s story) tell(o *Options, seconds, step float64) (*Report, error) {
+	data, samples := o.NewData(), map[string]curves.Sample{}
+	for name := range s {
+		words := strings.Fields(name)
+		sample := curves.Sample{Metric: schema.Lookup(words[0]), Host: "node", Attributes: pcommon.NewMap()}
+		for _, pair := range words[1:] {
+			if key, value, _ := strings.Cut(pair, "="); key == curves.Part {
+				sample.Part = value
+			} else {
+				sample.Attributes.PutStr(key, value)
+			}
+		}
+		samples[name] = sample
+	}
+	for t := 0.0; t <= seconds; t += step {
+		for name, sample := range samples {
+			if sample.At, sample.Value = origin+t, s[name](t); sample.Value >= 0 {
+				data.Add(sample)
+			}
+		}
+	}
+	return Build(data, o, "a test")
+}
+
+func (s story) report(t *testing.T, o Options, seconds, step float64) *Report {
+	t.Helper()
+	r, err := s.tell(&o, seconds, step)
+	require.NoError(t, err)
+	return r
+}
+
+func engineOn(port int) string {
+	return fmt.Sprintf(" server.address=127.0.0.1 server.port=%d inference.server.pid=%[1]d inference.engine=vllm gen_ai.request.model=m", port)
+}
+
+// serves is an engine that writes 1000 tokens a second between two times, on a GPU that draws 100 W and then 300 W more.
+func serves(port, gpu int, from, to float64) story {
+	e, g := engineOn(port), fmt.Sprintf(" hw.id=GPU-%d gpu.index=%[1]d", gpu)
+	p := fmt.Sprintf(" process.pid=%d inference.server.pid=%d hpc.job.id=%[2]d", port+1, port) + g
+	return story{
+		"inference.tokens gen_ai.token.type=output" + e: rising(1000, from, to),
+		"inference.tokens gen_ai.token.type=input" + e:  rising(2000, from, to),
+		"inference.requests" + e:                        rising(10, from, to),
+		"hw.energy" + g:                                 func(t float64) float64 { return 100*t + rising(300, from, to)(t) },
+		"hw.power" + g:                                  steady(400),
+		"process.gpu.memory.usage" + p:                  steady(1 << 30),
+		"process.cpu.time" + p:                          rising(1, 0, 1e9),
+	}
+}
+
+func assertFigures(t *testing.T, want map[string]float64, p *Period) {
+	t.Helper()
+	for key, v := range want {
+		assert.InEpsilon(t, v, append(p.Summary, p.Cost...).Get(key).Value, 1e-4, key)
+	}
+}
+
+var onPaper = map[string]float64{
+	"output_tokens_per_second": 1000, "prompt_tokens_per_second": 2000, "requests_per_second": 10, "avg_output_tokens": 100,
+	"joules_per_1000_output_tokens": 400, "gpu_seconds_per_1000_output_tokens": 1,
+}
+
+func TestIdleTimeAndTheLastScrapeDiluteNothing(t *testing.T) {
+	// The load begins and ends between scrapes. Energy between two readings is spread evenly, so only 1 s of them is exact.
+	rates := map[string]float64{"output_tokens_per_second": 1000, "requests_per_second": 10, "total_requests": 600, "seconds": 60}
+	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 15).Period)
+	exact := Options{From: curves.Time(origin + 37), To: curves.Time(origin + 97)}
+	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, exact, 150, 15).Period)
+	assertFigures(t, onPaper, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 1).Period)
+}
+
+func TestTheEndOfTheDataIsNotTheEndOfTheLoad(t *testing.T) {
+	o := Options{From: curves.Time(origin + 3), To: curves.Time(origin + 93)}
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "seconds": 90}, &serves(8000, 0, 0, 999).report(t, o, 105, 15).Period)
+}
+
+func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	s, noise := serves(8000, 0, 7003, 7123), 0.0
+	energy := s["hw.energy hw.id=GPU-0 gpu.index=0"]
+	s["hw.energy hw.id=GPU-0 gpu.index=0"] = func(t float64) float64 { noise += random.Float64() - 0.5; return energy(t) + noise }
+	r := s.report(t, Options{}, 36000, 1)
+	assert.InEpsilon(t, 400, r.Cost.Get("joules_per_1000_output_tokens").Value, 0.005)
+	assertFigures(t, map[string]float64{"seconds": 120, "output_tokens": 120000}, &r.Period)
+}
+
+func TestStages(t *testing.T) {
+	var o Options
+	for _, text := range []string{"half=0s..80s", fmt.Sprintf("full=%d..%s", int(origin+80), curves.Time(origin+110).Format(time.RFC3339)), "never=1h..2h"} {
+		stage, err := ParseStage(text, time.Now())
+		require.NoError(t, err)
+		o.Stages = append(o.Stages, stage)
+	}
+	r := serves(8000, 0, 40, 110).report(t, o, 5000.0/4, 1)
+	require.Len(t, r.Stages, 2)
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400, "joules_per_1000_output_tokens": 500}, &r.Stages[0])
+	assertFigures(t, onPaper, &r.Stages[1])
+	assert.Contains(t, r.Notes[0], "never lies outside")
+}
+
+// inference-perf published these quantiles.
+func TestThePublishedVector(t *testing.T) {
+	s := serves(8000, 0, 10, 20)
+	for histogram, below := range map[string]map[string]float64{
+		"request.duration":      {"0.3": 15, "0.5": 15, "+Inf": 15, "sum": 15 * 0.086},
+		"time_to_first_token":   {"0.001": 0, "0.005": 1, "0.01": 15, "0.02": 15, "+Inf": 15},
+		"time_per_output_token": {"0.01": 15, "0.025": 15, "+Inf": 15},
+	} {
+		for bound, n := range below {
+			s["gen_ai.server."+histogram+" le="+bound+engineOn(8000)] = rising(n/10, 10, 20)
+		}
+	}
+	r := s.report(t, Options{}, 30, 1)
+	for name, want := range map[string][]float64{
+		"request_latency": {0.15, 0.27, 0.297}, "time_to_first_token": {0.0073214286, 0.0094642857, 0.0099464286}, "time_per_output_token": {0.005, 0.009, 0.0099},
+	} {
+		for i, prefix := range []string{"median_", "p90_", "p99_"} {
+			assert.InDelta(t, want[i], r.Summary.Get(prefix+name).Value, 1e-10, prefix+name)
+			assert.Equal(t, name != "time_to_first_token", strings.Contains(fmt.Sprint(r.Coarse), prefix+name))
+		}
+	}
+	assert.InDelta(t, 0.086, r.Summary.Get("avg_request_latency").Value, 1e-9)
+	assert.Equal(t, "the engine does not report it", r.Absent["avg_queue_length"])
+	assert.False(t, r.Summary.Get("avg_queue_length").OK)
+}
+
+func TestARestartLosesNoTokens(t *testing.T) {
+	s := serves(8000, 0, 0, 100)
+	s["inference.tokens gen_ai.token.type=output"+engineOn(8000)] = func(t float64) float64 { return 1000 * (t - 50*min(float64(int(t)/51), 1)) }
+	assertFigures(t, map[string]float64{"output_tokens": 100000}, &s.report(t, Options{}, 100, 1).Period)
+}
+
+func TestANeighbourChangesNothingAndIsNotGuessedAt(t *testing.T) {
+	s := serves(8000, 0, 20, 80).with(serves(9000, 1, 0, 100))
+	_, err := s.tell(&Options{}, 100, 1)
+	require.ErrorIs(t, err, ErrAmbiguous)
+	assert.Contains(t, err.Error(), "--endpoint 127.0.0.1:9000  vllm m on node, GPU 1")
+	for _, selector := range []Selector{{Address: "localhost", Port: "8000"}, {Job: "8000"}, {GPUs: []string{"0"}}} {
+		r := s.report(t, Options{Selector: selector}, 100, 1)
+		assertFigures(t, onPaper, &r.Period)
+		require.Len(t, r.GPUs, 1)
+		assert.Equal(t, "GPU-0", r.GPUs[0].ID)
+		assert.Empty(t, r.Estimated)
+	}
+}
+
+func TestASharedGPUCountsByItsShare(t *testing.T) {
+	r := serves(8000, 0, 0, 100).with(story{
+		"process.gpu.memory.usage hw.id=GPU-0 process.pid=7":                        steady(1),
+		"process.gpu.energy hw.id=GPU-0 process.pid=7":                              rising(300, 0, 100),
+		"process.gpu.energy hw.id=GPU-0 process.pid=8001 inference.server.pid=8000": rising(100, 0, 100),
+	}).report(t, Options{}, 100, 1)
+	assertFigures(t, map[string]float64{"joules_per_1000_output_tokens": 100, "gpu_seconds_per_1000_output_tokens": 0.25}, &r.Period)
+	assert.Contains(t, r.Estimated, "joules_per_1000_output_tokens")
+}
+
+func TestWhatLimitsATrainingRun(t *testing.T) {
+	// No story has profiling counters.
+	run := func(busy ...float64) story {
+		s := story{}
+		for i, v := range busy {
+			g := fmt.Sprintf(" hw.id=GPU-%d gpu.index=%[1]d", i)
+			s["hw.gpu.utilization hw.gpu.task=general"+g], s["process.gpu.memory.usage process.pid=1"+g] = steady(v), steady(1)
+		}
+		return s
+	}
+	cpu := func(first, second, limit float64) story {
+		return story{
+			"process.cpu.time process.pid=1": rising(first, 0, 60), "process.cpu.limit process.pid=1 cpu.pool=job": steady(limit),
+			"process.cpu.time process.pid=2": rising(second, 0, 60), "process.cpu.limit process.pid=2 cpu.pool=job": steady(limit),
+		}
+	}
+	for want, s := range map[string]story{
+		"cpu: 1.90 of 2.00 cores":                      run(0.3).with(cpu(0.95, 0.95, 2)),
+		"one_process: (PID 2) uses 0.98":               run(0.3).with(cpu(0.1, 0.98, 64)),
+		"io: in 60% of the samples":                    run(0.3).with(story{"process.io.wait.time process.pid=2": rising(0.6, 0, 60)}),
+		"pcie: 22.4G/s":                                run(0.95).with(story{"gpu.pcie.throughput hw.id=GPU-0 network.io.direction=receive": steady(24e9)}),
+		"throttling: GPU 1: hw_thermal":                run(1, 1).with(story{"gpu.throttled hw.id=GPU-1 gpu.index=1 gpu.throttle.reason=hw_thermal": steady(1)}),
+		"lagging_gpu: GPU 2 has utilization 40%":       run(0.95, 0.97, 0.4, 0.96),
+		"lagging_gpu: GPU 0 has utilization 99%":       run(0.99, 0.5, 0.52, 0.5),
+		"gpu: Without profiling counters there is no ": run(0.97, 0.95).with(cpu(1, 1, 2)),
+		"unknown: Cannot tell":                         run(0.3).with(cpu(0.2, 0.2, 8)),
+	} {
+		cause, evidence, _ := strings.Cut(want, ": ")
+		limit := s.report(t, Options{}, 60, 1).Limit
+		assert.Equal(t, cause, limit.Cause, want)
+		assert.Contains(t, fmt.Sprint(*limit), evidence)
+	}
+}
+
+func TestOmniTables(t *testing.T) {
+	stage, transfer := engineOn(8000)+" inference.stage=1 inference.replica=0", " inference.transfer.stage=2 inference.transfer.replica=0"
+	r := serves(8000, 0, 0, 10).with(story{
+		"inference.stage.request.duration le=+Inf" + stage: rising(2, 0, 10), "inference.stage.request.duration le=sum" + stage: rising(3, 0, 10),
+		"inference.audio.duration le=+Inf" + stage: rising(2, 0, 10), "inference.audio.duration le=sum" + stage: rising(8, 0, 10),
+		"inference.transfer.size le=+Inf" + stage + transfer: rising(2, 0, 10), "inference.transfer.size le=sum" + stage + transfer: rising(512, 0, 10),
+	}).report(t, Options{}, 10, 1)
+	assert.Equal(t, []Labelled{{"1/0", Values{{"requests", 20}, {"avg_latency", 1.5}, {"audio_seconds", 80}}}}, r.Pipeline)
+	assert.Equal(t, []Labelled{{"1/0 to 2/0", Values{{"transfers", 20}, {"bytes", 5120}}}}, r.Transfers)
+}

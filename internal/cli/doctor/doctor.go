@@ -1,0 +1,102 @@
+// Package doctor says what a host can measure, and how to get the rest.
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
+)
+
+// Status is the outcome of a check.
+type Status string
+
+// The outcomes.
+const (
+	OK Status = "ok"
+	// Limited means that some figures will be missing.
+	Limited Status = "limited"
+	// Failed means that GPUs cannot be read.
+	Failed Status = "failed"
+	// Absent means that the host has no such thing, and needs none.
+	Absent Status = "absent"
+)
+
+// Check is one finding.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// GPU is what one GPU gives.
+type GPU struct {
+	ID    string `json:"id"`
+	Index int    `json:"index"`
+	Model string `json:"model"`
+	// Missing names the figures that it does not give.
+	Missing []string `json:"missing"`
+}
+
+// Report is all findings.
+type Report struct {
+	// Readable says that at least one GPU can be read.
+	Readable bool    `json:"gpus_readable"`
+	Checks   []Check `json:"checks"`
+	GPUs     []GPU   `json:"gpus"`
+}
+
+// Options are the receiver's settings of the same names.
+type Options struct{ RootPath, LibraryPath string }
+
+// Examine looks at the host. It only reads.
+func Examine(ctx context.Context, options Options) Report {
+	driver := readDriver(ctx, options.LibraryPath)
+	dcgm := checkDCGM(ctx, driver.lackProfiling() > 0)
+	r := Report{GPUs: driver.gpus()}
+	r.Checks = append(driver.checks(dcgm.Status == OK), checkNamespace(), checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath), dcgm)
+	r.Readable = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })
+	return r
+}
+
+// WriteJSON writes the report for programs.
+func (r Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// WriteText writes the report for people, 100 columns wide.
+func (r Report) WriteText(w io.Writer) error {
+	const indent = 30
+	var b strings.Builder
+	line := func(head, body string) {
+		wrapped := ansi.Wordwrap(text.Clean(body), 100-indent, "")
+		fmt.Fprintf(&b, "%-*s%s\n", indent, head, strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", indent)))
+	}
+	for _, c := range r.Checks {
+		line(fmt.Sprintf("%-9s%s", c.Status, strings.ReplaceAll(c.Name, "_", " ")), c.Detail)
+		if c.Remedy != "" {
+			line("", "→ "+c.Remedy)
+		}
+	}
+	for i, g := range r.GPUs {
+		if i == 0 {
+			b.WriteString("\n")
+		}
+		gives := "all figures"
+		if len(g.Missing) > 0 {
+			gives = "no " + strings.Join(g.Missing, ", no ")
+		}
+		fmt.Fprintf(&b, "GPU %d  %s  %s\n       %s\n", g.Index, text.Clean(g.Model), text.Clean(g.ID), gives)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}

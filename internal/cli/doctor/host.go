@@ -1,0 +1,124 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
+	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
+)
+
+// limited splits one of the receiver's messages into its cause and its remedy.
+func limited(name, message string) Check {
+	cause, remedy, _ := strings.Cut(message, ". ")
+	return Check{name, Limited, cause + ".", remedy}
+}
+
+func checkNamespace() Check {
+	if !proc.InHostNamespace() {
+		return limited("pid_namespace", track.OutsideNamespace)
+	}
+	return Check{Name: "pid_namespace", Status: OK, Detail: "This is the host's, so every GPU process can be named."}
+}
+
+// checkPermissions tries the processes on the GPUs and those of every other user.
+func checkPermissions(root string, readings []device.Reading) Check {
+	const name = "permissions"
+	procs, err := proc.Open(root)
+	if err != nil {
+		return Check{name, Limited, fmt.Sprintf("No process can be read: %v.", err), "Mount the host's /proc under --root-path."}
+	}
+	if _, err := procs.StatOf(1); err != nil {
+		return limited(name, track.Hidden)
+	}
+	// A security module can keep single processes even from root, so one readable foreigner is proof enough.
+	pids, _ := procs.PIDs()
+	foreign, readable := 0, 0
+	for _, pid := range pids {
+		var dir unix.Stat_t
+		if unix.Stat(procs.Path(pid, ""), &dir) == nil && int(dir.Uid) != os.Geteuid() {
+			foreign++
+			if _, err := procs.IOOf(pid); err == nil {
+				readable++
+			}
+		}
+	}
+	if foreign == 0 || readable > 0 {
+		return Check{Name: name, Status: OK, Detail: "The IO and environment of other users' processes can be read."}
+	}
+	check := limited(name, identity.Unreadable)
+	onGPU, deniedOnGPU := 0, 0
+	for i := range readings {
+		for _, p := range readings[i].Processes {
+			onGPU++
+			if _, err := procs.IOOf(p.PID); errors.Is(err, fs.ErrPermission) {
+				deniedOnGPU++
+			}
+		}
+	}
+	check.Detail += fmt.Sprintf(" This affects %d of the %d processes now on a GPU.", deniedOnGPU, onGPU)
+	return check
+}
+
+func checkScheduler(ctx context.Context, root string) Check {
+	const name = "scheduler"
+	const onlyProcesses = "so a job or pod counts as holding a GPU only while it has a process there."
+	checkpoint, err := os.Open(filepath.Join(root, alloc.Checkpoint))
+	switch {
+	case err == nil:
+		defer checkpoint.Close()
+		return Check{Name: name, Status: OK, Detail: "Kubernetes: the kubelet's checkpoint says which pod holds each GPU."}
+	case errors.Is(err, fs.ErrPermission):
+		return Check{name, Limited, "The kubelet's checkpoint cannot be read, " + onlyProcesses, "Run as root or with CAP_DAC_READ_SEARCH."}
+	case slurm.Installed():
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		node := slurm.NodeName(ctx)
+		if err := slurm.Ping(ctx, node); err != nil {
+			return Check{name, Limited, fmt.Sprintf("SLURM does not answer for node %s (%v), %s", node, err, onlyProcesses),
+				"Check that `squeue -w " + node + "` works for this user. If SLURM has another name for this host, set slurm.node_name."}
+		}
+		return Check{Name: name, Status: OK, Detail: "SLURM answers for node " + node + ", so jobs that hold a GPU without using it show too."}
+	case len(slurm.LocalJobs(root)) > 0:
+		return Check{name, Limited, "SLURM jobs run here but scontrol is not on the PATH, " + onlyProcesses, "Add SLURM's commands to the PATH."}
+	default:
+		return Check{Name: name, Status: Absent, Detail: "Neither SLURM nor a kubelet is here. PBS and LSF jobs are known by their processes on a GPU."}
+	}
+}
+
+func checkDCGM(ctx context.Context, needed bool) Check {
+	check := Check{Name: "dcgm", Status: Absent}
+	if needed {
+		check.Status = Limited
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "dcgmi", "discovery", "-l")
+	cmd.WaitDelay = time.Second
+	switch err := cmd.Run(); {
+	case err == nil:
+		check.Status, check.Detail = OK, "dcgmi reaches the host engine."
+	case errors.Is(err, exec.ErrNotFound):
+		check.Detail, check.Remedy = "dcgmi is not on the PATH.", "Install NVIDIA's datacenter-gpu-manager package."
+	default:
+		check.Detail, check.Remedy = "dcgmi does not reach the host engine.", "Run `systemctl start nvidia-dcgm` as root."
+	}
+	if !needed {
+		check.Remedy = ""
+		check.Detail += " No GPU here needs it."
+	}
+	return check
+}

@@ -1,0 +1,101 @@
+package top
+
+import (
+	"math"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// scaled returns a ratio as a whole number of steps. Anything above 0 shows.
+func scaled(ratio opt.Float, steps int) int {
+	if !ratio.AtLeast(0.005) {
+		return 0
+	}
+	return min(max(int(math.Round(ratio.Value*float64(steps))), 1), steps)
+}
+
+// bar draws Real Utilization, and in a lighter shade how far utilization reaches beyond it.
+func (c canvas) bar(g *live.GPU) {
+	ratio, beyond := g.Score, g.Busy()
+	if !ratio.OK && !beyond.OK {
+		return
+	}
+	c.fill(0, c.w, faint, '·')
+	c.fill(0, scaled(beyond, c.w), faint, '░')
+	c.fill(0, scaled(ratio, c.w), classStyle(g.Class), '█')
+}
+
+// meter is a thin bar, for rows that touch.
+func (c canvas) meter(s style, ratio opt.Float) {
+	if ratio.OK {
+		c.fill(0, c.w, faint, '·')
+		c.fill(0, scaled(ratio, c.w), s, '━')
+	}
+}
+
+// trace is a GPU's history, oldest first. A gap is an empty GPU.
+type trace []live.GPU
+
+// across spreads room samples over n columns, the newest at the right, and
+// returns what each column shows. A column from before the first sample has nil.
+func (t trace) across(n, room int) []*live.GPU {
+	columns := make([]*live.GPU, n)
+	for x := range n {
+		if at := len(t) - 1 - (n-1-x)*room/n; at >= 0 {
+			columns[x] = &t[at]
+		}
+	}
+	return columns
+}
+
+var eighths = []rune(" ▁▂▃▄▅▆▇█")
+
+// column draws a ratio upwards from the bottom of the canvas.
+func (c canvas) column(x int, s style, ratio opt.Float) {
+	height := scaled(ratio, 8*c.h)
+	if ratio.OK && height == 0 {
+		c.set(x, c.h-1, faint, '▁')
+	}
+	for y := c.h - 1; height > 0; y, height = y-1, height-8 {
+		c.set(x, y, s, eighths[min(height, 8)])
+	}
+}
+
+// gapChart draws Real Utilization in the colour of its class, in front of utilization.
+func (c canvas) gapChart(t trace, room int) {
+	for x, g := range t.across(c.w, room) {
+		if g == nil {
+			continue
+		}
+		for y := range scaled(g.Busy(), c.h) {
+			c.set(x, c.h-1-y, faint, '░')
+		}
+		c.column(x, classStyle(g.Class), g.Score)
+	}
+}
+
+// brailleDots has the bit of each dot of a cell, by column and row.
+var brailleDots = [2][4]rune{{0x01, 0x02, 0x04, 0x40}, {0x08, 0x10, 0x20, 0x80}}
+
+const braille = 0x2800
+
+// line draws ratios with 2×4 dots per cell, so there are twice as many as the canvas is wide.
+func (c canvas) line(s style, ratios []opt.Float) {
+	last := -1
+	for x, ratio := range ratios {
+		if !ratio.OK || c.h == 0 {
+			last = -1
+			continue
+		}
+		y := 4*c.h - 1 - scaled(ratio, 4*c.h-1)
+		if last < 0 {
+			last = y
+		}
+		for dot := min(y, last); dot <= max(y, last); dot++ {
+			at := &c.cells[dot/4*c.stride+x/2]
+			*at = cell{braille | max(at.r, braille) | brailleDots[x%2][dot%4], s}
+		}
+		last = y
+	}
+}

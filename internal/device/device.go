@@ -1,0 +1,58 @@
+// Package device is the interface between the receiver and whatever reads GPUs.
+// Each vendor implements it in a folder below this one.
+package device
+
+import (
+	"context"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// Process is a process as the driver sees it on one GPU.
+type Process struct {
+	PID int
+	// Memory is in bytes.
+	Memory opt.Float
+	// Utilization runs from 0 to 1.
+	Utilization opt.Float
+}
+
+// Reading is what a source knows of a GPU at one time.
+type Reading struct {
+	gpu.Device
+	// Late says that the GPU has not answered yet. Only Device is set.
+	Late   bool
+	Values gpu.Values
+	// PCIeBytes is the traffic since the last reading, received then transmitted.
+	PCIeBytes [2]opt.Float
+	// PCIeSpot says that the PCIe figures come from brief spot readings.
+	PCIeSpot bool
+	// NoProfiling says that the source has no profiling counters for this card.
+	NoProfiling bool
+	// Xids are the Xid errors since the last reading.
+	Xids      []int
+	Processes []Process
+	// ProcessesLate says that only Processes has not been answered yet.
+	ProcessesLate bool
+	// Holders are the jobs and pods that the source itself names.
+	Holders []gpu.Holder
+}
+
+// Round is one request for readings.
+type Round struct {
+	Now time.Time
+	// Full asks for every field. Other rounds need only what must not be missed
+	// between collections: processes, their memory, energy and utilization.
+	Full bool
+}
+
+// Source reads GPUs.
+type Source interface {
+	// Read returns a reading per GPU. It returns when ctx ends at the latest,
+	// with the GPUs that have not answered marked as Late.
+	Read(ctx context.Context, round Round) []Reading
+	// Close releases the source. It returns when ctx ends at the latest.
+	Close(ctx context.Context)
+}

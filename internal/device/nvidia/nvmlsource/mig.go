@@ -1,0 +1,105 @@
+package nvmlsource
+
+import (
+	"slices"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
+)
+
+// instance is a MIG GPU instance. It has memory, processes and, with GPM,
+// profiling counters. Power, energy and temperature stay with the board.
+type instance struct {
+	target
+	number int
+}
+
+// maxMIGSlots is far above the 7 that boards have.
+const maxMIGSlots = 64
+
+// readLayout reads what changes only when an admin changes it.
+func (r *boardReader) readLayout() {
+	limit := number(&r.caller, callPowerLimit, r.handle().GetEnforcedPowerLimit)
+	var mode int
+	ret := r.try(callMIGMode, func() (ret nvml.Return) { mode, _, ret = r.handle().GetMigMode(); return })
+	if partitioned := mode == nvml.DEVICE_MIG_ENABLE; ret == nvml.SUCCESS && partitioned != r.identity.Partitioned {
+		r.identity.Partitioned = partitioned
+		r.caller = caller{session: r.session, since: r.since, model: r.model, id: r.id}
+		r.values, r.processes = gpu.Values{}, processReader{}
+	}
+	r.values.Set(gpu.PowerLimit, opt.Float{Value: limit.Value / 1000, OK: limit.OK})
+
+	old := r.instances
+	r.instances = nil
+	var slots int
+	if r.identity.Partitioned && r.do(callMIGCount, func() (ret nvml.Return) { slots, ret = r.handle().GetMaxMigDeviceCount(); return }) {
+		for slot := range min(slots, maxMIGSlots) {
+			r.readSlot(slot, old)
+		}
+	}
+	for _, in := range old {
+		if !slices.Contains(r.instances, in) {
+			in.gpm.release()
+		}
+	}
+}
+
+// readSlot adds one MIG device. Each compute instance has a slot, and those of
+// one GPU instance are reported together.
+func (r *boardReader) readSlot(slot int, old []*instance) {
+	var h nvml.Device
+	var id int
+	var uuid string
+	if !r.do(callMIGHandle, func() (ret nvml.Return) { h, ret = r.handle().GetMigDeviceHandleByIndex(slot); return }) ||
+		!r.do(callMIGInstanceID, func() (ret nvml.Return) { id, ret = h.GetGpuInstanceId(); return }) ||
+		!r.do(callUUID, func() (ret nvml.Return) { uuid, ret = h.GetUUID(); return }) {
+		return
+	}
+	if at := slices.IndexFunc(r.instances, func(in *instance) bool { return in.number == id }); at >= 0 {
+		in := r.instances[at]
+		in.handles, in.identity.Aliases = append(in.handles, h), append(in.identity.Aliases, uuid)
+		return
+	}
+	var in *instance
+	if at := slices.IndexFunc(old, func(in *instance) bool { return in.number == id && in.identity.Aliases[0] == uuid }); at >= 0 {
+		in = old[at]
+	} else {
+		in = r.newInstance(id, h)
+	}
+	in.handles, in.identity.Aliases = []nvml.Device{h}, []string{uuid}
+	r.instances = append(r.instances, in)
+}
+
+func (r *boardReader) newInstance(id int, h nvml.Device) *instance {
+	in := &instance{number: id}
+	in.identity = gpu.Device{ID: gpu.InstanceID(r.id, id), Parent: r.id, Index: r.identity.Index, Minor: r.identity.Minor}
+	r.do(callName, func() (ret nvml.Return) { in.identity.Model, ret = h.GetName(); return })
+	in.caller = caller{session: r.session, since: r.since, model: "A MIG instance of " + r.model, id: in.identity.ID}
+	if r.hasGPM {
+		in.gpm = newGPMReader(r.session, callGPMMIGSample, func(s nvml.GpmSample) nvml.Return { return r.handle().GpmMigSampleGet(id, s) })
+	}
+	return in
+}
+
+func (r *boardReader) readInstances(round device.Round, readings []device.Reading, state gpu.Field) []device.Reading {
+	for _, in := range r.instances {
+		in.reset()
+		in.readMemory()
+		reading := device.Reading{Device: in.identity, NoProfiling: !r.hasGPM, Processes: in.processes.read(&in.target, round.Now)}
+		if in.gpm != nil && round.Full {
+			reading.PCIeBytes = in.gpm.read(&in.target)
+		}
+		if in.stale {
+			r.layout = pace.Clock{}
+			continue
+		}
+		in.values.SetStatus(state)
+		reading.Values = in.values
+		readings = append(readings, reading)
+	}
+	return readings
+}

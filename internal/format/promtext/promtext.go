@@ -1,0 +1,117 @@
+// Package promtext reads the wanted samples of a Prometheus text page.
+package promtext
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"slices"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// Sample is one line of a page.
+type Sample struct{ metric *dto.Metric }
+
+// Label returns a label's value, or "".
+func (s Sample) Label(name string) string {
+	for _, pair := range s.metric.GetLabel() {
+		if pair.GetName() == name {
+			return pair.GetValue()
+		}
+	}
+	return ""
+}
+
+// Key is equal for samples whose labels are, but for some.
+func (s Sample) Key(except ...string) string {
+	var key []byte
+	for _, pair := range s.metric.GetLabel() {
+		if !slices.Contains(except, pair.GetName()) {
+			key = append(append(append(append(key, pair.GetName()...), 0), pair.GetValue()...), 0)
+		}
+	}
+	return string(key)
+}
+
+// Value returns the sample's value. An infinity has none.
+func (s Sample) Value() opt.Float {
+	v := s.metric.GetUntyped().GetValue()
+	return opt.Float{Value: v, OK: !math.IsInf(v, 0)}
+}
+
+// Page holds samples by the name on their lines, so a histogram is three entries.
+type Page map[string][]Sample
+
+// Name returns the metric name with which a line starts.
+func Name(line []byte) []byte {
+	return line[:max(bytes.IndexAny(line, "{ \t"), 0)]
+}
+
+// Parse reads the lines whose name is wanted. The parser sees nothing else: that
+// saves most of its time, and real pages have wrong or repeated TYPE lines, titles
+// and the value -nan, each of which it would refuse.
+func Parse(text []byte, wanted func(name []byte) bool) (Page, error) {
+	var kept bytes.Buffer
+	for line := range bytes.Lines(text) {
+		line = bytes.TrimSpace(line)
+		if wanted(Name(line)) && !bytes.EqualFold(line[max(len(line)-3, 0):], []byte("nan")) {
+			kept.Write(line)
+			kept.WriteByte('\n')
+		}
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(kept.Bytes()))
+	if fault, ok := errors.AsType[expfmt.ParseError](err); ok {
+		line := bytes.Split(kept.Bytes(), []byte("\n"))[max(fault.Line-1, 0)]
+		return nil, fmt.Errorf("a line of %.80q is not Prometheus text: %.200s", Name(line), fault.Msg)
+	}
+	page := make(Page, len(families))
+	for name, family := range families {
+		for _, m := range family.GetMetric() {
+			page[name] = append(page[name], Sample{m})
+		}
+	}
+	return page, err
+}
+
+// MaxPage is the longest page that is read.
+const MaxPage = 16 << 20
+
+// StatusError is an HTTP status other than 200.
+type StatusError int
+
+func (s StatusError) Error() string {
+	return fmt.Sprintf("the answer is %d %s", int(s), http.StatusText(int(s)))
+}
+
+// Fetch gets a page into buffer, and returns the response's header.
+func Fetch(ctx context.Context, client *http.Client, url string, buffer *bytes.Buffer) (http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "text/plain;version=0.0.4")
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, StatusError(response.StatusCode)
+	}
+	buffer.Reset()
+	if _, err = buffer.ReadFrom(io.LimitReader(response.Body, MaxPage+1)); buffer.Len() > MaxPage {
+		*buffer = bytes.Buffer{}
+		return nil, errors.New("the page is longer than the limit of 16 MiB")
+	}
+	return response.Header, err
+}

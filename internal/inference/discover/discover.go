@@ -1,0 +1,156 @@
+// Package discover finds inference engines among a host's processes, and the
+// process behind an address.
+package discover
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+)
+
+// Server is an engine's process.
+type Server struct {
+	PID     int
+	Started time.Time
+	Info    identity.Info
+	// Ports are those that its command line or the engine's default names, and Path is its page's.
+	Ports []int
+	Path  string
+
+	fs      *proc.FS
+	socket  socket
+	address netip.AddrPort
+}
+
+// Finder looks at processes. Reading a command line can block. It is safe for concurrent use.
+type Finder struct{ *identity.Describer }
+
+// server returns the engine's server at or above a process, or else the process.
+func (f Finder) server(pid int) *Server {
+	info, err := f.Describe(pid)
+	if info.ServerPID != 0 {
+		pid = info.ServerPID
+	}
+	stat, statErr := f.FS.StatOf(pid)
+	if err != nil || statErr != nil {
+		return nil
+	}
+	return &Server{PID: pid, Started: f.FS.Started(&stat), Info: info, fs: f.FS}
+}
+
+// Engine returns the engine that a process is the HTTP server of, or nil.
+func (f Finder) Engine(pid int) *Server {
+	s := f.server(pid)
+	if s == nil || s.Info.ServerPID != pid {
+		return nil
+	}
+	if s.Ports, s.Path = f.Command(pid).MetricsPage(); len(s.Ports) == 0 {
+		return nil
+	}
+	return s
+}
+
+// Alive reports whether the process still runs.
+func (s *Server) Alive() bool {
+	stat, err := s.fs.StatOf(s.PID)
+	return err == nil && !stat.Exited() && s.fs.Started(&stat).Equal(s.Started)
+}
+
+// Listens reports whether the socket that was found is still open.
+func (s *Server) Listens() bool { return s.socket.held() }
+
+// Why a server has no address.
+var (
+	ErrNotListening = errors.New("it does not listen on its port yet")
+	ErrForbidden    = errors.New("its sockets cannot be read; run the collector as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+	ErrUnreachable  = errors.New("it is in another network namespace, on no address that leads there; let it listen on 0.0.0.0")
+)
+
+// maxFamily bounds the descendants that are searched for the socket.
+const maxFamily = 256
+
+// Address returns where the engine's page is. It is an address only if the
+// server or a descendant listens there: a stray request can hang a training
+// job's rendezvous port.
+func (s *Server) Address() (netip.AddrPort, error) {
+	if s.Listens() {
+		return s.address, nil
+	}
+	n := network{s.fs, s.PID}
+	if n.id() == "" && s.Alive() {
+		return netip.AddrPort{}, ErrForbidden
+	}
+	for _, port := range s.Ports {
+		listeners := n.listeners(port)
+		for family, i := []int{s.PID}, 0; len(listeners) > 0 && i < min(len(family), maxFamily); i++ {
+			if socket, ok := holding(s.fs, family[i], listeners); ok {
+				address := n.reach(socket.bound)
+				if !address.IsValid() {
+					return netip.AddrPort{}, ErrUnreachable
+				}
+				s.socket, s.address = socket, netip.AddrPortFrom(address, uint16(port))
+				return s.address, nil
+			}
+			family = append(family, s.fs.ChildrenOf(family[i])...)
+		}
+	}
+	return netip.AddrPort{}, ErrNotListening
+}
+
+// reach returns the address at which we get to a socket, if there is one.
+func (n network) reach(bound netip.Addr) netip.Addr {
+	candidates := []netip.Addr{bound}
+	switch {
+	case n.ours() && bound == netip.IPv4Unspecified():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case n.ours() && bound.IsUnspecified():
+		return netip.IPv6Loopback()
+	case n.ours():
+		return bound
+	case bound.IsUnspecified():
+		candidates = n.addresses()
+	}
+	// An address that our namespace has too would lead to another process.
+	ours := ourAddresses()
+	for _, address := range candidates {
+		if !address.IsLoopback() && !slices.Contains(ours, address) {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+// Behind returns the server that listens at an address, or nil if that is not
+// on this host. It looks at every process.
+func (f Finder) Behind(address netip.AddrPort) (found *Server) {
+	ip := address.Addr().Unmap()
+	inOurs := ip.IsLoopback() || ip.IsUnspecified() || slices.Contains(ourAddresses(), ip)
+	pids, _ := f.FS.PIDs()
+	byNetwork := map[string]map[string]netip.Addr{"": nil}
+	for _, pid := range pids {
+		n := network{f.FS, pid}
+		listeners, seen := byNetwork[n.id()]
+		if !seen {
+			if n.ours() == inOurs && (inOurs || slices.Contains(n.addresses(), ip)) {
+				listeners = n.listeners(int(address.Port()))
+				maps.DeleteFunc(listeners, func(_ string, bound netip.Addr) bool { return !bound.IsUnspecified() && bound != ip })
+			}
+			byNetwork[n.id()] = listeners
+		}
+		if len(listeners) == 0 {
+			continue
+		}
+		// Several processes can hold one socket. An engine's is the one that is meant.
+		if socket, ok := holding(f.FS, pid, listeners); ok {
+			if s := f.server(pid); s != nil && (found == nil || (found.Info.ServerPID == 0 && s.Info.ServerPID != 0)) {
+				found, s.socket = s, socket
+			}
+		}
+	}
+	return found
+}

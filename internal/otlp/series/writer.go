@@ -1,0 +1,96 @@
+package series
+
+import (
+	"math"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// Scope is what all of a component's writers share.
+type Scope struct {
+	Name, Version string
+	Disabled      schema.Mask
+}
+
+// Writer adds points to one resource of a batch, one metric per name. It adds
+// nothing to the batch until it has a point.
+type Writer struct {
+	scope    *Scope
+	resource func() pmetric.ResourceMetrics
+	metrics  pmetric.MetricSlice
+	opened   bool
+	written  [len(schema.All)]pmetric.Metric
+	begun    [len(schema.All)]bool
+}
+
+// NewWriter returns a writer that calls resource before its first point.
+func NewWriter(scope *Scope, resource func() pmetric.ResourceMetrics) *Writer {
+	return &Writer{scope: scope, resource: resource}
+}
+
+// write adds a point, or an end marker if v has no value.
+func (w *Writer) write(labels Labels, e *entry, at time.Time, v opt.Float) {
+	if w.scope.Disabled[e.metric.Index] {
+		return
+	}
+	metric := w.metric(e.metric)
+	if e.metric.Kind == schema.Histogram {
+		p := metric.Histogram().DataPoints().AppendEmpty()
+		e.histogram.fill(p, v.AtLeast(1))
+		describe(p, labels, e, at, v.OK)
+		return
+	}
+	points, _ := Points(metric)
+	p := points.AppendEmpty()
+	if v.OK && e.metric.Integer {
+		p.SetIntValue(int64(math.Round(v.Value)))
+	} else if v.OK {
+		p.SetDoubleValue(v.Value)
+	}
+	describe(p, labels, e, at, v.OK)
+}
+
+func describe[P Point](p P, labels Labels, e *entry, at time.Time, live bool) {
+	p.SetTimestamp(pcommon.NewTimestampFromTime(at))
+	if !e.start.IsZero() {
+		p.SetStartTimestamp(pcommon.NewTimestampFromTime(e.start))
+	}
+	p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(!live))
+	attributes := p.Attributes()
+	attributes.EnsureCapacity(len(labels.list) + len(e.extra.list))
+	labels.PutInto(attributes)
+	e.extra.PutInto(attributes)
+}
+
+func (w *Writer) metric(m *schema.Metric) pmetric.Metric {
+	if w.begun[m.Index] {
+		return w.written[m.Index]
+	}
+	if !w.opened {
+		scoped := w.resource().ScopeMetrics().AppendEmpty()
+		scoped.Scope().SetName(w.scope.Name)
+		scoped.Scope().SetVersion(w.scope.Version)
+		w.metrics, w.opened = scoped.Metrics(), true
+	}
+	metric := w.metrics.AppendEmpty()
+	metric.SetName(m.Name)
+	metric.SetDescription(m.Description)
+	metric.SetUnit(m.Unit)
+	switch m.Kind {
+	case schema.Gauge:
+		metric.SetEmptyGauge()
+	case schema.Histogram:
+		metric.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	default:
+		sum := metric.SetEmptySum()
+		sum.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+		sum.SetIsMonotonic(m.Kind == schema.Counter)
+	}
+	w.written[m.Index], w.begun[m.Index] = metric, true
+	return metric
+}
