@@ -27,6 +27,7 @@ func stderrLog() *zap.Logger {
 
 // sourceFlags say where readings come from, and of which GPUs.
 type sourceFlags struct {
+	logFlags
 	backend, source, replay, gpus string
 	speed                         float64
 	loop, showAll                 bool
@@ -36,12 +37,13 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.backend, "backend", "auto", "auto, nvml, dcgm, prometheus (a dcgm-exporter) or replay")
 	flags.StringVar(&f.source, "source", "", "dcgm-exporter's `URL`, or a file to replay")
-	flags.StringVar(&f.replay, "replay", "", "play a recording, a CSV export, or a `file` of dmon or exporter output")
+	flags.StringVar(&f.replay, "replay", "", "play a recording, a CSV export, or a log `file` of nvidia-smi, dcgmi or dcgm-exporter")
 	flags.Float64Var(&f.speed, "speed", 1, "a replay's `multiple` of real time; 0 is as fast as possible")
 	flags.BoolVar(&f.loop, "loop", false, "play the file again and again")
 	flags.StringVar(&f.gpus, "gpus", "", "show this `list` of indices, ranges or UUIDs")
 	flags.BoolVar(&f.showAll, "show-all", false, "ignore CUDA_VISIBLE_DEVICES and its kin")
 	cmd.MarkFlagsMutuallyExclusive("source", "replay")
+	f.logFlags.register(cmd)
 }
 
 // config returns a pipeline's settings, and the name of what has chosen the GPUs.
@@ -51,6 +53,9 @@ func (f *sourceFlags) config(ctx context.Context, interval time.Duration) (cfg p
 	r.CollectionInterval, r.Replay.Speed, r.Replay.Loop = interval, f.speed, f.loop
 	cfg.Classifier.StaleAfter = max(cfg.Classifier.StaleAfter, 3*interval)
 	if err := f.chooseBackend(r); err != nil {
+		return cfg, "", err
+	}
+	if err := f.logFlags.apply(r); err != nil {
 		return cfg, "", err
 	}
 	switch {

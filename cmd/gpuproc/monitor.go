@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -16,10 +17,13 @@ import (
 	"github.com/gpuproc/gpuproc/exporter/gpudashboardexporter"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
 type monitorFlags struct {
 	engineFlags
+	logFlags
+	replay                                         string
 	host, historyFile                              string
 	port, mainInterval, diskInterval, window, topN int
 	match                                          []string
@@ -33,8 +37,10 @@ func monitorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
-	f.register(cmd)
+	f.engineFlags.register(cmd)
+	f.logFlags.register(cmd)
 	flags := cmd.Flags()
+	flags.StringVar(&f.replay, "replay", "", "play a recording or a log `file` instead of reading this host")
 	flags.IntVar(&f.port, "port", 8051, "`port` of the page and of /metrics")
 	flags.StringVar(&f.host, "host", "127.0.0.1", "`address` to listen on; 0.0.0.0 lets every host in")
 	flags.IntVar(&f.mainInterval, "main-interval", 200, "`milliseconds` between readings of GPUs, CPU and network")
@@ -57,7 +63,14 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	r := cfg.Receiver
 	r.CollectionInterval, r.DiskInterval = time.Duration(f.mainInterval)*time.Millisecond, time.Duration(f.diskInterval)*time.Millisecond
 	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{identity.ServerPattern})
-	f.apply(&cfg)
+	f.engineFlags.apply(&cfg)
+	if f.replay != "" {
+		r.Backend, r.Replay.Path, r.CollectionInterval = gpuprocreceiver.BackendReplay, f.replay, time.Second
+		f.historyFile = cmp.Or(f.historyFile, "none") // a file's readings are not this host's history
+	}
+	if err := f.logFlags.apply(r); err != nil {
+		return err
+	}
 	cfg.PresentOnly()
 
 	factory := gpudashboardexporter.NewFactory()

@@ -23,6 +23,7 @@ import (
 type reportFlags struct {
 	weightFlags
 	engineFlags
+	logFlags
 	options                                 report.Options
 	prometheus, recording, record, requests string
 	from, to, gpus, json, html, compare     string
@@ -43,6 +44,7 @@ func reportCommand() *cobra.Command {
 	}
 	f.weightFlags.register(cmd)
 	f.engineFlags.register(cmd)
+	f.logFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&f.prometheus, "prometheus", "", "read the run from the Prometheus at this `URL`")

@@ -87,6 +87,9 @@ func (f *reportFlags) fromRecording(ctx context.Context, cfg pipeline.Config) (*
 	}
 	r, data := cfg.Receiver, f.options.NewData()
 	r.Backend, r.CollectionInterval, r.Replay.Path, r.Replay.Speed = gpuprocreceiver.BackendReplay, time.Second, f.recording, 0
+	if err := f.logFlags.apply(r); err != nil {
+		return nil, err
+	}
 	err := pipeline.Feed(ctx, cfg, stderrLog(), func(batch pmetric.Metrics) error { data.Take(batch); return nil })
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return nil, err

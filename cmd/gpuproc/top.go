@@ -63,6 +63,9 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	if err := inRange("history", f.history, 2, 10000, " samples"); err != nil {
 		return err
 	}
+	if cmd.Flags().Changed("poll") { // as in KempnerPulse, it is also the step of a log without times
+		f.polled = time.Duration(f.poll * float64(time.Second))
+	}
 	ctx := cmd.Context()
 	cfg, visible, err := f.config(ctx, time.Duration(f.poll*float64(time.Second)))
 	if err = errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {

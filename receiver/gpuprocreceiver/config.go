@@ -45,6 +45,9 @@ type Config struct {
 	// Metrics switches single metrics off.
 	Metrics map[string]MetricConfig `mapstructure:"metrics"`
 
+	// intervalGiven says that the configuration file sets collection_interval.
+	intervalGiven bool
+
 	_ struct{} // forces keyed literals, so that keys can be added
 }
 
@@ -83,6 +86,10 @@ type ReplayConfig struct {
 	Speed float64 `mapstructure:"speed"`
 	// Loop plays the file again and again.
 	Loop bool `mapstructure:"loop"`
+	// Step is the time between two readings of a log without times. Without it, 1s is assumed, and a warning says so.
+	Step time.Duration `mapstructure:"step"`
+	// Columns names the columns of an nvidia-smi log without a header, as the list after --query-gpu does.
+	Columns string `mapstructure:"columns"`
 
 	_ struct{}
 }
@@ -125,6 +132,10 @@ func (c *Config) Unmarshal(conf *confmap.Conf) error {
 			return err
 		}
 	}
+	if err := joinReplayColumns(conf); err != nil {
+		return err
+	}
+	c.intervalGiven = conf.IsSet("collection_interval")
 	return conf.Unmarshal(c)
 }
 
@@ -165,7 +176,7 @@ func (c *Config) validateBackend() error {
 	case c.Replay.Speed != 0 && !(c.Replay.Speed >= 0.001 && c.Replay.Speed < math.Inf(1)):
 		return fmt.Errorf("replay.speed: %g is no speed; use 1 for real time, 0.001 or more, or 0 for as fast as possible", c.Replay.Speed)
 	default:
-		return nil
+		return c.Replay.validateLog()
 	}
 }
 

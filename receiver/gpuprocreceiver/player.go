@@ -1,6 +1,7 @@
 package gpuprocreceiver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func newPlayer(r *gpuReceiver) (*player, error) {
 }
 
 func (p *player) open() (err error) {
-	p.file, err = replay.Open(p.cfg.Replay.Path, p.cfg.CollectionInterval, func(message string) { p.Notices.Warn(message) })
+	p.file, err = replay.Open(p.cfg.Replay.Path, cmp.Or(p.cfg.Replay.Step, p.cfg.assumedStep()), func(message string) { p.Notices.Warn(message) })
 	return err
 }
 
