@@ -29,6 +29,14 @@ var (
 	}
 )
 
+var (
+	estimatedEnergy = series.FieldLabels[gpu.Energy].Join(attributions[estimated])
+	energyFromPower = notice.Notice{
+		Key:     "energy.from_power",
+		Problem: "A GPU reports power but has no energy counter, so its energy is integrated from power and marked as estimated.",
+	}
+)
+
 // maxXidCodes bounds one GPU's series of gpu.xid. NVIDIA has defined about 170 codes.
 const maxXidCodes = 256
 
@@ -37,7 +45,9 @@ type gpuSeries struct {
 	registry *series.Registry
 	resource series.Labels
 	// origin is the start of the driver's counters, as far as we can know it.
-	origin  time.Time
+	origin time.Time
+	// cadence is the time between samples, or 0 where it is not known, as in a log.
+	cadence time.Duration
 	notices *notice.Board
 	states  map[string]*gpuState
 }
@@ -47,6 +57,9 @@ type gpuState struct {
 	labels   series.Labels
 	counters [gpu.NumFields]series.Counter
 	xids     []int
+	// integral stands in for the energy counter until the GPU has shown one.
+	integral   powerIntegral
+	hasCounter bool
 	// sampled is when the GPU last answered.
 	sampled time.Time
 }
@@ -55,6 +68,8 @@ type gpuState struct {
 type energy struct {
 	joules opt.Float
 	since  time.Time
+	// fromPower says that the GPU has no energy counter.
+	fromPower bool
 }
 
 func newGPUSeries(registry *series.Registry, resource series.Labels, origin time.Time, notices *notice.Board) *gpuSeries {
@@ -64,7 +79,7 @@ func newGPUSeries(registry *series.Registry, resource series.Labels, origin time
 func (g *gpuSeries) state(d *gpu.Device) *gpuState {
 	s := g.states[d.ID]
 	if s == nil {
-		s = &gpuState{device: *d, labels: series.DeviceLabels(d)}
+		s = &gpuState{device: *d, labels: series.DeviceLabels(d), integral: powerIntegral{cadence: g.cadence}}
 		g.states[d.ID] = s
 	} else if s.device.Index != d.Index || s.device.Model != d.Model {
 		// The driver's totals go on under the new labels.
@@ -95,6 +110,13 @@ func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 		if f == gpu.Energy {
 			used.joules = opt.Float{Value: rise, OK: ok}
 		}
+	}
+	s.hasCounter = s.hasCounter || r.Values.Get(gpu.Energy).OK
+	if power := r.Values.Get(gpu.Power); power.OK && !s.hasCounter {
+		used.joules.Value, used.joules.OK = s.integral.add(power.Value, now)
+		used.fromPower = true
+		subject.Total(schema.HWEnergy, estimatedEnergy, s.integral.joules, s.integral.start)
+		g.notices.Inform(energyFromPower)
 	}
 	for direction, bytes := range r.PCIeBytes {
 		labels := directions[direction]

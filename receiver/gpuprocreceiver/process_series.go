@@ -96,7 +96,7 @@ func (s *processSeries) begin(ended []*track.Process, now time.Time) {
 // sample shares a GPU's figures out among its processes.
 func (s *processSeries) sample(r *device.Reading, used energy, tracker *track.Tracker) {
 	attribution := exclusive
-	if len(r.Processes) > 1 {
+	if len(r.Processes) > 1 || used.fromPower {
 		attribution = estimated
 	}
 	for i, share := range device.Shares(r.Processes) {

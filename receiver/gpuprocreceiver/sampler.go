@@ -62,6 +62,7 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled),
 		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
+	s.gpus.cadence = s.step
 	if cfg.Processes.CPUByName {
 		s.host.groups = hoststat.NewGroups(fs, r.Notices)
 	}
