@@ -5,7 +5,8 @@ import "github.com/gpuproc/gpuproc/internal/model/opt"
 // Class is a kind of workload.
 type Class uint8
 
-// The classes. After Unknown they stand in the order of their rules.
+// The classes. From Idle to Mixed they stand in the order of their rules. New ones go last, because stored
+// history holds these numbers.
 const (
 	Unknown Class = iota
 	Idle
@@ -20,6 +21,7 @@ const (
 	BusyLowSM
 	LowUtilization
 	Mixed
+	Video
 	NumClasses
 )
 
@@ -37,6 +39,7 @@ var classes = [NumClasses]struct{ name, label, bottleneck string }{
 	BusyLowSM:          {"busy_low_sm", "busy, low SM use", "mixed"},
 	LowUtilization:     {"low_utilization", "low utilization", "mixed"},
 	Mixed:              {"mixed", "mixed / moderate", "mixed"},
+	Video:              {"video", "video", "compute"},
 }
 
 // ClassNamed is the reverse of String.
@@ -55,12 +58,33 @@ func (c Class) String() string { return classes[c].name }
 // Label returns the name shown to people.
 func (c Class) Label() string { return classes[c].label }
 
-// Bottleneck returns the value of gpu.workload.bottleneck.
+// Bottleneck returns the class's usual bottleneck. A reading's own is in Workload.
 func (c Class) Bottleneck() string { return classes[c].bottleneck }
 
-// Classify returns the workload class, given normalized weights. A missing
-// counter never counts as 0.
-func Classify(in Inputs, w Weights) Class {
+// Workload is what the rules say of one reading.
+type Workload struct {
+	// Score is Real Utilization from 0 to 100.
+	Score opt.Float
+	Class Class
+	// Bottleneck is the value of gpu.workload.bottleneck.
+	Bottleneck string
+}
+
+// Classify applies the rules, given normalized weights. A missing or stuck counter never counts as 0.
+func Classify(in Inputs, w Weights) Workload {
+	in = in.usable()
+	class := classOf(in, w)
+	if (class == Idle || class == LowUtilization) && in.Encoder.Max(in.Decoder).AtLeast(workingVideo) {
+		class = Video
+	}
+	workload := Workload{Score: weigh(in, w), Class: class, Bottleneck: class.Bottleneck()}
+	if class != Unknown && in.waitsForMemory() {
+		workload.Bottleneck = MemoryBound.Bottleneck()
+	}
+	return workload
+}
+
+func classOf(in Inputs, w Weights) Class {
 	switch {
 	case in.SM.OK && in.Tensor.OK && in.DRAM.OK && in.Graphics.OK:
 		return byRules(in, w)
@@ -73,17 +97,25 @@ func Classify(in Inputs, w Weights) Class {
 	}
 }
 
-func (in Inputs) io() bool { return in.MemoryController.AtLeast(40) || in.PCIe.AtLeast(1e9) }
+func (in Inputs) io() bool { return in.MemoryController.AtLeast(40) || in.HostTraffic.AtLeast(1e9) }
+
+func (in Inputs) runsKernels() bool { return in.Utilization.AtLeast(workingUtilization) }
+
+// waitsForMemory finds what the classes miss: SM activity includes warps that wait for memory, so a memory-bound
+// kernel that fills the GPU is compute_heavy.
+func (in Inputs) waitsForMemory() bool {
+	return in.DRAM.AtLeast(60) && in.Tensor.Below(30) && !in.FP64.AtLeast(30)
+}
 
 func (in Inputs) looksIdle() bool {
 	busiest := in.SM.Max(in.Tensor).Max(in.DRAM).Max(in.FP64).Max(in.MemoryController)
-	return in.Graphics.Below(5) && !busiest.AtLeast(5) && !in.io()
+	return in.Graphics.Below(5) && !busiest.AtLeast(5) && !in.io() && !in.runsKernels()
 }
 
 func byRules(in Inputs, w Weights) Class {
 	sm, tensor, dram, gr := in.SM.Value, in.Tensor.Value, in.DRAM.Value, in.Graphics.Value
 	switch {
-	case Score(in, w).Below(5) && gr < 5 && dram < 5 && !in.io():
+	case weigh(in, w).Below(5) && gr < 5 && dram < 5 && !in.io() && !in.runsKernels():
 		return Idle
 	case tensor >= 50 && sm >= 60:
 		return TensorHeavyCompute

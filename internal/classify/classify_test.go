@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
@@ -19,7 +20,10 @@ const none = -1
 func measured(v float64) opt.Float { return opt.Float{Value: max(v, 0), OK: v >= 0} }
 
 func inputs(sm, tensor, dram, gr, fp64, memctl, pcie float64) Inputs {
-	return Inputs{measured(sm), measured(tensor), measured(dram), measured(gr), measured(fp64), measured(memctl), measured(pcie)}
+	return Inputs{
+		SM: measured(sm), Tensor: measured(tensor), DRAM: measured(dram), Graphics: measured(gr),
+		FP64: measured(fp64), MemoryController: measured(memctl), HostTraffic: measured(pcie),
+	}
 }
 
 func TestScore(t *testing.T) {
@@ -76,9 +80,9 @@ func TestEveryBoundary(t *testing.T) {
 		{[7]float64{dram: 15, gr: 10}, dram, Mixed, LowUtilization},
 	} {
 		v := row.in
-		assert.Equal(t, row.at, Classify(inputs(v[0], v[1], v[2], v[3], v[4], v[5], v[6]), ai), "at %v", v)
+		assert.Equal(t, row.at, Classify(inputs(v[0], v[1], v[2], v[3], v[4], v[5], v[6]), ai).Class, "at %v", v)
 		v[row.edge] -= 0.001
-		assert.Equal(t, row.below, Classify(inputs(v[0], v[1], v[2], v[3], v[4], v[5], v[6]), ai), "at %v", v)
+		assert.Equal(t, row.below, Classify(inputs(v[0], v[1], v[2], v[3], v[4], v[5], v[6]), ai).Class, "at %v", v)
 	}
 }
 
@@ -94,7 +98,7 @@ func TestAMissingCounterIsNotZero(t *testing.T) {
 		inputs(none, 10, 30, 98, none, 20, 0):       Unknown,
 		inputs(60, 0, 0, 98, none, none, none):      ComputeActive,
 	} {
-		assert.Equal(t, want, Classify(in, ai), "%+v", in)
+		assert.Equal(t, want, Classify(in, ai).Class, "%+v", in)
 	}
 }
 
@@ -110,43 +114,64 @@ func TestProperties(t *testing.T) {
 		counters := []float64{in.SM.Value, in.Tensor.Value, in.DRAM.Value, in.Graphics.Value}
 		require.GreaterOrEqual(t, score, min(counters[0], counters[1], counters[2], counters[3]))
 		require.LessOrEqual(t, score, max(counters[0], counters[1], counters[2], counters[3]))
-		seen[Classify(in, w)] = true
+		seen[Classify(in, w).Class] = true
 
 		// A class given without sm is the class at every sm that was possible.
 		blind := in
 		blind.SM = opt.Float{}
-		if class := Classify(blind, w); class != Unknown {
+		if class := Classify(blind, w).Class; class != Unknown {
 			for sm := min(in.Tensor.Value, in.Graphics.Value); sm <= max(in.Tensor.Value, in.Graphics.Value); sm += 0.5 {
 				in.SM = opt.Some(sm)
-				require.Equal(t, class, Classify(in, w), "%+v", in)
+				require.Equal(t, class, Classify(in, w).Class, "%+v", in)
 			}
 		}
 	}
 	assert.False(t, seen[Unknown], "whole inputs always have a class")
-	assert.Len(t, seen, int(NumClasses)-1)
+	assert.Len(t, seen, int(NumClasses)-2, "all but unknown and video")
 }
 
-func TestHealth(t *testing.T) {
-	s := Symptoms{true, true, true, true, true, true, true, opt.Some(93), opt.Some(93), 93}
-	for _, step := range []struct {
-		want Health
-		heal func()
+func counters(sm, tensor, dram, graphics float64, more fields) fields {
+	more[gpu.SM], more[gpu.Tensor], more[gpu.DRAM], more[gpu.Graphics] = sm, tensor, dram, graphics
+	return more
+}
+
+func TestWhereWeDifferFromKempnerPulse(t *testing.T) {
+	for name, row := range map[string]struct {
+		in   fields
+		want string
 	}{
-		{Health{"crit", "gpu_lost"}, func() { s.Lost = false }},
-		{Health{"crit", "row_remap_failure"}, func() { s.RowRemapFailure = false }},
-		{Health{"crit", "row_remap_uncorrected"}, func() { s.RowRemapUncorrected = false }},
-		{Health{"crit", "ecc_uncorrected"}, func() { s.RecentECC = false }},
-		{Health{"crit", "xid"}, func() { s.RecentXid = false }},
-		{Health{"warn", "pcie_replay"}, func() { s.PCIeReplayRose = false }},
-		{Health{"hot", "gpu_temperature"}, func() { s.Temperature.Value = 92.9 }},
-		{Health{"hot", "memory_temperature"}, func() { s.MemoryTemperature.Value = 92.9 }},
-		{Health{"hot", "thermal_slowdown"}, func() { s.ThermalSlowdown = false }},
-		{Health{"ok", "none"}, func() {}},
+		"stuck counters":          {counters(0, 0, 0, 0, fields{gpu.Utilization: 0.2}), "unknown unknown"},
+		"stuck without sm":        {counters(none, 0, 0, 0, fields{gpu.Utilization: 1}), "unknown unknown"},
+		"zeros at little use":     {counters(0, 0, 0, 0, fields{gpu.Utilization: 0.19}), "idle idle scored"},
+		"nearly zeros at work":    {counters(0, 0, 0.001, 0, fields{gpu.Utilization: 1}), "low_utilization mixed scored"},
+		"graphics alone at work":  {fields{gpu.Graphics: 0.01, gpu.Utilization: 1}, "unknown unknown"},
+		"encoder":                 {counters(0.01, 0, 0.04, 0.03, fields{gpu.EncoderUtilization: 0.05}), "video compute scored"},
+		"decoder at little use":   {counters(0.1, 0, 0.1, 0.1, fields{gpu.DecoderUtilization: 0.6}), "video compute scored"},
+		"encoder, no counters":    {fields{gpu.Utilization: 0.03, gpu.EncoderUtilization: 0.9}, "video compute"},
+		"encoder nearly at rest":  {counters(0, 0, 0, 0, fields{gpu.EncoderUtilization: 0.04}), "idle idle scored"},
+		"decoder beside training": {counters(0.9, 0.6, 0.3, 1, fields{gpu.DecoderUtilization: 1}), "tensor_heavy_compute compute scored"},
+		"SMs wait for memory":     {counters(0.9, 0.04, 0.75, 1, fields{}), "compute_heavy memory scored"},
+		"at the memory limits":    {counters(0.9, 0.29, 0.6, 1, fields{gpu.FP64: 0.29}), "tensor_compute memory scored"},
+		"too little DRAM":         {counters(0.9, 0.04, 0.59, 1, fields{}), "compute_heavy compute scored"},
+		"too much tensor":         {counters(0.9, 0.3, 0.75, 1, fields{}), "tensor_compute compute scored"},
+		"too much FP64":           {counters(0.9, 0, 0.75, 1, fields{gpu.FP64: 0.3}), "fp64_compute compute scored"},
+		"C2C traffic":             {counters(0, 0, 0.01, 0, fields{gpu.PCIeReceive: 0, gpu.C2CTransmit: 2e9}), "io_or_data_loading io scored"},
 	} {
-		assert.Equal(t, step.want, Assess(s))
-		step.heal()
+		workload := Classify(InputsOf(row.in.values()), ai)
+		got := workload.Class.String() + " " + workload.Bottleneck
+		if workload.Score.OK {
+			got += " scored"
+		}
+		assert.Equal(t, row.want, got, name)
 	}
-	for model, want := range map[string]float64{"NVIDIA A100-SXM4-80GB": 93, "NVIDIA H100 PCIe": 95, "NVIDIA H200": 95, "NVIDIA RTX 6000 Ada": 92, "": 93} {
-		assert.Equal(t, want, HotAt(model), model)
-	}
+}
+
+func TestFLOPUtilization(t *testing.T) {
+	half, rated := InputsOf(counters(0.9, 0.5, 0.3, 1, fields{}).values()), opt.Some(1830e6)
+	assert.InDelta(t, 0.541, FLOPUtilization(half, opt.Some(1980e6), rated).Value, 0.001)
+	assert.False(t, FLOPUtilization(half, opt.Float{}, rated).OK)
+	assert.False(t, FLOPUtilization(half, opt.Some(1980e6), opt.Float{}).OK)
+	assert.Equal(t, opt.Some(1), FLOPUtilization(Inputs{Tensor: opt.Some(99)}, opt.Some(1980e6), rated))
+	stuck := InputsOf(counters(0, 0, 0, 0, fields{gpu.Utilization: 1}).values())
+	assert.False(t, FLOPUtilization(stuck, opt.Some(1980e6), rated).OK)
 }

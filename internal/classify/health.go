@@ -1,80 +1,102 @@
 package classify
 
 import (
-	"regexp"
-
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Symptoms are what health is judged by.
-type Symptoms struct {
-	Lost                bool
-	RowRemapFailure     bool
-	RowRemapUncorrected bool
-	// RecentECC and RecentXid say that an uncorrected ECC error, or an Xid for
-	// which HardwareXid holds, happened lately.
-	RecentECC, RecentXid bool
-	// PCIeReplayRose says that the counter rose since the last point.
-	PCIeReplayRose  bool
-	ThermalSlowdown bool
-	// Temperature, MemoryTemperature and HotAt are in °C.
-	Temperature, MemoryTemperature opt.Float
-	HotAt                          float64
-}
-
-// Health holds the values of gpu.health.level and gpu.health.reason.
-type Health struct{ Level, Reason string }
-
-// Assess returns the most serious finding.
-func Assess(s Symptoms) Health {
-	switch {
-	case s.Lost:
-		return Health{"crit", "gpu_lost"}
-	case s.RowRemapFailure:
-		return Health{"crit", "row_remap_failure"}
-	case s.RowRemapUncorrected:
-		return Health{"crit", "row_remap_uncorrected"}
-	case s.RecentECC:
-		return Health{"crit", "ecc_uncorrected"}
-	case s.RecentXid:
-		return Health{"crit", "xid"}
-	case s.PCIeReplayRose:
-		return Health{"warn", "pcie_replay"}
-	case s.Temperature.AtLeast(s.HotAt):
-		return Health{"hot", "gpu_temperature"}
-	case s.MemoryTemperature.AtLeast(s.HotAt):
-		return Health{"hot", "memory_temperature"}
-	case s.ThermalSlowdown:
-		return Health{"hot", "thermal_slowdown"}
-	default:
-		return Health{"ok", "none"}
-	}
-}
-
-var (
-	hopper  = regexp.MustCompile(`(?i)H[12]00`)
-	rtx6000 = regexp.MustCompile(`(?i)RTX[ -]?6000`)
+// The values of gpu.health.level, from the least serious to the most.
+const (
+	LevelOK   = "ok"
+	LevelHot  = "hot"
+	LevelWarn = "warn"
+	LevelCrit = "crit"
 )
 
-// HotAt returns the temperature in °C from which a model counts as hot.
-func HotAt(model string) float64 {
+// Health holds the values of gpu.health.level and gpu.health.reason. Both are empty if nothing is known.
+type Health struct{ Level, Reason string }
+
+// Limits are the vendor's limits for one GPU.
+type Limits struct {
+	// Temperature and MemoryTemperature are the maximum operating temperatures in °C.
+	Temperature, MemoryTemperature float64
+	// ReplaysPerMinute is the most PCIe replays that a sound link has.
+	ReplaysPerMinute float64
+	// RemappedRows is the number of remapped memory rows from which the GPU is running out of spare ones.
+	RemappedRows float64
+}
+
+// History is what only a series of readings can show. The zero value suits a single reading.
+type History struct {
+	// UncorrectedECC and ResetXid say that there was such an error, and that the GPU has not been reset since.
+	UncorrectedECC, ResetXid bool
+	// NVLinkDegraded says that a link that was up is down, or has counted errors lately.
+	NVLinkDegraded bool
+	// ReplaysLastMinute is the number of PCIe replays in the last minute.
+	ReplaysLastMinute float64
+	// XidsWatched says that the source reports Xids, which alone is enough to give a level.
+	XidsWatched bool
+}
+
+// healthFields are the fields that say something about health by being there. The status is not among them,
+// because a source reports "ok" for any GPU that it has a value of.
+var healthFields = [...]gpu.Field{
+	gpu.Temperature, gpu.MemoryTemperature, gpu.ThrottleSWThermal, gpu.ThrottleHWThermal,
+	gpu.ECCUncorrected, gpu.RowRemapCorrected, gpu.RowRemapUncorrected, gpu.RowRemapFailure, gpu.RowRemapPending,
+	gpu.ResetRequired, gpu.PCIeReplays, gpu.PCIeWidth, gpu.NVLinksUp, gpu.NVLinkErrors,
+}
+
+// Assess returns the most serious finding about a GPU.
+func Assess(v *gpu.Values, limits Limits, history History) Health {
+	holds := func(f gpu.Field) bool { return v.Get(f).AtLeast(1) }
+	rowsRunOut := v.Get(gpu.RowRemapCorrected).Sum(v.Get(gpu.RowRemapUncorrected)).AtLeast(limits.RemappedRows)
 	switch {
-	case hopper.MatchString(model):
-		return 95
-	case rtx6000.MatchString(model):
-		return 92
+	case holds(gpu.StatusFailed) && !holds(gpu.ResetRequired):
+		return Health{LevelCrit, "gpu_lost"}
+	case holds(gpu.RowRemapFailure):
+		return Health{LevelCrit, "row_remap_failure"}
+	case holds(gpu.ResetRequired), holds(gpu.RowRemapPending):
+		return Health{LevelCrit, "needs_reset"}
+	case history.UncorrectedECC:
+		return Health{LevelCrit, "ecc_uncorrected"}
+	case history.ResetXid:
+		return Health{LevelCrit, "xid"}
+	case history.NVLinkDegraded, narrowUnderLoad(v):
+		return Health{LevelWarn, "link_degraded"}
+	case history.ReplaysLastMinute > limits.ReplaysPerMinute:
+		return Health{LevelWarn, "pcie_replay"}
+	case rowsRunOut && holds(gpu.RowRemapUncorrected):
+		return Health{LevelWarn, "row_remap_uncorrected"}
+	case rowsRunOut:
+		return Health{LevelWarn, "row_remap_corrected"}
+	case v.Get(gpu.Temperature).AtLeast(limits.Temperature):
+		return Health{LevelHot, "gpu_temperature"}
+	case v.Get(gpu.MemoryTemperature).AtLeast(limits.MemoryTemperature):
+		return Health{LevelHot, "memory_temperature"}
+	case holds(gpu.ThrottleSWThermal), holds(gpu.ThrottleHWThermal):
+		return Health{LevelHot, "thermal_slowdown"}
+	case history.XidsWatched, hasHealthField(v):
+		return Health{LevelOK, "none"}
 	default:
-		return 93
+		return Health{}
 	}
 }
 
-// HardwareXid reports whether an Xid calls for a reset of the GPU. Others, such
-// as 13, 31 and 43, are faults of the application.
-func HardwareXid(code int) bool {
-	switch code {
-	case 48, 62, 64, 74, 79, 95, 119, 120:
-		return true
-	default:
-		return false
+// narrowUnderLoad asks for load because an idle GPU may narrow its link to save power. A GPU that reaches its
+// host over NVLink-C2C does not depend on its PCIe link.
+func narrowUnderLoad(v *gpu.Values) bool {
+	width, limit := v.Get(gpu.PCIeWidth), v.Get(gpu.PCIeWidthLimit)
+	narrow := width.AtLeast(1) && limit.OK && width.Value < limit.Value
+	return narrow && !v.Get(gpu.C2CReceive).OK && load(v).AtLeast(workingUtilization)
+}
+
+func load(v *gpu.Values) opt.Float { return Percent(v.Get(gpu.Utilization).Max(v.Get(gpu.Graphics))) }
+
+func hasHealthField(v *gpu.Values) bool {
+	for _, f := range healthFields {
+		if v.Get(f).OK {
+			return true
+		}
 	}
+	return false
 }

@@ -10,25 +10,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Inputs are a GPU's counters, as percentages except for PCIe.
-type Inputs struct {
-	SM, Tensor, DRAM, Graphics opt.Float
-	FP64, MemoryController     opt.Float
-	// PCIe is the busier direction, in bytes per second.
-	PCIe opt.Float
-}
-
-// Missing names the counters that the score needs and in lacks.
-func (in Inputs) Missing() []string {
-	var names []string
-	for i, v := range [...]opt.Float{in.SM, in.Tensor, in.DRAM, in.Graphics} {
-		if !v.OK {
-			names = append(names, [...]string{"sm", "tensor", "dram", "graphics"}[i])
-		}
-	}
-	return names
-}
-
 // Weights are the score's weights.
 type Weights struct {
 	SM, Tensor, DRAM, Graphics float64
@@ -63,8 +44,10 @@ func (w Weights) Normalize() (Weights, error) {
 }
 
 // Score returns Real Utilization from 0 to 100, given normalized weights. It is
-// absent if one of its four counters is.
-func Score(in Inputs, w Weights) opt.Float {
+// absent if one of its four counters is missing or stuck.
+func Score(in Inputs, w Weights) opt.Float { return weigh(in.usable(), w) }
+
+func weigh(in Inputs, w Weights) opt.Float {
 	if !in.SM.OK || !in.Tensor.OK || !in.DRAM.OK || !in.Graphics.OK {
 		return opt.Float{}
 	}

@@ -3,82 +3,90 @@ package gpuclassifyprocessor
 import (
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/model/gpu"
-	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
 )
 
-// maxAllocations bounds the holders remembered per GPU, lingering ones included.
-const maxAllocations = 1024
-
-// allocation is one job's or pod's hold on a GPU.
-type allocation struct {
-	subject *series.Group
-	// share is the open round's point, if it came.
-	share opt.Float
-	// seenAt is the timestamp of the latest point.
-	seenAt time.Time
-	fresh  bool
+// spans is the time between two rounds. A reading describes the time before it, so that time goes to the later
+// round's class, except for what no reading covers.
+type spans struct {
+	class          classify.Class
+	known, unknown time.Duration
 }
 
-func (d *device) takeAllocation(b *batch, e *event, at time.Time) {
-	labels := series.HolderLabels(gpu.HolderOf(func(key string) string { return series.Text(e.point.Attributes(), key) }))
-	a := d.allocations[labels.Key()]
-	switch {
-	case a == nil && !e.value.OK, a != nil && !at.After(a.seenAt):
-		return
-	case a == nil:
-		if len(d.allocations) >= maxAllocations {
-			b.overflowed("More than 1024 jobs or pods held one GPU within linger, so the rest get no gpu.allocation.time. Shorten linger.")
-			return
-		}
-		if d.allocations == nil {
-			d.allocations = map[string]*allocation{}
-		}
-		a = &allocation{subject: series.NewGroup(d.labels.Join(labels)), fresh: true}
-		d.allocations[labels.Key()] = a
-	case a.share.OK:
-		d.close(b)
+var classLabels = func() (labels [classify.NumClasses]series.Labels) {
+	for c := range classify.NumClasses {
+		labels[c] = series.NewLabels(series.Str(schema.AttrGPUWorkloadClass, c.String()))
 	}
-	d.hear(b, at)
-	a.seenAt = at
-	switch {
-	case at.After(d.closed.at):
-		a.share = e.value
-		d.open.extend(at)
-	case at.Equal(d.closed.at) && e.value.OK:
-		// The point came in a later batch than the rest of its round.
-		a.credit(d.timeline.last, e.value.Value, at)
+	return labels
+}()
+
+// addTo adds the spans to a group's counter per class. Every class is kept open, so that increase() sees the
+// first seconds of each.
+func (s spans) addTo(group *series.Group, m *schema.Metric, share float64, at time.Time) {
+	since := at.Add(-s.known - s.unknown)
+	for c := range classify.NumClasses {
+		var spent time.Duration
+		if c == s.class {
+			spent += s.known
+		}
+		if c == classify.Unknown {
+			spent += s.unknown
+		}
+		group.Add(m, classLabels[c], spent.Seconds()*share, since)
 	}
 }
 
-// credit gives the holder its share of a round. A job that is new after a gap
-// in the data is not charged with the gap.
-func (a *allocation) credit(s spans, share float64, at time.Time) {
-	if a.fresh {
-		s.unknown, a.fresh = 0, false
-	}
-	s.addTo(a.subject, schema.GPUAllocationTime, share, at)
+// maxHolders bounds the holders remembered per GPU, lingering ones included.
+const maxHolders = 1024
+
+// holder is a job or pod that holds the GPU, or did lately.
+type holder struct {
+	group *series.Group
+	// round is the number of the last round that it was charged for, and at the GPU's elapsed time then.
+	round int
+	at    time.Duration
 }
 
-func (d *device) allocated() bool {
-	for _, a := range d.allocations {
-		if a.share.OK {
-			return true
+// chargeHolders gives each holder its share of the latest round's time, once.
+func (d *device) chargeHolders(b *batch, r *round.Round) {
+	for _, share := range r.Shares {
+		h := d.holders[share.Holder.Key()]
+		if h == nil {
+			if len(d.holders) >= maxHolders {
+				b.reportOverflow(tooManyHolders)
+				continue
+			}
+			if d.holders == nil {
+				d.holders = map[string]*holder{}
+			}
+			h = &holder{group: series.NewGroup(d.labels.Join(share.Holder))}
+			d.holders[share.Holder.Key()] = h
 		}
+		if h.round == d.accepted {
+			continue
+		}
+		spent := d.spent
+		if h.round != d.accepted-1 {
+			spent.unknown = 0 // A job that did not hold the GPU before a gap is not charged with it.
+		}
+		spent.addTo(h.group, schema.GPUAllocationTime, share.Value, r.At)
+		h.round, h.at = d.accepted, d.elapsed
 	}
-	return false
 }
 
-func (d *device) flushAllocations(w *series.Writer, at time.Time, linger time.Duration) {
-	for key, a := range d.allocations {
-		if a.share.OK {
-			a.credit(d.timeline.last, a.share.Value, d.closed.at)
+func (d *device) flushHolders(b *batch, w *series.Writer, at time.Time) {
+	for key, h := range d.holders {
+		open := h.group.Flush(w, at, b.cfg.Linger)
+		// A group lingers by timestamps, which would keep it for as long as the clock has stepped back.
+		if open && d.elapsed-h.at > b.cfg.Linger+b.cfg.StaleAfter {
+			h.group.End(w, at)
+			open = false
 		}
-		a.share = opt.Float{}
-		if !a.subject.Flush(w, at, linger) {
-			delete(d.allocations, key)
+		if !open {
+			delete(d.holders, key)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package gpuclassifyprocessor
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +20,7 @@ import (
 type classifier struct {
 	cfg       *Config
 	weights   classify.Weights
-	annotate  map[string]bool
+	annotated map[string]bool
 	scope     series.Scope
 	notices   *notice.Board
 	telemetry *metadata.TelemetryBuilder
@@ -32,17 +30,19 @@ type classifier struct {
 	hosts   map[string]*host
 	gpus    int
 	sweptAt time.Time
-	events  []event // reused between batches
+	// inboxes are reused between batches.
+	inboxes []*inbox
 }
 
 // host is the state of one sender.
 type host struct {
 	// resource is a copy of the sender's resource, for ending its series after it has gone silent.
-	resource pcommon.Resource
-	devices  map[deviceKey]*device
-	stamped  map[uint64]stampedSeries
-	// latest is the newest timestamp that the host has sent.
-	latest time.Time
+	resource  pcommon.Resource
+	name      string
+	devices   map[deviceKey]*device
+	annotated map[uint64]annotatedSeries
+	// elapsed is the time that the host's timestamps have covered, without the steps of its clock.
+	elapsed time.Duration
 }
 
 // batch is the work on one incoming batch.
@@ -52,8 +52,11 @@ type batch struct {
 	now     time.Time
 	writers map[*host]*series.Writer
 	// homes holds the resource in this batch where each host's results go.
-	homes    map[*host]pmetric.ResourceMetrics
-	overflow int64
+	homes       map[*host]pmetric.ResourceMetrics
+	inboxesUsed int
+	// withoutGPU holds the points to annotate that belong to no known GPU.
+	withoutGPU []target
+	overflow   int64
 }
 
 func newClassifier(cfg *Config, set processor.Settings, clock func() time.Time) (*classifier, error) {
@@ -71,13 +74,13 @@ func newClassifier(cfg *Config, set processor.Settings, clock func() time.Time) 
 	}
 	c := &classifier{
 		cfg: cfg, weights: weights, telemetry: telemetry, clock: clock,
-		annotate: map[string]bool{},
-		scope:    series.Scope{Name: metadata.ScopeName, Version: set.BuildInfo.Version, Disabled: disabled},
-		notices:  notice.NewBoard(set.Logger),
-		hosts:    map[string]*host{},
+		annotated: map[string]bool{},
+		scope:     series.Scope{Name: metadata.ScopeName, Version: set.BuildInfo.Version, Disabled: disabled},
+		notices:   notice.NewBoard(set.Logger),
+		hosts:     map[string]*host{},
 	}
 	for _, name := range cfg.Annotate {
-		c.annotate[name] = true
+		c.annotated[name] = true
 	}
 	return c, nil
 }
@@ -89,32 +92,18 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 		classifier: c, metrics: metrics, now: c.clock(),
 		writers: map[*host]*series.Writer{}, homes: map[*host]pmetric.ResourceMetrics{},
 	}
-	events := b.decode(c.events[:0])
-	// A batch can hold several collections. Within one, readings come before the points that they stamp.
-	byTime := func(a, b event) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.kind, b.kind)) }
-	if !slices.IsSortedFunc(events, byTime) {
-		slices.SortStableFunc(events, byTime)
+	b.decode()
+	inboxes := c.inboxes[:b.inboxesUsed]
+	for _, in := range inboxes {
+		in.device.receive(b, in)
 	}
-	var touched []*device
-	for i := range events {
-		e := &events[i]
-		if e.device == nil {
-			b.stamp(e, stamps{})
-			continue
-		}
-		if !e.device.touched {
-			e.device.touched = true
-			touched = append(touched, e.device)
-		}
-		e.device.take(b, e)
+	for _, in := range inboxes {
+		in.device.heard, in.device.hostTime = b.now, in.device.host.elapsed
+		in.release()
 	}
-	for _, d := range touched {
-		d.endBatch(b)
-		d.touched = false
+	for i := range b.withoutGPU {
+		b.annotate(&b.withoutGPU[i], annotation{})
 	}
-	clear(events)
-	c.events = events
-
 	b.sweep()
 	if b.overflow > 0 {
 		c.telemetry.ProcessorGpuclassifyOverflow.Add(ctx, b.overflow)
@@ -138,9 +127,9 @@ func (b *batch) writer(h *host) *series.Writer {
 	return w
 }
 
-func (b *batch) overflowed(message string) {
+func (b *batch) reportOverflow(n notice.Notice) {
 	b.overflow++
-	b.notices.Warn(message)
+	b.notices.Report(n)
 }
 
 // sweep forgets silent GPUs. A host that still sends is judged by its own
@@ -156,12 +145,12 @@ func (b *batch) sweep() {
 	b.sweptAt = b.now
 	for name, h := range b.hosts {
 		b.forgetStale(h)
-		for key, s := range h.stamped {
+		for key, s := range h.annotated {
 			if b.now.Sub(s.heard) > b.cfg.StaleAfter {
-				delete(h.stamped, key)
+				delete(h.annotated, key)
 			}
 		}
-		if len(h.devices) == 0 && len(h.stamped) == 0 {
+		if len(h.devices) == 0 && len(h.annotated) == 0 {
 			delete(b.hosts, name)
 		}
 	}
@@ -169,9 +158,9 @@ func (b *batch) sweep() {
 
 func (b *batch) forgetStale(h *host) {
 	for key, d := range h.devices {
-		silence := max(b.now.Sub(d.heard), h.latest.Sub(d.latest))
+		silence := max(b.now.Sub(d.heard), h.elapsed-d.hostTime)
 		if silence > b.cfg.StaleAfter {
-			d.end(b.writer(h), d.latest.Add(b.cfg.StaleAfter))
+			d.end(b.writer(h), d.writtenAt.Add(b.cfg.StaleAfter))
 			delete(h.devices, key)
 			b.gpus--
 		}

@@ -22,9 +22,10 @@ type Config struct {
 	Annotate []string `mapstructure:"annotate"`
 	// StaleAfter is how long a silent GPU is remembered.
 	StaleAfter time.Duration `mapstructure:"stale_after"`
-	// Linger is how long an ended job's totals are repeated.
+	// Linger is how long an ended job's counters are repeated.
 	Linger time.Duration `mapstructure:"linger"`
-	// HealthRecovery is how long an Xid or an uncorrected ECC error keeps a GPU critical.
+	// HealthRecovery is how long an Xid or an uncorrected ECC error keeps a GPU critical where the source
+	// cannot show a reset, and how long NVLink errors keep a link degraded.
 	HealthRecovery time.Duration `mapstructure:"health_recovery"`
 	// MaxGPUs is the most GPUs that the processor keeps state for.
 	MaxGPUs int `mapstructure:"max_gpus"`
@@ -51,7 +52,8 @@ func (c *Config) Validate() error {
 	_, metricsErr := schema.Disabled(metadata.Type.String(), c.Metrics)
 	errs := []error{weightsErr, metricsErr}
 	if c.StaleAfter <= 0 {
-		errs = append(errs, fmt.Errorf("stale_after: %s is not positive; set it above the interval at which points arrive, such as 2m", c.StaleAfter))
+		errs = append(errs, fmt.Errorf(
+			"stale_after: %s is not positive; set it above the interval at which points arrive, such as 2m", c.StaleAfter))
 	}
 	if c.Linger < 0 {
 		errs = append(errs, fmt.Errorf("linger: %s is negative; use 0s or more, such as 60s", c.Linger))
@@ -64,7 +66,8 @@ func (c *Config) Validate() error {
 	}
 	for _, name := range c.Annotate {
 		if !canAnnotate(name) {
-			errs = append(errs, fmt.Errorf("annotate: %q is not a per-GPU or per-process gauge; list names such as process.gpu.utilization, hw.power or DCGM_FI_DEV_GPU_UTIL", name))
+			errs = append(errs, fmt.Errorf("annotate: %q is not a per-GPU or per-process gauge; "+
+				"list names such as process.gpu.utilization, hw.power or DCGM_FI_DEV_GPU_UTIL", name))
 		}
 	}
 	return errors.Join(errs...)
@@ -92,7 +95,7 @@ func (c *Config) weights() (classify.Weights, error) {
 	return w, nil
 }
 
-// canAnnotate refuses counters, since a changed stamp would restart them as a
+// canAnnotate refuses counters, since a changed annotation would restart them as a
 // new series at their old value.
 func canAnnotate(name string) bool {
 	m := schema.Lookup(name)

@@ -7,177 +7,164 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
-	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
 )
 
-// eventKind orders the events of one timestamp.
-type eventKind uint8
-
-const (
-	fieldEvent eventKind = iota
-	xidEvent
-	allocationEvent
-	stampEvent
-)
-
-// event is one point that matters to the processor.
-type event struct {
-	at     pcommon.Timestamp
-	kind   eventKind
-	field  gpu.Field
-	value  opt.Float
-	host   *host
-	device *device // nil for a point to stamp that belongs to no known GPU
-	point  pmetric.NumberDataPoint
-	// ofPod marks a dcgm-exporter row that may hold only a pod's share of the GPU.
-	ofPod bool
-	// metric and points are where the point stands.
-	metric string
-	points pmetric.NumberDataPointSlice
-}
-
-// inputs are the fields that score, class and health read. Memory and power
-// only show that a GPU without any of those is there.
-var inputs = []gpu.Field{
-	gpu.Utilization, gpu.Graphics, gpu.SM, gpu.Tensor, gpu.DRAM, gpu.FP64, gpu.MemoryController,
-	gpu.PCIeReceive, gpu.PCIeTransmit, gpu.Temperature, gpu.MemoryTemperature,
-	gpu.ECCUncorrected, gpu.PCIeReplays, gpu.RowRemapUncorrected, gpu.RowRemapFailure,
-	gpu.ThrottleSWThermal, gpu.ThrottleHWThermal, gpu.StatusFailed, gpu.MemoryUsed,
-	dcgm.ThrottleMask, dcgm.LastXid,
+// inputFields are the fields that the rules read. MemoryUsed only shows that a GPU without the others is there.
+var inputFields = []gpu.Field{
+	gpu.Utilization, gpu.EncoderUtilization, gpu.DecoderUtilization, gpu.MemoryUsed,
+	gpu.Graphics, gpu.SM, gpu.Tensor, gpu.DRAM, gpu.FP64, gpu.MemoryController, gpu.SMClock,
+	gpu.PCIeReceive, gpu.PCIeTransmit, gpu.C2CReceive, gpu.C2CTransmit,
+	gpu.Temperature, gpu.MemoryTemperature, gpu.TemperatureLimit, gpu.MemoryTemperatureLimit,
+	gpu.ThrottleSWThermal, gpu.ThrottleHWThermal, gpu.StatusFailed, gpu.ResetRequired, gpu.Energy,
+	gpu.ECCCorrected, gpu.ECCUncorrected,
+	gpu.RowRemapCorrected, gpu.RowRemapUncorrected, gpu.RowRemapFailure, gpu.RowRemapPending,
+	gpu.PCIeReplays, gpu.PCIeWidth, gpu.PCIeWidthLimit, gpu.PCIeGeneration, gpu.PCIeGenerationLimit,
+	gpu.NVLinksUp, gpu.NVLinkErrors,
 }
 
 var inputsByMetric = func() map[string][]gpu.Field {
 	m := map[string][]gpu.Field{}
-	for _, f := range inputs {
-		if f < gpu.NumFields {
-			name := gpu.Specs[f].Metric.Name
-			m[name] = append(m[name], f)
-		}
+	for _, f := range inputFields {
+		name := gpu.Specs[f].Metric.Name
+		m[name] = append(m[name], f)
 	}
 	return m
 }()
 
+// sender is one resource of the batch.
+type sender struct {
+	resource pmetric.ResourceMetrics
+	name     string
+	// host is nil until the sender has a GPU.
+	host  *host
+	ofPod bool
+	// isHome says that the resource has been chosen for the host's results.
+	isHome bool
+}
+
 // eachMetric calls visit for every gauge and sum of the batch.
-func (b *batch) eachMetric(visit func(rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice)) {
+func (b *batch) eachMetric(visit func(from *sender, name string, points pmetric.NumberDataPointSlice)) {
+	var from sender
 	for rm, m := range series.Metrics(b.metrics) {
+		if rm != from.resource {
+			attributes := rm.Resource().Attributes()
+			_, ofPod := attributes.Get(schema.AttrK8sPodUID)
+			name := hostName(attributes)
+			from = sender{resource: rm, name: name, host: b.hosts[name], ofPod: ofPod}
+		}
 		if points, ok := series.Points(m); ok {
-			visit(rm, m.Name(), points)
+			visit(&from, m.Name(), points)
 		}
 	}
 }
 
-// decode appends the batch's events: first the readings, which create GPUs,
-// then the points to stamp, which only look them up.
-func (b *batch) decode(events []event) []event {
-	b.eachMetric(func(rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice) {
+// decode sorts the batch's points into the GPUs' inboxes: first the inputs, which create GPUs, then the points
+// to annotate, which only look them up.
+func (b *batch) decode() {
+	b.eachMetric(func(from *sender, name string, points pmetric.NumberDataPointSlice) {
 		if column, ok := dcgm.ByName(name); ok {
-			if slices.Contains(inputs, column.Field) {
-				events = b.decodeDCGM(events, rm, column, points)
-			}
+			b.decodeDCGM(from, column, points)
 		} else {
-			events = b.decodeOwn(events, rm, name, points)
+			b.decodeOwn(from, name, points)
 		}
 	})
-	if len(b.annotate) == 0 {
-		return events
+	if len(b.annotated) > 0 {
+		b.findTargets()
 	}
-	var byProcess map[processKey]*device
-	if b.annotate[schema.ProcessMemoryUsage.Name] {
-		byProcess = b.devicesByProcess()
-	}
-	b.eachMetric(func(rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice) {
-		h := b.hosts[hostName(rm)]
-		if !b.annotate[name] || h == nil {
-			return
-		}
-		_, fromDCGM := dcgm.ByName(name)
-		for _, p := range points.All() {
-			if _, stamped := p.Attributes().Get(schema.AttrGPUWorkloadClass); stamped {
-				continue
-			}
-			e := event{kind: stampEvent, at: p.Timestamp(), host: h, point: p, metric: name, points: points}
-			switch {
-			case fromDCGM:
-				e.device = h.devices[dcgmKey(labelsOf(p))]
-			case name == schema.ProcessMemoryUsage.Name:
-				e.device = byProcess[processKey{h, series.Number(p.Attributes(), schema.AttrProcessPID)}]
-			default:
-				e.device = h.devices[ownKey(p)]
-			}
-			events = append(events, e)
-		}
-	})
-	return events
 }
 
-func (b *batch) decodeOwn(events []event, rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice) []event {
-	fields := inputsByMetric[name]
-	kind, classified := fieldEvent, false
+func (b *batch) decodeOwn(from *sender, name string, points pmetric.NumberDataPointSlice) {
 	switch name {
 	case schema.GPUXid.Name:
-		kind = xidEvent
-	case schema.GPUAllocation.Name:
-		kind = allocationEvent
-	case schema.GPUWorkloadState.Name, schema.GPURealUtilization.Name, schema.GPUWorkloadTime.Name:
-		classified = true
-	default:
-		if len(fields) == 0 {
-			return events
-		}
-	}
-	for _, p := range points.All() {
-		e := event{kind: kind, at: p.Timestamp(), value: series.Value(p), point: p}
-		if len(fields) > 0 {
-			var ok bool
-			if e.field, ok = selectInput(fields, p); !ok {
-				continue
+		// The receiver opens a count with a 0 that lies between two collections, so zeros are left out.
+		for _, p := range points.All() {
+			if series.Value(p).AtLeast(1) && nvidia.XidNeedsReset(series.Number(p.Attributes(), schema.AttrGPUXidCode)) {
+				b.addOwn(from, round.XidCounts, p)
 			}
 		}
-		key := ownKey(p)
-		if e.device = b.device(rm, key, p); e.device == nil {
-			continue
+	case schema.GPUAllocation.Name:
+		for _, p := range points.All() {
+			b.addOwn(from, round.Shares, p)
 		}
-		if classified {
-			e.device.classifiedElsewhere(b, p)
-			continue
+	case schema.GPUWorkloadState.Name, schema.GPURealUtilization.Name, schema.GPUWorkloadTime.Name:
+		for _, p := range points.All() {
+			if d := b.device(from, ownKey(p), p); d != nil {
+				b.inboxOf(d)
+				d.yieldToOtherProcessor(b.cfg, p.Timestamp().AsTime())
+			}
 		}
-		events = append(events, e)
+	default:
+		fields := inputsByMetric[name]
+		if len(fields) == 0 {
+			return
+		}
+		for _, p := range points.All() {
+			if f, ok := selectInput(fields, p.Attributes()); ok {
+				b.addOwn(from, f, p)
+			}
+		}
 	}
-	return events
 }
 
-func selectInput(fields []gpu.Field, p pmetric.NumberDataPoint) (gpu.Field, bool) {
-	if fields[0] == gpu.Utilization {
+func (b *batch) addOwn(from *sender, f gpu.Field, p pmetric.NumberDataPoint) {
+	if d := b.device(from, ownKey(p), p); d != nil {
+		in := b.inboxOf(d)
+		in.inputs = append(in.inputs, input{at: p.Timestamp(), point: p, field: f, value: series.Value(p)})
+	}
+}
+
+func selectInput(fields []gpu.Field, attributes pcommon.Map) (gpu.Field, bool) {
+	switch fields[0] {
+	case gpu.Utilization:
 		// The conventions do not require hw.gpu.task.
-		if _, ok := p.Attributes().Get(schema.AttrHWGPUTask); !ok {
+		if _, ok := attributes.Get(schema.AttrHWGPUTask); !ok {
 			return gpu.Utilization, true
 		}
+	case gpu.Energy:
+		// Energy that is integrated from power restarts with the collector and not with the driver.
+		return gpu.Energy, series.Text(attributes, schema.AttrGPUAttribution) != estimated
 	}
-	return series.SelectField(fields, p.Attributes())
+	return series.SelectField(fields, attributes)
 }
 
-func (b *batch) decodeDCGM(events []event, rm pmetric.ResourceMetrics, column dcgm.Column, points pmetric.NumberDataPointSlice) []event {
+func (b *batch) decodeDCGM(from *sender, column dcgm.Column, points pmetric.NumberDataPointSlice) {
+	if column.Field != dcgm.ThrottleMask && column.Field != dcgm.LastXid && !slices.Contains(inputFields, column.Field) {
+		return
+	}
 	for _, p := range points.All() {
 		labels := labelsOf(p)
-		d := b.device(rm, dcgmKey(labels), p)
+		d := b.device(from, dcgmKey(labels), p)
 		if d == nil {
 			continue
 		}
-		d.fromDCGM = true
-		events = append(events, event{
-			kind: fieldEvent, at: p.Timestamp(), device: d, point: p,
-			field: column.Field, value: column.Convert(series.Value(p)), ofPod: labels.Pod() != "",
-		})
+		// An exporter's resource is that of its own pod, and still the only place for the results.
+		d.fromDCGM, b.homes[d.host] = true, from.resource
+		in := b.inboxOf(d)
+		row := input{at: p.Timestamp(), point: p, field: column.Field, value: column.Convert(series.Value(p))}
+		switch column.Field {
+		case dcgm.ThrottleMask:
+			var reasons gpu.Values
+			nvidia.SetThrottle(&reasons, row.value)
+			for _, f := range [...]gpu.Field{gpu.ThrottleSWThermal, gpu.ThrottleHWThermal} {
+				row.field, row.value = f, reasons.Get(f)
+				in.inputs = append(in.inputs, row)
+			}
+			continue
+		case dcgm.LastXid:
+			row.field = round.LastXid
+		}
+		row.ofPod = labels.Pod() != ""
+		in.inputs = append(in.inputs, row)
 	}
-	return events
 }
 
-// deviceKey is a GPU within one sender. A sender that relays dcgm-exporters
-// names each GPU's host on its points.
+// deviceKey is a GPU within one sender. A sender that relays dcgm-exporters names each GPU's host on its points.
 type deviceKey struct{ id, host string }
 
 func ownKey(p pmetric.NumberDataPoint) deviceKey {
@@ -192,8 +179,7 @@ func labelsOf(p pmetric.NumberDataPoint) dcgm.Labels {
 	return func(name string) string { return series.Text(p.Attributes(), name) }
 }
 
-func hostName(rm pmetric.ResourceMetrics) string {
-	attributes := rm.Resource().Attributes()
+func hostName(attributes pcommon.Map) string {
 	return cmp.Or(series.Text(attributes, schema.AttrServiceInstanceID), series.Text(attributes, schema.AttrHostName))
 }
 
@@ -201,57 +187,36 @@ func hostName(rm pmetric.ResourceMetrics) string {
 const maxIDLength = 256
 
 // device returns a GPU's state, creating it if there is room.
-func (b *batch) device(rm pmetric.ResourceMetrics, key deviceKey, p pmetric.NumberDataPoint) *device {
+func (b *batch) device(from *sender, key deviceKey, p pmetric.NumberDataPoint) *device {
 	if key.id == "" || len(key.id) > maxIDLength {
 		return nil
 	}
-	name := hostName(rm)
-	h := b.hosts[name]
 	var d *device
-	if h != nil {
-		d = h.devices[key]
+	if from.host != nil {
+		d = from.host.devices[key]
 	}
 	if d == nil {
 		if b.gpus >= b.cfg.MaxGPUs {
-			b.overflowed("More GPUs report here than max_gpus allows, so the rest pass through unclassified. Raise max_gpus, or spread the hosts over more gateways.")
+			b.reportOverflow(tooManyGPUs)
 			return nil
 		}
-		if h == nil {
-			h = &host{resource: pcommon.NewResource(), devices: map[deviceKey]*device{}, stamped: map[uint64]stampedSeries{}}
-			rm.Resource().CopyTo(h.resource)
-			b.hosts[name] = h
+		if from.host == nil {
+			from.host = newHost(from.name, from.resource.Resource())
+			b.hosts[from.name] = from.host
 		}
-		d = newDevice(h, key, p, b.now)
-		h.devices[key] = d
+		d = newDevice(b.cfg, from.host, key, p)
+		from.host.devices[key] = d
 		b.gpus++
 	}
 	// A pod's resource holds its allocation, but the GPU's results belong to the host.
-	if _, ofPod := rm.Resource().Attributes().Get(schema.AttrK8sPodUID); !ofPod || d.fromDCGM {
-		b.homes[h] = rm
+	if !from.ofPod && !from.isHome {
+		b.homes[from.host], from.isHome = from.resource, true
 	}
 	return d
 }
 
-type processKey struct {
-	host *host
-	pid  int
-}
-
-// devicesByProcess finds the GPU of each process that is on exactly one.
-func (b *batch) devicesByProcess() map[processKey]*device {
-	found := map[processKey]*device{}
-	b.eachMetric(func(rm pmetric.ResourceMetrics, name string, points pmetric.NumberDataPointSlice) {
-		h := b.hosts[hostName(rm)]
-		if h == nil || (name != schema.ProcessGPUMemoryUsage.Name && name != schema.ProcessGPUUtilization.Name) {
-			return
-		}
-		for _, p := range points.All() {
-			key, d := processKey{h, series.Number(p.Attributes(), schema.AttrProcessPID)}, h.devices[ownKey(p)]
-			if other, seen := found[key]; seen && other != d {
-				d = nil
-			}
-			found[key] = d
-		}
-	})
-	return found
+func newHost(name string, resource pcommon.Resource) *host {
+	h := &host{name: name, resource: pcommon.NewResource(), devices: map[deviceKey]*device{}, annotated: map[uint64]annotatedSeries{}}
+	resource.CopyTo(h.resource)
+	return h
 }

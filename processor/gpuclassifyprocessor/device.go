@@ -5,191 +5,188 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
-	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/timeline"
 )
 
-// device gathers one GPU's points into rounds, a round being one reading of
-// each input. Batching can cut a round anywhere, so a round closes when it has
-// every input that the last one had, or when an input comes a second time.
+// device is the state of one GPU. Its points go from the inbox into rounds, the timeline accepts or refuses each
+// round, and an accepted one gets a verdict.
 type device struct {
 	host     *host
+	key      deviceKey
 	labels   series.Labels
-	hotAt    float64
+	model    nvidia.Model
 	fromDCGM bool
-	touched  bool
-	// heard is by the wall clock, latest by the points' timestamps.
-	heard, latest time.Time
+	// inbox is set while the batch in hand has points of this GPU.
+	inbox *inbox
+	// heard is when the last points came, by the wall clock. hostTime is the host's elapsed time then.
+	heard    time.Time
+	hostTime time.Duration
 	// foreignAt is when a point last showed that another processor classifies this GPU.
 	foreignAt time.Time
 
-	open, closed round
-	toStamp      []*event
-
-	stamps      stamps
-	verdict     verdict
-	faults      faults
-	timeline    timeline
-	allocations map[string]*allocation
-	subject     *series.Group
-	flushedAt   time.Time
+	progress
 }
 
-// round is one reading of each input.
-type round struct {
-	at time.Time // zero while the round is empty
-	// seen has a bit per field that came, and valued one per field that had a value.
-	seen, valued uint64
-	// seenAt is the timestamp of each field that came.
-	seenAt [dcgm.NumFields]int64
-	values gpu.Values
+// progress is what the processor has made of a GPU's points so far.
+type progress struct {
+	rounds   round.Assembler
+	timeline timeline.Timeline
+	history  healthHistory
+	// accepted counts the accepted rounds, and elapsed adds up the time that they have covered.
+	accepted int
+	elapsed  time.Duration
+	// steady counts the accepted rounds since the last jump of the clock.
+	steady int
+	stuck  stuckWatch
+	// explained says that the present lack of a score has been logged.
+	explained bool
+
+	verdict verdict
+	// spent is the time of the latest round, and unreported the time in which the GPU has had no readings.
+	spent      spans
+	unreported time.Duration
+	holders    map[string]*holder
+	group      *series.Group
+	writtenAt  time.Time
 }
 
-// lateInputs is how long after a round an input that it lacked still belongs to it.
-const lateInputs = time.Second
-
-func newDevice(h *host, key deviceKey, p pmetric.NumberDataPoint, now time.Time) *device {
+func newDevice(cfg *Config, h *host, key deviceKey, p pmetric.NumberDataPoint) *device {
 	identity := series.DeviceOf(p.Attributes())
 	if identity.ID != key.id {
 		identity = labelsOf(p).Device()
 	}
-	d := &device{host: h, heard: now, latest: p.Timestamp().AsTime(), hotAt: classify.HotAt(identity.Model)}
+	d := &device{host: h, key: key, hostTime: h.elapsed, model: nvidia.ModelNamed(identity.Model)}
 	d.labels = series.DeviceLabels(&identity).With(series.Str(schema.AttrHostName, key.host))
-	d.subject = series.NewGroup(d.labels)
+	d.startOver(cfg)
 	return d
 }
 
-func (d *device) classifiedElsewhere(b *batch, p pmetric.NumberDataPoint) {
-	d.foreignAt = p.Timestamp().AsTime()
-	d.hear(b, d.foreignAt)
-	// The other processor's series have the same identity, so ours get no end markers.
-	d.subject, d.allocations, d.stamps = series.NewGroup(d.labels), nil, stamps{}
-	d.open, d.closed, d.timeline = round{}, round{}, timeline{}
-}
-
-func (d *device) hear(b *batch, at time.Time) {
-	d.heard = b.now
-	if at.After(d.latest) {
-		d.latest = at
-	}
-	if at.After(d.host.latest) {
-		d.host.latest = at
+func (d *device) startOver(cfg *Config) {
+	d.progress = progress{
+		timeline: timeline.Timeline{StaleAfter: cfg.StaleAfter},
+		history:  healthHistory{recovery: cfg.HealthRecovery},
+		group:    series.NewGroup(d.labels),
 	}
 }
 
-func (d *device) take(b *batch, e *event) {
-	at := e.at.AsTime()
-	if !d.foreignAt.IsZero() && at.Sub(d.foreignAt) <= b.cfg.StaleAfter {
-		return
+// yieldToOtherProcessor drops our series without staleness markers, because the other's have the same identity.
+func (d *device) yieldToOtherProcessor(cfg *Config, at time.Time) {
+	if d.accepted > 0 {
+		d.startOver(cfg)
 	}
-	if e.kind != stampEvent && d.complete() && at.Sub(d.open.at) >= lateInputs {
-		d.close(b)
-	}
-	switch e.kind {
-	case stampEvent:
-		d.toStamp = append(d.toStamp, e)
-	case xidEvent:
-		d.faults.countXid(e, b.cfg.HealthRecovery)
-	case allocationEvent:
-		d.takeAllocation(b, e, at)
-	case fieldEvent:
-		d.takeField(b, e, at)
+	if at.After(d.foreignAt) || d.foreignAt.Sub(at) > cfg.StaleAfter {
+		d.foreignAt = at
 	}
 }
 
-func (d *device) takeField(b *batch, e *event, at time.Time) {
-	bit := uint64(1) << e.field
-	if at.Before(d.closed.at.Add(-lateInputs)) || (d.closed.valued&bit != 0 && int64(e.at) <= d.closed.seenAt[e.field]) {
-		return // out of order, or sent twice
-	}
-	if d.open.seen&bit != 0 {
-		if int64(e.at) > d.open.seenAt[e.field] {
-			d.close(b)
-		} else if d.open.valued&bit != 0 && (e.ofPod || !e.value.OK) {
-			// A shared GPU repeats each row per pod or job, and a row that ends may have a successor.
+// receive works through the GPU's points of one batch.
+func (d *device) receive(b *batch, in *inbox) {
+	if !d.foreignAt.IsZero() {
+		if len(in.inputs) == 0 || in.inputs[0].at.AsTime().Sub(d.foreignAt) <= b.cfg.StaleAfter {
 			return
 		}
+		d.foreignAt = time.Time{}
 	}
-	d.hear(b, at)
-	r := &d.open
-	r.extend(at)
-	r.seen |= bit
-	r.seenAt[e.field] = int64(e.at)
-	if e.value.OK {
-		r.valued |= bit
-	}
-	switch e.field {
-	case dcgm.ThrottleMask:
-		nvidia.SetThrottle(&r.values, e.value)
-	case dcgm.LastXid:
-		d.faults.lastXid(e.value, at)
-	default:
-		r.values.Set(e.field, e.value)
-	}
-}
-
-func (r *round) extend(at time.Time) {
-	if at.After(r.at) {
-		r.at = at
-	}
-}
-
-// amends reports whether the open round is only the rest of the closed one.
-func (d *device) amends() bool {
-	return d.open.seen != 0 && d.closed.seen != 0 && d.open.seen&d.closed.valued == 0 &&
-		d.closed.valued != 0 && d.open.at.Sub(d.closed.at) < lateInputs
-}
-
-func (d *device) complete() bool {
-	return !d.open.at.IsZero() && (d.closed.valued&^d.open.seen == 0 || d.amends())
-}
-
-func (d *device) endBatch(b *batch) {
-	if d.complete() {
-		d.close(b)
-	}
-	d.stampWaiting(b)
-}
-
-func (d *device) close(b *batch) {
-	amends := d.amends()
-	if amends {
-		d.closed.merge(&d.open)
-	} else {
-		d.closed = d.open
-	}
-	d.open = round{}
-	d.conclude(b, amends)
-	d.stampWaiting(b)
-}
-
-func (r *round) merge(rest *round) {
-	r.seen |= rest.seen
-	r.valued |= rest.valued
-	for f := range dcgm.NumFields {
-		r.seenAt[f] = max(r.seenAt[f], rest.seenAt[f])
-		if f < gpu.NumFields {
-			r.values.Set(f, r.values.Get(f).Or(rest.values.Get(f)))
+	in.sort()
+	judge := func(r *round.Round) bool { return d.judge(b, r) }
+	inputs, targets := in.inputs, in.targets
+	for len(inputs) > 0 {
+		at, n := inputs[0].at, 0
+		var fields gpu.FieldSet
+		for ; n < len(inputs) && inputs[n].at == at; n++ {
+			fields.Add(inputs[n].field)
 		}
+		r, begun := d.rounds.RoundFor(at.AsTime(), &fields, judge)
+		// The round before has just been judged, and the points from before this one get its verdict.
+		for begun && len(targets) > 0 && targets[0].point.Timestamp() < at {
+			b.annotate(&targets[0], d.verdict.annotation())
+			targets = targets[1:]
+		}
+		for i := range inputs[:n] {
+			b.fill(r, &inputs[i])
+		}
+		inputs = inputs[n:]
+	}
+	d.rounds.EndBatch(judge)
+	for i := range targets {
+		b.annotate(&targets[i], d.verdict.annotation())
 	}
 }
 
-func (d *device) stampWaiting(b *batch) {
-	for _, e := range d.toStamp {
-		b.stamp(e, d.stamps)
+// fill puts a point into its round.
+func (b *batch) fill(r *round.Round, in *input) {
+	if !in.value.OK {
+		return
 	}
-	clear(d.toStamp)
-	d.toStamp = d.toStamp[:0]
+	switch in.field {
+	case round.Shares:
+		if len(r.Shares) >= maxHolders {
+			b.reportOverflow(tooManyHolders)
+			return
+		}
+		holder := gpu.HolderOf(func(key string) string { return series.Text(in.point.Attributes(), key) })
+		r.AddShare(round.Share{Holder: series.HolderLabels(holder), Value: in.value.Value})
+	case round.XidCounts:
+		code := series.Number(in.point.Attributes(), schema.AttrGPUXidCode)
+		r.AddXidCount(round.XidCount{Code: code, Count: in.value.Value, Start: startOf(in.point)})
+	case gpu.Energy:
+		r.EnergyStart = startOf(in.point)
+		r.Set(in.field, in.value, in.ofPod)
+	default:
+		r.Set(in.field, in.value, in.ofPod)
+	}
+}
+
+// startOf returns a point's start time, or the zero time if it has none.
+func startOf(p pmetric.NumberDataPoint) time.Time {
+	if p.StartTimestamp() == 0 {
+		return time.Time{}
+	}
+	return p.StartTimestamp().AsTime()
+}
+
+// steadyRounds is the number of ordinary rounds after which a jump of the clock is logged anew.
+const steadyRounds = 3
+
+// judge is the round.Judge of this GPU.
+func (d *device) judge(b *batch, r *round.Round) (accepted bool) {
+	if r.Accepted {
+		d.revise(b, r)
+		return true
+	}
+	step := d.timeline.Advance(timeline.Reading{At: r.At, Arrived: b.now, Energy: r.Values.Get(gpu.Energy)})
+	if step.Jump != 0 {
+		b.notices.Report(d.clockJump(step.Jump))
+		d.steady = 0
+	}
+	if !step.Accepted {
+		return false
+	}
+	d.accepted++
+	d.steady++
+	if d.steady == steadyRounds && d.accepted > steadyRounds {
+		b.notices.Resolve(d.clockKey())
+	}
+	if step.Jump < 0 {
+		d.writtenAt = time.Time{}
+	}
+	d.elapsed += step.Measured + step.Gap
+	// One long gap must not make the host's other GPUs look silent, as their points may be in the next batch.
+	d.hostTime += min(step.Measured+step.Gap, b.cfg.StaleAfter/2)
+	d.host.elapsed = max(d.host.elapsed, d.hostTime)
+	d.conclude(b, r, step)
+	return true
 }
 
 // end ends every series of a GPU that is being forgotten.
 func (d *device) end(w *series.Writer, at time.Time) {
-	d.subject.End(w, at)
-	for _, a := range d.allocations {
-		a.subject.End(w, at)
+	d.group.End(w, at)
+	for _, h := range d.holders {
+		h.group.End(w, at)
 	}
 }

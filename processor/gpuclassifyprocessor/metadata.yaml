@@ -8,6 +8,11 @@ status:
   unsupported_platforms: [darwin, windows]
 
 attributes:
+  gpu.attribution:
+    description: Marks a value that is an estimate.
+    type: string
+    enum: [estimated]
+    requirement_level: required
   gpu.health.level:
     description: Health level.
     type: string
@@ -16,10 +21,10 @@ attributes:
   gpu.health.reason:
     description: Cause of the level.
     type: string
-    enum: [none, gpu_lost, row_remap_failure, row_remap_uncorrected, ecc_uncorrected, xid, pcie_replay, gpu_temperature, memory_temperature, thermal_slowdown]
+    enum: [none, gpu_lost, row_remap_failure, needs_reset, ecc_uncorrected, xid, link_degraded, pcie_replay, row_remap_uncorrected, row_remap_corrected, gpu_temperature, memory_temperature, thermal_slowdown]
     requirement_level: required
   gpu.index:
-    description: Index of the board as nvidia-smi shows it. It can change at a reboot.
+    description: Index of the physical GPU as nvidia-smi shows it. It can change at a reboot.
     type: int
     requirement_level: conditionally_required
   gpu.workload.bottleneck:
@@ -30,7 +35,7 @@ attributes:
   gpu.workload.class:
     description: Workload class.
     type: string
-    enum: [idle, tensor_heavy_compute, tensor_compute, fp64_compute, io_or_data_loading, memory_bound, compute_heavy, compute_active, memory_active, busy_low_sm, low_utilization, mixed, unknown]
+    enum: [idle, tensor_heavy_compute, tensor_compute, fp64_compute, io_or_data_loading, memory_bound, compute_heavy, compute_active, memory_active, busy_low_sm, low_utilization, mixed, video, unknown]
     requirement_level: required
   hpc.job.id:
     description: Id of the batch job.
@@ -42,7 +47,7 @@ attributes:
     enum: [slurm, pbs, lsf]
     requirement_level: conditionally_required
   hw.id:
-    description: UUID of the GPU. For a MIG instance, `<board UUID>/<GPU instance id>`.
+    description: UUID of the GPU. For a MIG instance, `<GPU UUID>/<GPU instance id>`.
     type: string
     requirement_level: required
   hw.model:
@@ -50,7 +55,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   hw.parent:
-    description: UUID of the board, on MIG instances only.
+    description: UUID of the physical GPU, on MIG instances only.
     type: string
     requirement_level: conditionally_required
   k8s.namespace.name:
@@ -84,7 +89,7 @@ metrics:
     stability: development
     unit: "1"
     gauge: {value_type: double}
-    attributes: [hw.id, gpu.index, hw.model, hw.parent]
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.attribution]
   gpu.health:
     enabled: true
     description: 1 for the GPU's current health level.
@@ -118,7 +123,7 @@ telemetry:
   metrics:
     processor_gpuclassify_overflow:
       enabled: true
-      description: Points passed on unread because a limit on remembered GPUs, jobs or stamped series was reached.
+      description: Points passed on unread because a limit on remembered GPUs, jobs or annotated series was reached.
       stability: development
       unit: "{datapoint}"
       sum: {value_type: int, monotonic: true}

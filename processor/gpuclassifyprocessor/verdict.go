@@ -1,8 +1,6 @@
 package gpuclassifyprocessor
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
@@ -10,106 +8,145 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
+	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/timeline"
 )
+
+// estimated is the value of gpu.attribution that marks an estimate.
+const estimated = "estimated"
+
+var estimatedLabels = series.NewLabels(series.Str(schema.AttrGPUAttribution, estimated))
 
 // verdict is what the rules say of one round.
 type verdict struct {
 	// present is false for a GPU whose readings have all ended.
-	present bool
-	score   opt.Float
-	class   classify.Class
-	health  classify.Health // empty if nothing bears on it
+	present  bool
+	workload classify.Workload
+	flops    opt.Float
+	health   classify.Health
+	// stateLabels and healthLabels spell out workload and health. They are kept because they rarely change.
+	stateLabels, healthLabels series.Labels
 }
 
-// classLabels and stateLabels hold each class's attributes.
-var classLabels, stateLabels = func() (class, state [classify.NumClasses]series.Labels) {
-	for c := range classify.NumClasses {
-		class[c] = series.NewLabels(series.Str(schema.AttrGPUWorkloadClass, c.String()))
-		state[c] = class[c].With(series.Str(schema.AttrGPUWorkloadBottleneck, c.Bottleneck()))
+func (v *verdict) annotation() annotation {
+	if !v.present {
+		return annotation{}
 	}
-	return class, state
-}()
-
-func inputsOf(v *gpu.Values) classify.Inputs {
-	percent := func(f gpu.Field) opt.Float { return classify.Percent(v.Get(f)) }
-	return classify.Inputs{
-		SM: percent(gpu.SM), Tensor: percent(gpu.Tensor), DRAM: percent(gpu.DRAM),
-		Graphics: percent(gpu.Graphics).Or(percent(gpu.Utilization)),
-		FP64:     percent(gpu.FP64), MemoryController: percent(gpu.MemoryController),
-		PCIe: v.Get(gpu.PCIeReceive).Max(v.Get(gpu.PCIeTransmit)),
-	}
+	return annotation{class: v.workload.Class, bottleneck: v.workload.Bottleneck, band: classify.Band(v.workload.Score)}
 }
 
-// hasReadings ignores totals, which a receiver repeats after the GPU has gone.
+// conclude judges a new round, counts its time and writes the results.
+func (d *device) conclude(b *batch, r *round.Round, step timeline.Step) {
+	d.applyRules(b, r)
+	d.spent = spans{class: d.verdict.workload.Class, known: step.Measured, unknown: step.Gap}
+	own := d.spent
+	own.unknown += d.unreported
+	d.unreported = 0
+	if !d.verdict.present {
+		d.unreported = own.known + own.unknown
+	}
+	d.write(b, r.At, own)
+	d.chargeHolders(b, r)
+	d.flushHolders(b, b.writer(d.host), d.writtenAt)
+}
+
+// revise judges a round again that has got more points. Its time has been counted, and stays with the class
+// that it went to. Holders that are new to it are charged, which shows with the next round.
+func (d *device) revise(b *batch, r *round.Round) {
+	if d.applyRules(b, r) {
+		d.write(b, r.At, spans{})
+	}
+	d.chargeHolders(b, r)
+}
+
+// applyRules updates the verdict, and reports whether it changed.
+func (d *device) applyRules(b *batch, r *round.Round) (changed bool) {
+	values, v := &r.Values, &d.verdict
+	in := classify.InputsOf(values)
+	workload := classify.Classify(in, b.weights)
+	flops := classify.FLOPUtilization(in, values.Get(gpu.SMClock), d.model.RatedClock())
+	health := classify.Assess(values, d.model.Limits(values), d.history.observe(r, d.elapsed))
+	present := hasReadings(values) || len(r.Shares) > 0 || (d.fromDCGM && health.Level != "" && (!values.Empty() || r.LastXid.OK))
+	d.explain(b, in, workload)
+
+	if workload.Class != v.workload.Class || workload.Bottleneck != v.workload.Bottleneck {
+		v.stateLabels = classLabels[workload.Class].With(series.Str(schema.AttrGPUWorkloadBottleneck, workload.Bottleneck))
+	}
+	if health != v.health {
+		v.healthLabels = series.NewLabels(
+			series.Str(schema.AttrGPUHealthLevel, health.Level), series.Str(schema.AttrGPUHealthReason, health.Reason))
+	}
+	changed = present != v.present || workload != v.workload || flops != v.flops || health != v.health
+	v.present, v.workload, v.flops, v.health = present, workload, flops, health
+	return changed
+}
+
+// hasReadings ignores counters, which a receiver repeats after the GPU has gone.
 func hasReadings(v *gpu.Values) bool {
-	for _, f := range inputs {
-		if f < gpu.NumFields && v.Get(f).OK && gpu.Specs[f].Metric.Kind != schema.Counter {
+	for _, f := range inputFields {
+		if v.Get(f).OK && gpu.Specs[f].Metric.Kind != schema.Counter {
 			return true
 		}
 	}
 	return false
 }
 
-// conclude judges the round that has just closed, and writes the results. An
-// amended round was judged before: it is written again only if the verdict changed.
-func (d *device) conclude(b *batch, amended bool) {
-	at, values := d.closed.at, &d.closed.values
-	in := inputsOf(values)
-	v := verdict{score: classify.Score(in, b.weights), class: classify.Classify(in, b.weights)}
-	if symptoms, known := d.faults.observe(values, at, amended, b.cfg.HealthRecovery); known {
-		symptoms.HotAt = d.hotAt
-		v.health = classify.Assess(symptoms)
+// write adds the verdict and the time spent to the batch.
+func (d *device) write(b *batch, at time.Time, spent spans) {
+	if v := &d.verdict; v.present {
+		score := v.workload.Score
+		d.group.Set(schema.GPURealUtilization, series.Labels{}, opt.Float{Value: score.Value / 100, OK: score.OK})
+		d.group.Set(schema.GPUFLOPUtilization, estimatedLabels, v.flops)
+		d.group.Set(schema.GPUWorkloadState, v.stateLabels, opt.Some(1))
+		spent.addTo(d.group, schema.GPUWorkloadTime, 1, at)
+		d.group.Set(schema.GPUHealth, v.healthLabels, opt.Float{Value: 1, OK: v.health.Level != ""})
 	}
-	v.present = hasReadings(values) || d.allocated() || (v.health.Level != "" && d.fromDCGM && d.closed.valued != 0)
-	if amended && v == d.verdict {
-		return
-	}
-	// The first rounds of a source often lack counters that need two samples.
-	if d.timeline.rounds >= 2 && !v.score.OK && in.Graphics.OK {
-		d.explainMissing(b, in)
-	}
-	d.verdict, d.stamps = v, stamps{}
-
-	var spent spans
-	if !amended {
-		spent = d.timeline.advance(at, v, b.cfg.StaleAfter)
-	}
-	if v.present {
-		d.stamps = stamps{set: true, class: v.class, band: classify.Band(v.score)}
-		d.subject.Set(schema.GPURealUtilization, series.Labels{}, opt.Float{Value: v.score.Value / 100, OK: v.score.OK})
-		d.subject.Set(schema.GPUWorkloadState, stateLabels[v.class], opt.Some(1))
-		spent.addTo(d.subject, schema.GPUWorkloadTime, 1, at)
-		if v.health.Level != "" {
-			d.subject.Set(schema.GPUHealth, series.NewLabels(
-				series.Str(schema.AttrGPUHealthLevel, v.health.Level), series.Str(schema.AttrGPUHealthReason, v.health.Reason),
-			), opt.Some(1))
-		}
-	}
-
 	// Backends refuse a second point of a series at one timestamp.
-	if !at.After(d.flushedAt) {
-		at = d.flushedAt.Add(time.Millisecond)
+	if !at.After(d.writtenAt) {
+		at = d.writtenAt.Add(time.Millisecond)
 	}
-	d.flushedAt = at
-	w := b.writer(d.host)
-	d.subject.Flush(w, at, b.cfg.Linger)
-	if !amended {
-		d.flushAllocations(w, at, b.cfg.Linger)
-	}
+	d.writtenAt = at
+	d.group.Flush(b.writer(d.host), at, b.cfg.Linger)
 }
 
-func (d *device) explainMissing(b *batch, in classify.Inputs) {
-	missing := in.Missing()
-	remedy := "Hopper and later cards have them through NVML. Older data-centre cards need DCGM: install it so that dcgmi is on the PATH. Most consumer cards have none."
-	if d.fromDCGM {
-		fields := map[string]string{"sm": "DCGM_FI_PROF_SM_ACTIVE", "tensor": "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "dram": "DCGM_FI_PROF_DRAM_ACTIVE"}
-		var names []string
-		for _, name := range missing {
-			names = append(names, fields[name])
+// stuckWatch decides when stuck profiling counters are worth a warning. Utilization is a mean over up to a second
+// and lags behind them, so they also look stuck for a moment when a job ends.
+type stuckWatch struct {
+	// worked says that the counters have agreed with utilization at some time.
+	worked bool
+	// since is the GPU's elapsed time when they began to look stuck.
+	since            time.Duration
+	active, reported bool
+}
+
+const stuckFor = 3 * time.Second
+
+// explain logs why a GPU has no score.
+func (d *device) explain(b *batch, in classify.Inputs, workload classify.Workload) {
+	s := &d.stuck
+	if in.Stuck() {
+		if !s.active {
+			s.active, s.since = true, d.elapsed
 		}
-		remedy = "Add " + strings.Join(names, " and ") + " to dcgm-exporter's counters file."
-	} else if len(missing) == 1 && missing[0] == "sm" {
-		remedy = "If the counters come from dcgm-exporter, add DCGM_FI_PROF_SM_ACTIVE to its counters file."
+		if !s.reported && (!s.worked || d.elapsed-s.since >= stuckFor) {
+			s.reported = true
+			b.notices.Report(d.stuckCounters())
+		}
+		return
 	}
-	b.notices.Warn(fmt.Sprintf("A GPU has no Real Utilization, because these profiling counters are missing: %s. %s", strings.Join(missing, ", "), remedy))
+	s.active = false
+	busiest := in.SM.Max(in.Graphics)
+	s.worked = s.worked || (busiest.OK && in.Utilization.OK)
+	if s.reported && busiest.Value > 0 {
+		s.reported = false
+		b.notices.Resolve(d.stuckKey())
+	}
+
+	// The first rounds of a source often lack counters that need two samples.
+	lacksScore := !workload.Score.OK && in.Graphics.Or(in.Utilization).OK
+	if lacksScore && d.accepted > 2 && !d.explained {
+		b.notices.Report(missingCounters(in.Missing(), d.fromDCGM))
+		d.explained = true
+	}
+	d.explained = d.explained && lacksScore
 }

@@ -60,7 +60,7 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	var err, errs error
 	builder.ProcessorGpuclassifyOverflow, err = builder.meter.Int64Counter(
 		"otelcol_processor_gpuclassify_overflow",
-		metric.WithDescription("Points passed on unread because a limit on remembered GPUs, jobs or stamped series was reached. [Development]"),
+		metric.WithDescription("Points passed on unread because a limit on remembered GPUs, jobs or annotated series was reached. [Development]"),
 		metric.WithUnit("{datapoint}"),
 	)
 	errs = errors.Join(errs, err)

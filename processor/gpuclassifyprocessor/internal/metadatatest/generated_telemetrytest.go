@@ -24,7 +24,7 @@ func NewSettings(tt *componenttest.Telemetry) processor.Settings {
 func AssertEqualProcessorGpuclassifyOverflow(t *testing.T, tt *componenttest.Telemetry, dps []metricdata.DataPoint[int64], opts ...metricdatatest.Option) {
 	want := metricdata.Metrics{
 		Name:        "otelcol_processor_gpuclassify_overflow",
-		Description: "Points passed on unread because a limit on remembered GPUs, jobs or stamped series was reached. [Development]",
+		Description: "Points passed on unread because a limit on remembered GPUs, jobs or annotated series was reached. [Development]",
 		Unit:        "{datapoint}",
 		Data: metricdata.Sum[int64]{
 			Temporality: metricdata.CumulativeTemporality,
