@@ -27,7 +27,7 @@ type Reading struct {
 	Values gpu.Values
 	// PCIeBytes is the traffic since the last reading, received then transmitted.
 	PCIeBytes [2]opt.Float
-	// PCIeSpot says that the PCIe figures come from brief spot readings.
+	// PCIeSpot says that the PCIe values come from brief spot readings.
 	PCIeSpot bool
 	// NoProfiling says that the source has no profiling counters for this card.
 	NoProfiling bool
@@ -38,6 +38,16 @@ type Reading struct {
 	ProcessesLate bool
 	// Holders are the jobs and pods that the source itself names.
 	Holders []gpu.Holder
+}
+
+// Find returns the reading of the GPU with this ID, or nil.
+func Find(readings []Reading, id string) *Reading {
+	for i := range readings {
+		if readings[i].ID == id {
+			return &readings[i]
+		}
+	}
+	return nil
 }
 
 // Round is one request for readings.

@@ -24,7 +24,8 @@ func (h *Host) writeDCGM() error {
 	fmt.Fprintf(&list, "%d GPUs found.\n+--------+------+\n| GPU ID | Device Information |\n+--------+------+\n", len(h.world.GPUs))
 	entity := 100
 	for i, g := range h.world.GPUs {
-		fmt.Fprintf(&list, "| %-6d | Name: %-60s|\n|        | PCI Bus ID: 00000000:%02X:00.0 |\n|        | Device UUID: %-53s|\n+--------+------+\n", i, g.Name, i, g.UUID)
+		fmt.Fprintf(&list, "| %-6d | Name: %-60s|\n|        | PCI Bus ID: 00000000:%02X:00.0 |\n", i, g.Name, i)
+		fmt.Fprintf(&list, "|        | Device UUID: %-53s|\n+--------+------+\n", g.UUID)
 		fmt.Fprintf(&rows, "%d GPU %d %s\n", i, i, dcgmFields(g, g))
 		if g.MIG {
 			fmt.Fprintf(&hierarchy, "| GPU %-13d | GPU %s (EntityID: %d) |\n", i, g.UUID, i)
@@ -45,16 +46,42 @@ func (h *Host) writeDCGM() error {
 
 func dcgmFields(g, board *GPU) string {
 	l := g.Load()
-	fields := fmt.Sprintf("100=%d 101=%d 112=%d 150=%d 155=%.3f 202=%d 250=%d 252=%d", board.SMClockMHz, board.MemoryClockMHz, board.ClockReasons,
+	fields := fmt.Sprintf("100=%d 101=%d 112=%d 150=%d 155=%.3f 202=%d 250=%d 252=%d",
+		board.SMClockMHz, board.MemoryClockMHz, board.ClockReasons,
 		board.Temperature(), board.Power(), board.Fields[FieldPCIeReplays], g.Memory/MiB, g.MemoryUsed()/MiB)
+	for id, value := range map[int]int{
+		113: board.MaxSMClockMHz, 151: board.MemoryLimitCelsius, 152: board.LimitCelsius,
+		235: board.MaxPCIeGeneration, 236: board.MaxPCIeWidth, 237: board.PCIeGeneration, 238: board.PCIeWidth,
+	} {
+		if value > 0 {
+			fields += fmt.Sprintf(" %d=%d", id, value)
+		}
+	}
+	for id, nvmlID := range map[int]int{
+		311: FieldECCUncorrected, 393: FieldRemapUncorrected, 395: FieldRemapFailure, 396: FieldRemapPending,
+		1523: FieldRecoveryAction,
+	} {
+		if value, ok := board.Fields[nvmlID]; ok {
+			fields += fmt.Sprintf(" %d=%d", id, value)
+		}
+	}
+	if board.NVLinks > 0 {
+		fields += fmt.Sprintf(" 409=0 419=0 429=%d 439=0", board.NVLinkErrors)
+	}
 	if n := len(board.Xids); n > 0 {
 		fields += fmt.Sprintf(" 230=%d", board.Xids[n-1])
 	}
 	if !board.MIG {
-		fields += fmt.Sprintf(" 203=%.0f 204=%.0f 1009=%.0f 1010=%.0f", l.Utilization, l.DRAM, l.PCIeTx*MiB, l.PCIeRx*MiB)
+		hostTraffic := " 1009=%.0f 1010=%.0f"
+		if board.C2C {
+			hostTraffic = " 1009=0 1010=0 1076=%.0f 1078=%.0f"
+		}
+		fields += fmt.Sprintf(" 203=%.0f 204=%.0f 206=%.0f 207=%.0f", l.Utilization, l.DRAM, l.Encoder, l.Decoder)
+		fields += fmt.Sprintf(hostTraffic, l.PCIeTx*MiB, l.PCIeRx*MiB)
 	}
 	if !g.MIG {
-		fields += fmt.Sprintf(" 1001=%.3f 1002=%.3f 1004=%.3f 1005=%.3f 1006=%.3f", l.Utilization/100, l.SM/100, l.Tensor/100, l.DRAM/100, l.FP64/100)
+		fields += fmt.Sprintf(" 1001=%.3f 1002=%.3f 1004=%.3f 1005=%.3f 1006=%.3f",
+			l.Utilization/100, l.SM/100, l.Tensor/100, l.DRAM/100, l.FP64/100)
 	}
 	return fields
 }

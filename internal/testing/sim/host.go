@@ -33,11 +33,13 @@ type Host struct {
 // Start publishes a world. Its library lacks the symbols in missing.
 func Start(world *World, missing ...string) (h *Host, err error) {
 	h = &Host{world: world}
-	if h.Library, err = Library(missing...); err != nil {
+	h.Library, err = Library(missing...)
+	if err != nil {
 		return nil, err
 	}
 	// Linux counts no disk IO on a tmpfs, which /tmp often is.
-	if h.Dir, err = os.MkdirTemp("/var/tmp", "gpusim"); err != nil {
+	h.Dir, err = os.MkdirTemp("/var/tmp", "gpusim")
+	if err != nil {
 		return nil, err
 	}
 	if err := h.prepare(); err != nil {
@@ -57,11 +59,13 @@ func (h *Host) prepare() (err error) {
 	if err := os.WriteFile(filepath.Join(h.Dir, "dev", "nvidiactl"), nil, 0o644); err != nil {
 		return err
 	}
-	if h.state, err = createState(h.StateFile()); err != nil {
+	h.state, err = createState(h.StateFile())
+	if err != nil {
 		return err
 	}
 	address := &net.UnixAddr{Net: "unixpacket", Name: filepath.Join(h.Dir, "control")}
-	if h.control, err = net.ListenUnix(address.Net, address); err != nil {
+	h.control, err = net.ListenUnix(address.Net, address)
+	if err != nil {
 		return err
 	}
 	return errors.Join(os.Chmod(address.Name, 0o666), h.state.publish(h.world), h.installSlurm())
@@ -85,7 +89,8 @@ func (h *Host) Env() []string {
 func (h *Host) Update(change func(*World)) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if change(h.world); h.dcgm {
+	change(h.world)
+	if h.dcgm {
 		return errors.Join(h.writeDCGM(), h.state.publish(h.world))
 	}
 	return h.state.publish(h.world)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -29,7 +30,7 @@ func (s *Scenario) Play(ctx context.Context, h *Host) error {
 	for _, f := range s.Faults {
 		all.Go(func() {
 			if sleep(playing, f.At) {
-				p.check(h.Update(func(w *World) { f.apply(w.GPUs[f.GPU]) }))
+				p.check(h.Update(f.apply))
 			}
 		})
 	}
@@ -41,10 +42,21 @@ func (s *Scenario) Play(ctx context.Context, h *Host) error {
 	return context.Cause(playing)
 }
 
-func (f *Fault) apply(g *GPU) {
+func (f *Fault) apply(w *World) {
+	g := w.GPUs[f.GPU]
 	g.Fault, g.Celsius, g.ClockReasons = f.Return, f.Celsius, f.ClockReasons
-	for id, value := range f.Fields {
-		g.Fields[id] = value
+	maps.Copy(g.Fields, f.Fields)
+	maps.Copy(g.Returns, f.Returns)
+	for state, value := range map[*int]*int{
+		&g.PCIeWidth: f.PCIeWidth, &g.PCIeGeneration: f.PCIeGeneration, &g.SMClockMHz: f.SMClockMHz,
+		&g.NVLinksDown: f.NVLinksDown, &g.NVLinkErrors: f.NVLinkErrors,
+	} {
+		if value != nil {
+			*state = *value
+		}
+	}
+	if f.Reload {
+		w.Generation++
 	}
 	if f.Xid != 0 {
 		g.Xids = append(g.Xids, f.Xid)
@@ -76,7 +88,8 @@ func (p *player) check(err error) bool {
 
 func (p *player) keep(ctx context.Context, plan *JobPlan, parent *Job) {
 	for sleep(ctx, plan.Start) {
-		if p.live(ctx, plan, parent); plan.Then != "restart" {
+		p.live(ctx, plan, parent)
+		if plan.Then != "restart" {
 			return
 		}
 	}
@@ -93,7 +106,8 @@ func (p *player) live(ctx context.Context, plan *JobPlan, parent *Job) {
 		job, err = p.host.Spawn(spec)
 	default:
 		p = &player{host: p.host, fail: p.fail}
-		if p.engine, err = p.host.SpawnEngine(spec, plan.Serves); err == nil {
+		p.engine, err = p.host.SpawnEngine(spec, plan.Serves)
+		if err == nil {
 			defer p.engine.Exit()
 			job = p.engine.Job
 		}

@@ -20,6 +20,8 @@ type Scenario struct {
 	MissingSymbols []string `yaml:"missing_symbols"`
 	// DCGM gives the host a dcgmi.
 	DCGM bool `yaml:"dcgm"`
+	// BootTimestamps is that of World.
+	BootTimestamps bool `yaml:"boot_timestamps"`
 	// Latency replaces RealLatencies.
 	Latency map[string]time.Duration `yaml:"latency"`
 	GPUs    []string                 `yaml:"gpus"`
@@ -71,6 +73,16 @@ type Fault struct {
 	Celsius      int           `yaml:"celsius"`
 	ClockReasons uint64        `yaml:"clock_reasons"`
 	Fields       map[int]int64 `yaml:"fields"`
+	// Returns is what single calls give from now on, by their names in csrc/state.h.
+	Returns map[string]Return `yaml:"returns"`
+	// The links and the clock keep their state where a key is left out.
+	PCIeWidth      *int `yaml:"pcie_width"`
+	PCIeGeneration *int `yaml:"pcie_generation"`
+	NVLinksDown    *int `yaml:"nvlinks_down"`
+	NVLinkErrors   *int `yaml:"nvlink_errors"`
+	SMClockMHz     *int `yaml:"sm_clock"`
+	// Reload reloads the driver, for all GPUs.
+	Reload bool `yaml:"reload"`
 }
 
 // LoadScenario reads a scenario file.
@@ -88,6 +100,7 @@ func loadScenario(path string, depth int) (*Scenario, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := &Scenario{Driver: own.Driver, DCGM: own.DCGM, MissingSymbols: own.MissingSymbols, Latency: own.Latency}
+	s.BootTimestamps = own.BootTimestamps
 	for _, name := range own.Include {
 		part, err := loadScenario(filepath.Join(filepath.Dir(path), name), depth+1)
 		if err != nil {
@@ -156,14 +169,16 @@ func (s *Scenario) Start() (*Host, error) {
 	if s.Driver != "" {
 		world.DriverVersion = s.Driver
 	}
-	if world.Latency = s.Latency; s.Latency == nil {
+	world.Latency, world.BootTimestamps = s.Latency, s.BootTimestamps
+	if s.Latency == nil {
 		world.Latency = RealLatencies()
 	}
 	h, err := Start(world, s.MissingSymbols...)
 	if err != nil {
 		return nil, err
 	}
-	if err = h.SetSlurmJobs(s.Slurm...); err == nil && s.DCGM {
+	err = h.SetSlurmJobs(s.Slurm...)
+	if err == nil && s.DCGM {
 		err = h.InstallDCGM()
 	}
 	if err != nil {

@@ -93,6 +93,7 @@ func (s *state) publish(w *World) error {
 	out := s.staged
 	setText(out.version[:], w.DriverVersion)
 	out.init_return, out.generation = C.int32_t(w.Init), C.uint32_t(w.Generation)
+	out.boot_timestamps = flag(w.BootTimestamps)
 	clear(out.latency_us[:])
 	for name, latency := range w.Latency {
 		i, ok := callIndex[name]
@@ -112,6 +113,9 @@ func (s *state) publish(w *World) error {
 	var errs []error
 	for _, g := range w.GPUs {
 		errs = append(errs, add(g, -1, g.Fault))
+	}
+	for i := range min(len(w.GPUs), C.SIM_MAX_DEVICES) {
+		out.devices[i].xid_set = C.uint32_t((i + w.XidSetOffset) % len(w.GPUs))
 	}
 	for parent, g := range w.GPUs {
 		for _, instance := range g.Instances {
@@ -134,13 +138,23 @@ func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return) erro
 		utilization: C.uint32_t(cmp.Or(g.RawUtilization, uint32(load.Utilization))), memory_utilization: C.uint32_t(load.DRAM),
 		temperature: C.uint32_t(g.Temperature()), power_limit: C.uint32_t(g.LimitWatts),
 		sm_clock: C.uint32_t(g.SMClockMHz), memory_clock: C.uint32_t(g.MemoryClockMHz),
+		encoder: C.uint32_t(load.Encoder), decoder: C.uint32_t(load.Decoder), max_sm_clock: C.uint32_t(g.MaxSMClockMHz),
+		temperature_limit: C.uint32_t(g.LimitCelsius), memory_temperature_limit: C.uint32_t(g.MemoryLimitCelsius),
+		pcie_width: C.uint32_t(g.PCIeWidth), max_pcie_width: C.uint32_t(g.MaxPCIeWidth),
+		pcie_generation: C.uint32_t(g.PCIeGeneration), max_pcie_generation: C.uint32_t(g.MaxPCIeGeneration),
+		nvlinks: C.uint32_t(g.NVLinks), nvlinks_down: C.uint32_t(g.NVLinksDown), nvlink_errors: C.uint32_t(g.NVLinkErrors),
+		c2c:           flag(g.C2C),
 		clock_reasons: C.uint64_t(g.ClockReasons), xid_count: C.uint32_t(len(g.Xids)), process_count: C.uint32_t(len(g.Processes)),
 	}
 	setText(d.uuid[:], g.UUID)
 	setText(d.name[:], g.Name)
+	toHost, fromHost := 20, 21
+	if g.C2C {
+		toHost, fromHost = C.SIM_LEVEL_C2C_TX, C.SIM_LEVEL_C2C_RX
+	}
 	for id, level := range map[int]float64{
 		1: load.Utilization, 2: load.SM, 3: load.SM / 2, 5: load.Tensor, 7: load.Tensor, 10: load.DRAM,
-		11: load.FP64, 12: load.SM / 10, 13: load.SM / 20, 20: load.PCIeTx, 21: load.PCIeRx,
+		11: load.FP64, 12: load.SM / 10, 13: load.SM / 20, toHost: load.PCIeTx, fromHost: load.PCIeRx,
 		60: load.NVLink, 61: load.NVLink, C.SIM_LEVEL_POWER: g.Power(),
 	} {
 		d.level[id] = C.double(level)

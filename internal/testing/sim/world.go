@@ -24,6 +24,7 @@ const (
 	NoPermission    Return = 4
 	DriverNotLoaded Return = 9
 	GPUIsLost       Return = 15
+	ResetRequired   Return = 16
 	VersionMismatch Return = 18
 	UnknownError    Return = 999
 )
@@ -37,7 +38,11 @@ type World struct {
 	Generation uint32
 	// Latency is how long each call takes, by its name in csrc/state.h.
 	Latency map[string]time.Duration
-	GPUs    []*GPU
+	// BootTimestamps stamps utilization samples with the time since boot, not since 1970.
+	BootTimestamps bool
+	// XidSetOffset delivers each GPU's Xids on the event set of the GPU that many places further on.
+	XidSetOffset int
+	GPUs         []*GPU
 }
 
 // RealLatencies returns the slow calls. The PCIe window is documented and the
@@ -50,7 +55,7 @@ func RealLatencies() map[string]time.Duration {
 	}
 }
 
-// GPU is a board, or a MIG instance of one.
+// GPU is a physical GPU, or a MIG instance of one.
 type GPU struct {
 	UUID, Name     string
 	Minor          int
@@ -61,6 +66,15 @@ type GPU struct {
 	LimitWatts     float64
 	SMClockMHz     int
 	MemoryClockMHz int
+	MaxSMClockMHz  int
+	// LimitCelsius and MemoryLimitCelsius are the maximum operating temperatures, or 0 if the driver has none.
+	LimitCelsius, MemoryLimitCelsius int
+	// The PCIe link's current and highest width and generation are 0 if the driver has none.
+	PCIeWidth, MaxPCIeWidth, PCIeGeneration, MaxPCIeGeneration int
+	// NVLinks counts all links, NVLinksDown those of them that are down, and NVLinkErrors their errors so far.
+	NVLinks, NVLinksDown, NVLinkErrors int
+	// C2C sends the load's PCIe traffic over NVLink-C2C, and leaves PCIe at 0.
+	C2C bool
 	// Watts, Celsius and RawUtilization replace what follows from the load, if not 0.
 	Watts          float64
 	Celsius        int
@@ -75,7 +89,7 @@ type GPU struct {
 	// Xids is every Xid so far. Append to raise one.
 	Xids      []uint32
 	Processes []Process
-	// MIG puts the board in MIG mode.
+	// MIG puts the GPU in MIG mode.
 	MIG        bool
 	Instances  []*GPU
 	InstanceID int
@@ -116,6 +130,8 @@ type Load struct {
 	PCIeRx      float64 `yaml:"pcie_rx"`
 	PCIeTx      float64 `yaml:"pcie_tx"`
 	NVLink      float64 `yaml:"nvlink"`
+	Encoder     float64 `yaml:"encoder"`
+	Decoder     float64 `yaml:"decoder"`
 }
 
 // Load returns the sum of the processes' loads.
@@ -126,6 +142,7 @@ func (g *GPU) Load() Load {
 			Utilization: min(l.Utilization+p.Load.Utilization, 100), SM: min(l.SM+p.Load.SM, 100),
 			Tensor: min(l.Tensor+p.Load.Tensor, 100), DRAM: min(l.DRAM+p.Load.DRAM, 100), FP64: min(l.FP64+p.Load.FP64, 100),
 			PCIeRx: l.PCIeRx + p.Load.PCIeRx, PCIeTx: l.PCIeTx + p.Load.PCIeTx, NVLink: l.NVLink + p.Load.NVLink,
+			Encoder: min(l.Encoder+p.Load.Encoder, 100), Decoder: min(l.Decoder+p.Load.Decoder, 100),
 		}
 	}
 	return l
@@ -145,7 +162,7 @@ func (g *GPU) MemoryUsed() uint64 {
 	return used
 }
 
-// Power returns the board's draw in watts.
+// Power returns the GPU's draw in watts.
 func (g *GPU) Power() float64 {
 	if g.Watts != 0 {
 		return g.Watts
@@ -154,7 +171,7 @@ func (g *GPU) Power() float64 {
 	return g.IdleWatts + (g.LimitWatts-g.IdleWatts)*(0.4*l.SM+0.4*l.Tensor+0.2*l.DRAM)/100
 }
 
-// Temperature returns the board's temperature in °C.
+// Temperature returns the GPU's temperature in °C.
 func (g *GPU) Temperature() int {
 	if g.Celsius != 0 {
 		return g.Celsius
@@ -164,46 +181,61 @@ func (g *GPU) Temperature() int {
 
 // NVML field ids that models support and tests set.
 const (
-	FieldECCCorrected      = 3
-	FieldECCUncorrected    = 4
-	FieldMemoryTemperature = 82
-	FieldEnergy            = 83
-	FieldPCIeReplays       = 94
-	FieldRemapCorrected    = 142
-	FieldRemapUncorrected  = 143
-	FieldRemapPending      = 144
-	FieldRemapFailure      = 145
-	FieldPower             = 185
+	FieldECCCorrected         = 3
+	FieldECCUncorrected       = 4
+	FieldMemoryTemperature    = 82
+	FieldEnergy               = 83
+	FieldPCIeReplays          = 94
+	FieldRemapCorrected       = 142
+	FieldRemapUncorrected     = 143
+	FieldRemapPending         = 144
+	FieldRemapFailure         = 145
+	FieldPower                = 185
+	FieldMaxTemperatureMargin = 196
+	FieldRecoveryAction       = 230
 )
 
-// NewGPU returns an idle board of a model: h100, a100, rtx4090 or gb10.
+// NewGPU returns an idle GPU of a model: h100, gh200, a100, rtx4090 or gb10.
 func NewGPU(model string, index int) (*GPU, error) {
 	g := &GPU{
 		UUID: fmt.Sprintf("GPU-SIM%05d-0000-0000-0000-000000000000", index), Minor: index,
 		Fields: map[int]int64{FieldEnergy: 0, FieldPCIeReplays: 0}, Returns: map[string]Return{},
+		MaxPCIeWidth: 16, MaxPCIeGeneration: 4,
 	}
 	switch model {
-	case "h100":
+	case "h100", "gh200":
 		g.Name, g.Memory, g.Reserved, g.GPM = "H100 80GB HBM3", 81559*MiB, 479*MiB, true
 		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 70, 700, 1980, 2619
-		g.Fields[FieldPower] = 0
+		g.Fields[FieldPower], g.Fields[FieldMaxTemperatureMargin] = 0, 0
+		g.LimitCelsius, g.MemoryLimitCelsius, g.MaxPCIeGeneration, g.NVLinks = 87, 95, 5, 18
+		if model == "gh200" {
+			g.Name, g.Memory, g.C2C, g.NVLinks = "GH200 480GB", 97871*MiB, true, 0
+		}
 	case "a100":
 		g.Name, g.Memory, g.Reserved = "A100-SXM4-80GB", 81920*MiB, 768*MiB
 		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 60, 400, 1410, 1593
+		g.LimitCelsius, g.MemoryLimitCelsius, g.NVLinks = 85, 95, 12
 	case "rtx4090":
 		g.Name, g.Memory, g.Reserved = "GeForce RTX 4090", 24564*MiB, 346*MiB
 		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 20, 450, 2520, 10501
+		g.LimitCelsius = 90
 		g.Returns["GetMigMode"] = NotSupported
 	case "gb10":
 		g.Name, g.IdleWatts, g.LimitWatts, g.SMClockMHz = "GB10", 5, 140, 2418
+		g.MaxPCIeWidth, g.MaxPCIeGeneration = 0, 0
 		for _, call := range []string{"GetMemoryInfo", "GetMigMode", "GetPcieThroughput", "GetEnforcedPowerLimit"} {
 			g.Returns[call] = NotSupported
 		}
 	default:
-		return nil, fmt.Errorf("unknown GPU model %q; use h100, a100, rtx4090 or gb10", model)
+		return nil, fmt.Errorf("unknown GPU model %q; use h100, gh200, a100, rtx4090 or gb10", model)
 	}
-	if model == "h100" || model == "a100" {
-		for _, id := range []int{FieldECCCorrected, FieldECCUncorrected, FieldRemapCorrected, FieldRemapUncorrected, FieldRemapPending, FieldRemapFailure} {
+	g.MaxSMClockMHz, g.PCIeWidth, g.PCIeGeneration = g.SMClockMHz, g.MaxPCIeWidth, g.MaxPCIeGeneration
+	g.Fields[FieldRecoveryAction] = 0
+	if g.GPM || model == "a100" {
+		for _, id := range []int{
+			FieldECCCorrected, FieldECCUncorrected,
+			FieldRemapCorrected, FieldRemapUncorrected, FieldRemapPending, FieldRemapFailure,
+		} {
 			g.Fields[id] = 0
 		}
 		g.Fields[FieldMemoryTemperature] = 41
@@ -212,7 +244,7 @@ func NewGPU(model string, index int) (*GPU, error) {
 	return g, nil
 }
 
-// AddInstance puts the board in MIG mode and gives it a 1g.10gb instance.
+// AddInstance puts the GPU in MIG mode and gives it a 1g.10gb instance.
 func (g *GPU) AddInstance(id int) *GPU {
 	instance := &GPU{
 		UUID: fmt.Sprintf("MIG-%s-%04d-0000-0000-000000000000", g.UUID[4:12], id), Name: g.Name + " MIG 1g.10gb",
@@ -222,7 +254,7 @@ func (g *GPU) AddInstance(id int) *GPU {
 	return instance
 }
 
-// NewWorld returns a host with a current driver and one board per model.
+// NewWorld returns a host with a current driver and one GPU per model.
 func NewWorld(models ...string) (*World, error) {
 	w := &World{DriverVersion: "580.65.06"}
 	for i, model := range models {

@@ -47,6 +47,15 @@ const (
 	callGPMMetrics
 	callRegisterEvents
 	callWaitEvent
+	callProcessesUtilizationInfo
+	callThreshold
+	callMemoryThreshold
+	callMargin
+	callMaxClock
+	callPCIeWidth
+	callMaxPCIeWidth
+	callPCIeGeneration
+	callMaxPCIeGeneration
 	numCalls
 )
 
@@ -74,7 +83,7 @@ var calls = [numCalls]struct{ symbol, gives string }{
 	callComputeList:        {"nvmlDeviceGetComputeRunningProcesses", "list of compute processes"},
 	callGraphicsList:       {"nvmlDeviceGetGraphicsRunningProcesses", "list of graphics processes"},
 	callMPSList:            {"nvmlDeviceGetMPSComputeRunningProcesses", "list of MPS clients"},
-	callProcessUtilization: {"nvmlDeviceGetProcessUtilization", "utilization per process"},
+	callProcessUtilization: {"nvmlDeviceGetProcessUtilization", ""},
 	callMIGMode:            {"nvmlDeviceGetMigMode", ""},
 	callMIGCount:           {"nvmlDeviceGetMaxMigDeviceCount", "list of MIG instances"},
 	callMIGHandle:          {"nvmlDeviceGetMigDeviceHandleByIndex", "list of MIG instances"},
@@ -85,6 +94,16 @@ var calls = [numCalls]struct{ symbol, gives string }{
 	callGPMMetrics:         {"nvmlGpmMetricsGet", "profiling counters"},
 	callRegisterEvents:     {"nvmlDeviceRegisterEvents", "Xid events"},
 	callWaitEvent:          {"nvmlEventSetWait", "Xid events"},
+
+	callProcessesUtilizationInfo: {"nvmlDeviceGetProcessesUtilizationInfo", "utilization per process"},
+	callThreshold:                {"nvmlDeviceGetTemperatureThreshold", ""},
+	callMemoryThreshold:          {"nvmlDeviceGetTemperatureThreshold", ""},
+	callMargin:                   {"nvmlDeviceGetMarginTemperature", "temperature limit"},
+	callMaxClock:                 {"nvmlDeviceGetMaxClockInfo", "maximum clock frequency"},
+	callPCIeWidth:                {"nvmlDeviceGetCurrPcieLinkWidth", "PCIe link width"},
+	callMaxPCIeWidth:             {"nvmlDeviceGetMaxPcieLinkWidth", "PCIe link width"},
+	callPCIeGeneration:           {"nvmlDeviceGetCurrPcieLinkGeneration", "PCIe generation"},
+	callMaxPCIeGeneration:        {"nvmlDeviceGetMaxPcieLinkGeneration", "PCIe generation"},
 }
 
 // How long a refused call is left alone. Support changes with the MIG mode, and
@@ -104,13 +123,47 @@ type caller struct {
 	// since is when the call in progress began, in nanoseconds of the session's
 	// age, or 0. Other goroutines read it.
 	since *atomic.Int64
-	// lost, needsReset and stale report what the calls since the last reset said.
-	lost, needsReset, stale bool
-	unknownErrors, answers  int
+	// demandsReset marks the calls whose last answer was that the GPU needs a reset.
+	demandsReset [numCalls]bool
+	// queueUntil is that of the round's request.
+	queueUntil time.Time
+	// lost and stale report what the round's calls said.
+	lost, stale            bool
+	unknownErrors, answers int
 }
 
-func (c *caller) reset() {
-	c.lost, c.needsReset, c.stale, c.unknownErrors, c.answers = false, false, false, 0, 0
+// begin starts a round.
+func (c *caller) begin(request request) {
+	c.queueUntil = request.queueUntil
+	c.lost, c.stale, c.unknownErrors, c.answers = false, false, 0, 0
+}
+
+// How long a call may hold a gate before others stop waiting for it. Both are below the sampler's wait for a round.
+const minPatience, maxPatience = 80 * time.Millisecond, 250 * time.Millisecond
+
+// enter waits at a gate, and reports whether the caller may go through. A reading that is overdue keeps its place
+// in the queue even if that makes the round late, so that no GPU is always the one to give up.
+func (c *caller) enter(g *gate, overdue bool) bool {
+	deadline := c.queueUntil
+	if overdue {
+		deadline = time.Time{}
+	}
+	if g.enter(clamp(c.session.options.Interval/4, minPatience, maxPatience), deadline) {
+		if g.reported.Load() && g.reported.Swap(false) {
+			c.session.notices.Resolve(g.key())
+		}
+		return true
+	}
+	if g.held() > hangAfter {
+		g.reported.Store(true)
+		c.session.notices.Report(notice.Notice{
+			Key: g.key(),
+			Problem: "A driver call hangs on one GPU, and only one of its kind may run at a time, so the other GPUs' " +
+				g.gives + " are left out until it returns.",
+			Remedy: "Reset the GPU that has failed.",
+		})
+	}
+	return false
 }
 
 // failed reports whether the device has stopped answering. After some faults
@@ -139,6 +192,7 @@ func (c *caller) try(which call, f func() nvml.Return) nvml.Return {
 			observe(calls[which].symbol, time.Since(began), ret == nvml.SUCCESS)
 		}
 	}
+	c.demandsReset[which] = ret == nvml.ERROR_RESET_REQUIRED
 	if ret != nvml.SUCCESS {
 		c.handle(which, ret, began)
 	} else if which != callWaitEvent {
@@ -150,23 +204,27 @@ func (c *caller) try(which call, f func() nvml.Return) nvml.Return {
 func (c *caller) handle(which call, ret nvml.Return, now time.Time) {
 	notices, symbol, gives := c.session.notices, calls[which].symbol, calls[which].gives
 	switch ret {
-	case nvml.ERROR_NOT_FOUND, nvml.ERROR_INSUFFICIENT_SIZE:
-		// An empty MIG slot, or no new utilization samples.
+	case nvml.ERROR_NOT_FOUND, nvml.ERROR_INSUFFICIENT_SIZE, nvml.ERROR_RESET_REQUIRED:
+		// An empty MIG slot, no new utilization samples, or what demandsReset has noted.
 	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_ARGUMENT_VERSION_MISMATCH:
 		c.muted[which] = now.Add(retryUnsupported)
 		if gives != "" {
-			notices.Info(fmt.Sprintf("%s has no %s with driver %s, so it is left out.", c.model, gives, c.session.version))
+			notices.Inform(notice.Notice{
+				Key:     "nvml.unsupported/" + c.model + "/" + gives,
+				Problem: fmt.Sprintf("%s has no %s with driver %s, so it is left out.", c.model, gives, c.session.version),
+			})
 		}
 	case nvml.ERROR_NO_PERMISSION:
 		c.muted[which] = now.Add(retryForbidden)
 		if gives != "" {
-			notices.Fail(notice.Driver, fmt.Sprintf("The driver refuses this user the %s of %s. Run as root, or give the container or job access to the GPU.", gives, c.model))
+			notices.ReportFailure(notice.Driver, notice.Notice{
+				Key:     "nvml.forbidden/" + c.model + "/" + gives,
+				Problem: fmt.Sprintf("The driver refuses this user the %s of %s.", gives, c.model),
+				Remedy:  "Run as root, or give the container or job access to the GPU.",
+			})
 		}
 	case nvml.ERROR_GPU_IS_LOST:
 		c.lost = true
-	case nvml.ERROR_RESET_REQUIRED:
-		c.needsReset = true
-		notices.Fail(notice.Driver, c.id+" needs a reset. Drain it, stop the collector and run nvidia-smi --gpu-reset.")
 	case nvml.ERROR_UNINITIALIZED, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_LIB_RM_VERSION_MISMATCH:
 		c.lost = true
 		c.session.broken.Store(true)
@@ -174,11 +232,15 @@ func (c *caller) handle(which call, ret nvml.Return, now time.Time) {
 		if ret == nvml.ERROR_TIMEOUT && which == callWaitEvent {
 			return
 		}
-		// MIG handles go stale when the board is partitioned anew.
+		// MIG handles go stale when the GPU is partitioned anew.
 		c.stale = c.stale || ret == nvml.ERROR_INVALID_ARGUMENT
 		if ret == nvml.ERROR_UNKNOWN {
 			c.unknownErrors++
 		}
-		notices.Fail(notice.Driver, fmt.Sprintf("The driver call %s fails on %s, so its figures are left out. See dmesg for NVRM lines.", symbol, c.id), zap.Int32("nvml_return", int32(ret)))
+		notices.ReportFailure(notice.Driver, notice.Notice{
+			Key:     "nvml.call/" + c.id + "/" + symbol,
+			Problem: fmt.Sprintf("The driver call %s fails on %s, so its values are left out.", symbol, c.id),
+			Remedy:  "See dmesg for NVRM lines.",
+		}, zap.Int32("nvml_return", int32(ret)))
 	}
 }

@@ -12,32 +12,34 @@ import (
 )
 
 // instance is a MIG GPU instance. It has memory, processes and, with GPM,
-// profiling counters. Power, energy and temperature stay with the board.
+// profiling counters. Power, energy and temperature stay with the physical GPU.
 type instance struct {
 	target
 	number int
 }
 
-// maxMIGSlots is far above the 7 that boards have.
+// maxMIGSlots is far above the 7 that GPUs have.
 const maxMIGSlots = 64
 
 // readLayout reads what changes only when an admin changes it.
-func (r *boardReader) readLayout() {
+func (r *gpuReader) readLayout() {
 	limit := number(&r.caller, callPowerLimit, r.handle().GetEnforcedPowerLimit)
 	var mode int
 	ret := r.try(callMIGMode, func() (ret nvml.Return) { mode, _, ret = r.handle().GetMigMode(); return })
-	if partitioned := mode == nvml.DEVICE_MIG_ENABLE; ret == nvml.SUCCESS && partitioned != r.identity.Partitioned {
+	partitioned := mode == nvml.DEVICE_MIG_ENABLE
+	if ret == nvml.SUCCESS && partitioned != r.identity.Partitioned {
 		r.identity.Partitioned = partitioned
 		r.caller = caller{session: r.session, since: r.since, model: r.model, id: r.id}
-		r.values, r.processes = gpu.Values{}, processReader{}
+		r.values, r.processes, r.limits = gpu.Values{}, processReader{}, pace.Clock{}
+		r.gpm.restart()
 	}
 	r.values.Set(gpu.PowerLimit, opt.Float{Value: limit.Value / 1000, OK: limit.OK})
 
 	old := r.instances
 	r.instances = nil
-	var slots int
-	if r.identity.Partitioned && r.do(callMIGCount, func() (ret nvml.Return) { slots, ret = r.handle().GetMaxMigDeviceCount(); return }) {
-		for slot := range min(slots, maxMIGSlots) {
+	if r.identity.Partitioned {
+		slots, ok := answer(&r.caller, callMIGCount, r.handle().GetMaxMigDeviceCount)
+		for slot := 0; ok && slot < min(slots, maxMIGSlots); slot++ {
 			r.readSlot(slot, old)
 		}
 	}
@@ -50,7 +52,7 @@ func (r *boardReader) readLayout() {
 
 // readSlot adds one MIG device. Each compute instance has a slot, and those of
 // one GPU instance are reported together.
-func (r *boardReader) readSlot(slot int, old []*instance) {
+func (r *gpuReader) readSlot(slot int, old []*instance) {
 	var h nvml.Device
 	var id int
 	var uuid string
@@ -65,7 +67,8 @@ func (r *boardReader) readSlot(slot int, old []*instance) {
 		return
 	}
 	var in *instance
-	if at := slices.IndexFunc(old, func(in *instance) bool { return in.number == id && in.identity.Aliases[0] == uuid }); at >= 0 {
+	same := func(in *instance) bool { return in.number == id && in.identity.Aliases[0] == uuid }
+	if at := slices.IndexFunc(old, same); at >= 0 {
 		in = old[at]
 	} else {
 		in = r.newInstance(id, h)
@@ -74,31 +77,34 @@ func (r *boardReader) readSlot(slot int, old []*instance) {
 	r.instances = append(r.instances, in)
 }
 
-func (r *boardReader) newInstance(id int, h nvml.Device) *instance {
+func (r *gpuReader) newInstance(id int, h nvml.Device) *instance {
 	in := &instance{number: id}
 	in.identity = gpu.Device{ID: gpu.InstanceID(r.id, id), Parent: r.id, Index: r.identity.Index, Minor: r.identity.Minor}
-	r.do(callName, func() (ret nvml.Return) { in.identity.Model, ret = h.GetName(); return })
+	in.identity.Model, _ = label(&r.caller, callName, h.GetName)
 	in.caller = caller{session: r.session, since: r.since, model: "A MIG instance of " + r.model, id: in.identity.ID}
-	if r.hasGPM {
-		in.gpm = newGPMReader(r.session, callGPMMIGSample, func(s nvml.GpmSample) nvml.Return { return r.handle().GpmMigSampleGet(id, s) })
-	}
 	return in
 }
 
-func (r *boardReader) readInstances(round device.Round, readings []device.Reading, state gpu.Field) []device.Reading {
+func (r *gpuReader) readInstances(request request, readings []device.Reading) []device.Reading {
 	for _, in := range r.instances {
-		in.reset()
+		in.begin(request)
 		in.readMemory()
-		reading := device.Reading{Device: in.identity, NoProfiling: !r.hasGPM, Processes: in.processes.read(&in.target, round.Now)}
-		if in.gpm != nil && round.Full {
-			reading.PCIeBytes = in.gpm.read(&in.target)
+		reading := device.Reading{Device: in.identity, Processes: in.processes.read(&in.target, request.Round)}
+		if r.hasGPM && in.gpm == nil {
+			sample := func(s nvml.GpmSample) nvml.Return { return r.handle().GpmMigSampleGet(in.number, s) }
+			in.gpm, in.c2c = &gpmReader{call: callGPMMIGSample, sample: sample}, r.c2c
+		}
+		if in.gpm != nil {
+			reading.PCIeBytes = in.gpm.read(&in.target, request.Round)
 		}
 		if in.stale {
 			r.layout = pace.Clock{}
 			continue
 		}
-		in.values.SetStatus(state)
-		reading.Values = in.values
+		reading.Values, reading.NoProfiling = in.values, r.lacksGPM() || in.gpm.refused()
+		if in.gpm.warmingUp(request) {
+			reading = device.Reading{Device: in.identity, Late: true}
+		}
 		readings = append(readings, reading)
 	}
 	return readings

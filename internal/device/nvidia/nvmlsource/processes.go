@@ -15,10 +15,12 @@ import (
 
 // A process list takes milliseconds under a lock that jobs need, and a memory
 // reading microseconds. So lists are read when the memory in use has changed,
-// and otherwise only this often.
+// and otherwise only now and then.
 const (
-	busyListsEvery = 3 * time.Second
-	allListsEvery  = 10 * time.Second
+	// The lists that have processes are read twice per collection, within these bounds.
+	busyListsEvery, busyListsAtLeastEvery = 3 * time.Second, 5 * time.Second
+	// The empty ones are read at every third collection, within these.
+	allListsEvery, allListsAtLeastEvery = 10 * time.Second, 30 * time.Second
 	// searchEvery limits how often a change that the usual lists do not explain
 	// makes us read the empty ones.
 	searchEvery = time.Second
@@ -43,9 +45,10 @@ type processReader struct {
 	usage               usageReader
 }
 
-func (p *processReader) read(d *target, now time.Time) []device.Process {
+func (p *processReader) read(d *target, round device.Round) []device.Process {
+	now, interval := round.Now, d.session.options.Interval
 	used := d.values.Get(gpu.MemoryUsed)
-	every := busyListsEvery
+	every := clamp(interval/2, busyListsEvery, busyListsAtLeastEvery)
 	if !used.OK { // unified memory gives no hint
 		every = searchEvery
 	}
@@ -57,7 +60,8 @@ func (p *processReader) read(d *target, now time.Time) []device.Process {
 		p.busy.Last, p.used = now, used
 		p.readLists(d, read)
 	}
-	if p.all.Due(now, allListsEvery) || (p.unlistedOf(used) != p.unlisted && p.searched.Due(now, searchEvery)) {
+	allDue := p.all.Due(now, clamp(3*interval, allListsEvery, allListsAtLeastEvery))
+	if allDue || (p.unlistedOf(used) != p.unlisted && p.searched.Due(now, searchEvery)) {
 		for i := range read {
 			read[i] = !read[i]
 		}
@@ -67,7 +71,7 @@ func (p *processReader) read(d *target, now time.Time) []device.Process {
 
 	processes := slices.Clone(p.merged)
 	if d.identity.Parent == "" {
-		p.usage.fill(d, processes, p.entries[2], now)
+		p.usage.fill(d, processes, p.entries[2], round)
 	}
 	return processes
 }

@@ -1,7 +1,6 @@
 package nvmlsource
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,7 +11,9 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // session is the time from one successful Init to its Shutdown.
@@ -23,24 +24,28 @@ type session struct {
 	began   time.Time
 	version string
 	has     [numCalls]bool
-	boards  []*board
+	workers []*worker
+	xids    *xidInbox
+	// uuids maps the handle of each identified GPU to its UUID.
+	uuids sync.Map
+	// counted is when the GPUs were last counted.
+	counted pace.Clock
 	// broken says that the driver has gone from under the library.
-	broken  atomic.Bool
-	stop    chan struct{}
-	workers sync.WaitGroup
+	broken     atomic.Bool
+	stop       chan struct{}
+	goroutines sync.WaitGroup
 }
 
 const defaultLibrary = "libnvidia-ml.so.1"
 
-// maxBoards bounds the threads that a driver's count can make us start.
-const maxBoards = 64
+// maxGPUs bounds the threads that a driver's count can make us start.
+const maxGPUs = 64
 
 // loading serializes Init and Shutdown, in which go-nvml writes package variables.
 var loading sync.Mutex
 
-// openSession initializes the driver and starts a worker per board. Its error
-// is a message for users.
-func openSession(lib nvml.Interface, options *Options, notices *notice.Board) (*session, error) {
+// openSession initializes the driver and starts a worker per physical GPU.
+func openSession(lib nvml.Interface, options *Options, notices *notice.Board, xids *xidInbox) (*session, *OpenError) {
 	if err := checkLibrary(options.LibraryPath); err != nil {
 		return nil, err
 	}
@@ -50,14 +55,19 @@ func openSession(lib nvml.Interface, options *Options, notices *notice.Board) (*
 	if ret != nvml.SUCCESS {
 		return nil, explainInit(ret)
 	}
-	s := &session{lib: lib, options: options, notices: notices, began: time.Now(), stop: make(chan struct{})}
+	s := &session{lib: lib, options: options, notices: notices, xids: xids, began: time.Now(), stop: make(chan struct{})}
 	for c := range numCalls {
 		s.has[c] = exports(lib.Extensions().LookupSymbol, calls[c].symbol)
 	}
-	s.version, _ = lib.SystemGetDriverVersion()
+	version, _ := lib.SystemGetDriverVersion()
+	s.version, _ = text.Label(version)
 	if corruptsProcessLists(s.version) {
 		s.has[callComputeList], s.has[callGraphicsList], s.has[callMPSList] = false, false, false
-		notices.Warn(fmt.Sprintf("Driver %s writes past the end of its process lists, so GPU processes are left out. Upgrade to 535.98 or later.", s.version))
+		notices.Report(notice.Notice{
+			Key:     "nvml.corrupt_lists",
+			Problem: "Driver " + s.version + " writes past the end of its process lists, so GPU processes are left out.",
+			Remedy:  "Upgrade to 535.98 or later.",
+		})
 	}
 	count, ret := lib.DeviceGetCount()
 	if ret != nvml.SUCCESS || count == 0 {
@@ -65,12 +75,12 @@ func openSession(lib nvml.Interface, options *Options, notices *notice.Board) (*
 		if ret != nvml.SUCCESS {
 			return nil, explainInit(ret)
 		}
-		return nil, errors.New("the NVIDIA driver shows no GPU. In a job, ask the scheduler for one; in a container, start it with --gpus all")
+		return nil, errNoGPU
 	}
-	for index := range min(count, maxBoards) {
-		b := newBoard(s, index)
-		s.boards = append(s.boards, b)
-		s.workers.Go(b.work)
+	for index := range min(count, maxGPUs) {
+		w := newWorker(s, index)
+		s.workers = append(s.workers, w)
+		s.goroutines.Go(w.work)
 	}
 	return s, nil
 }
@@ -79,7 +89,7 @@ func openSession(lib nvml.Interface, options *Options, notices *notice.Board) (*
 // under a call would crash.
 func (s *session) close() {
 	close(s.stop)
-	s.workers.Wait()
+	s.goroutines.Wait()
 	loading.Lock()
 	defer loading.Unlock()
 	_ = s.lib.Shutdown()
@@ -88,16 +98,22 @@ func (s *session) close() {
 // outdated reports whether initializing again could help, and is safe.
 func (s *session) outdated() bool {
 	working := 0
-	for _, b := range s.boards {
-		if b.stuck() {
+	for _, w := range s.workers {
+		if w.stuck() {
 			return false
 		}
-		if !b.down.Load() {
+		if !w.down.Load() {
 			working++
 		}
 	}
+	if s.broken.Load() || working == 0 {
+		return true
+	}
+	if !s.counted.Due(time.Now(), clamp(s.options.Interval, retryEvery, layoutEvery)) {
+		return false
+	}
 	count, ret := s.lib.DeviceGetCount()
-	return s.broken.Load() || working == 0 || ret != nvml.SUCCESS || min(count, maxBoards) != len(s.boards)
+	return ret != nvml.SUCCESS || min(count, maxGPUs) != len(s.workers)
 }
 
 // exports reports whether the library has a symbol in a version that go-nvml binds.
@@ -108,7 +124,8 @@ func exports(lookup func(string) error, symbol string) bool {
 	switch {
 	case strings.HasSuffix(symbol, "RunningProcesses"):
 		return lookup(symbol+"_v3") == nil || lookup(symbol+"_v2") == nil
-	case symbol == "nvmlInit", symbol == "nvmlDeviceGetCount", symbol == calls[callHandle].symbol, symbol == calls[callWaitEvent].symbol:
+	case symbol == "nvmlInit", symbol == "nvmlDeviceGetCount",
+		symbol == calls[callHandle].symbol, symbol == calls[callWaitEvent].symbol:
 		return lookup(symbol+"_v2") == nil
 	default:
 		return false
@@ -117,34 +134,27 @@ func exports(lookup func(string) error, symbol string) bool {
 
 // checkLibrary finds out why a library cannot be used. Init would hide the
 // loader's reason, and would end the process on a library that is not NVML.
-func checkLibrary(path string) error {
+func checkLibrary(path string) *OpenError {
 	lib := dl.New(path, dl.RTLD_LAZY|dl.RTLD_LOCAL)
 	if err := lib.Open(); err != nil {
-		return fmt.Errorf("the NVIDIA driver's library was not found (%w). Install the driver, start the container with --gpus all, or set nvml.library_path", err)
+		const remedy = "Install the driver, start the container with --gpus all, or "
+		return &OpenError{
+			Cause:     fmt.Sprintf("the NVIDIA driver's library was not found (%v)", err),
+			Remedy:    remedy + "set nvml.library_path.",
+			CLIRemedy: remedy + "add the library's folder to LD_LIBRARY_PATH.",
+		}
 	}
 	defer lib.Close()
 	for _, symbol := range []string{"nvmlInit", "nvmlShutdown", "nvmlDeviceGetCount", "nvmlSystemGetDriverVersion"} {
 		if !exports(lib.Lookup, symbol) {
-			return fmt.Errorf("%s is not NVML: it lacks %s. Point nvml.library_path at the driver's %s", path, symbol, defaultLibrary)
+			return &OpenError{
+				Cause:     fmt.Sprintf("%s is not NVML: it lacks %s", path, symbol),
+				Remedy:    "Point nvml.library_path at the driver's " + defaultLibrary + ".",
+				CLIRemedy: "Put the folder of the driver's " + defaultLibrary + " first in LD_LIBRARY_PATH.",
+			}
 		}
 	}
 	return nil
-}
-
-// explainInit goes by the code, since go-nvml's text changes once the library is loaded.
-func explainInit(ret nvml.Return) error {
-	switch ret {
-	case nvml.ERROR_DRIVER_NOT_LOADED:
-		return errors.New("the NVIDIA kernel module is not loaded. Run `modprobe nvidia` as root, and check nvidia-smi")
-	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
-		return errors.New("the NVIDIA library and kernel module have different versions, as after a driver upgrade. Reload the module or reboot, then restart the collector")
-	case nvml.ERROR_NO_PERMISSION:
-		return errors.New("this user may not open /dev/nvidiactl. Add the user to the group that owns it, often video")
-	case nvml.ERROR_OPERATING_SYSTEM:
-		return errors.New("a device cgroup blocks the GPUs. Start the container with --gpus all, or run outside the job")
-	default:
-		return fmt.Errorf("the NVIDIA driver fails with NVML error %d. Check nvidia-smi, and dmesg for NVRM lines", int32(ret))
-	}
 }
 
 // corruptsProcessLists reports whether a driver writes larger list entries than

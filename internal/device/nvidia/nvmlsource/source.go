@@ -1,6 +1,6 @@
 // Package nvmlsource reads GPUs and their processes through NVML.
 //
-// A driver call cannot be cancelled and may never return. So each board has one
+// A driver call cannot be cancelled and may never return. So each physical GPU has one
 // goroutine that makes its calls, another opens and reopens the driver, and
 // Read only waits for them as long as it is allowed to.
 package nvmlsource
@@ -8,9 +8,7 @@ package nvmlsource
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,11 +23,11 @@ import (
 type Options struct {
 	// LibraryPath is empty for the loader's search.
 	LibraryPath string
-	// GPUs selects what is read. Other boards are only named, and always Late.
+	// GPUs selects what is read. Other GPUs are only named, and always Late.
 	GPUs gpu.Selection
 	// Interval is the time between full rounds.
 	Interval time.Duration
-	// ProcessesOnly is for a source that adds to DCGM's figures.
+	// ProcessesOnly is for a source that adds to DCGM's values.
 	ProcessesOnly bool
 	// Observe, if set, is told of each driver call, from several goroutines.
 	Observe func(symbol string, took time.Duration, ok bool)
@@ -49,12 +47,14 @@ type Source struct {
 	began   time.Time
 	// tried closes after the first attempt to open the driver, and done when the driver is released.
 	tried, stop, done chan struct{}
-	// known are the boards seen so far. One that the driver no longer shows has failed.
-	known []gpu.Device
+	roster            roster
+	xids              xidInbox
+	// opened says that Read has been called.
+	opened bool
 
 	mu      sync.Mutex
 	session *session
-	err     error
+	err     *OpenError
 }
 
 // New starts a source. It keeps trying until the driver can be opened.
@@ -63,13 +63,13 @@ func New(options Options, notices *notice.Board) *Source {
 	s := &Source{
 		options: options, notices: notices, began: time.Now(),
 		tried: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
-		err: errors.New("the NVIDIA driver does not answer. Check nvidia-smi, and dmesg for NVRM lines"),
+		err: errNoAnswer,
 	}
 	go s.supervise()
 	return s
 }
 
-// Status returns the driver's version, or why it cannot be read.
+// Status returns the driver's version, or an *OpenError.
 func (s *Source) Status() (version string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -79,50 +79,59 @@ func (s *Source) Status() (version string, err error) {
 	return s.session.version, nil
 }
 
-func (s *Source) set(session *session, err error) {
+func (s *Source) set(session *session, err *OpenError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.session, s.err = session, err
 }
 
-// complain says that the driver cannot be opened, and returns the message.
-func (s *Source) complain(err error) (message string) {
+// complain says that the driver cannot be opened, and returns the notice's key.
+func (s *Source) complain(err *OpenError) (key string) {
+	n := err.Notice()
 	if s.options.ProcessesOnly {
-		message = fmt.Sprintf("GPU processes are left out: %v.", err)
-		s.notices.Info(message)
-		return message
+		n.Problem = "GPU processes are left out: " + err.Cause + "."
+		s.notices.Inform(n)
+		return n.Key
 	}
-	message = fmt.Sprintf("No GPU can be read: %v. Host metrics continue, and GPUs will appear when the driver does.", err)
-	s.notices.Fail(notice.Driver, message)
-	return message
+	if n.CLIRemedy == "" {
+		n.CLIRemedy = n.Remedy
+	}
+	n.Remedy += " Host metrics continue, and GPUs will appear when the driver does."
+	s.notices.ReportFailure(notice.Driver, n)
+	return n.Key
 }
 
 func (s *Source) supervise() {
 	defer close(s.done)
 	lib := nvml.New(nvml.WithLibraryPath(s.options.LibraryPath))
 	markTried := sync.OnceFunc(func() { close(s.tried) })
-	var complaint string
+	complaints := map[string]bool{errNoAnswer.Notice().Key: true}
 	// A driver that opens but has no working GPU is reopened less and less often.
 	for patience := retryEvery; ; patience = min(2*patience, time.Minute) {
-		session, err := openSession(lib, &s.options, s.notices)
+		session, err := openSession(lib, &s.options, s.notices, &s.xids)
 		s.set(session, err)
 		if err != nil {
-			complaint, patience = s.complain(err), retryEvery/2
+			complaints[s.complain(err)], patience = true, retryEvery/2
 			markTried()
 			if !s.sleep(retryEvery) {
 				return
 			}
 			continue
 		}
-		s.notices.Forget(complaint)
-		s.notices.Info(fmt.Sprintf("Opened NVIDIA driver %s, which shows %d GPUs.", session.version, len(session.boards)))
+		for key := range complaints {
+			s.notices.Resolve(key)
+		}
+		s.notices.Inform(notice.Notice{
+			Key:     fmt.Sprintf("nvml.opened/%s/%d", session.version, len(session.workers)),
+			Problem: fmt.Sprintf("Opened NVIDIA driver %s, which shows %d GPUs.", session.version, len(session.workers)),
+		})
 		markTried()
 
 		running := s.sleep(retryEvery)
 		for running && ((time.Since(session.began) < patience && !session.broken.Load()) || !session.outdated()) {
 			running = s.sleep(retryEvery)
 		}
-		s.set(nil, errors.New("the NVIDIA driver is being reopened"))
+		s.set(nil, errReopening)
 		session.close()
 		if !running {
 			return
@@ -152,13 +161,19 @@ func (s *Source) Read(ctx context.Context, round device.Round) []device.Reading 
 	s.mu.Unlock()
 
 	var readings []device.Reading
-	settled := true
+	state := driverState{reopening: err == errReopening}
 	if session != nil {
-		readings, settled = session.read(ctx, round)
+		request := request{Round: round, opening: !s.opened}
+		if deadline, ok := ctx.Deadline(); ok {
+			// The last fifth of the time is for the calls that follow.
+			request.queueUntil = deadline.Add(-time.Until(deadline) / 5)
+		}
+		readings, state = session.read(ctx, request)
 	} else if time.Since(s.began) >= hangAfter && !closed(s.tried) {
 		s.complain(err)
 	}
-	return s.addVanished(readings, settled)
+	s.opened = true
+	return s.roster.complete(readings, state, &s.xids, round.Now)
 }
 
 func closed(c chan struct{}) bool {
@@ -170,54 +185,29 @@ func closed(c chan struct{}) bool {
 	}
 }
 
-// read asks every free board and gathers the answers. settled is false while a
-// board has yet to say who it is.
-func (s *session) read(ctx context.Context, round device.Round) (readings []device.Reading, settled bool) {
-	asked := make([]*board, 0, len(s.boards))
-	for _, b := range s.boards {
-		if b.ask(round) {
-			asked = append(asked, b)
+// read asks every free worker and gathers the answers.
+func (s *session) read(ctx context.Context, request request) (readings []device.Reading, state driverState) {
+	asked := make([]*worker, 0, len(s.workers))
+	for _, w := range s.workers {
+		if w.ask(request) {
+			asked = append(asked, w)
 		}
 	}
-	for _, b := range asked {
+	for _, w := range asked {
 		select {
-		case <-b.answered:
+		case <-w.answered:
 		case <-ctx.Done():
+		case <-s.stop:
 		}
 	}
-	settled = true
-	readings = make([]device.Reading, 0, len(s.boards))
-	for _, b := range s.boards {
+	readings = make([]device.Reading, 0, len(s.workers))
+	for _, w := range s.workers {
 		var known bool
-		readings, known = b.take(readings)
-		settled = settled && known
+		readings, known = w.appendReadings(readings)
+		state.identifying = state.identifying || !known
 	}
-	return readings, settled
-}
-
-func (s *Source) addVanished(readings []device.Reading, settled bool) []device.Reading {
-	for i := range readings {
-		r := &readings[i]
-		if r.Parent == "" && len(s.known) < 2*maxBoards && !slices.ContainsFunc(s.known, func(d gpu.Device) bool { return d.ID == r.ID }) {
-			s.known = append(s.known, r.Device)
-		}
-	}
-	for _, d := range s.known {
-		if !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.ID == d.ID }) {
-			r := device.Reading{Device: d, Late: true}
-			if settled {
-				r = failedReading(d)
-			}
-			readings = append(readings, r)
-		}
-	}
-	return readings
-}
-
-func failedReading(d gpu.Device) device.Reading {
-	r := device.Reading{Device: d}
-	r.Values.SetStatus(gpu.StatusFailed)
-	return r
+	state.reopening = s.broken.Load()
+	return readings, state
 }
 
 // Close implements device.Source.
@@ -226,6 +216,8 @@ func (s *Source) Close(ctx context.Context) {
 	select {
 	case <-s.done:
 	case <-ctx.Done():
-		s.notices.Warn("A driver call has not returned, so the driver is left open.")
+		s.notices.Report(notice.Notice{
+			Key: "nvml.left_open", Problem: "A driver call has not returned, so the driver is left open.",
+		})
 	}
 }

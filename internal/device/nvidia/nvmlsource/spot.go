@@ -13,7 +13,7 @@ import (
 
 // spotSampler reads PCIe throughput on cards without GPM. The call blocks for a
 // 20 ms window per direction and sees only that window, so it runs beside the
-// worker and its byte totals are estimates.
+// worker and its byte counts are estimates.
 //
 // The driver's PCIe byte counters are no alternative: they are 32 bits wide, and
 // a busy link wraps them several times between two rounds.
@@ -31,11 +31,11 @@ type spotSampler struct {
 
 var spotCounters = [2]nvml.PcieUtilCounter{nvml.PCIE_UTIL_RX_BYTES, nvml.PCIE_UTIL_TX_BYTES}
 
-func startSpotSampler(r *boardReader) *spotSampler {
+func startSpotSampler(r *gpuReader) *spotSampler {
 	s := &spotSampler{wake: make(chan struct{}, 1), maxAge: r.session.options.Interval + hangAfter}
-	c := &caller{session: r.session, since: &r.board.spotSince, model: r.model, id: r.id}
+	c := &caller{session: r.session, since: &r.worker.spotSince, model: r.model, id: r.id}
 	h := r.handle()
-	r.session.workers.Go(func() {
+	r.session.goroutines.Go(func() {
 		for {
 			select {
 			case <-c.session.stop:
@@ -49,7 +49,7 @@ func startSpotSampler(r *boardReader) *spotSampler {
 }
 
 func (s *spotSampler) sample(c *caller, h nvml.Device) {
-	c.reset()
+	c.begin(request{})
 	var rates [2]opt.Float
 	for i, counter := range spotCounters {
 		// NVML says KB/s without defining it. nvitop takes it as KiB/s, and so do we.

@@ -71,6 +71,23 @@ static int admit(struct sim_state *s, enum sim_call call, int position) {
 	if (d->mig_mode) \
 		return NOT_SUPPORTED
 
+/* The real library has crashed on concurrent GPM calls and concurrent GetFieldValues calls. This one
+ * always aborts on them, unless GPUSIM_ALLOW_OVERLAP is set for a program that is only compared with. */
+static int gpm_in_flight, fields_in_flight;
+
+static int *begin_exclusive(int *in_flight, const char *name) {
+	if (__atomic_fetch_add(in_flight, 1, __ATOMIC_SEQ_CST) > 0 && !getenv("GPUSIM_ALLOW_OVERLAP")) {
+		fprintf(stderr, "simulated NVML: %s overlaps another call of its kind\n", name);
+		abort();
+	}
+	return in_flight;
+}
+
+static void end_exclusive(int **in_flight) { __atomic_fetch_sub(*in_flight, 1, __ATOMIC_SEQ_CST); }
+
+#define EXCLUSIVE(kind) \
+	int *exclusive __attribute__((cleanup(end_exclusive), unused)) = begin_exclusive(&kind##_in_flight, __func__)
+
 int nvmlInit_v2(void) {
 	static char mapped[4096];
 	const char *path = getenv("GPUSIM_STATE");
@@ -154,8 +171,40 @@ int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
 }
 
 #define SAMPLE_US 166667
-int nvmlDeviceGetEncoderUtilization(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(GetEncoderUtilization); *v = 0; *us = SAMPLE_US; return OK; }
-int nvmlDeviceGetDecoderUtilization(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(GetDecoderUtilization); *v = 0; *us = SAMPLE_US; return OK; }
+#define CODEC(call, member) \
+	int nvmlDevice##call(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(call); *v = d->member; *us = SAMPLE_US; return OK; }
+CODEC(GetEncoderUtilization, encoder)
+CODEC(GetDecoderUtilization, decoder)
+
+#define PCIE_LINK(call, member) \
+	int nvmlDevice##call(handle h, unsigned *v) { BOARD(call); *v = d->member; return *v ? OK : NOT_SUPPORTED; }
+PCIE_LINK(GetCurrPcieLinkWidth, pcie_width)
+PCIE_LINK(GetMaxPcieLinkWidth, max_pcie_width)
+PCIE_LINK(GetCurrPcieLinkGeneration, pcie_generation)
+PCIE_LINK(GetMaxPcieLinkGeneration, max_pcie_generation)
+
+int nvmlDeviceGetMaxClockInfo(handle h, int clock, unsigned *mhz) {
+	BOARD(GetMaxClockInfo);
+	*mhz = clock == 2 ? d->memory_clock : d->max_sm_clock;
+	return OK;
+}
+
+int nvmlDeviceGetTemperatureThreshold(handle h, int threshold, unsigned *celsius) {
+	BOARD(GetTemperatureThreshold);
+	*celsius = threshold == 3 ? d->temperature_limit : threshold == 2 ? d->memory_temperature_limit : 0;
+	return *celsius ? OK : NOT_SUPPORTED;
+}
+
+struct margin { uint32_t version; int32_t celsius; };
+
+int nvmlDeviceGetMarginTemperature(handle h, struct margin *m) {
+	BOARD(GetMarginTemperature);
+	if (m->version != (sizeof *m | 1 << 24))
+		return VERSION_MISMATCH;
+	m->celsius = (int)d->temperature_limit - (int)d->temperature;
+	return d->field[196] < 0 ? NOT_SUPPORTED : OK;
+}
+
 int nvmlDeviceGetPowerUsage(handle h, unsigned *mw) { BOARD(GetPowerUsage); *mw = d->level[SIM_LEVEL_POWER] * 1000; return OK; }
 int nvmlDeviceGetEnforcedPowerLimit(handle h, unsigned *mw) { BOARD(GetEnforcedPowerLimit); *mw = d->power_limit * 1000; return OK; }
 int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *c) { BOARD(GetTemperature); *c = d->temperature; return sensor ? INVALID_ARGUMENT : OK; }
@@ -168,18 +217,45 @@ int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) { BOARD(GetTotal
 
 struct field_value { uint32_t id, scope; int64_t timestamp, latency; uint32_t type, ret; union { uint32_t u32; uint64_t u64; } value; };
 
+/* field_of returns a field's value, or a negative one if it is not supported. */
+static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t scope) {
+	struct sim_device *d = &s->world.devices[position_of(h)];
+	int64_t set = id < SIM_MAX_FIELDS ? d->field[id] : -1;
+	int is_link = scope < d->nvlinks;
+	switch (id) {
+	case 83:
+		return set < 0 ? set : (int64_t)millijoules(s, h);
+	case 185:
+		return set < 0 ? set : d->level[SIM_LEVEL_POWER] * 1000;
+	case 91:
+		return d->nvlinks;
+	case 170:
+		return d->c2c ? 10 : -1;
+	case 165:
+		return is_link ? scope >= d->nvlinks_down : -1;
+	case 161:
+	case 162:
+	case 163: /* The errors are replays on link 0. */
+		return !is_link ? -1 : id == 161 && scope == 0 ? (int64_t)d->nvlink_errors : 0;
+	case 138:
+	case 139: /* KiB on one link, or on all of them for a scope of all ones */
+		if (!is_link && (scope != ~0u || !d->nvlinks))
+			return -1;
+		return sim_integral(s, position_of(h), id == 138 ? 61 : 60, sim_now()) * 1024 / (is_link ? d->nvlinks : 1);
+	default:
+		return set;
+	}
+}
+
 int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
+	EXCLUSIVE(fields);
 	BOARD(GetFieldValues);
 	for (struct field_value *f = fields; f < fields + count; f++) {
-		int64_t v = f->id < SIM_MAX_FIELDS ? d->field[f->id] : -1;
+		int64_t v = field_of(s, h, f->id, f->scope);
 		f->ret = v < 0 ? NOT_SUPPORTED : OK;
-		if (f->id == 83)
-			v = millijoules(s, h);
-		else if (f->id == 185)
-			v = d->level[SIM_LEVEL_POWER] * 1000;
 		/* The bytes that a narrow value leaves are not zero. */
 		f->value.u64 = 0xdeadbeefdeadbeef;
-		f->type = f->id == 83 || f->id <= 6 ? 3 : 1;
+		f->type = f->id == 83 || f->id == 138 || f->id == 139 || f->id <= 6 ? 3 : 1;
 		if (f->type == 3)
 			f->value.u64 = v;
 		else
@@ -226,10 +302,10 @@ struct process_sample { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, e
 /* The driver keeps a ring of 72 samples, and each credits all of the GPU's
  * activity to one process. Which one follows the golden-ratio sequence, so
  * that over a few seconds each process gets its true share. */
-int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, uint64_t since) {
-	WHOLE_BOARD(GetProcessUtilization);
+static int sample_processes(struct sim_state *s, struct sim_device *d, struct process_sample *out, unsigned *count,
+	uint64_t since) {
 	struct timespec t;
-	clock_gettime(CLOCK_REALTIME, &t);
+	clock_gettime(s->world.boot_timestamps ? CLOCK_BOOTTIME : CLOCK_REALTIME, &t);
 	uint64_t newest = (t.tv_sec * 1000000ull + t.tv_nsec / 1000) / SAMPLE_US;
 	uint64_t oldest = since / SAMPLE_US + 1;
 	if (oldest + 71 < newest)
@@ -240,7 +316,7 @@ int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsign
 		total += d->processes[i].busy;
 	if (oldest > newest || total == 0)
 		return NOT_FOUND;
-	if (!out) {
+	if (!out || *count < 72) {
 		*count = 72;
 		return INSUFFICIENT_SIZE;
 	}
@@ -260,6 +336,25 @@ int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsign
 				lround((double)d->utilization * credited[i] / (newest - oldest + 1)), 0, 0, 0};
 	*count = n;
 	return OK;
+}
+
+int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, uint64_t since) {
+	WHOLE_BOARD(GetProcessUtilization);
+	return sample_processes(s, d, out, count, since);
+}
+
+struct process_info { uint64_t timestamp; uint32_t pid, sm, memory, encoder, decoder, jpeg, optical_flow; };
+struct process_infos { uint32_t version, count; uint64_t since; struct process_info *entries; };
+
+int nvmlDeviceGetProcessesUtilizationInfo(handle h, struct process_infos *r) {
+	WHOLE_BOARD(GetProcessesUtilizationInfo);
+	if (r->version != (sizeof *r | 1 << 24))
+		return VERSION_MISMATCH;
+	struct process_sample samples[SIM_MAX_PROCESSES];
+	int ret = sample_processes(s, d, r->entries ? samples : NULL, &r->count, r->since);
+	for (unsigned i = 0; ret == OK && i < r->count; i++)
+		r->entries[i] = (struct process_info){.timestamp = samples[i].timestamp, .pid = samples[i].pid, .sm = samples[i].sm};
+	return ret;
 }
 
 /* MIG */
@@ -285,32 +380,39 @@ struct gpm_metric { uint32_t id, ret; double value; char *info[3]; };
 struct gpm_request { uint32_t version, count; struct gpm_sample *older, *newer; struct gpm_metric metrics[]; };
 
 int nvmlGpmQueryDeviceSupport(handle h, unsigned support[2]) {
+	EXCLUSIVE(gpm);
 	BOARD(GpmQueryDeviceSupport);
 	support[1] = d->gpm;
 	return support[0] == 1 ? OK : VERSION_MISMATCH;
 }
 
-int nvmlGpmSampleAlloc(struct gpm_sample **sample) { *sample = calloc(1, sizeof **sample); return OK; }
-int nvmlGpmSampleFree(struct gpm_sample *sample) { free(sample); return OK; }
+int nvmlGpmSampleAlloc(struct gpm_sample **sample) { EXCLUSIVE(gpm); *sample = calloc(1, sizeof **sample); return OK; }
+int nvmlGpmSampleFree(struct gpm_sample *sample) { EXCLUSIVE(gpm); free(sample); return OK; }
 
-static int take_sample(struct sim_state *s, int position, struct gpm_sample *sample) {
+static int fill_sample(struct sim_state *s, int position, struct gpm_sample *sample) {
 	sample->at = sim_now();
 	for (int level = 0; level < SIM_LEVELS; level++)
 		sample->integral[level] = sim_integral(s, position, level, sample->at);
 	return s->world.devices[position].gpm ? OK : NOT_SUPPORTED;
 }
 
-int nvmlGpmSampleGet(handle h, struct gpm_sample *sample) { BOARD(GpmSampleGet); return take_sample(s, position_of(h), sample); }
+int nvmlGpmSampleGet(handle h, struct gpm_sample *sample) {
+	EXCLUSIVE(gpm);
+	BOARD(GpmSampleGet);
+	return fill_sample(s, position_of(h), sample);
+}
 
 int nvmlGpmMigSampleGet(handle h, unsigned instance, struct gpm_sample *sample) {
+	EXCLUSIVE(gpm);
 	BOARD(GpmSampleGet);
 	for (unsigned i = 0; i < s->world.device_count; i++)
 		if (s->world.devices[i].parent == position_of(h) && s->world.devices[i].instance_id == instance)
-			return take_sample(s, i, sample);
+			return fill_sample(s, i, sample);
 	return INVALID_ARGUMENT;
 }
 
 int nvmlGpmMetricsGet(struct gpm_request *r) {
+	EXCLUSIVE(gpm);
 	ENTER(GpmMetricsGet, -1);
 	double seconds = r->newer->at - r->older->at;
 	if (r->version != 1)
@@ -318,15 +420,18 @@ int nvmlGpmMetricsGet(struct gpm_request *r) {
 	if (r->older->at == 0 || seconds <= 0.1)
 		return INVALID_ARGUMENT;
 	for (struct gpm_metric *m = r->metrics; m < r->metrics + r->count; m++) {
-		m->ret = m->id < SIM_LEVEL_POWER ? OK : NOT_SUPPORTED;
-		m->value = m->ret ? NAN : round((r->newer->integral[m->id] - r->older->integral[m->id]) / seconds * 1e4) / 1e4;
+		/* Ids 100 to 103 are C2C traffic, transmitted then received, with and without its overhead. */
+		int is_c2c = m->id >= 100 && m->id <= 103;
+		unsigned level = is_c2c ? SIM_LEVEL_C2C_TX + m->id % 2 : m->id;
+		m->ret = is_c2c || m->id < SIM_LEVEL_C2C_TX ? OK : NOT_SUPPORTED;
+		m->value = m->ret ? NAN : round((r->newer->integral[level] - r->older->integral[level]) / seconds * 1e4) / 1e4;
 	}
 	return OK;
 }
 
-/* Xid events. A set serves one board here, and has no history. */
+/* Xid events. A set serves one physical GPU here, and has no history. */
 
-struct event_set { int position; uint32_t taken; };
+struct event_set { int position; uint32_t delivered[SIM_MAX_DEVICES]; };
 struct event { handle device; uint64_t type, data; uint32_t gpu_instance, compute_instance; };
 
 int nvmlEventSetCreate(struct event_set **set) { *set = calloc(1, sizeof **set); return OK; }
@@ -334,16 +439,22 @@ int nvmlEventSetFree(struct event_set *set) { free(set); return OK; }
 
 int nvmlDeviceRegisterEvents(handle h, uint64_t types, struct event_set *set) {
 	BOARD(RegisterEvents);
-	*set = (struct event_set){position_of(h), d->xid_count};
+	set->position = position_of(h);
+	for (unsigned i = 0; i < s->world.board_count; i++)
+		set->delivered[i] = s->world.devices[i].xid_count;
 	return types == 8 ? OK : NOT_SUPPORTED;
 }
 
 static int next_event(struct event_set *set, struct event *e) {
 	ENTER(EventSetWait, set->position);
-	if (set->taken >= d->xid_count)
-		return TIMEOUT;
-	*e = (struct event){handle_of(set->position), 8, d->xids[set->taken++ % SIM_XID_RING], ~0u, ~0u};
-	return OK;
+	for (unsigned i = 0; i < s->world.board_count; i++) {
+		struct sim_device *source = &s->world.devices[i];
+		if ((int)source->xid_set == set->position && set->delivered[i] < source->xid_count) {
+			*e = (struct event){handle_of(i), 8, source->xids[set->delivered[i]++ % SIM_XID_RING], ~0u, ~0u};
+			return OK;
+		}
+	}
+	return TIMEOUT;
 }
 
 int nvmlEventSetWait_v2(struct event_set *set, struct event *e, unsigned ms) {

@@ -14,8 +14,10 @@
 #define SIM_XID_RING 64
 
 /* Levels 0 to 61 are GPM metric ids, in GPM's units. */
-#define SIM_LEVEL_POWER 62 /* W */
-#define SIM_LEVELS 63
+#define SIM_LEVEL_C2C_TX 62 /* MiB/s */
+#define SIM_LEVEL_C2C_RX 63
+#define SIM_LEVEL_POWER 64 /* W */
+#define SIM_LEVELS 65
 
 /* A return code that makes the call block for as long as it is set. */
 #define SIM_HANG (-1)
@@ -28,7 +30,9 @@
 	X(GetComputeRunningProcesses) X(GetGraphicsRunningProcesses) X(GetMPSComputeRunningProcesses) \
 	X(GetProcessUtilization) X(GetMigMode) X(GetMaxMigDeviceCount) X(GetMigDeviceHandleByIndex) \
 	X(GetGpuInstanceId) X(GpmQueryDeviceSupport) X(GpmSampleGet) X(GpmMetricsGet) X(RegisterEvents) \
-	X(EventSetWait)
+	X(EventSetWait) X(GetProcessesUtilizationInfo) X(GetTemperatureThreshold) X(GetMarginTemperature) \
+	X(GetMaxClockInfo) X(GetCurrPcieLinkWidth) X(GetMaxPcieLinkWidth) X(GetCurrPcieLinkGeneration) \
+	X(GetMaxPcieLinkGeneration)
 
 #define SIM_ENUM(name) CALL_##name,
 enum sim_call { SIM_CALLS(SIM_ENUM) SIM_NUM_CALLS };
@@ -45,10 +49,14 @@ struct sim_process {
 
 struct sim_device {
 	char uuid[96], name[96];
-	int32_t parent; /* index of the board in devices, or -1 */
+	int32_t parent; /* index of the physical GPU in devices, or -1 */
 	uint32_t instance_id, minor, mig_mode, gpm;
 	uint64_t memory_total, memory_reserved, memory_used;
 	uint32_t utilization, memory_utilization, temperature, sm_clock, memory_clock, power_limit;
+	uint32_t encoder, decoder, temperature_limit, memory_temperature_limit, max_sm_clock;
+	uint32_t pcie_width, max_pcie_width, pcie_generation, max_pcie_generation;
+	uint32_t nvlinks, nvlinks_down, nvlink_errors, c2c;
+	uint32_t xid_set; /* the physical GPU on whose event set this one's Xids arrive */
 	uint64_t clock_reasons;
 	double level[SIM_LEVELS];
 	int64_t field[SIM_MAX_FIELDS]; /* negative: not supported */
@@ -62,6 +70,7 @@ struct sim_world {
 	char version[32];
 	int32_t init_return;
 	uint32_t generation; /* rises when the driver is reloaded */
+	uint32_t boot_timestamps; /* utilization samples carry the time since boot */
 	uint32_t latency_us[SIM_NUM_CALLS];
 	uint32_t board_count, device_count; /* boards come first */
 	struct sim_device devices[SIM_MAX_DEVICES];
