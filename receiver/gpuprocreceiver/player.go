@@ -15,8 +15,10 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/format/replay"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // player is the loop of the replay backend. It reads nothing of this host.
@@ -25,32 +27,37 @@ type player struct {
 	file     *replay.Reader
 	registry *series.Registry
 	gpus     *gpuSeries
+	pacer    pacer
 	// shift moves the times of a loop's later passes after those of the first.
 	shift time.Duration
-	// last and step are the time of the last frame and its distance from the one before.
-	last time.Time
-	step time.Duration
-	due  time.Time
+	// latest is the latest time that has been played.
+	latest time.Time
 }
 
 func newPlayer(r *gpuReceiver) (*player, error) {
-	p := &player{gpuReceiver: r, registry: series.NewRegistry(r.Scope, r.cfg.Linger), step: r.cfg.CollectionInterval}
+	p := &player{gpuReceiver: r, registry: series.NewRegistry(r.Scope, r.cfg.Linger)}
+	p.pacer = pacer{speed: r.cfg.Replay.Speed, step: cmp.Or(r.cfg.Replay.Step, r.cfg.assumedStep())}
 	return p, p.open()
 }
 
 func (p *player) open() (err error) {
-	p.file, err = replay.Open(p.cfg.Replay.Path, cmp.Or(p.cfg.Replay.Step, p.cfg.assumedStep()), func(message string) { p.Notices.Warn(message) })
+	p.file, err = replay.Open(p.cfg.Replay.Path, replay.Options{
+		Step: cmp.Or(p.cfg.Replay.Step, p.cfg.assumedStep()), StepAssumed: p.cfg.Replay.Step == 0,
+		Columns: p.cfg.Replay.Columns, Zone: time.Local, Report: func(n notice.Notice) { p.Notices.Report(n) },
+	})
 	return err
 }
 
-func (p *player) run(ctx context.Context) (err error) {
-	for err == nil {
-		if err = errors.Join(p.pass(ctx), p.file.Close()); err != nil || !p.cfg.Replay.Loop || ctx.Err() != nil {
-			break
+func (p *player) run(ctx context.Context) error {
+	for {
+		err := errors.Join(p.pass(ctx), p.file.Close())
+		if err != nil || !p.cfg.Replay.Loop || ctx.Err() != nil {
+			return err
 		}
-		err = p.open()
+		if err := p.open(); err != nil {
+			return err
+		}
 	}
-	return err
 }
 
 func (p *player) pass(ctx context.Context) error {
@@ -63,43 +70,30 @@ func (p *player) pass(ctx context.Context) error {
 			return nil
 		case err != nil:
 			return err
-		case first && !p.last.IsZero():
-			p.shift = p.last.Add(p.step).Sub(frame.At)
+		case first && !p.latest.IsZero():
+			p.shift = p.latest.Add(p.pacer.step).Sub(frame.At)
 		}
 		frame.At = frame.At.Add(p.shift)
-		p.wait(ctx, frame.At)
+		if frame.At.After(p.latest) {
+			p.latest = frame.At
+		}
+		p.pacer.wait(ctx, sourceOf(frame), frame.At)
 		p.Deliver(ctx, p.batch(frame))
 	}
 	return nil
 }
 
-// longestPause is the longest gap that is played. Recordings are added to, days apart.
-const longestPause = time.Minute
-
-func (p *player) wait(ctx context.Context, at time.Time) {
-	gap := at.Sub(p.last)
-	switch {
-	case p.last.IsZero():
-		gap = 0
-	case gap > longestPause:
-		gap = time.Second
-	case gap > 0:
-		p.step = gap
-	default:
-		return
+// sourceOf names the host and the component that a frame is from. Each has a clock and a cadence of its own.
+func sourceOf(frame replay.Frame) string {
+	if frame.Batch == nil {
+		return ""
 	}
-	if p.last = at; p.cfg.Replay.Speed == 0 {
-		return
+	for _, rm := range frame.Batch.ResourceMetrics().All() {
+		for _, sm := range rm.ScopeMetrics().All() {
+			return series.Text(rm.Resource().Attributes(), "host.name") + " " + sm.Scope().Name()
+		}
 	}
-	// After the pipeline has held us up, as a paused view does, we do not hurry to catch up.
-	if time.Since(p.due) > time.Second {
-		p.due = time.Now()
-	}
-	p.due = p.due.Add(time.Duration(float64(gap) / p.cfg.Replay.Speed))
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Until(p.due)):
-	}
+	return ""
 }
 
 func (p *player) batch(frame replay.Frame) pmetric.Metrics {
@@ -116,10 +110,29 @@ func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	if p.gpus == nil {
 		p.gpus = newGPUSeries(p.registry, p.Resource, frame.At, p.Notices)
 	}
-	readings := slices.DeleteFunc(frame.Readings, func(r device.Reading) bool { return !gpu.Selection(p.cfg.GPUs).Has(&r.Device) })
+	selected := gpu.Selection(p.cfg.GPUs)
+	readings := slices.DeleteFunc(frame.Readings, func(r device.Reading) bool { return !selected.Has(&r.Device) })
 	for i := range readings {
 		p.gpus.sample(&readings[i], frame.At)
+		p.setProcesses(&readings[i], frame.Programs)
 	}
 	p.gpus.collect(readings, alloc.Named(readings))
 	return p.registry.Flush(frame.At)
+}
+
+// setProcesses sets the series of the processes that a log lists on a GPU.
+func (p *player) setProcesses(r *device.Reading, programs map[int]string) {
+	for _, process := range r.Processes {
+		labels := series.NewLabels(
+			series.Int(schema.AttrProcessPID, process.PID),
+			series.Str(schema.AttrProcessExecutableName, programs[process.PID]),
+			series.Str(schema.AttrProcessTitle, programs[process.PID]),
+			series.Str(schema.AttrHWID, r.ID),
+			series.Int(schema.AttrGPUIndex, r.Index),
+		)
+		group := p.registry.Group(p.Resource, labels)
+		group.Set(schema.ProcessGPUMemoryUsage, series.Labels{}, process.Memory)
+		group.Set(schema.ProcessGPUUtilization, series.Labels{}, process.Utilization)
+		group.Peak(schema.ProcessGPUMemoryPeak, series.Labels{}, process.Memory)
+	}
 }

@@ -130,7 +130,7 @@ func TestUnreadableFilesAreRefusedWithTheCause(t *testing.T) {
 		"no GPU data found; give":              "hello\n",
 		"holds no whole reading":               "timestamp,gpu_id\n",
 		"line 2: power_w holds \"1,350\"":      strings.Replace(cleanCSV, "350.5000", `"1,350"`, 1),
-		"timestamp does not rise":              regexp.MustCompile(`17\d+\.25`).ReplaceAllString(cleanCSV, "1.7E+09"),
+		"timestamp holds \"1.7E+09\"":          regexp.MustCompile(`17\d+\.25`).ReplaceAllString(cleanCSV, "1.7E+09"),
 		"timestamp holds \"14/11/2023 22:13\"": strings.Replace(cleanCSV, "1700000000.25", "14/11/2023 22:13", 1),
 		"with decimal commas, save the file":   strings.ReplaceAll(cleanCSV, ".", ","),
 		"no #Entity line names the 2 columns":  "GPU 0  5  6\n",
@@ -156,7 +156,7 @@ func TestSavedDmonAndExporterText(t *testing.T) {
 	const columns = "timestamp,gpu_id,power_w,gpu_util_pct,sm_active_pct"
 	fixed := "GPU 2 1980 1593 45 38 350.5 1000 0 85 30 70000 11000 512 2500 0.9 0.8 0.6 0.4 0.3 0 0.1 0.8 15 12\n"
 	for saved, want := range map[string]string{
-		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,,90.00,95.00 0.50,mig3,,,12.50",
+		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,,90.00,95.00 0.50,0-mig3,,,12.50",
 		fixed + fixed: "0.00,2,350.5000,85.00,80.00 0.50,2,350.5000,85.00,80.00",
 		"Before\n" + exporterPage(false, `pod="a"`, `pod="b"`) + "-----\nAfter\n" + exporterPage(false, `pod="a"`): "0.00,0,300.0000,98.00,72.00 0.50,0,300.0000,98.00,72.00",
 	} {

@@ -143,11 +143,29 @@ func (m *model) still(width int) string {
 // Export writes CSV until the input ends, ctx ends or out is closed, or with once, one tick of it.
 func Export(ctx context.Context, cfg pipeline.Config, options Options, log *zap.Logger, out *gpucsv.Writer, once bool) error {
 	return quiet(settled(ctx, cfg, options, log, func(s *live.Snapshot) error {
-		if err := out.Write(s); err != nil || !once {
+		if err := writeRows(out, s); err != nil || !once {
 			return err
 		}
 		return pipeline.ErrDone
 	}))
+}
+
+// writeRows writes the GPUs that the snapshot has new readings of.
+func writeRows(out *gpucsv.Writer, s *live.Snapshot) error {
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		if !g.Fresh {
+			continue
+		}
+		row := gpucsv.Row{
+			Device: g.Device, Values: g.Values, At: g.At,
+			Score: g.Score, Status: g.Class.Label(), Health: g.Health.Level, ReplayRate: g.ReplayRate,
+		}
+		if err := out.Write(&row); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // quiet takes a closed pipe for the reader's word that it has enough.

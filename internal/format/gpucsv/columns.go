@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -20,7 +19,7 @@ type Column struct {
 	// A cell times Scale is the Field. Scale is 0 on a column that holds no reading.
 	Field gpu.Field
 	Scale float64
-	cell  func(g *live.GPU) string
+	cell  func(g *Row) string
 }
 
 // number never rounds up to a whole number. The rules' thresholds are whole
@@ -37,29 +36,30 @@ func number(v opt.Float, decimals int) string {
 }
 
 func reading(name string, f gpu.Field, scale float64, decimals int) *Column {
-	return &Column{name, f, scale, func(g *live.GPU) string { return number(g.Get(f).Times(1/scale), decimals) }}
+	cell := func(g *Row) string { return number(g.Get(f).Times(1/scale), decimals) }
+	return &Column{Name: name, Field: f, Scale: scale, cell: cell}
 }
 
 func percent(name string, f gpu.Field) *Column { return reading(name, f, 0.01, 2) }
 
 const (
 	mib = 1 << 20
-	// nvlinkUnit is DCGM's field 449, which is KiB/s over 1000, over another 1000.
+	// nvlinkUnit is KempnerPulse's gigabyte, a million KiB: it divides DCGM's field 449, which is KiB/s over 1000, by 1000.
 	nvlinkUnit = 1024e6
 )
 
 // The columns that identify a row.
 var (
-	Timestamp = &Column{Name: "timestamp", cell: func(g *live.GPU) string { return fmt.Sprintf("%.2f", float64(g.At.UnixMicro())/1e6) }}
-	GPUID     = &Column{Name: "gpu_id", cell: func(g *live.GPU) string { return text.Cell(g.Name()) }}
-	Model     = &Column{Name: "model", cell: func(g *live.GPU) string { return text.Cell(ShortModel(g.Model)) }}
+	Timestamp = &Column{Name: "timestamp", cell: func(g *Row) string { return fmt.Sprintf("%.2f", float64(g.At.UnixMicro())/1e6) }}
+	GPUID     = &Column{Name: "gpu_id", cell: func(g *Row) string { return text.Cell(g.Name()) }}
+	Model     = &Column{Name: "model", cell: func(g *Row) string { return text.Cell(ShortModel(g.Model)) }}
 )
 
 var all = []*Column{
 	Timestamp, GPUID, Model,
-	{Name: "real_util_pct", cell: func(g *live.GPU) string { return number(g.Score.Times(100), 2) }},
-	{Name: "status", cell: func(g *live.GPU) string { return g.Class.Label() }},
-	{Name: "health", cell: func(g *live.GPU) string { return text.Cell(strings.ToUpper(g.Health.Level)) }},
+	{Name: "real_util_pct", cell: func(g *Row) string { return number(g.Score.Times(100), 2) }},
+	{Name: "status", cell: func(g *Row) string { return g.Status }},
+	{Name: "health", cell: func(g *Row) string { return text.Cell(strings.ToUpper(g.Health)) }},
 	percent("sm_active_pct", gpu.SM),
 	percent("tensor_active_pct", gpu.Tensor),
 	percent("dram_active_pct", gpu.DRAM),
@@ -67,7 +67,7 @@ var all = []*Column{
 	percent("gpu_util_pct", gpu.Utilization),
 	reading("mem_used_mib", gpu.MemoryUsed, mib, 4),
 	reading("mem_total_mib", gpu.MemoryLimit, mib, 1),
-	{Name: "mem_used_pct", cell: func(g *live.GPU) string { return number(g.MemoryShare().Times(100), 2) }},
+	{Name: "mem_used_pct", cell: func(g *Row) string { return number(g.memoryShare().Times(100), 2) }},
 	reading("power_w", gpu.Power, 1, 4),
 	reading("gpu_temp_c", gpu.Temperature, 1, 4),
 	reading("mem_temp_c", gpu.MemoryTemperature, 1, 4),
@@ -78,17 +78,17 @@ var all = []*Column{
 	percent("memcpy_util_pct", gpu.MemoryController),
 	reading("pcie_rx_bytes_s", gpu.PCIeReceive, 1, 4),
 	reading("pcie_tx_bytes_s", gpu.PCIeTransmit, 1, 4),
-	{"nvlink_gbps", gpu.NVLinkTotal, nvlinkUnit, func(g *live.GPU) string { return number(g.NVLink().Times(1/nvlinkUnit), 4) }},
+	{Name: "nvlink_gbps", Field: gpu.NVLinkTotal, Scale: nvlinkUnit, cell: func(g *Row) string { return number(g.nvlink(), 4) }},
 	reading("sm_clock_mhz", gpu.SMClock, 1e6, 4),
 	reading("mem_clock_mhz", gpu.MemoryClock, 1e6, 4),
 	// The column is a rate, which a reader has to add up.
-	{"pcie_replay_rate_s", gpu.PCIeReplays, 1, func(g *live.GPU) string { return number(g.ReplayRate, 2) }},
+	{Name: "pcie_replay_rate_s", Field: gpu.PCIeReplays, Scale: 1, cell: func(g *Row) string { return number(g.ReplayRate, 2) }},
 	reading("energy_j", gpu.Energy, 1, 1),
 	percent("tc_hmma_pct", gpu.HMMA),
 	percent("tc_imma_pct", gpu.IMMA),
 	percent("tc_dfma_pct", gpu.DFMA),
 	percent("tc_dmma_pct", gpu.DMMA),
-	{Name: "tc_qmma_pct", cell: func(*live.GPU) string { return "" }}, // no source has this counter
+	{Name: "tc_qmma_pct", cell: func(*Row) string { return "" }}, // no source has this counter
 }
 
 var byName = func() map[string]*Column {
@@ -136,4 +136,15 @@ func ShortModel(model string) string {
 		return short
 	}
 	return "GPU"
+}
+
+// unindexed matches the names of GPUs whose index was not known: a UUID, a PCI bus id, or just gpu.
+var unindexed = regexp.MustCompile(`^(gpu|GPU-[\w-]{1,64}|[[:xdigit:]]{4,8}:[[:xdigit:]:.]{7})$`)
+
+// Device returns the GPU that a cell of gpu_id names.
+func Device(name string) (gpu.Device, bool) {
+	if unindexed.MatchString(name) {
+		return gpu.Device{ID: name, Index: -1, Minor: -1}, true
+	}
+	return gpu.Named(name)
 }

@@ -8,84 +8,160 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // readScrape reads exporter text up to a series that comes a second time.
-func (r *Reader) readScrape() (Frame, error) {
-	var page []byte
+func (r *Reader) readScrape() (*tick, error) {
+	var scrape []byte
 	seen := map[string]bool{}
-	line, err := r.lines.next()
-	for ; err == nil; line, err = r.lines.next() {
-		line = bytes.TrimSpace(line)
-		if _, ok := dcgm.ByName(string(promtext.Name(line))); !ok {
+	content, err := r.lines.next()
+	for ; err == nil; content, err = r.lines.next() {
+		content = bytes.TrimSpace(content)
+		if _, ok := dcgm.ByName(string(promtext.Name(content))); !ok {
 			continue
 		}
 		if r.lines.unended {
-			if _, err := dcgm.ParsePage(line); err != nil {
-				r.skip(cutOff)
+			if _, err := dcgm.ParsePage(content); err != nil {
+				r.skipCutOff()
 				continue
 			}
 		}
-		key := string(line[:bytes.LastIndexByte(line, '}')+1])
-		if r.lines.again = key != "" && seen[key]; r.lines.again {
+		key := string(content[:bytes.LastIndexByte(content, '}')+1])
+		if key != "" && seen[key] {
+			r.lines.unread()
 			break
 		}
-		if seen[key], page = true, append(append(page, line...), '\n'); len(page) > promtext.MaxPage {
-			return Frame{}, errors.New("one scrape is longer than the limit of 16 MiB; split the file by host")
+		seen[key] = true
+		scrape = append(append(scrape, content...), '\n')
+		if len(scrape) > promtext.MaxPage {
+			return nil, errors.New("one scrape is longer than the limit of 16 MiB; split the file by host")
 		}
 	}
-	samples, parseErr := dcgm.ParsePage(page)
-	switch {
-	case parseErr != nil:
-		return Frame{}, fmt.Errorf("in the scrape that ends here, %w; mend or remove that line", parseErr)
-	case len(samples) == 0 && r.ticks == 0 && errors.Is(err, io.EOF):
-		return Frame{}, errors.New("no series has a UUID label; save the page as dcgm-exporter serves it")
+	if err != nil && (len(scrape) == 0 || !errors.Is(err, io.EOF)) {
+		return nil, err
 	}
-	return r.frame(samples, r.tick(), err)
+	samples, err := dcgm.ParsePage(scrape)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("in the scrape that ends here, %w; mend or remove that line", err)
+	case len(samples) == 0:
+		return nil, errors.New("no series has a UUID label; save the text as dcgm-exporter serves it")
+	}
+	return &tick{samples: samples, line: r.lines.number}, nil
 }
 
+// dmonReader reads the output of dcgmi dmon.
 type dmonReader struct {
 	*Reader
 	dmon *dcgm.Dmon
 	// lastCells are each entity's, to tell a line that was cut.
 	lastCells map[dcgm.Entity]string
+	// devices keeps each entity's first identity, since later ticks may show less.
+	devices map[dcgm.Entity]gpu.Device
+	// announced is the time on a line of its own above the next row.
+	announced time.Time
+}
+
+func newDmonReader(r *Reader) *dmonReader {
+	return &dmonReader{Reader: r, dmon: dcgm.NewDmon(), lastCells: map[dcgm.Entity]string{}, devices: map[dcgm.Entity]gpu.Device{}}
 }
 
 // read reads rows up to an entity that comes a second time.
-func (d *dmonReader) read() (Frame, error) {
-	var samples []dcgm.Sample
-	above := d.lastCells
-	d.lastCells = map[dcgm.Entity]string{}
-	line, err := d.lines.next()
-	for ; err == nil; line, err = d.lines.next() {
-		row, err := d.dmon.Line(string(line))
-		switch {
-		case errors.Is(err, dcgm.ErrRow):
-			d.skip(err.Error())
-			continue
-		case err != nil:
-			return Frame{}, err
-		case row == nil:
+func (d *dmonReader) read() (*tick, error) {
+	var rows []*dcgm.Row
+	next := &tick{}
+	content, err := d.lines.next()
+	for ; err == nil; content, err = d.lines.next() {
+		row, at, err := d.parse(string(content))
+		if err != nil {
+			return nil, err
+		}
+		if row == nil {
 			continue
 		}
-		name := strconv.Itoa(row.ID)
-		if row.Instance {
-			name = "mig" + name // dmon does not say on which board
-		}
-		device, _ := gpu.Named(name)
-		if d.lines.again = slices.ContainsFunc(samples, func(s dcgm.Sample) bool { return s.ID == device.ID }); d.lines.again {
+		if slices.ContainsFunc(rows, func(other *dcgm.Row) bool { return other.Entity == row.Entity }) {
+			d.lines.unread()
 			break
 		}
-		words := strings.Fields(string(line))
-		if d.lastCells[row.Entity] = words[len(words)-1]; d.lines.cutShort(words[len(words)-1], above[row.Entity]) {
-			d.skip(cutOff)
-		} else if samples = append(samples, dcgm.Sample{Device: device, Fields: row.Fields}); len(samples) > gpu.MaxDevices {
-			return Frame{}, errTooManyGPUs
+		if len(rows) == 0 {
+			next.at, next.line = at, d.lines.number
+		}
+		d.announced = time.Time{}
+		rows = append(rows, row)
+		if len(rows) > gpu.MaxDevices || len(d.lastCells) > 8*gpu.MaxDevices {
+			return nil, errTooManyGPUs
 		}
 	}
-	return d.frame(samples, d.tick(), err)
+	if err != nil && (len(rows) == 0 || !errors.Is(err, io.EOF)) {
+		return nil, err
+	}
+	for i, row := range rows {
+		next.samples = append(next.samples, dcgm.Sample{Device: d.device(rows, i), Fields: row.Fields})
+	}
+	return next, nil
+}
+
+// parse returns the row on a line and its time, or nil for a line without a whole row.
+func (d *dmonReader) parse(content string) (row *dcgm.Row, at time.Time, err error) {
+	before, rest, found := dcgm.CutDmon(content)
+	if !found || (before != "" && !cell.LooksLikeTime(strings.Trim(before, timeLineTrim))) {
+		if d.isTime(content) {
+			d.announced, err = d.clock.Parse(strings.Trim(content, timeLineTrim))
+		} else if d.lines.unended && strings.HasPrefix("GPU-I", strings.Fields(content)[0]) {
+			d.skipCutOff()
+		}
+		return nil, at, err
+	}
+	row, err = d.dmon.Line(rest)
+	switch {
+	case errors.Is(err, dcgm.ErrRow) && d.lines.unended:
+		d.skipCutOff()
+		return nil, at, nil
+	case errors.Is(err, dcgm.ErrRow):
+		d.skip(d.lines.number, err.Error())
+		return nil, at, nil
+	case err != nil || row == nil:
+		return nil, at, err
+	}
+	words := strings.Fields(rest)
+	last := words[len(words)-1]
+	if strings.HasSuffix(rest, last) && d.lines.cutShort(last, d.lastCells[row.Entity]) {
+		d.skipCutOff()
+		return nil, at, nil
+	}
+	d.lastCells[row.Entity] = last
+	if before == "" {
+		return row, d.announced, nil
+	}
+	at, err = d.clock.Parse(before)
+	return row, at, err
+}
+
+func (d *dmonReader) device(rows []*dcgm.Row, at int) gpu.Device {
+	entity := rows[at].Entity
+	if device, known := d.devices[entity]; known {
+		return device
+	}
+	name := strconv.Itoa(entity.ID)
+	if entity.Instance {
+		name = "mig" + name
+		if parent, shown := dcgm.ParentOf(rows, at); shown {
+			name = strconv.Itoa(parent) + "-" + name
+		} else if slices.ContainsFunc(rows, func(row *dcgm.Row) bool { return !row.Instance }) {
+			d.report(notice.Notice{
+				Key:     KeyMIGParent,
+				Problem: " does not show which GPU each MIG instance belongs to, so sums over both count the same work twice.",
+				Remedy:  "List each GPU before its instances, as in dcgmi dmon -i 0,i:0,1,i:7, or log field 155 (power) too.",
+			})
+		}
+	}
+	d.devices[entity], _ = gpu.Named(name)
+	return d.devices[entity]
 }

@@ -19,9 +19,17 @@ func (r *Reader) readBatch() (Frame, error) {
 		if err != nil {
 			return Frame{}, err
 		}
+		if nestedTooDeep(line) {
+			r.skip(r.lines.number, "its JSON is nested deeper than the limit of 64")
+			continue
+		}
 		batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
+		if err != nil && r.lines.unended {
+			r.skipCutOff()
+			continue
+		}
 		if err != nil {
-			r.skip("it is not one whole batch of OTLP JSON")
+			r.skip(r.lines.number, "it is not one whole batch of OTLP JSON")
 			continue
 		}
 		var latest pcommon.Timestamp
@@ -34,6 +42,28 @@ func (r *Reader) readBatch() (Frame, error) {
 	}
 }
 
+// maxDepth is several times the depth of a batch. The decoder's time and memory have no bound of their own on deeper JSON.
+const maxDepth = 64
+
+func nestedTooDeep(json []byte) bool {
+	depth := 0
+	for i := 0; i < len(json) && depth <= maxDepth; i++ {
+		switch json[i] {
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		case '"':
+			for i++; i < len(json) && json[i] != '"'; i++ {
+				if json[i] == '\\' {
+					i++
+				}
+			}
+		}
+	}
+	return depth > maxDepth
+}
+
 // Strip takes out of a recorded batch what gpuclassify had added, the GPUs
 // that are not selected and the metrics that are switched off.
 func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask) {
@@ -41,10 +71,14 @@ func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask)
 		rm.ScopeMetrics().RemoveIf(func(sm pmetric.ScopeMetrics) bool {
 			sm.Metrics().RemoveIf(func(m pmetric.Metric) bool {
 				points, ok := series.Points(m)
-				if known := schema.Lookup(m.Name()); !ok || (known != nil && (known.Component == schema.GPUHealth.Component || (disabled[known.Index] && !known.Optional))) {
-					return ok
+				if !ok {
+					return false
 				}
-				unstamp(points)
+				known := schema.Lookup(m.Name())
+				if known != nil && (known.Component == schema.GPUHealth.Component || (disabled[known.Index] && !known.Optional)) {
+					return true
+				}
+				removeClassAttributes(points)
 				points.RemoveIf(func(p pmetric.NumberDataPoint) bool {
 					if len(selected) == 0 {
 						return false
@@ -60,16 +94,16 @@ func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask)
 	})
 }
 
-// unstamp also drops the end markers that only a change of stamps had caused.
-func unstamp(points pmetric.NumberDataPointSlice) {
+// removeClassAttributes also drops the staleness markers that only a change of those attributes had caused.
+func removeClassAttributes(points pmetric.NumberDataPointSlice) {
 	var live []pmetric.NumberDataPoint
 	for _, p := range points.All() {
-		stamped := p.Attributes().Remove(schema.AttrGPUWorkloadClass)
-		if stamped {
+		classified := p.Attributes().Remove(schema.AttrGPUWorkloadClass)
+		if classified {
 			p.Attributes().Remove(schema.AttrGPUWorkloadBottleneck)
 			p.Attributes().Remove(schema.AttrGPURealUtilizationBand)
 		}
-		if stamped && !p.Flags().NoRecordedValue() {
+		if classified && !p.Flags().NoRecordedValue() {
 			live = append(live, p)
 		}
 	}

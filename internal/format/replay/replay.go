@@ -1,10 +1,9 @@
-// Package replay streams saved GPU data frame by frame: our own recordings,
-// KempnerPulse's CSV, the output of dcgmi dmon, and dcgm-exporter's text.
+// Package replay streams saved GPU data frame by frame: our own recordings, KempnerPulse's CSV,
+// the logs of nvidia-smi and dcgmi dmon, and dcgm-exporter's text.
 package replay
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +15,11 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/smi"
+	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // Frame is what a file holds for one time: a batch if it is one of our recordings, else readings.
@@ -25,67 +27,148 @@ type Frame struct {
 	At       time.Time
 	Batch    *pmetric.Metrics
 	Readings []device.Reading
+	// Programs names the processes of the readings, by PID.
+	Programs map[int]string
+}
+
+// Options give what a log may not say itself.
+type Options struct {
+	// Step is the time between the readings of a log without times. StepAssumed says that the user has not given it.
+	Step        time.Duration
+	StepAssumed bool
+	// Columns is the list of names of an nvidia-smi log without a header.
+	Columns string
+	// Zone is that of times that name none.
+	Zone *time.Location
+	// Report is told of what is skipped or assumed. Each key starts with "replay.".
+	Report func(notice.Notice)
 }
 
 // Reader reads one file.
 type Reader struct {
+	Options
 	file  *os.File
 	lines *lines
+	clock cell.Clock
 	read  func() (Frame, error)
-	// step and ticks give times to a file that has none.
-	step      time.Duration
-	ticks     int
-	converter dcgm.Converter
-	warn      func(string)
+	// reported holds the keys of the notices so far, and skipped counts the skipped lines.
+	reported map[string]bool
+	skipped  int
 }
 
-// searchLines is how far into a file its format is looked for.
-const searchLines = 200
+const (
+	// searchLines is how far into a file its format is looked for.
+	searchLines = 200
+	// maxTableLine bounds the lines that are tried as a table's. A header of all of nvidia-smi's fields has 6 KiB.
+	maxTableLine = 1 << 16
+)
 
-// Open recognises a file's format. Frames without a time of their own lie step
-// apart, from the epoch on. warn is told of what is skipped.
-func Open(path string, step time.Duration, warn func(message string)) (*Reader, error) {
+var errNoData = errors.New("no GPU data found; give a gpuproc recording (OTLP JSON), a CSV with a gpu_id column, " +
+	"or the saved output of nvidia-smi (--query-gpu, --query-compute-apps, dmon, pmon), dcgmi dmon or dcgm-exporter")
+
+var errTooManyGPUs = fmt.Errorf("one reading has more than %d GPUs; split the file by host", gpu.MaxDevices)
+
+// Open recognises a file's format.
+func Open(path string, options Options) (*Reader, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
-	var content io.Reader = file
-	if strings.HasSuffix(path, ".gz") {
-		if content, err = gzip.NewReader(file); err != nil {
-			return nil, errors.Join(fmt.Errorf("%s: %w; if it is not compressed, take .gz off its name", path, err), file.Close())
-		}
+	r := &Reader{Options: options, file: file, reported: map[string]bool{}}
+	if err := r.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
-	r := &Reader{file: file, lines: newLines(content), step: step, warn: warn, converter: dcgm.Converter{Estimated: true}}
-	for r.read == nil && r.lines.number < searchLines && err == nil {
-		var line []byte
-		if line, err = r.lines.next(); err == nil {
-			r.read = r.recognise(line)
-		}
-	}
-	if r.lines.again = true; r.read != nil {
-		return r, nil
-	}
-	if err == nil || errors.Is(err, io.EOF) {
-		err = errors.New("no GPU data found")
-	}
-	return nil, errors.Join(fmt.Errorf("%s: %w; give a gpuproc recording (OTLP JSON), a CSV with a gpu_id column, "+
-		"or the saved output of dcgmi dmon or dcgm-exporter", path, err), file.Close())
+	return r, nil
 }
 
-func (r *Reader) recognise(line []byte) func() (Frame, error) {
-	line = bytes.TrimSpace(line)
-	head := string(line[:min(len(line), 4096)])
-	_, exported := dcgm.ByName(string(promtext.Name(line)))
+func (r *Reader) start() error {
+	info, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		return errors.New("it is a directory; give one of its files")
+	}
+	r.clock = cell.Clock{Zone: r.Zone, Saved: info.ModTime()}
+	r.lines, err = newLines(r.file)
+	if err != nil {
+		return fmt.Errorf("its gzip header is damaged (%w); copy the file again", err)
+	}
+	return r.recognise()
+}
+
+// recognise reads up to the first line that shows the format, and gives back the lines that hold data.
+func (r *Reader) recognise() error {
+	var passed []line
+	for r.lines.number < searchLines {
+		content, err := r.lines.next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		if r.recogniseLine(content, passed) {
+			return nil
+		}
+		if len(content) <= maxTableLine {
+			passed = append(passed, line{content: bytes.Clone(content), number: r.lines.number, unended: r.lines.unended})
+		}
+	}
+	return r.startWithoutHeader(passed)
+}
+
+func (r *Reader) recogniseLine(content []byte, passed []line) bool {
+	head := string(content[:min(len(content), maxTableLine)])
+	_, exported := dcgm.ByName(string(promtext.Name(bytes.TrimSpace(content))))
+	before, dmon, isDmon := dcgm.CutDmon(head)
+	isDmon = isDmon && (strings.HasPrefix(dmon, "#") || smi.IsRow(dmon)) // A title can begin with "GPU 0" too.
+	export := &csvReader{Reader: r}
 	switch {
 	case strings.Contains(head, `"resourceMetrics"`):
-		return r.readBatch
+		r.read = r.readBatch
 	case exported:
-		return r.readScrape
-	case dcgm.IsDmon(head):
-		return (&dmonReader{Reader: r, dmon: dcgm.NewDmon()}).read
+		r.read = newTimeline(r, r.readScrape).read
+	case isDmon && (before == "" || r.isTime(before)):
+		r.read = newTimeline(r, newDmonReader(r).read).read
+		r.lines.unread(r.timeAbove(passed)...)
+		return true
+	case len(content) > maxTableLine:
+		return false
+	default:
+		layout := smi.ParseHeader(head)
+		if export.readHeader(head) && (layout == nil || export.values() >= layout.Values()) && (layout == nil || !layout.Processes()) {
+			r.read = newTimeline(r, export.read).read
+			break
+		}
+		if layout == nil {
+			return false
+		}
+		r.startAtHeader(layout, passed)
+		return true
 	}
-	if c := (&csvReader{Reader: r}); c.takeHeader(head) {
-		return c.read
+	r.lines.unread()
+	return true
+}
+
+// isTime reports whether a whole text is a time, as date prints it between the runs of a tool.
+func (r *Reader) isTime(text string) bool {
+	text = strings.Trim(text, timeLineTrim)
+	if len(text) > 64 || !cell.LooksLikeTime(text) {
+		return false
+	}
+	trial := r.clock
+	_, err := trial.Parse(text)
+	return err == nil
+}
+
+// timeLineTrim is what scripts write around a time.
+const timeLineTrim = " \t[]=-#,;"
+
+// timeAbove returns the last of the lines if it holds a time alone.
+func (r *Reader) timeAbove(passed []line) []line {
+	if len(passed) > 0 && r.isTime(string(passed[len(passed)-1].content)) {
+		return passed[len(passed)-1:]
 	}
 	return nil
 }
@@ -93,33 +176,30 @@ func (r *Reader) recognise(line []byte) func() (Frame, error) {
 // Next returns the next frame, or io.EOF.
 func (r *Reader) Next() (Frame, error) {
 	frame, err := r.read()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return frame, fmt.Errorf("%s, line %d: %w", r.file.Name(), r.lines.number, err)
+	var located *lineError
+	switch {
+	case err == nil:
+		return frame, nil
+	case errors.Is(err, io.EOF):
+		r.reportLosses()
+		return Frame{}, io.EOF
+	case errors.As(err, &located):
+		return Frame{}, fmt.Errorf("%s, %w", r.file.Name(), err)
+	default:
+		return Frame{}, fmt.Errorf("%s, %w", r.file.Name(), atLine(r.lines.number, err))
 	}
-	return frame, err
 }
 
 // Close closes the file.
 func (r *Reader) Close() error { return r.file.Close() }
 
-func (r *Reader) skip(why string) {
-	r.warn(fmt.Sprintf("%s: line %d is skipped, because %s.", r.file.Name(), r.lines.number, why))
+// lineError is an error about a line that need not be the last one read.
+type lineError struct {
+	number int
+	err    error
 }
 
-const cutOff = "the file stops in the middle of it"
+func atLine(number int, err error) error { return &lineError{number: number, err: err} }
 
-// tick returns the next time of a file that has none. OTLP has no time 0, hence the nanosecond.
-func (r *Reader) tick() time.Time {
-	r.ticks++
-	return time.Unix(0, 1).Add(time.Duration(r.ticks-1) * r.step)
-}
-
-// frame ends a tick, which the end of the file does as well.
-func (r *Reader) frame(samples []dcgm.Sample, at time.Time, err error) (Frame, error) {
-	if err != nil && (len(samples) == 0 || !errors.Is(err, io.EOF)) {
-		return Frame{}, err
-	}
-	return Frame{At: at, Readings: r.converter.Readings(samples, at)}, nil
-}
-
-var errTooManyGPUs = fmt.Errorf("one tick has more than %d GPUs; split the file by host", gpu.MaxDevices)
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.number, e.err) }
+func (e *lineError) Unwrap() error { return e.err }

@@ -8,10 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Entity is DCGM's name of a board or a MIG instance.
+// Entity is DCGM's name of a physical GPU or a MIG instance.
 type Entity struct {
 	Instance bool
 	ID       int
@@ -62,14 +63,21 @@ var kempnerPulse = definitionsOf([]int{100, 101, 140, 150, 155, 156, 202, 203, 2
 var (
 	headerStart = regexp.MustCompile(`(?i)^\s*#\s*Entity\s`)
 	rowStart    = regexp.MustCompile(`(?i)^\s*GPU(-I)?\s+(\d{1,6})\s`)
+	anyStart    = regexp.MustCompile(`(?i)#\s*Entity\s|\bGPU(-I)?\s+\d{1,6}\s`)
 	word        = regexp.MustCompile(`\S+`)
 )
 
-// IsDmon reports whether a line is dmon's header or one of its rows.
-func IsDmon(line string) bool { return headerStart.MatchString(line) || rowStart.MatchString(line) }
+// CutDmon finds dmon's header or one of its rows in a line. before is what a pipe has put in front, such as a time.
+func CutDmon(line string) (before, dmon string, found bool) {
+	at := anyStart.FindStringIndex(line)
+	if at == nil {
+		return "", "", false
+	}
+	return strings.Trim(line[:at[0]], " \t,;:|-"), line[at[0]:], true
+}
 
 // ErrRow says that one row's cells cannot be told apart. Later rows may be fine.
-var ErrRow = errors.New("a row has other cells than its header")
+var ErrRow = errors.New("it does not have one cell per column")
 
 // Line returns the row on a line, or nil if the line is something else.
 func (d *Dmon) Line(line string) (*Row, error) {
@@ -90,7 +98,8 @@ func (d *Dmon) Line(line string) (*Row, error) {
 	case d.columns == nil:
 		return nil, fmt.Errorf("no #Entity line names the %d columns; save dmon's output from its first line", len(cells))
 	case len(cells) != len(d.columns):
-		if cells = d.cut(line); cells == nil {
+		cells = d.cut(line)
+		if cells == nil {
 			return nil, ErrRow
 		}
 	}
@@ -98,7 +107,8 @@ func (d *Dmon) Line(line string) (*Row, error) {
 	row.ID, _ = strconv.Atoi(head[2])
 	for i, cell := range cells {
 		// N/A, a blank and a value cut short with ... have no number.
-		if v, err := strconv.ParseFloat(cell, 64); err == nil && d.columns[i] != nil {
+		v, err := strconv.ParseFloat(cell, 64)
+		if err == nil && d.columns[i] != nil {
 			row.Fields[d.columns[i].Field] = d.columns[i].Convert(opt.Some(v))
 		}
 	}
@@ -143,4 +153,34 @@ func (d *Dmon) cut(line string) (cells []string) {
 		cells = append(cells, cell)
 	}
 	return cells
+}
+
+// ParentOf returns the physical GPU of the MIG instance in rows[at], where the rows of one tick show it.
+// dmon does not print it. It shows when the tick has one GPU, when only one GPU has the power or energy that the
+// instance repeats, or when each GPU is listed with its instances below it.
+func ParentOf(rows []*Row, at int) (parent int, shown bool) {
+	var physical, alike []int
+	above, interleaved := -1, false
+	for i, row := range rows {
+		if row.Instance {
+			continue
+		}
+		physical = append(physical, row.ID)
+		interleaved = interleaved || (i > 0 && rows[i-1].Instance)
+		if i < at {
+			above = row.ID
+		}
+		repeats := func(f gpu.Field) bool { return row.Fields[f].OK && row.Fields[f] == rows[at].Fields[f] }
+		if repeats(gpu.Power) || repeats(gpu.Energy) {
+			alike = append(alike, row.ID)
+		}
+	}
+	switch {
+	case len(physical) == 1:
+		return physical[0], true
+	case len(alike) == 1:
+		return alike[0], true
+	default:
+		return above, interleaved && !rows[0].Instance
+	}
 }

@@ -1,0 +1,189 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+)
+
+// tick is one reading of each GPU in a log.
+type tick struct {
+	// at is zero if the log does not give it. empty counts the readings before this one that had no rows.
+	at    time.Time
+	empty int
+	// line is the number of its first line.
+	line    int
+	samples []dcgm.Sample
+	// processes holds those of each sample, by the GPU's ID.
+	processes map[string][]device.Process
+	programs  map[int]string
+	// lost holds the IDs of the GPUs that have fallen off the bus.
+	lost []string
+}
+
+// timeline gives each tick of a log a time of its own, and turns it into a frame.
+type timeline struct {
+	*Reader
+	source    func() (*tick, error)
+	converter dcgm.Converter
+	// ready holds the ticks that have their times. ahead is the one that was read after them, or err what came instead.
+	ready []*tick
+	ahead *tick
+	err   error
+	last  *tick
+	// stepsBack counts the ticks in a row that were earlier than the one before.
+	stepsBack int
+	// stepped says that a tick has had no time, and timed that one has had.
+	stepped, timed bool
+}
+
+func newTimeline(r *Reader, source func() (*tick, error)) *timeline {
+	return &timeline{Reader: r, source: source, converter: dcgm.Converter{Estimated: true}}
+}
+
+func (t *timeline) read() (Frame, error) {
+	if len(t.ready) == 0 {
+		if err := t.fill(); err != nil {
+			return Frame{}, t.end(err)
+		}
+	}
+	next := t.ready[0]
+	t.ready = t.ready[1:]
+	if err := t.checkOrder(next); err != nil {
+		return Frame{}, atLine(next.line, err)
+	}
+	t.last = next
+	t.reportDates()
+	readings := t.converter.Readings(next.samples, next.at)
+	next.complete(readings)
+	return Frame{At: next.at, Readings: readings, Programs: next.programs}, nil
+}
+
+func (t *timeline) end(err error) error {
+	if errors.Is(err, io.EOF) && t.timed && !t.stepped && !t.StepAssumed {
+		t.report(notice.Notice{Key: KeyStepUnused, Problem: " has times of its own, so the step that was given is not used."})
+	}
+	return err
+}
+
+func (t *timeline) pull() (*tick, error) {
+	if t.ahead == nil && t.err == nil {
+		t.ahead, t.err = t.source()
+	}
+	next := t.ahead
+	t.ahead = nil
+	if next == nil {
+		return nil, t.err
+	}
+	return next, nil
+}
+
+// maxPerSecond bounds the ticks that can share one time.
+const maxPerSecond = 1000
+
+// fill reads the next tick, and all that have the same time.
+func (t *timeline) fill() error {
+	first, err := t.pull()
+	if err != nil {
+		return err
+	}
+	t.ready = []*tick{first}
+	if first.at.IsZero() {
+		first.at = t.nextStep(first)
+		return nil
+	}
+	t.timed = true
+	for {
+		next, _ := t.pull() // An error stays in t.err until these ticks are out.
+		switch {
+		case next == nil || !next.at.Equal(first.at):
+			t.ahead = next
+			t.spread()
+			return nil
+		case first.at.Nanosecond() > 1:
+			t.skip(next.line, "it repeats the time of the reading before it")
+		case len(t.ready) == maxPerSecond:
+			return atLine(next.line, errors.New("the timestamp does not rise; save times with their seconds"))
+		default:
+			t.ready = append(t.ready, next)
+		}
+	}
+}
+
+// spread gives the ticks of one second a part of it each.
+func (t *timeline) spread() {
+	if len(t.ready) == 1 {
+		return
+	}
+	t.report(notice.Notice{
+		Key:     KeyCoarseTimes,
+		Problem: fmt.Sprintf(" has several readings in one second, first at line %d. They are spread evenly over it.", t.ready[0].line),
+	})
+	span := time.Second
+	if t.ahead != nil && t.ahead.at.After(t.ready[0].at) {
+		span = min(span, t.ahead.at.Sub(t.ready[0].at))
+	}
+	for i, each := range t.ready {
+		each.at = each.at.Add(span * time.Duration(i) / time.Duration(len(t.ready)))
+	}
+}
+
+// origin is the first time of a log that has none. OTLP has no time 0, hence the nanosecond.
+var origin = time.Unix(0, 1)
+
+func (t *timeline) nextStep(next *tick) time.Time {
+	t.stepped = true
+	if t.last == nil {
+		t.clock.Undated = true
+		return origin
+	}
+	t.reportStep()
+	return t.last.at.Add(time.Duration(1+next.empty) * t.Step)
+}
+
+func (r *Reader) reportStep() {
+	if r.StepAssumed {
+		r.report(notice.Notice{
+			Key:       KeyStepAssumed,
+			Problem:   fmt.Sprintf(" has no times, so a step of %s between its readings is assumed. Durations and energy depend on it.", r.Step),
+			Remedy:    "Set replay.step to the interval at which it was logged.",
+			CLIRemedy: "Give the interval at which it was logged with --step, such as --step 100ms.",
+		})
+	}
+}
+
+func (r *Reader) reportDates() {
+	switch {
+	case r.reported[KeyUndated]:
+	case r.clock.Undated:
+		r.report(notice.Notice{Key: KeyUndated, Problem: " has no dates, so its readings are placed at the start of Unix time."})
+	case r.clock.Yearless:
+		r.report(notice.Notice{Key: KeyUndated, Problem: " has dates without a year, so the year is that of the file's last change."})
+	}
+}
+
+// checkOrder tells a clock that has stepped back from rows that were sorted by something else than time.
+func (t *timeline) checkOrder(next *tick) error {
+	if t.last == nil || next.at.After(t.last.at) {
+		t.stepsBack = 0
+		return nil
+	}
+	t.stepsBack++
+	sameGPU := slices.ContainsFunc(t.last.samples, func(s dcgm.Sample) bool { return s.ID == next.samples[0].ID })
+	if t.stepsBack > 1 || !sameGPU {
+		return errors.New("the timestamp does not rise; sort the rows by timestamp")
+	}
+	t.report(notice.Notice{
+		Key:     KeyClockStep,
+		Problem: fmt.Sprintf(": the time steps back by %s at line %d.", t.last.at.Sub(next.at), next.line),
+		Remedy:  "If logs were joined, put them in order.",
+	})
+	t.converter = dcgm.Converter{Estimated: true} // No traffic is counted across the step.
+	return nil
+}
