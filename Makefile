@@ -58,7 +58,7 @@ test: build bin/gpusim bin/gpucheck
 	scripts/test-deps
 	go test -race -count=1 -p 1 -parallel 4 -timeout 30m $(TESTFLAGS) ./...
 
-conformance: bin/gpuproc
+conformance: build
 	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
 	GPUPROC_DATA=$(abspath $(DATA)) go test -tags conformance -count=1 -v ./test/conformance
 

@@ -23,13 +23,16 @@ import (
 func TestCaptures(t *testing.T) {
 	files := 0
 	require.NoError(t, filepath.WalkDir(os.Getenv("GPUPROC_DATA"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || entry.Name() == "SOURCES.tsv" {
+		if err != nil || entry.IsDir() || entry.Name() == "SOURCES.tsv" || entry.Name() == expectedName {
 			return err
 		}
 		content, err := os.ReadFile(path)
 		files++
 		t.Run(entry.Name(), func(t *testing.T) {
+			want, isLog := expectedOf(t, path)
 			switch text := string(content); {
+			case isLog:
+				checkLog(t, path, want)
 			case strings.Contains(text, "DCGM_FI_"):
 				checkExporter(t, path, text)
 			case strings.Contains(text, "#Entity"):
