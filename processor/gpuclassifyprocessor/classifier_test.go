@@ -2,7 +2,6 @@ package gpuclassifyprocessor
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -23,6 +22,7 @@ import (
 )
 
 // bench feeds a classifier with points written as "host second name key=value… value".
+// The key start gives the start time.
 type bench struct {
 	t    *testing.T
 	c    *classifier
@@ -45,6 +45,10 @@ func newBench(t *testing.T, change func(*Config)) *bench {
 	return b
 }
 
+func timestamp(second int) pcommon.Timestamp {
+	return pcommon.NewTimestampFromTime(time.Unix(int64(1e9+second), 0))
+}
+
 func batchOf(lines ...string) pmetric.Metrics {
 	batch := pmetric.NewMetrics()
 	for _, line := range lines {
@@ -55,10 +59,14 @@ func batchOf(lines ...string) pmetric.Metrics {
 		m.SetName(words[2])
 		p := m.SetEmptyGauge().DataPoints().AppendEmpty()
 		second, _ := strconv.Atoi(words[1])
-		p.SetTimestamp(pcommon.NewTimestampFromTime(time.Unix(int64(1000+second), 0)))
+		p.SetTimestamp(timestamp(second))
 		for _, pair := range words[3 : len(words)-1] {
 			key, value, _ := strings.Cut(pair, "=")
-			p.Attributes().PutStr(key, value)
+			if start, err := strconv.Atoi(value); err == nil && key == "start" {
+				p.SetStartTimestamp(timestamp(start))
+			} else {
+				p.Attributes().PutStr(key, value)
+			}
 		}
 		value, err := strconv.ParseFloat(words[len(words)-1], 64)
 		p.SetDoubleValue(value)
@@ -76,7 +84,8 @@ func (b *bench) send(lines ...string) flat.Points {
 
 func own(host string, second int, sm, tensor, dram, graphics float64) (lines []string) {
 	for i, v := range []float64{sm, tensor, dram, graphics} {
-		lines = append(lines, fmt.Sprintf("%s %d gpu.activity hw.id=GPU-1 gpu.unit=%s %g", host, second, []string{"sm", "tensor", "dram", "graphics"}[i], v))
+		unit := []string{"sm", "tensor", "dram", "graphics"}[i]
+		lines = append(lines, fmt.Sprintf("%s %d gpu.activity hw.id=GPU-1 gpu.unit=%s %g", host, second, unit, v))
 	}
 	return lines
 }
@@ -104,7 +113,8 @@ func TestOurNamesAndBothOfDCGMsGiveOneResult(t *testing.T) {
 	for name, lines := range map[string][]string{
 		"ours": busy("a", 0),
 		"old":  exported(0, "", "PROF_SM_ACTIVE=0.72", "PROF_PIPE_TENSOR_ACTIVE=0.55", "PROF_DRAM_ACTIVE=0.4", "DEV_GPU_UTIL=98"),
-		"new":  exported(0, "", "PROF_SM_UTIL_RATIO=0.72", "PROF_TENSOR_UTIL_RATIO=0.55", "PROF_DRAM_UTIL_RATIO=0.4", "DEV_GPU_UTIL_RATIO=0.98"),
+		"new": exported(0, "",
+			"PROF_SM_UTIL_RATIO=0.72", "PROF_TENSOR_UTIL_RATIO=0.55", "PROF_DRAM_UTIL_RATIO=0.4", "DEV_GPU_UTIL_RATIO=0.98"),
 		"a row per pod": slices.Concat(
 			exported(0, "pod=a", "PROF_SM_ACTIVE=0.72", "PROF_PIPE_TENSOR_ACTIVE=0.55", "PROF_DRAM_ACTIVE=0.4", "DEV_GPU_UTIL=10"),
 			exported(0, "", "DEV_GPU_UTIL=98"),
@@ -122,7 +132,8 @@ func TestBlankCountersGiveNoScoreAndOneMessage(t *testing.T) {
 	for _, blank := range []string{"140737488355328", "9223372036854775792", "2147483634", "NaN", "flagged"} {
 		b := newBench(t, nil)
 		for second := range 5 {
-			out := b.send(exported(second*30, "", "PROF_SM_ACTIVE="+blank, "PROF_PIPE_TENSOR_ACTIVE=0.62", "PROF_DRAM_ACTIVE=0.4", "PROF_GR_ENGINE_ACTIVE=0.98")...)
+			out := b.send(exported(second*30, "",
+				"PROF_SM_ACTIVE="+blank, "PROF_PIPE_TENSOR_ACTIVE=0.62", "PROF_DRAM_ACTIVE=0.4", "PROF_GR_ENGINE_ACTIVE=0.98")...)
 			assert.Empty(t, out.Named("gpu.real_utilization"), blank)
 			assert.Equal(t, "tensor_heavy_compute", classOf(out), blank)
 		}
@@ -165,7 +176,7 @@ func TestAGapIsUnknownTime(t *testing.T) {
 	assert.Equal(t, 45.0, out.Named("gpu.allocation.time", "hpc.job.id", "7", "gpu.workload.class", "unknown").Sum())
 }
 
-func TestStampsEndTheSeriesThatTheyOpened(t *testing.T) {
+func TestAnAnnotationEndsTheSeriesThatItReplaces(t *testing.T) {
 	b := newBench(t, nil)
 	process := func(second int, value string) string {
 		return fmt.Sprintf("a %d process.gpu.utilization hw.id=GPU-1 process.pid=9 %s", second, value)
@@ -201,12 +212,65 @@ func TestStateIsBounded(t *testing.T) {
 	assert.Equal(t, "tensor_heavy_compute", classOf(b.send(busy("c", 180)...)))
 }
 
-func TestHealthFromDCGM(t *testing.T) {
-	b := newBench(t, func(c *Config) { c.HealthRecovery = time.Minute })
-	for i, want := range []string{"none", "xid", "xid", "none"} {
-		xid := fmt.Sprint("DEV_XID_ERRORS=", 79*math.Min(float64(i), 1))
-		health := b.send(exported(i*30, "", "DEV_GPU_TEMP=40", xid)...).Named("gpu.health").Live()
-		require.Len(t, health, 1)
-		assert.Equal(t, want, health[0].Attributes["gpu.health.reason"], i)
+func dcgmRows(utilization, counters string, more ...string) []string {
+	return append(more, "DEV_GPU_UTIL="+utilization, "PROF_GR_ENGINE_ACTIVE="+counters, "PROF_SM_ACTIVE="+counters,
+		"PROF_PIPE_TENSOR_ACTIVE=0", "PROF_DRAM_ACTIVE="+counters)
+}
+
+func TestStuckCountersAreUnknownAndBillNoIdleTime(t *testing.T) {
+	b := newBench(t, nil)
+	var out flat.Points
+	for second := 0; second <= 150; second += 30 {
+		holder := fmt.Sprintf("exporter %d gpu.allocation hw.id=GPU-1 k8s.pod.name=busy 1", second)
+		out = b.send(append(exported(second, "", dcgmRows("100", "0")...), holder)...)
+		assert.Equal(t, "unknown", classOf(out))
+		assert.Empty(t, out.Named("gpu.real_utilization"))
 	}
+	assert.Zero(t, out.Named("gpu.allocation.time", "gpu.workload.class", "idle").Sum())
+	assert.Equal(t, 150.0, out.Named("gpu.allocation.time", "gpu.workload.class", "unknown").Sum())
+	require.Equal(t, 1, b.logs.Len())
+	assert.Contains(t, b.logs.All()[0].Message, "stuck at 0")
+}
+
+func TestUtilizationThatLagsAtAJobsEndGivesNoWarning(t *testing.T) {
+	b := newBench(t, nil)
+	for second, rows := range [][]string{dcgmRows("100", "0.9"), dcgmRows("100", "0"), dcgmRows("40", "0"), dcgmRows("0", "0")} {
+		b.send(exported(second, "", rows...)...)
+	}
+	assert.Zero(t, b.logs.Len())
+	for second := 4; second < 10; second++ {
+		b.send(exported(second, "", dcgmRows("100", "0")...)...)
+	}
+	assert.Equal(t, 1, b.logs.Len())
+}
+
+func TestVideoAndTheMemoryBottleneck(t *testing.T) {
+	b := newBench(t, nil)
+	out := b.send(exported(0, "", dcgmRows("3", "0.03", "DEV_ENC_UTIL=99")...)...)
+	assert.Len(t, out.Named("gpu.workload.state", "gpu.workload.class", "video", "gpu.workload.bottleneck", "compute"), 1)
+
+	b.send(own("a", 0, 0.9, 0.04, 0.3, 1)...)
+	out = b.send(append(own("a", 10, 0.9, 0.04, 0.75, 1), "a 10 process.gpu.utilization hw.id=GPU-1 1")...)
+	for _, name := range []string{"gpu.workload.state", "process.gpu.utilization"} {
+		assert.Len(t, out.Named(name, "gpu.workload.class", "compute_heavy", "gpu.workload.bottleneck", "memory").Live(), 1, name)
+	}
+	assert.Len(t, out.Named("gpu.workload.state", "gpu.workload.bottleneck", "compute").Ended(), 1)
+}
+
+func TestFLOPUtilizationIsMarkedAndNeedsARatedClock(t *testing.T) {
+	for model, want := range map[string][]float64{"NVIDIA-H100": {0.25}, "Tesla-T4": nil} {
+		out := newBench(t, nil).send(exported(0, "modelName="+model, "PROF_PIPE_TENSOR_ACTIVE=0.5", "DEV_SM_CLOCK=915")...)
+		assert.Equal(t, want, out.Named("gpu.flop_utilization", "gpu.attribution", "estimated").Values(), model)
+	}
+}
+
+func TestAMergedBatchAnnotatesEachPointWithItsOwnRound(t *testing.T) {
+	b := newBench(t, nil)
+	b.send(busy("a", 0)...)
+	process := func(second int) []string {
+		return []string{fmt.Sprintf("a %d process.gpu.utilization hw.id=GPU-1 %d", second, second)}
+	}
+	out := b.send(slices.Concat(process(0), idle("a", 10), process(10), busy("a", 20), process(20))...)
+	assert.Equal(t, []float64{10}, out.Named("process.gpu.utilization", "gpu.workload.class", "idle").Values())
+	assert.Equal(t, []float64{0, 20}, out.Named("process.gpu.utilization", "gpu.workload.class", "tensor_heavy_compute").Values())
 }

@@ -84,8 +84,9 @@ func (a *Assembler) submit(r *Round, judge Judge) {
 	if r.Accepted {
 		before = a.earlier
 	}
-	// An Xid's row appears with the first Xid, so it tells nothing about whether the round before was whole.
+	// An Xid's row and a holder can appear at any time, so they do not show that the round before was incomplete.
 	before.Add(LastXid)
+	before.Add(Shares)
 	r.Gained = !contains(&before, &r.valued)
 	if !judge(r) {
 		return

@@ -86,6 +86,7 @@ func (r *Round) Set(f gpu.Field, value opt.Float, provisional bool) {
 func (r *Round) AddShare(share Share) {
 	if !slices.ContainsFunc(r.Shares, func(s Share) bool { return s.Holder.Key() == share.Holder.Key() }) {
 		r.Shares, r.pending = append(r.Shares, share), true
+		r.valued.Add(Shares)
 	}
 }
 

@@ -39,9 +39,11 @@ type Timeline struct {
 	StaleAfter time.Duration
 
 	last Reading
-	// suspect is the first of the readings held back since last, and heldBack the time of the latest.
+	// suspect is the first of the readings held back since last. heldBack is the time of the latest, and
+	// suspects their number.
 	suspect  Reading
 	heldBack time.Time
+	suspects int
 	// began is the first timestamp since the last clock step, and earlier the span that was counted before it.
 	began   time.Time
 	earlier span
@@ -57,17 +59,6 @@ type span struct{ from, to time.Time }
 
 func (s span) holds(at time.Time) bool { return !at.Before(s.from) && !at.After(s.to) }
 
-// overlap returns how much of other lies in s.
-func (s span) overlap(other span) time.Duration {
-	if s.from.After(other.from) {
-		other.from = s.from
-	}
-	if s.to.Before(other.to) {
-		other.to = s.to
-	}
-	return max(other.to.Sub(other.from), 0)
-}
-
 // Advance takes the next reading in the order of arrival.
 func (t *Timeline) Advance(r Reading) Step {
 	switch {
@@ -81,11 +72,12 @@ func (t *Timeline) Advance(r Reading) Step {
 	jump := r.At.Sub(t.last.At)
 	sameSide := t.suspect.At.After(t.last.At) == (jump > 0)
 	if t.suspect.At.IsZero() || !sameSide || r.At.Before(t.heldBack) {
-		t.suspect = r
+		t.suspect, t.suspects = r, 0
 	} else if r.At.After(t.heldBack) && t.isNew(r) {
 		return t.resume(r)
 	}
 	t.heldBack = r.At
+	t.suspects++
 	if t.usedEnergy(r) || (jump > 0 && !t.earlier.holds(r.At)) {
 		return Step{Jump: jump}
 	}
@@ -141,13 +133,18 @@ func (t *Timeline) usedEnergy(r Reading) bool {
 	return r.Energy.OK && t.last.Energy.OK && r.Energy.Value > t.last.Energy.Value
 }
 
+// longestRepeat is the longest run of older readings that is put down to a queue. A longer one is a replay that
+// goes on with an older recording.
+const longestRepeat = 100
+
 // isNew tells readings after a clock step from a run of repeated ones, which also follow on from each other.
-// Repeated ones come in a burst, and lie in or just before time that has been counted.
+// Repeated ones come in a burst, lie in or just before time that has been counted, and show less energy used.
 func (t *Timeline) isNew(r Reading) bool {
 	near := func(s span) bool { return span{s.from.Add(-t.StaleAfter), s.to}.holds(r.At) }
 	counted := near(span{t.began, t.last.At}) || near(t.earlier)
 	atRealPace := r.Arrived.Sub(t.suspect.Arrived) >= r.At.Sub(t.suspect.At)/2
-	return t.usedEnergy(r) || atRealPace || !counted
+	looksOld := r.At.Before(t.last.At) && r.Energy.OK && t.last.Energy.OK && t.suspects < longestRepeat
+	return t.usedEnergy(r) || atRealPace || (!counted && !looksOld)
 }
 
 func (t *Timeline) accept(r Reading) Step {
@@ -159,7 +156,11 @@ func (t *Timeline) accept(r Reading) Step {
 	case t.isGap(step):
 		s.Measured = t.usual()
 	}
-	s.Gap = max(step-s.Measured-t.earlier.overlap(span{t.last.At, r.At}), 0)
+	s.Gap = step - s.Measured
+	if t.last.At.Before(t.earlier.to) {
+		// The clock went back, or seemed to, so the time up to where it had been may have been counted.
+		s.Gap = max(min(s.Gap, r.At.Sub(t.earlier.to)-s.Measured), 0)
+	}
 
 	waited := r.Arrived.Sub(t.last.Arrived)
 	t.live = waited >= step/2 && waited <= 2*step

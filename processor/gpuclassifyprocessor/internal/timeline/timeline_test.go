@@ -29,6 +29,9 @@ func TestTimeline(t *testing.T) {
 		"a slow log":             {stamped: []int{0, 300, 600, 900, 1200}, gap: 600, ignored: 1, blamesClock: true},
 		"a run of repeats":       {stamped: []int{0, 10, 20, 30, 10, 20, 30, 40}, measured: 40, ignored: 3},
 		"delayed from the start": {stamped: []int{20, 30, 0, 10, 40}, measured: 20, ignored: 2},
+		"repeats from before our start": {
+			stamped: []int{650, 660, 240, 250, 670}, metered: true, measured: 20, ignored: 2,
+		},
 		"one a day ahead": {
 			stamped: []int{0, 10, 20 + day, 30}, taken: []int{0, 10, 20, 30}, metered: true,
 			measured: 30, ignored: 1, blamesClock: true,
