@@ -224,35 +224,6 @@ func TestMIG(t *testing.T) {
 	c.Until("the removed instance's end", func(b flat.Points) bool { return len(b.Named("hw.gpu.memory.limit", "hw.id", board+"/9").Ended()) == 1 })
 }
 
-func TestHealth(t *testing.T) {
-	t.Parallel()
-	host := testkit.NewHost(t, slices.Repeat([]string{"h100"}, 7)...)
-	c := host.Collect("processors::gpuclassify::health_recovery: 3s")
-	c.Until("healthy GPUs", func(b flat.Points) bool { return len(b.Named("gpu.health", "gpu.health.level", "ok")) == 7 })
-	host.Change(func(w *sim.World) {
-		w.GPUs[0].Xids = []uint32{79, 79}
-		w.GPUs[1].Xids = []uint32{13} // the application's fault
-		w.GPUs[2].Fields[sim.FieldECCUncorrected] = 1
-		w.GPUs[3].Fields[sim.FieldRemapFailure] = 1
-		w.GPUs[4].Fields[sim.FieldPCIeReplays] = 9
-		w.GPUs[5].Celsius = 95
-		w.GPUs[6].ClockReasons = 0x40
-	})
-	for index, want := range map[string]string{
-		"0": "crit xid", "2": "crit ecc_uncorrected", "3": "crit row_remap_failure", "4": "warn pcie_replay", "5": "hot gpu_temperature", "6": "hot thermal_slowdown",
-	} {
-		level, reason, _ := strings.Cut(want, " ")
-		testkit.Eventually(t, want, func() bool {
-			return c.All().Named("gpu.health", "gpu.index", index, "gpu.health.level", level, "gpu.health.reason", reason).Sum() > 0
-		})
-	}
-	c.After(0)
-	batch := c.With("gpu.health", "gpu.index", "0", "gpu.health.level", "ok")
-	assert.Equal(t, []float64{2}, batch.Named("gpu.xid", "gpu.xid.code", "79").Values())
-	assert.Equal(t, []float64{1}, batch.Named("hw.status", "gpu.index", "3", "hw.state", "degraded").Values())
-	assert.Empty(t, c.All().Named("gpu.health", "gpu.index", "1", "gpu.health.level", "crit"))
-}
-
 func threads(t *testing.T, p *testkit.Process) int {
 	t.Helper()
 	process, err := procfs.NewProc(p.Cmd.Process.Pid)

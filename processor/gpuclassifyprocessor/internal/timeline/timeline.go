@@ -44,9 +44,10 @@ type Timeline struct {
 	suspect  Reading
 	heldBack time.Time
 	suspects int
-	// began is the first timestamp since the last clock step, and earlier the span that was counted before it.
+	// began is the first timestamp since the last clock step, and earlier holds the spans that were counted
+	// before the latest steps, newest first.
 	began   time.Time
-	earlier span
+	earlier []span
 	// steps are the latest distances between readings, newest first. Unknown ones are 0.
 	steps [3]time.Duration
 	// live says that the last step took about as long in arriving as its timestamps claim.
@@ -58,6 +59,13 @@ type Timeline struct {
 type span struct{ from, to time.Time }
 
 func (s span) holds(at time.Time) bool { return !at.Before(s.from) && !at.After(s.to) }
+
+// maxEarlier is the number of clock steps across which a repeated reading is recognized.
+const maxEarlier = 8
+
+func (t *Timeline) countedEarlier(at time.Time) bool {
+	return slices.ContainsFunc(t.earlier, func(s span) bool { return s.holds(at) })
+}
 
 // Advance takes the next reading in the order of arrival.
 func (t *Timeline) Advance(r Reading) Step {
@@ -78,7 +86,7 @@ func (t *Timeline) Advance(r Reading) Step {
 	}
 	t.heldBack = r.At
 	t.suspects++
-	if t.usedEnergy(r) || (jump > 0 && !t.earlier.holds(r.At)) {
+	if t.usedEnergy(r) || (jump > 0 && !t.countedEarlier(r.At)) {
 		return Step{Jump: jump}
 	}
 	return Step{} // a repeated or delayed reading
@@ -110,7 +118,7 @@ func (t *Timeline) followsOn(r Reading) bool {
 		return false
 	case !t.isGap(step):
 		return true
-	case t.earlier.holds(r.At) && !t.usedEnergy(r):
+	case t.countedEarlier(r.At) && !t.usedEnergy(r):
 		return false // It may be a repeat from before the clock stepped back.
 	case t.witnessed(r) >= step.Seconds()/2:
 		return true
@@ -141,7 +149,7 @@ const longestRepeat = 100
 // Repeated ones come in a burst, lie in or just before time that has been counted, and show less energy used.
 func (t *Timeline) isNew(r Reading) bool {
 	near := func(s span) bool { return span{s.from.Add(-t.StaleAfter), s.to}.holds(r.At) }
-	counted := near(span{t.began, t.last.At}) || near(t.earlier)
+	counted := near(span{t.began, t.last.At}) || slices.ContainsFunc(t.earlier, near)
 	atRealPace := r.Arrived.Sub(t.suspect.Arrived) >= r.At.Sub(t.suspect.At)/2
 	looksOld := r.At.Before(t.last.At) && r.Energy.OK && t.last.Energy.OK && t.suspects < longestRepeat
 	return t.usedEnergy(r) || atRealPace || (!counted && !looksOld)
@@ -157,9 +165,9 @@ func (t *Timeline) accept(r Reading) Step {
 		s.Measured = t.usual()
 	}
 	s.Gap = step - s.Measured
-	if t.last.At.Before(t.earlier.to) {
+	if len(t.earlier) > 0 && t.last.At.Before(t.earlier[0].to) {
 		// The clock went back, or seemed to, so the time up to where it had been may have been counted.
-		s.Gap = max(min(s.Gap, r.At.Sub(t.earlier.to)-s.Measured), 0)
+		s.Gap = max(min(s.Gap, r.At.Sub(t.earlier[0].to)-s.Measured), 0)
 	}
 
 	waited := r.Arrived.Sub(t.last.Arrived)
@@ -184,7 +192,8 @@ func (t *Timeline) resume(r Reading) Step {
 	if usual := t.usual(); usual > 0 {
 		s.Measured = min(s.Measured, usual)
 	}
-	t.earlier, t.began = span{t.began, t.last.At}, t.heldBack
+	t.earlier = append([]span{{t.began, t.last.At}}, t.earlier[:min(len(t.earlier), maxEarlier-1)]...)
+	t.began = t.heldBack
 	t.moveTo(r, step)
 	return s
 }
