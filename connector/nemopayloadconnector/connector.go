@@ -26,7 +26,7 @@ import (
 
 const maxLogs = 256
 
-// payloadConnector emits on a clock, since a backend forgets a total that is sent only when it changes.
+// payloadConnector emits on a clock, since a backend forgets a counter that is sent only when it changes.
 type payloadConnector struct {
 	cfg     *Config
 	next    consumer.Metrics
@@ -37,6 +37,7 @@ type payloadConnector struct {
 
 	mu       sync.Mutex
 	registry *series.Registry
+	clock    emit.Clock
 	logs     map[string]*tally
 }
 
@@ -57,7 +58,7 @@ func (c *payloadConnector) Start(context.Context, component.Host) error {
 	return nil
 }
 
-// Shutdown implements component.Component. It flushes twice, since a new total opens with a 0.
+// Shutdown implements component.Component. It flushes twice, since a new counter opens with a 0.
 func (c *payloadConnector) Shutdown(ctx context.Context) error {
 	if c.stop != nil {
 		c.stop()
@@ -81,7 +82,7 @@ func (c *payloadConnector) ConsumeLogs(_ context.Context, logs plog.Logs) error 
 			for _, record := range sl.LogRecords().All() {
 				for line := range strings.Lines(record.Body().Str()) {
 					if strings.Contains(line, payload.Marker) {
-						c.take(line, record.Attributes(), rl.Resource().Attributes())
+						c.addLine(line, record.Attributes(), rl.Resource().Attributes())
 					}
 				}
 			}
@@ -90,7 +91,7 @@ func (c *payloadConnector) ConsumeLogs(_ context.Context, logs plog.Logs) error 
 	return nil
 }
 
-func (c *payloadConnector) take(line string, record, resource pcommon.Map) {
+func (c *payloadConnector) addLine(line string, record, resource pcommon.Map) {
 	get := func(key string) string {
 		value, _ := text.Label(cmp.Or(series.Text(record, key), series.Text(resource, key)))
 		return value
@@ -102,7 +103,10 @@ func (c *payloadConnector) take(line string, record, resource pcommon.Map) {
 	)
 	t := c.logs[host.Key()+labels.Key()]
 	if t == nil && len(c.logs) >= maxLogs {
-		c.notices.Warn("More than 256 logs have payload lines, so those of the rest count as over_limit. Shorten stale_after.")
+		c.notices.Report(notice.Notice{
+			Key: "payload.too_many_logs", Problem: "More than 256 logs have payload lines, so those of the rest count as over_limit.",
+			Remedy: "Shorten stale_after.", CLIRemedy: "Give fewer logs.",
+		})
 		c.logs[""] = cmp.Or(c.logs[""], newTally(series.HostResource(c.host), series.Labels{}))
 		c.logs[""].count(overLimit, 1)
 		return
@@ -110,9 +114,7 @@ func (c *payloadConnector) take(line string, record, resource pcommon.Map) {
 		t = newTally(host, labels)
 		c.logs[host.Key()+labels.Key()] = t
 	}
-	if warning := t.take(line); warning != "" {
-		c.notices.Warn(warning)
-	}
+	t.addLine(line, c.notices)
 }
 
 func (c *payloadConnector) flush(ctx context.Context) {
@@ -125,9 +127,11 @@ func (c *payloadConnector) flush(ctx context.Context) {
 			t.write(c.registry)
 		}
 	}
-	batch := c.registry.Flush(now)
+	batches := c.clock.Flush(c.registry, now, c.notices)
 	c.mu.Unlock()
-	if batch.DataPointCount() > 0 {
-		_ = emit.Send(ctx, c.next, batch, c.notices) // the next flush has the same totals
+	for _, batch := range batches {
+		if batch.DataPointCount() > 0 {
+			_ = emit.Send(ctx, c.next, batch, c.notices) // the next flush has the same counters
+		}
 	}
 }

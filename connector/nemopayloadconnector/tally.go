@@ -7,6 +7,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // The values of nemo.payload.outcome.
@@ -35,7 +36,6 @@ type key struct {
 type total struct {
 	value float64
 	since time.Time
-	shown bool
 }
 
 func newTally(resource, labels series.Labels) *tally {
@@ -73,12 +73,27 @@ func (t *tally) count(outcome string, n int) {
 	t.merge(key{metric: schema.NemoPayloadLines, kind: outcome}, float64(n))
 }
 
-// take merges a line whole or not at all, and returns what there is to warn of.
-func (t *tally) take(text string) (warning string) {
+var (
+	linesDeduplicated = notice.Notice{
+		Key: "payload.deduplicated", Problem: "Ray has dropped payload lines as duplicates, so the counters are too low.",
+		Remedy: "Run the job with RAY_DEDUP_LOGS=0.",
+	}
+	lineMalformed = notice.Notice{
+		Key:     "payload.malformed",
+		Problem: "A payload line is cut short or mixed with other output, so it is left out. nemo.payload.lines counts such lines.",
+	}
+	tooManyKeys = notice.Notice{
+		Key:     "payload.too_many_keys",
+		Problem: "A log has more than 1024 different payload keys, so lines with further ones count as over_limit.",
+	}
+)
+
+// addLine merges a line whole or not at all.
+func (t *tally) addLine(text string, notices *notice.Board) {
 	line, err := payload.Parse(text)
 	if line.Dropped > 0 {
 		t.count(deduplicated, line.Dropped)
-		warning = "Ray has dropped payload lines as duplicates, so the totals are too low. Run the job with RAY_DEDUP_LOGS=0."
+		notices.Report(linesDeduplicated)
 	}
 	keys := len(t.totals)
 	for _, e := range line.Entries {
@@ -89,20 +104,21 @@ func (t *tally) take(text string) (warning string) {
 	switch {
 	case err != nil:
 		t.count(malformed, 1)
-		return "A payload line is cut short or mixed with other output, so it is left out. nemo.payload.lines counts such lines."
+		notices.Report(lineMalformed)
+		return
 	case keys > max(maxKeys, len(t.totals)):
 		t.count(overLimit, 1)
-		return "A log has more than 1024 different payload keys, so lines with further ones count as over_limit."
+		notices.Report(tooManyKeys)
+		return
 	}
 	for _, e := range line.Entries {
 		t.merge(keyOf(e), e.Value)
 	}
 	t.count(counted, 1)
-	return warning
 }
 
 func (t *tally) write(registry *series.Registry) {
-	subject := registry.Group(t.resource, t.labels)
+	group := registry.Group(t.resource, t.labels)
 	for k, sum := range t.totals {
 		boundary, kind := series.NewLabels(series.Str(schema.AttrNemoPayloadBoundary, k.boundary)), schema.AttrNemoPayloadKind
 		if k.metric == schema.NemoPayloadLines {
@@ -110,13 +126,10 @@ func (t *tally) write(registry *series.Registry) {
 		}
 		labels := boundary.With(series.Str(schema.AttrNemoPayloadField, k.field), series.Str(kind, k.kind))
 		if k.metric.Kind != schema.Counter {
-			subject.Set(k.metric, labels, opt.Some(sum.value))
+			group.Set(k.metric, labels, opt.Some(sum.value))
 			continue
 		}
-		if subject.Total(k.metric, labels, sum.value, sum.since); !sum.shown {
-			sum.shown = true
-			subject.Open(k.metric, labels)
-		}
+		group.SetCounter(k.metric, labels, series.Cumulative{Value: sum.value, Start: sum.since, FromZero: true})
 		of := func(metric *schema.Metric, kind string) opt.Float {
 			if other := t.totals[key{metric, k.boundary, "", kind}]; other != nil {
 				return opt.Some(other.value)
@@ -124,9 +137,9 @@ func (t *tally) write(registry *series.Registry) {
 			return opt.Float{}
 		}
 		if k.metric == schema.NemoPayloadSize && k.kind == "physical_media" {
-			subject.Set(schema.NemoPayloadPhysicalToLogical, boundary, payload.Ratio(opt.Some(sum.value), of(k.metric, "logical_media")))
+			group.Set(schema.NemoPayloadPhysicalToLogical, boundary, payload.Ratio(opt.Some(sum.value), of(k.metric, "logical_media")))
 		} else if k.metric == schema.NemoPayloadSize && k.kind == "serialized" {
-			subject.Set(schema.NemoPayloadMeanCallSize, boundary, opt.Some(sum.value).Over(of(schema.NemoPayloadItems, "calls")))
+			group.Set(schema.NemoPayloadMeanCallSize, boundary, opt.Some(sum.value).Over(of(schema.NemoPayloadItems, "calls")))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package gpuprocreceiver
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -31,6 +32,9 @@ var (
 
 var (
 	estimatedEnergy = series.FieldLabels[gpu.Energy].Join(attributions[estimated])
+	tooManyXids     = notice.Notice{
+		Key: "gpu.too_many_xids", Problem: "A GPU has raised more than 256 different Xid codes, so further ones are left out.",
+	}
 	energyFromPower = notice.Notice{
 		Key:     "energy.from_power",
 		Problem: "A GPU reports power but has no energy counter, so its energy is integrated from power and marked as estimated.",
@@ -56,21 +60,44 @@ type gpuState struct {
 	device   gpu.Device
 	labels   series.Labels
 	counters [gpu.NumFields]series.Counter
-	xids     []int
+	// latest holds the counters that have been read since the last collection.
+	latest [gpu.NumFields]opt.Float
 	// integral stands in for the energy counter until the GPU has shown one.
 	integral   powerIntegral
 	hasCounter bool
+	xids       []xidSeries
 	// sampled is when the GPU last answered.
 	sampled time.Time
 }
 
-// energy is what a GPU has used since a time.
+type xidSeries struct {
+	code   int
+	labels series.Labels
+}
+
+// energy is what a GPU has used since its previous reading.
 type energy struct {
-	joules opt.Float
-	since  time.Time
+	// joules is absent if this reading does not tell.
+	joules, watts opt.Float
+	// metered says that the GPU has ever had an energy counter or a power.
+	metered bool
+	// restarted says that the energy up to this reading will never be known.
+	restarted bool
 	// fromPower says that the GPU has no energy counter.
 	fromPower bool
 }
+
+// counterFields are the fields whose metric is a counter, and gaugeFields the rest.
+var counterFields, gaugeFields = func() (counters, gauges []gpu.Field) {
+	for f := range gpu.NumFields {
+		if gpu.Specs[f].Metric.Kind == schema.Counter {
+			counters = append(counters, f)
+		} else {
+			gauges = append(gauges, f)
+		}
+	}
+	return counters, gauges
+}()
 
 func newGPUSeries(registry *series.Registry, resource series.Labels, origin time.Time, notices *notice.Board) *gpuSeries {
 	return &gpuSeries{registry: registry, resource: resource, origin: origin, notices: notices, states: map[string]*gpuState{}}
@@ -82,60 +109,59 @@ func (g *gpuSeries) state(d *gpu.Device) *gpuState {
 		s = &gpuState{device: *d, labels: series.DeviceLabels(d), integral: powerIntegral{cadence: g.cadence}}
 		g.states[d.ID] = s
 	} else if s.device.Index != d.Index || s.device.Model != d.Model {
-		// The driver's totals go on under the new labels.
-		g.registry.Group(g.resource, s.labels).Cut(schema.HWEnergy, schema.HWErrors)
-		s.device, s.labels = *d, series.DeviceLabels(d)
+		// The driver's counters go on under the new labels.
+		g.registry.Group(g.resource, s.labels).Retire()
+		s.device, s.labels, s.xids = *d, series.DeviceLabels(d), nil
 	}
 	return s
 }
 
-// sample adds up a reading's totals, and returns the energy since the last one.
+// sample adds up what must not be missed between collections, and returns the energy since the last reading.
 func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 	s := g.state(&r.Device)
 	if r.Late {
 		return used
 	}
-	subject := g.registry.Group(g.resource, s.labels)
-	if used.since = s.sampled; s.sampled.IsZero() {
-		used.since = now
-	}
+	group, since := g.registry.Group(g.resource, s.labels), cmp.Or(s.sampled, now)
 	s.sampled = now
-	for f := range gpu.NumFields {
-		spec, v := &gpu.Specs[f], r.Values.Get(f)
-		if spec.Metric.Kind != schema.Counter || !v.OK {
+	used.watts = r.Values.Get(gpu.Power)
+	for _, f := range counterFields {
+		v := r.Values.Get(f)
+		if !v.OK {
 			continue
 		}
-		rise, ok := s.counters[f].Observe(v.Value, now, g.origin)
-		subject.Total(spec.Metric, series.FieldLabels[f], v.Value, s.counters[f].Start)
+		s.latest[f] = v
+		rise, known := s.counters[f].Observe(v.Value, now, g.origin)
 		if f == gpu.Energy {
-			used.joules = opt.Float{Value: rise, OK: ok}
+			used.joules, used.restarted, s.hasCounter = opt.Float{Value: rise, OK: known}, !known, true
 		}
 	}
-	s.hasCounter = s.hasCounter || r.Values.Get(gpu.Energy).OK
-	if power := r.Values.Get(gpu.Power); power.OK && !s.hasCounter {
-		used.joules.Value, used.joules.OK = s.integral.add(power.Value, now)
-		used.fromPower = true
-		subject.Total(schema.HWEnergy, estimatedEnergy, s.integral.joules, s.integral.start)
+	if used.watts.OK && !s.hasCounter {
+		joules, known := s.integral.add(used.watts.Value, now)
+		used.joules, used.restarted, used.fromPower = opt.Float{Value: joules, OK: known}, !known, true
+		s.latest[gpu.Energy] = opt.Some(s.integral.joules)
 		g.notices.Inform(energyFromPower)
 	}
+	used.metered = s.hasCounter || !s.integral.start.IsZero()
 	for direction, bytes := range r.PCIeBytes {
 		labels := directions[direction]
 		if r.PCIeSpot {
 			labels = attributedDirections[estimated][direction]
 		}
 		if bytes.OK {
-			subject.Add(schema.HWGPUIO, labels, bytes.Value, used.since)
+			group.Add(schema.HWGPUIO, labels, bytes.Value, since)
 		}
 	}
 	for _, code := range r.Xids {
-		if !slices.Contains(s.xids, code) {
+		labels := series.NewLabels(series.Int(schema.AttrGPUXidCode, code))
+		if !slices.ContainsFunc(s.xids, func(x xidSeries) bool { return x.code == code }) {
 			if len(s.xids) == maxXidCodes {
-				g.notices.Overflow(notice.XidCodes, 1, "A GPU has raised more than 256 different Xid codes, so further ones are left out.")
+				g.notices.ReportOverflow(notice.XidCodes, 1, tooManyXids)
 				continue
 			}
-			s.xids = append(s.xids, code)
+			s.xids = append(s.xids, xidSeries{code: code, labels: labels})
 		}
-		subject.Add(schema.GPUXid, series.NewLabels(series.Int(schema.AttrGPUXidCode, code)), 1, used.since)
+		group.Add(schema.GPUXid, labels, 1, since)
 	}
 	return used
 }
@@ -147,15 +173,13 @@ func (g *gpuSeries) collect(readings []device.Reading, holders map[string]alloc.
 		r := &readings[i]
 		s := g.state(&r.Device)
 		states[r.ID] = s
-		subject := g.registry.Group(g.resource, s.labels)
-		subject.Keep(schema.GPUXid)
+		group := g.registry.Group(g.resource, s.labels)
 		if r.Late {
-			subject.Hold()
+			group.Hold()
 		}
-		for f := range gpu.NumFields {
-			if spec := &gpu.Specs[f]; spec.Metric.Kind != schema.Counter {
-				subject.Set(spec.Metric, series.FieldLabels[f], r.Values.Get(f))
-			}
+		s.setCounters(group)
+		for _, f := range gaugeFields {
+			group.Set(gpu.Specs[f].Metric, series.FieldLabels[f], r.Values.Get(f))
 		}
 		for holder, share := range holders[r.ID] {
 			// The k8sattributes processor looks for the pod on the resource.
@@ -169,4 +193,21 @@ func (g *gpuSeries) collect(readings []device.Reading, holders map[string]alloc.
 		}
 	}
 	g.states = states
+}
+
+func (s *gpuState) setCounters(group *series.Group) {
+	for _, f := range counterFields {
+		if !s.latest[f].OK {
+			continue
+		}
+		labels, start := series.FieldLabels[f], s.counters[f].Start
+		if f == gpu.Energy && !s.hasCounter {
+			labels, start = estimatedEnergy, s.integral.start
+		}
+		group.SetCounter(gpu.Specs[f].Metric, labels, series.Cumulative{Value: s.latest[f].Value, Start: start})
+		s.latest[f] = opt.Float{}
+	}
+	for _, xid := range s.xids {
+		group.Add(schema.GPUXid, xid.labels, 0, s.sampled)
+	}
 }

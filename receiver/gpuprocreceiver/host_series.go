@@ -23,6 +23,10 @@ var (
 const (
 	// slowHostEvery spaces out memory and InfiniBand, whose counters come from firmware.
 	slowHostEvery = time.Second
+	// portsWait is how long a collection waits for InfiniBand's counters. Later ones go out with a later collection.
+	portsWait = 20 * time.Millisecond
+	// portsStuck is how long that read may take before the ports' series end.
+	portsStuck = 30 * time.Second
 	// maxHostDevices bounds the interfaces, the ports and the disks, each.
 	maxHostDevices = 256
 )
@@ -41,6 +45,14 @@ type hostSeries struct {
 	memory             [len(hoststat.MemoryStates)]opt.Float
 	slow, disk         pace.Clock
 	nics, ports, disks deviceSeries
+	portsRead          pace.Background[[]hoststat.Traffic]
+	// troubles holds the series of the receiver's own counts that have begun.
+	troubles map[troubleKey]series.Labels
+}
+
+type troubleKey struct {
+	metric *schema.Metric
+	value  string
 }
 
 // deviceSeries is one kind of device with a counter per direction.
@@ -61,13 +73,17 @@ func newHostSeries(registry *series.Registry, resource series.Labels, cfg *Confi
 	return &hostSeries{
 		registry: registry, resource: resource, notices: notices, host: hoststat.New(cfg.RootPath),
 		boot: boot, last: time.Now(), diskInterval: cfg.DiskInterval, nics: network, ports: network,
-		disks: deviceSeries{metric: schema.SystemDiskIO, key: schema.AttrSystemDevice, directions: diskDirections},
+		troubles: map[troubleKey]series.Labels{},
+		disks:    deviceSeries{metric: schema.SystemDiskIO, key: schema.AttrSystemDevice, directions: diskDirections},
 	}
 }
 
 func (h *hostSeries) ok(what string, err error) bool {
 	if err != nil {
-		h.notices.Fail(notice.Host, fmt.Sprintf("The host's %s figures cannot be read, so they are left out. Check that /proc and /sys are mounted under root_path.", what), zap.Error(err))
+		h.notices.ReportFailure(notice.Host, notice.Notice{
+			Key: "host.unreadable/" + what, Problem: fmt.Sprintf("The host's %s metrics cannot be read, so they are left out.", what),
+			Remedy: "Check that /proc and /sys are mounted under root_path.", CLIRemedy: "Check that /proc and /sys are mounted.",
+		}, zap.Error(err))
 	}
 	return err == nil
 }
@@ -83,19 +99,20 @@ func (h *hostSeries) readCPU(ctx context.Context) {
 }
 
 func (h *hostSeries) collect(ctx context.Context, now time.Time) {
+	slowDue := h.slow.Due(now, slowHostEvery)
+	if slowDue {
+		h.portsRead.Start(now, h.host.InfiniBand)
+	}
 	h.readCPU(ctx)
 	nics, err := h.host.Network(ctx)
 	h.ok("network", err)
 	h.write(&h.nics, nics, now)
-	if h.slow.Due(now, slowHostEvery) {
+	if slowDue {
 		bytes, err := h.host.Memory(ctx)
 		ok := h.ok("memory", err)
 		for i := range bytes {
 			h.memory[i] = opt.Float{Value: float64(bytes[i]), OK: ok}
 		}
-		h.write(&h.ports, h.host.InfiniBand(), now)
-	} else {
-		h.hold(&h.ports)
 	}
 	if h.disk.Due(now, h.diskInterval) {
 		disks, err := h.host.Disks()
@@ -104,39 +121,77 @@ func (h *hostSeries) collect(ctx context.Context, now time.Time) {
 	} else {
 		h.hold(&h.disks)
 	}
+	h.collectPorts(now)
 
-	subject := h.registry.Group(h.resource, series.Labels{})
+	group := h.registry.Group(h.resource, series.Labels{})
 	for i, v := range h.cpu {
-		subject.Set(schema.SystemCPUUtilization, hostModes[i], v)
+		group.Set(schema.SystemCPUUtilization, hostModes[i], v)
 	}
 	for i, v := range h.memory {
-		subject.Set(schema.SystemMemoryUsage, memoryStates[i], v)
+		group.Set(schema.SystemMemoryUsage, memoryStates[i], v)
 	}
-	h.writeCounts(subject)
+	h.writeCounts(group)
 	h.last = now
 	if h.groups != nil {
 		for name, share := range h.groups.Shares() {
-			group := h.registry.Group(h.resource, series.NewLabels(series.Str(schema.AttrProcessExecutableName, name)))
-			group.Set(schema.ProcessGroupCPUUtilization, series.Labels{}, opt.Some(share))
+			named := h.registry.Group(h.resource, series.NewLabels(series.Str(schema.AttrProcessExecutableName, name)))
+			named.Set(schema.ProcessGroupCPUUtilization, series.Labels{}, opt.Some(share))
 		}
 	}
 }
 
-func (h *hostSeries) writeCounts(subject *series.Group) {
+var portsBlocked = notice.Notice{
+	Key:     "host.infiniband_blocked",
+	Problem: "A read of InfiniBand's counters does not return, so the ports' traffic is left out.",
+	Remedy:  "Look for the adapter's firmware errors in dmesg.",
+}
+
+// collectPorts fetches InfiniBand's counters, which are read beside the loop since the adapter's firmware can block.
+func (h *hostSeries) collectPorts(now time.Time) {
+	pending := h.portsRead.Pending(now)
+	var wait time.Duration
+	if pending == 0 {
+		wait = portsWait
+	}
+	ports, answered := h.portsRead.Fetch(wait)
+	switch {
+	case answered && pending <= max(portsStuck, now.Sub(h.last)):
+		h.notices.Resolve(portsBlocked.Key)
+		h.write(&h.ports, ports, now)
+	case answered: // its values are of no known time
+	case pending > portsStuck:
+		h.notices.ReportFailure(notice.Host, portsBlocked)
+		for _, d := range h.ports.devices {
+			h.registry.Group(h.resource, d.labels).Retire()
+		}
+	default:
+		h.hold(&h.ports)
+	}
+}
+
+func (h *hostSeries) writeCounts(group *series.Group) {
+	add := func(m *schema.Metric, attribute, value string, n int) {
+		labels := series.NewLabels(series.Str(attribute, value))
+		h.troubles[troubleKey{metric: m, value: value}] = labels
+		group.Add(m, labels, float64(n), h.last)
+	}
 	failures, overflows := h.notices.TakeCounts()
 	for source, n := range failures {
-		subject.Add(schema.GpuprocErrors, series.NewLabels(series.Str(schema.AttrGpuprocSource, string(source))), float64(n), h.last)
+		add(schema.GpuprocErrors, schema.AttrGpuprocSource, string(source), n)
 	}
 	for limit, n := range overflows {
-		subject.Add(schema.GpuprocOverflow, series.NewLabels(series.Str(schema.AttrGpuprocLimit, string(limit))), float64(n), h.last)
+		add(schema.GpuprocOverflow, schema.AttrGpuprocLimit, string(limit), n)
 	}
-	subject.Keep(schema.GpuprocErrors)
-	subject.Keep(schema.GpuprocOverflow)
+	for key, labels := range h.troubles {
+		group.Add(key.metric, labels, 0, h.last)
+	}
 }
 
 func (h *hostSeries) write(s *deviceSeries, traffic []hoststat.Traffic, now time.Time) {
 	if extra := len(traffic) - maxHostDevices; extra > 0 {
-		h.notices.Overflow(notice.HostDevices, extra, "The host has more than 256 disks, interfaces or ports, so the rest are left out.")
+		h.notices.ReportOverflow(notice.HostDevices, extra, notice.Notice{
+			Key: "host.too_many_devices", Problem: "The host has more than 256 disks, interfaces or ports, so the rest are left out.",
+		})
 		traffic = traffic[:maxHostDevices]
 	}
 	devices := make(map[string]*hostDevice, len(traffic))
@@ -146,10 +201,10 @@ func (h *hostSeries) write(s *deviceSeries, traffic []hoststat.Traffic, now time
 			d = &hostDevice{labels: series.NewLabels(series.Str(s.key, t.Name))}
 		}
 		devices[t.Name] = d
-		subject := h.registry.Group(h.resource, d.labels)
+		group := h.registry.Group(h.resource, d.labels)
 		for i, bytes := range t.Bytes {
 			d.counters[i].Observe(float64(bytes), now, h.boot)
-			subject.Total(s.metric, s.directions[i], float64(bytes), d.counters[i].Start)
+			group.SetCounter(s.metric, s.directions[i], series.Cumulative{Value: float64(bytes), Start: d.counters[i].Start})
 		}
 	}
 	s.devices = devices

@@ -36,7 +36,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   gpu.attribution:
-    description: Exclusive when the process was alone on the GPU, estimated when the figure is a share or comes from spot readings.
+    description: Exclusive when the process was alone on the GPU, estimated when the value is a share, is integrated from power, or comes from spot readings.
     type: string
     enum: [exclusive, estimated]
     requirement_level: conditionally_required
@@ -46,7 +46,7 @@ attributes:
     enum: [sm, memory]
     requirement_level: required
   gpu.index:
-    description: Index of the board as nvidia-smi shows it. It can change at a reboot.
+    description: Index of the physical GPU as nvidia-smi shows it. It can change at a reboot.
     type: int
     requirement_level: conditionally_required
   gpu.nvlink.state:
@@ -102,7 +102,7 @@ attributes:
     enum: [general, encoder, decoder]
     requirement_level: required
   hw.id:
-    description: UUID of the GPU. For a MIG instance, `<board UUID>/<GPU instance id>`.
+    description: UUID of the GPU. For a MIG instance, `<GPU UUID>/<GPU instance id>`.
     type: string
     requirement_level: required
   hw.model:
@@ -110,7 +110,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   hw.parent:
-    description: UUID of the board, on MIG instances only.
+    description: UUID of the physical GPU, on MIG instances only.
     type: string
     requirement_level: conditionally_required
   hw.sensor_location:
@@ -167,7 +167,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   process.pid:
-    description: Process id.
+    description: Process id. On a process tree, that of its root.
     type: int
     requirement_level: required
   process.title:
@@ -271,7 +271,7 @@ metrics:
     attributes: [hw.id, gpu.index, hw.model, hw.parent]
   gpu.power.limit:
     enabled: true
-    description: Power limit in force on the board.
+    description: Power limit in force on the physical GPU.
     stability: development
     unit: "W"
     gauge: {value_type: double}
@@ -369,7 +369,7 @@ metrics:
     attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.gpu.task]
   hw.power:
     enabled: true
-    description: Power drawn by the board.
+    description: Power drawn by the physical GPU.
     stability: development
     unit: "W"
     gauge: {value_type: double}
@@ -472,6 +472,27 @@ metrics:
     unit: "By"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
     attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
+  process.tree.cpu.time:
+    enabled: true
+    description: CPU time of a process and all its descendants, ended ones included.
+    stability: development
+    unit: "s"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid]
+  process.tree.disk.io:
+    enabled: true
+    description: Bytes that a process and all its descendants, ended ones included, moved to and from block storage.
+    stability: development
+    unit: "By"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, disk.io.direction]
+  process.tree.io:
+    enabled: true
+    description: Bytes in the read and write calls of a process and all its descendants, ended ones included.
+    stability: development
+    unit: "By"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, disk.io.direction]
   system.cpu.utilization:
     enabled: true
     description: Share of the whole machine's CPU time spent in a mode.
@@ -495,7 +516,7 @@ metrics:
     attributes: [system.memory.state]
   system.network.io:
     enabled: true
-    description: Bytes through a physical network interface or InfiniBand port. Linux has no such figure per process.
+    description: Bytes through a physical network interface or InfiniBand port. Linux has no such counter per process.
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}

@@ -1,6 +1,8 @@
 package gpuprocreceiver
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,21 +22,42 @@ var (
 	diskDirections = series.Each(schema.AttrDiskIODirection, "read", "write")
 )
 
-// processSeries turns followed processes into the per-process series.
+// processSeries turns tracked processes into the per-process series.
 type processSeries struct {
 	registry *series.Registry
 	resource series.Labels
 	disabled *schema.Mask
+	trees    *treeSeries
 	states   map[*track.Process]*processState
+	// mostStates is the largest size that states has had.
+	mostStates int
+	// sharers are by GPU. Each starts as a copy of newSharer.
+	sharers   map[string]*energySharer
+	newSharer energySharer
 }
 
 type processState struct {
+	process *track.Process
+	// ended says that the process is no longer tracked. It can still be owed energy.
+	ended bool
 	// info is what labels and resource were made from.
 	info             identity.Info
 	labels, resource series.Labels
-	uses             []*use
+	// start is when the counters began under these labels. before is what they had reached under
+	// earlier labels, and written what they had reached at the last collection.
+	start           time.Time
+	before, written processCounters
+	writtenAt       time.Time
+	uses            []*use
 	// waited is what has been added of the process's Waited.
 	waited float64
+	part   treePart
+}
+
+type processCounters struct {
+	// ticks is indexed like processModes.
+	ticks [2]uint64
+	io    proc.IO
 }
 
 // use is what a process has done on one GPU since the last collection.
@@ -43,11 +66,12 @@ type use struct {
 	index  int
 	labels series.Labels
 	peak   opt.Float
-	// joules is indexed by attribution.
+	// joules is indexed by attribution. While the process is on the GPU, it is 0 for a series that has begun.
 	joules [2]opt.Float
 	since  time.Time
-	// current is nil unless the process was on the GPU at the last sample.
-	current *presence
+	// present says that the process was on the GPU at the last sample, which current describes.
+	present bool
+	current presence
 	late    bool
 }
 
@@ -57,14 +81,17 @@ type presence struct {
 	attribution int
 }
 
-func newProcessSeries(registry *series.Registry, resource series.Labels, disabled *schema.Mask) *processSeries {
-	return &processSeries{registry: registry, disabled: disabled, resource: resource, states: map[*track.Process]*processState{}}
+func newProcessSeries(registry *series.Registry, resource series.Labels, disabled *schema.Mask, sharer energySharer) *processSeries {
+	return &processSeries{
+		registry: registry, disabled: disabled, resource: resource, trees: newTreeSeries(registry, resource),
+		states: map[*track.Process]*processState{}, sharers: map[string]*energySharer{}, newSharer: sharer,
+	}
 }
 
 func (s *processSeries) state(p *track.Process) *processState {
 	state := s.states[p]
 	if state == nil {
-		state = &processState{}
+		state = &processState{process: p}
 		s.states[p] = state
 	}
 	return state
@@ -79,147 +106,202 @@ func (state *processState) use(d *gpu.Device) *use {
 	return u
 }
 
-// begin starts a sample with the processes that are no longer followed. Their
-// last totals go out with the next collection.
+// begin starts a sample with the processes that are no longer tracked. Their
+// last counters go out with the next collection.
 func (s *processSeries) begin(ended []*track.Process, now time.Time) {
 	for _, state := range s.states {
 		for _, u := range state.uses {
-			u.current, u.late = nil, false
+			u.present, u.late = false, false
 		}
 	}
 	for _, p := range ended {
-		s.write(p, now)
+		state := s.state(p)
+		s.write(state, now)
+		state.ended = true
 		delete(s.states, p)
 	}
 }
 
-// sample shares a GPU's figures out among its processes.
-func (s *processSeries) sample(r *device.Reading, used energy, tracker *track.Tracker) {
+// sample shares a GPU's PCIe traffic and energy among its processes. find returns the tracked process with a PID, or nil.
+func (s *processSeries) sample(r *device.Reading, used energy, now time.Time, find func(pid int) *track.Process) {
 	attribution := exclusive
-	if len(r.Processes) > 1 || used.fromPower {
+	if len(r.Processes) > 1 {
 		attribution = estimated
 	}
+	occupants := make([]occupant, 0, len(r.Processes))
 	for i, share := range device.Shares(r.Processes) {
-		p := tracker.Get(r.Processes[i].PID)
+		p := find(r.Processes[i].PID)
 		if p == nil {
 			continue
 		}
-		u := s.state(p).use(&r.Device)
-		if u.late = r.ProcessesLate; u.late {
-			continue
-		}
-		u.current = &presence{
-			Process: r.Processes[i], attribution: attribution,
-			pcie: [2]opt.Float{r.Values.Get(gpu.PCIeReceive).Times(share), r.Values.Get(gpu.PCIeTransmit).Times(share)},
-		}
-		u.peak = u.peak.Max(u.current.Memory)
-		if used.joules.OK {
-			if u.since.IsZero() {
-				u.since = used.since
+		state := s.state(p)
+		occupants = append(occupants, occupant{process: state, share: share})
+		u := state.use(&r.Device)
+		u.late, u.present = r.ProcessesLate, !r.ProcessesLate
+		if u.present {
+			u.current = presence{
+				Process: r.Processes[i], attribution: attribution,
+				pcie: [2]opt.Float{r.Values.Get(gpu.PCIeReceive).Times(share), r.Values.Get(gpu.PCIeTransmit).Times(share)},
 			}
-			u.joules[attribution] = opt.Some(u.joules[attribution].Value + used.joules.Value*share)
+			u.peak = u.peak.Max(u.current.Memory)
 		}
 	}
-}
-
-func (s *processSeries) collect(followed []*track.Process, now time.Time) {
-	states := make(map[*track.Process]*processState, len(followed))
-	for _, p := range followed {
-		if p.Named {
-			s.write(p, now)
+	if r.Late {
+		return
+	}
+	if r.ProcessesLate { // the list is an old one, so the energy waits for the next
+		s.sharer(r.ID).postpone(used)
+		return
+	}
+	s.sharer(r.ID).sample(now, occupants, used, func(p portion) {
+		u := p.process.use(&r.Device)
+		if u.since.IsZero() {
+			u.since = p.since
 		}
-		states[p] = s.state(p)
-	}
-	s.states = states
-}
-
-func (s *processSeries) write(p *track.Process, now time.Time) {
-	state := s.state(p)
-	if state.labels.Key() == "" || state.info != p.Info {
-		s.relabel(p, state)
-	}
-	state.uses = slices.DeleteFunc(state.uses, func(u *use) bool {
-		s.writeUse(p, state, u)
-		return u.current == nil && !u.late
+		u.joules[p.attribution] = opt.Some(u.joules[p.attribution].Value + p.joules)
+		if p.process.ended {
+			s.writeUses(p.process)
+		}
 	})
+}
+
+func (s *processSeries) sharer(id string) *energySharer {
+	if s.sharers[id] == nil {
+		sharer := s.newSharer
+		s.sharers[id] = &sharer
+	}
+	return s.sharers[id]
+}
+
+// collect sets the series of the tracked processes, and forgets the GPUs that are no longer listed.
+func (s *processSeries) collect(tracked []*track.Process, readings []device.Reading, now time.Time) {
+	for _, p := range tracked {
+		s.write(s.state(p), now)
+	}
+	s.trees.collect()
+	if len(s.sharers) > len(readings) {
+		maps.DeleteFunc(s.sharers, func(id string, _ *energySharer) bool {
+			return !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.ID == id })
+		})
+	}
+	// A map gives no memory back after a burst of processes.
+	s.mostStates = max(s.mostStates, len(s.states))
+	if s.mostStates > 4*len(s.states)+64 {
+		s.states, s.mostStates = maps.Collect(maps.All(s.states)), 0
+	}
+}
+
+func (s *processSeries) write(state *processState, now time.Time) {
+	p := state.process
+	if p.Described {
+		s.trees.add(p, &state.part, now)
+	}
+	if !p.Publish(now) {
+		return
+	}
+	if state.labels.Key() == "" || state.info != p.Info {
+		s.relabel(state)
+	}
+	s.writeUses(state)
 	if p.Anonymous() {
 		return
 	}
-	subject := s.registry.Group(state.resource, state.labels)
-	subject.Born(p.Started)
-	for mode, ticks := range [...]uint64{p.Stat.User, p.Stat.System} {
-		subject.Total(schema.ProcessCPUTime, processModes[mode], float64(ticks)/proc.TicksPerSecond, p.Started)
+	group := s.registry.GroupBorn(state.resource, state.labels, p.Started)
+	set := func(m *schema.Metric, extra series.Labels, value float64) {
+		group.SetCounter(m, extra, series.Cumulative{Value: value, Start: state.start})
+	}
+	state.written, state.writtenAt = processCounters{ticks: [...]uint64{p.Stat.User, p.Stat.System}, io: p.IO}, now
+	for mode, ticks := range state.written.ticks {
+		set(schema.ProcessCPUTime, processModes[mode], float64(ticks-min(ticks, state.before.ticks[mode]))/proc.TicksPerSecond)
 	}
 	if p.HasIO {
 		for direction, labels := range diskDirections {
-			subject.Total(schema.ProcessDiskIO, labels, float64(p.IO[proc.DiskRead+direction]), p.Started)
-			subject.Total(schema.ProcessIO, labels, float64(p.IO[proc.CallRead+direction]), p.Started)
+			set(schema.ProcessDiskIO, labels, float64(p.IO[proc.DiskRead+direction]-state.before.io[proc.DiskRead+direction]))
+			set(schema.ProcessIO, labels, float64(p.IO[proc.CallRead+direction]-state.before.io[proc.CallRead+direction]))
 		}
 	}
 	if !s.disabled[schema.ProcessIOWaitTime.Index] {
-		subject.Add(schema.ProcessIOWaitTime, series.Labels{}, p.Waited-state.waited, now)
+		group.Add(schema.ProcessIOWaitTime, series.Labels{}, p.Waited-state.waited, now)
 		state.waited = p.Waited
 	}
 	if p.Allowance.CPUs > 0 && !p.Exited {
 		pool, _ := text.Label(p.Allowance.Pool)
-		subject.Set(schema.ProcessCPULimit, series.NewLabels(series.Str(schema.AttrCPUPool, pool)), opt.Some(p.Allowance.CPUs))
+		group.Set(schema.ProcessCPULimit, series.NewLabels(series.Str(schema.AttrCPUPool, pool)), opt.Some(p.Allowance.CPUs))
 	}
-	subject.Set(schema.ProcessMemoryUsage, series.Labels{}, opt.Float{Value: float64(p.Stat.Resident), OK: !p.Exited})
+	group.Set(schema.ProcessMemoryUsage, series.Labels{}, opt.Float{Value: float64(p.Stat.Resident), OK: !p.Exited})
 }
 
-// relabel ends the kernel's totals under the old labels, since they go on under
-// the new ones. Energy, which we add up ourselves, stays where it was counted.
-func (s *processSeries) relabel(p *track.Process, state *processState) {
-	if state.labels.Key() != "" {
-		s.registry.Group(state.resource, state.labels).Cut(schema.ProcessCPUTime, schema.ProcessDiskIO, schema.ProcessIO)
-	}
-	for _, u := range state.uses {
-		if u.labels.Key() != "" {
-			s.registry.Group(state.resource, u.labels).Cut(schema.ProcessGPUMemoryPeak)
-		}
-		u.labels = series.Labels{}
-	}
-	info := &p.Info
-	container := []series.Label{series.Str(schema.AttrContainerID, info.Container), series.Str(schema.AttrK8sPodUID, info.PodUID)}
-	state.info, state.resource = *info, s.resource.With(container...)
-	state.labels = series.NewLabels(
-		series.Int(schema.AttrProcessPID, p.PID),
-		series.Str(schema.AttrProcessExecutableName, info.Executable),
-		series.Str(schema.AttrProcessTitle, info.Title),
+func ownerLabels(info *identity.Info) []series.Label {
+	return []series.Label{
 		series.Str(schema.AttrProcessOwner, info.User),
 		series.Str(schema.AttrHPCScheduler, info.Scheduler),
 		series.Str(schema.AttrHPCJobID, info.Job),
 		series.Str(schema.AttrHPCJobStep, info.Step),
+	}
+}
+
+// containerLabels also go on the resource, where the k8sattributes processor looks for them.
+func containerLabels(info *identity.Info) []series.Label {
+	return []series.Label{series.Str(schema.AttrContainerID, info.Container), series.Str(schema.AttrK8sPodUID, info.PodUID)}
+}
+
+// relabel ends the series under a process's old labels. Its counters start again
+// from where those ended, so that a sum over all its series counts nothing twice.
+func (s *processSeries) relabel(state *processState) {
+	p, info := state.process, &state.process.Info
+	state.start = p.Started
+	if state.labels.Key() != "" {
+		s.registry.GroupBorn(state.resource, state.labels, p.Started).Retire()
+		state.start, state.before = state.writtenAt, state.written
+	}
+	for _, u := range state.uses {
+		if u.labels.Key() != "" {
+			s.registry.GroupBorn(state.resource, u.labels, p.Started).Retire()
+		}
+		u.labels = series.Labels{}
+	}
+	state.info, state.resource = *info, s.resource.With(containerLabels(info)...)
+	state.labels = series.NewLabels(
+		series.Int(schema.AttrProcessPID, p.PID),
+		series.Str(schema.AttrProcessExecutableName, info.Executable),
+		series.Str(schema.AttrProcessTitle, info.Title),
+	).With(ownerLabels(info)...).With(
 		series.Str(schema.AttrInferenceEngine, info.Engine),
 		series.Str(schema.AttrGenAIRequestModel, info.Model),
-	).With(container...)
+	).With(containerLabels(info)...)
 	if info.ServerPID != 0 {
 		state.labels = state.labels.With(series.Int(schema.AttrInferenceServerPID, info.ServerPID))
 	}
 }
 
-func (s *processSeries) writeUse(p *track.Process, state *processState, u *use) {
+func (s *processSeries) writeUses(state *processState) {
+	state.uses = slices.DeleteFunc(state.uses, func(u *use) bool {
+		s.writeUse(state, u)
+		return !u.present && !u.late
+	})
+}
+
+func (s *processSeries) writeUse(state *processState, u *use) {
 	if u.labels.Key() == "" {
 		u.labels = state.labels.With(series.Str(schema.AttrHWID, u.id), series.Int(schema.AttrGPUIndex, u.index))
 	}
-	subject := s.registry.Group(state.resource, u.labels)
-	subject.Born(p.Started)
-	subject.Peak(schema.ProcessGPUMemoryPeak, series.Labels{}, u.peak)
+	group := s.registry.GroupBorn(state.resource, u.labels, state.process.Started)
+	group.Set(schema.ProcessGPUMemoryPeak, series.Labels{}, u.peak)
 	for attribution, joules := range u.joules {
-		if joules.OK {
-			subject.Add(schema.ProcessGPUEnergy, attributions[attribution], joules.Value, u.since)
+		if joules.OK && (joules.Value > 0 || !u.late) {
+			group.Add(schema.ProcessGPUEnergy, attributions[attribution], joules.Value, cmp.Or(u.since, state.writtenAt))
 		}
+		u.joules[attribution].Value = 0
 	}
-	u.peak, u.joules, u.since = opt.Float{}, [2]opt.Float{}, time.Time{}
+	u.peak, u.since = opt.Float{}, time.Time{}
 	if u.late {
-		subject.Hold()
+		group.Hold()
 	}
-	if c := u.current; c != nil {
-		subject.Keep(schema.ProcessGPUEnergy)
-		subject.Set(schema.ProcessGPUMemoryUsage, series.Labels{}, c.Memory)
-		subject.Set(schema.ProcessGPUUtilization, series.Labels{}, c.Utilization)
-		for direction, rate := range c.pcie {
-			subject.Set(schema.ProcessGPUPCIeThroughput, attributedDirections[c.attribution][direction], rate)
+	if u.present {
+		group.Set(schema.ProcessGPUMemoryUsage, series.Labels{}, u.current.Memory)
+		group.Set(schema.ProcessGPUUtilization, series.Labels{}, u.current.Utilization)
+		for direction, rate := range u.current.pcie {
+			group.Set(schema.ProcessGPUPCIeThroughput, attributedDirections[u.current.attribution][direction], rate)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 	"github.com/gpuproc/gpuproc/internal/otlp/emit"
 )
@@ -21,7 +22,9 @@ type gpuReceiver struct {
 // Start implements component.Component.
 func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error) {
 	var loop interface{ run(context.Context) error }
+	interval := r.cfg.CollectionInterval
 	if r.cfg.Backend == BackendReplay {
+		interval = 0 // a replay keeps its file's cadence, and can be paused
 		loop, err = newPlayer(r)
 	} else {
 		loop, err = newSampler(ctx, r, host)
@@ -29,14 +32,15 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 	if err != nil {
 		return err
 	}
-	r.Go(func(ctx context.Context) {
+	r.Go(host, interval, func(ctx context.Context) error {
 		err := loop.run(ctx)
 		if err != nil {
-			r.Telemetry.Logger.Error("The replay has stopped.", zap.Error(err))
+			r.Telemetry.Logger.Error("The replay has stopped.", zap.String("error", text.MaskSecrets(err.Error())))
 		} else if ctx.Err() == nil {
 			r.Telemetry.Logger.Info("The replay is over.")
 		}
 		r.ended <- err
+		return err
 	})
 	return nil
 }
@@ -44,5 +48,5 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 // Ended lets the CLI wait for the end of a replay.
 func (r *gpuReceiver) Ended() <-chan error { return r.ended }
 
-// Follow lets the CLI follow a command that it has started.
+// Follow lets the CLI track a command that it has started.
 func (r *gpuReceiver) Follow(pid int) { r.matcher.Add(pid) }

@@ -20,6 +20,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // sampler is the loop that reads a live host. Whatever can block runs beside it.
@@ -50,16 +51,16 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 	}
 	r.matcher = track.NewMatcher(fs, patterns)
 	registry := series.NewRegistry(r.Scope, cfg.Linger)
+	step := cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection())
 	s := &sampler{
-		gpuReceiver: r, registry: registry,
-		step: cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection()),
+		gpuReceiver: r, registry: registry, step: step,
 		tracker: track.NewTracker(track.Options{
 			FS: fs, Users: identity.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
 			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], Waits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
 		}, r.Notices),
 		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
 		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
-		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled),
+		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled, energySharer{lag: cfg.CollectionInterval, cadence: step}),
 		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
 	s.gpus.cadence = s.step
@@ -129,7 +130,8 @@ func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Dura
 	listed := make(map[string][]device.Process, len(readings))
 	for i := range readings {
 		r := &readings[i]
-		if r.ProcessesLate = r.ProcessesLate || r.Late; r.ProcessesLate {
+		r.ProcessesLate = r.ProcessesLate || r.Late
+		if r.ProcessesLate {
 			r.Processes = s.listed[r.ID]
 		}
 		if s.selected(r) {
@@ -144,10 +146,10 @@ func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Dura
 
 	naming, cancel := context.WithTimeout(ctx, wait/2)
 	defer cancel()
-	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Take()), round.Now)
+	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Found()), round.Now)
 	for i := range readings {
 		if r := &readings[i]; s.selected(r) {
-			s.processes.sample(r, s.gpus.sample(r, round.Now), s.tracker)
+			s.processes.sample(r, s.gpus.sample(r, round.Now), round.Now, s.tracker.Get)
 		}
 	}
 	return readings
@@ -160,21 +162,28 @@ var inHostNamespace, listsChildren = sync.OnceValue(proc.InHostNamespace), sync.
 // explainLimits waits for a GPU, since without one neither limit matters.
 func (s *sampler) explainLimits(readings []device.Reading) {
 	if len(readings) > 0 && !inHostNamespace() {
-		s.Notices.Warn(track.OutsideNamespace)
+		s.Notices.Report(track.OutsideNamespaceNotice)
 	}
 	if len(readings) > 0 && !listsChildren() {
-		s.Notices.Warn("This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not followed. Name them in processes.match.")
+		s.Notices.Report(notice.Notice{
+			Key: "process.no_children", Problem: "This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not tracked.",
+			Remedy: "Name them in processes.match.", CLIRemedy: "Only the processes on a GPU are shown.",
+		})
 	}
 }
 
 // checkSelection waits for the slowest GPUs to have said who they are.
 func (s *sampler) checkSelection(readings []device.Reading) {
-	if s.collections++; s.collections < 3 || len(readings) == 0 {
+	s.collections++
+	if s.collections < 3 || len(readings) == 0 {
 		return
 	}
 	for _, entry := range s.cfg.GPUs {
 		if !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.Is(entry) }) {
-			s.Notices.Warn(fmt.Sprintf("gpus: no GPU here is %q. Use an index or a UUID that `nvidia-smi -L` prints.", entry))
+			s.Notices.Report(notice.Notice{
+				Key: "gpu.not_found/" + entry, Problem: fmt.Sprintf("gpus: no GPU here is %q.", entry),
+				Remedy: "Use an index or a UUID that `nvidia-smi -L` prints.",
+			})
 		}
 	}
 }
@@ -190,7 +199,7 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.
 	})
 	readings = slices.DeleteFunc(readings, func(r device.Reading) bool { return !s.selected(&r) })
 	s.gpus.collect(readings, holders)
-	s.processes.collect(s.tracker.All(), now)
+	s.processes.collect(s.tracker.All(), readings, now)
 	s.host.collect(ctx, now)
-	s.Deliver(ctx, s.registry.Flush(now))
+	s.Collect(ctx, s.registry, now)
 }

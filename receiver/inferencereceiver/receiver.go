@@ -17,6 +17,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/inference/discover"
 	"github.com/gpuproc/gpuproc/internal/otlp/emit"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
@@ -48,16 +49,20 @@ func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
 		return err
 	}
 	client.CheckRedirect = sameServer
-	r.local = &http.Client{Timeout: r.cfg.Client.Timeout, CheckRedirect: sameServer, Transport: &http.Transport{IdleConnTimeout: time.Minute, DisableCompression: true}}
+	transport := &http.Transport{IdleConnTimeout: time.Minute, DisableCompression: true}
+	r.local = &http.Client{Timeout: r.cfg.Client.Timeout, CheckRedirect: sameServer, Transport: transport}
 	r.finder = discover.Finder{Describer: &identity.Describer{FS: fs, Users: identity.NewUsers(r.cfg.RootPath), Notices: r.Notices}}
 	r.registry, r.found = series.NewRegistry(r.Scope, r.cfg.Linger), make(chan *discover.Server, maxEngines)
 	for _, u := range urls {
 		r.targets = append(r.targets, newTarget(&scraper{client: client, finder: r.finder, listed: u}))
 	}
 	if len(urls) == 0 && !r.cfg.Discover {
-		r.Notices.Warn("The inference receiver has nothing to scrape. List endpoints, or set discover: true.")
+		r.Notices.Report(notice.Notice{
+			Key: "engine.none", Problem: "The inference receiver has nothing to scrape.",
+			Remedy: "List endpoints, or set discover: true.", CLIRemedy: "Engines' metrics are left out.",
+		})
 	}
-	r.Go(func(ctx context.Context) {
+	r.Go(host, r.cfg.CollectionInterval, func(ctx context.Context) error {
 		if r.cfg.Discover {
 			r.running.Go(func() { r.discover(ctx) })
 		}
@@ -65,6 +70,7 @@ func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
 		r.running.Wait()
 		client.CloseIdleConnections()
 		r.local.CloseIdleConnections()
+		return nil
 	})
 	return nil
 }
@@ -74,7 +80,7 @@ func (r *engineReceiver) discover(ctx context.Context) {
 	matcher := track.NewMatcher(r.finder.FS, []*regexp.Regexp{regexp.MustCompile(identity.ServerPattern)})
 	pace.Every(ctx, max(r.cfg.CollectionInterval/2, time.Second), func(now time.Time) {
 		matcher.Search(now)
-		for _, pid := range matcher.Take() {
+		for _, pid := range matcher.Found() {
 			if server := r.finder.Engine(pid); server != nil && len(r.found) < cap(r.found) {
 				r.found <- server
 			}
@@ -89,7 +95,7 @@ func (r *engineReceiver) updateTargets() {
 		switch {
 		case slices.ContainsFunc(r.targets, func(t *target) bool { return t.listed == nil && t.server.PID == server.PID }):
 		case len(r.targets) >= maxEngines:
-			r.Notices.Warn("More than 256 engines run here, so the rest are left out.")
+			r.Notices.Report(notice.Notice{Key: "engine.too_many", Problem: "More than 256 engines run here, so the rest are left out."})
 		default:
 			r.targets = append(r.targets, newTarget(&scraper{client: r.local, server: server}))
 		}
@@ -121,7 +127,7 @@ func (r *engineReceiver) collect(ctx context.Context, now time.Time) {
 	for _, t := range r.targets { // the listed ones come first
 		t.write(r, now, r.shadowed(t))
 	}
-	r.Deliver(ctx, r.registry.Flush(now))
+	r.Collect(ctx, r.registry, now)
 }
 
 // shadowed reports whether a discovered engine is also listed.

@@ -13,11 +13,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/inference/discover"
 	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // target turns one engine's scrapes into series.
@@ -34,8 +36,8 @@ type target struct {
 	pagePID       int
 	pageStarted   opt.Float
 	totals        map[totalKey]*engine.Total
-	// subjects are those of the last round, by model.
-	subjects map[string]subjectKey
+	// groups are those of the last round, by model.
+	groups map[string]groupKey
 }
 
 type totalKey struct {
@@ -43,7 +45,7 @@ type totalKey struct {
 	model, labels string
 }
 
-type subjectKey struct{ resource, labels series.Labels }
+type groupKey struct{ resource, labels series.Labels }
 
 func newTarget(s *scraper) *target { return &target{scraper: s, results: make(chan result, 1)} }
 
@@ -81,11 +83,11 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 		if len(t.results) > 0 {
 			t.busy, t.last = false, <-t.results
 		}
-		for _, key := range t.subjects {
-			if subject := r.registry.Group(key.resource, key.labels); shadowed {
-				subject.Cut(schema.All[:]...) // the totals go on under the listed address
+		for _, key := range t.groups {
+			if group := r.registry.Group(key.resource, key.labels); shadowed {
+				group.Retire() // the counters go on under the listed address
 			} else {
-				subject.Hold()
+				group.Hold()
 			}
 		}
 		return
@@ -93,17 +95,17 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 	result := <-t.results
 	result.at = now
 	if result.pid != t.last.pid && result.pid != 0 && t.last.pid == 0 {
-		for _, key := range t.subjects {
-			r.registry.Group(key.resource, key.labels).Cut(schema.All[:]...) // the same totals go on with a PID
+		for _, key := range t.groups {
+			r.registry.Group(key.resource, key.labels).Retire() // the same counters go on with a PID
 		}
 	}
 	before := t.last
-	t.busy, t.last, t.subjects = false, result, map[string]subjectKey{}
+	t.busy, t.last, t.groups = false, result, map[string]groupKey{}
 	state, remedy := t.judge(&result)
 	if result.page != nil {
 		t.writePage(r, now, &before)
 	}
-	t.subject(r, t.model).Set(schema.InferenceStatus, series.NewLabels(series.Str(schema.AttrInferenceState, state)), opt.Some(1))
+	t.group(r, t.model).Set(schema.InferenceStatus, series.NewLabels(series.Str(schema.AttrInferenceState, state)), opt.Some(1))
 	if state != t.state {
 		t.state = state
 		t.announce(r.Telemetry.Logger, remedy)
@@ -119,25 +121,25 @@ func (t *target) announce(log *zap.Logger, remedy string) {
 	case up, loading:
 		log.Info(name + " is " + t.state + ".")
 	case down:
-		log.Warn(name+" is down."+remedy, zap.Error(t.last.err))
+		log.Warn(name+" is down."+remedy, zap.String("error", text.MaskSecrets(t.last.err.Error())))
 	default:
-		log.Warn(name+" gives no metrics."+remedy, zap.Error(t.last.err))
+		log.Warn(name+" gives no metrics."+remedy, zap.String("error", text.MaskSecrets(t.last.err.Error())))
 	}
 }
 
-func (t *target) subject(r *engineReceiver, model string) *series.Group {
-	key, known := t.subjects[model]
+func (t *target) group(r *engineReceiver, model string) *series.Group {
+	key, known := t.groups[model]
 	if !known {
 		info := &t.last.info
 		pod := []series.Label{series.Str(schema.AttrContainerID, info.Container), series.Str(schema.AttrK8sPodUID, info.PodUID)}
-		key = subjectKey{r.Resource.With(pod...), series.NewLabels(
+		key = groupKey{r.Resource.With(pod...), series.NewLabels(
 			series.Str(schema.AttrInferenceEngine, cmp.Or(t.engine, info.Engine)),
 			series.Int(schema.AttrInferenceServerPID, cmp.Or(t.last.pid, -1)),
 			series.Str(schema.AttrGenAIRequestModel, cmp.Or(model, info.Model)),
 			series.Str(schema.AttrServerAddress, t.last.host),
 			series.Int(schema.AttrServerPort, t.last.port),
 		).With(pod...)}
-		t.subjects[model] = key
+		t.groups[model] = key
 	}
 	return r.registry.Group(key.resource, key.labels)
 }
@@ -145,7 +147,7 @@ func (t *target) subject(r *engineReceiver, model string) *series.Group {
 func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {
 	page, started := t.last.page, t.last.started
 	if page.Dropped > 0 {
-		r.Notices.Warn("An engine has more than 1024 series, so the rest are left out.")
+		r.Notices.Report(notice.Notice{Key: "engine.too_many_series", Problem: "An engine has more than 1024 series, so the rest are left out."})
 	}
 	if started.IsZero() && page.Started.OK && page.Started.Value < float64(now.Unix()) {
 		started = time.UnixMilli(int64(page.Started.Value * 1000))
@@ -158,9 +160,9 @@ func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {
 	conventions := series.NewLabels(series.Str(schema.AttrGenAIProviderName, t.engine), series.Str(schema.AttrGenAIOperationName, "inference"))
 	totals := make(map[totalKey]*engine.Total, len(page.Figures))
 	for _, f := range page.Figures {
-		subject, labels := t.subject(r, f.Model), f.Labels
+		group, labels := t.group(r, f.Model), f.Labels
 		if f.Metric.Kind == schema.Gauge {
-			subject.Set(f.Metric, labels, f.Reading())
+			group.Set(f.Metric, labels, f.Reading())
 			continue
 		}
 		if strings.HasPrefix(f.Metric.Name, "gen_ai.") {
@@ -178,9 +180,7 @@ func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {
 		}
 		totals[key] = total
 		total.Take(f, t.pageAt)
-		if total.Write(subject, labels); late {
-			subject.Open(f.Metric, labels)
-		}
+		total.Write(group, labels, late)
 	}
 	t.totals, t.pageAt, t.pagePID, t.pageStarted = totals, now, t.last.pid, page.Started
 }

@@ -69,8 +69,11 @@ func (g *Groups) measure(now time.Time) {
 		}
 	}
 	if extra := len(shares) - maxGroups; extra > 0 {
-		g.notices.Overflow(notice.ProcessGroups, extra, "Processes of more than 256 names use the CPU, so the least busy names are left out.")
-		for _, name := range slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Compare(shares[a], shares[b]) })[:extra] {
+		g.notices.ReportOverflow(notice.ProcessGroups, extra, notice.Notice{
+			Key: "host.too_many_names", Problem: "Processes of more than 256 names use the CPU, so the least busy names are left out.",
+		})
+		leastBusyFirst := slices.SortedFunc(maps.Keys(shares), func(a, b string) int { return cmp.Compare(shares[a], shares[b]) })
+		for _, name := range leastBusyFirst[:extra] {
 			delete(shares, name)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
 )
 
 // Command is a command line with the interpreter taken off.
@@ -49,11 +51,33 @@ func ParseCommand(argv []string, executable string) Command {
 	return c
 }
 
-// programName drops directories, a login shell's dash, and what follows a name in a title.
+// programName drops credentials, directories, a login shell's dash, and what follows a name in a title.
 func programName(word string) string {
+	word = text.MaskSecrets(word) // first, since a password can hold any of the delimiters below
 	word, _, _ = strings.Cut(word, " -")
 	word, _, _ = strings.Cut(word, "=")
-	return strings.Trim(word[strings.LastIndexByte(word, '/')+1:], "-:")
+	if strings.Contains(word, "://") {
+		return withoutQuery(word)
+	}
+	word = strings.Trim(word[strings.LastIndexByte(word, '/')+1:], "-:")
+	if strings.HasPrefix(word, rayPrefix) {
+		// Ray titles an actor ray::Class.method during each call, and ray::Class between calls.
+		word, _, _ = strings.Cut(word, ".")
+		return strings.TrimSuffix(word, "()")
+	}
+	return withoutQuery(word)
+}
+
+func withoutQuery(address string) string {
+	address, _, _ = strings.Cut(address, "?")
+	return address
+}
+
+const rayPrefix = "ray::"
+
+// isIdleRayWorker reports whether the command is that of a Ray worker without an actor or a task.
+func (c Command) isIdleRayWorker() bool {
+	return strings.HasPrefix(c.Program, rayPrefix+"IDLE") || c.Program == "default_worker.py" || c.Program == "setup_worker.py"
 }
 
 func parsePython(c Command) Command {

@@ -2,10 +2,11 @@ package identity
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
 )
 
 // The values of inference.engine.
@@ -20,7 +21,8 @@ const (
 )
 
 // ServerPattern is a regular expression for the command lines that Server may know.
-const ServerPattern = `^(\S*python[\d.]*\s+(-\w+\s+|-[WX]\s+\S+\s+)*)?(\S*/)?((vllm|vllm-omni|sglang) serve|vllm(_omni)?\.entrypoints\.|sglang\.launch_server|` +
+const ServerPattern = `^(\S*python[\d.]*\s+(-\w+\s+|-[WX]\s+\S+\s+)*)?(\S*/)?` +
+	`((vllm|vllm-omni|sglang) serve|vllm(_omni)?\.entrypoints\.|sglang\.launch_server|` +
 	`text-generation-launcher|trtllm-serve|tensorrt_llm\.commands\.serve|llama-server|dynamo\.(frontend|vllm|sglang|trtllm))`
 
 // Server returns the engine whose server this command starts, or "".
@@ -49,9 +51,9 @@ func (c Command) Server() string {
 	}
 }
 
-// MetricsPage returns the port that a server's command names, or else the
-// engine's defaults, and the path of its page. A command that serves none has no port.
-func (c Command) MetricsPage() (ports []int, path string) {
+// MetricsEndpoint returns the port that a server's command names, or else the
+// engine's defaults, and the path of its metrics endpoint. A command that serves none has no port.
+func (c Command) MetricsEndpoint() (ports []int, path string) {
 	named, path := c.Option("--port"), "/metrics"
 	switch c.Server() {
 	case VLLM, VLLMOmni:
@@ -67,7 +69,8 @@ func (c Command) MetricsPage() (ports []int, path string) {
 	case LlamaCpp:
 		ports = []int{8080}
 	case Dynamo:
-		if named = c.Option("--http-port"); c.Program == "dynamo.frontend" {
+		named = c.Option("--http-port")
+		if c.Program == "dynamo.frontend" {
 			ports = []int{8000}
 		}
 	}
@@ -110,12 +113,12 @@ func (c Command) Model() string {
 	if model == "" && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		model = args[0]
 	}
-	if !strings.Contains(model, "://") {
-		return model
-	}
-	u, err := url.Parse(model)
-	if err != nil {
-		return ""
-	}
-	return u.Scheme + "://" + u.Host + u.Path // without a password or a signature
+	return ModelName(model)
+}
+
+// ModelName removes the credentials, the query and the fragment from a model's name, which can be a URL.
+// A command line and the engine's own metrics thus give the same name.
+func ModelName(given string) string {
+	name := withoutQuery(text.MaskSecrets(given))
+	return strings.TrimSuffix(strings.Replace(name, text.Mask+"@", "", 1), "#"+text.Mask)
 }

@@ -64,21 +64,23 @@ func (d *Describer) family(pid int) ([]relative, error) {
 	family := []relative{readRelative(d.FS, pid, stat.Comm)}
 	if len(family[0].argv) == 0 {
 		if again, err := d.FS.StatOf(pid); err != nil || again.Exited() {
-			return nil, fs.ErrNotExist // it ended under our hands
+			return nil, fs.ErrNotExist // it has exited meanwhile
 		}
 	}
 	for pid = stat.Parent; pid > 0 && len(family) <= maxAncestors; pid = stat.Parent {
-		if stat, err = d.FS.StatOf(pid); err != nil {
+		stat, err = d.FS.StatOf(pid)
+		if err != nil {
 			break
 		}
-		p := program{pid, stat.Start, stat.Stack, stat.Comm}
+		p := program{pid: pid, start: stat.Start, stack: stat.Stack, comm: stat.Comm}
 		family = append(family, d.ancestors.get(p, func() relative { return readRelative(d.FS, p.pid, p.comm) }))
 	}
 	return family, nil //nolint:nilerr // an ancestor that cannot be read ends the family
 }
 
 func readRelative(f *proc.FS, pid int, comm string) relative {
-	r := relative{pid: pid, executable: Name(comm), jobVariables: sync.OnceValues(func() (map[string]string, error) { return jobVariables(f, pid) })}
+	r := relative{pid: pid, executable: Name(comm)}
+	r.jobVariables = sync.OnceValues(func() (map[string]string, error) { return jobVariables(f, pid) })
 	if p, err := f.Proc(pid); err == nil {
 		if exe, _ := p.Executable(); exe != "" {
 			r.executable = path.Base(strings.TrimSuffix(exe, " (deleted)"))

@@ -46,9 +46,39 @@ func (i *Info) Keep(earlier Info) {
 	fill(&i.PodUID, earlier.PodUID)
 }
 
-// Unreadable is the message for another user's process.
-const Unreadable = "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out. " +
-	"Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+// Naming says how likely a process is to keep its present title.
+type Naming int
+
+// The kinds of title, from the least to the most telling.
+const (
+	// KernelName is all there is while the command line is empty, as it is during exec and exit.
+	KernelName Naming = iota
+	// AwaitsWork is a pooled worker's title, which changes when it is given work.
+	AwaitsWork
+	// Inherited is the parent's title, or a shell's, which an exec or a title of its own may replace.
+	Inherited
+	// OwnName is a title that describes the process.
+	OwnName
+)
+
+// Description is what /proc says of a process at one time.
+type Description struct {
+	Info
+	Naming Naming
+}
+
+const (
+	unreadableProblem = "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out."
+	unreadableRemedy  = "Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+	// Unreadable is the text of UnreadableNotice.
+	Unreadable = unreadableProblem + " " + unreadableRemedy
+)
+
+var (
+	// UnreadableNotice is the notice for another user's process.
+	UnreadableNotice = notice.Notice{Key: "process.unreadable", Problem: unreadableProblem, Remedy: unreadableRemedy}
+	longLabel        = notice.Notice{Key: "process.long_label", Problem: "A process has a name or model of over 256 bytes, which is cut short."}
+)
 
 // Describer describes processes. It is safe for concurrent use.
 type Describer struct {
@@ -61,12 +91,12 @@ type Describer struct {
 
 // Describe reads what /proc says of a process. A command line lies in the
 // process's own memory, so this can block for as long as the process does.
-func (d *Describer) Describe(pid int) (Info, error) {
+func (d *Describer) Describe(pid int) (Description, error) {
 	family, err := d.family(pid)
 	if err != nil {
-		return Info{}, err
+		return Description{}, err
 	}
-	info := Info{Executable: family[0].executable, Title: title(family)}
+	info := Info{Executable: text.MaskSecrets(family[0].executable), Title: text.MaskSecrets(title(family))}
 	if p, err := d.FS.Proc(pid); err == nil {
 		if status, err := p.NewStatus(); err == nil {
 			info.User = d.Users.Name(strconv.FormatUint(status.UIDs[0], 10))
@@ -77,12 +107,13 @@ func (d *Describer) Describe(pid int) (Info, error) {
 	d.findJob(&info, cgroup, family)
 	findEngine(&info, family)
 	for _, field := range []*string{&info.Executable, &info.Title, &info.User, &info.Job, &info.Step, &info.Model} {
-		var cut bool
-		if *field, cut = text.Label(*field); cut {
-			d.Notices.Overflow(notice.LabelLength, 1, "A process has a name or model of over 256 bytes, which is cut short.")
+		label, cut := text.Label(*field)
+		*field = label
+		if cut {
+			d.Notices.ReportOverflow(notice.LabelLength, 1, longLabel)
 		}
 	}
-	return info, nil
+	return Description{Info: info, Naming: namingOf(family)}, nil
 }
 
 // Command returns a process's command, which is empty if it cannot be read.
@@ -106,11 +137,41 @@ func CgroupOf(f *proc.FS, pid int) (c Cgroup) {
 	return c
 }
 
-// Name turns the kernel's name of a process into a label. A process that sets
-// its title can have the start of its options in there.
+// maxComm is the length to which the kernel cuts a process's name.
+const maxComm = 15
+
+// credentialStart matches a colon that may begin a password or end a URL's scheme, and what may begin an option's value.
+var credentialStart = regexp.MustCompile(`[^:](:(?:[^: ]|$))|.([=?])`)
+
+// Name turns the kernel's name of a process into a label. A process that sets its title has the start of
+// that title in there. Cut short, a URL no longer shows which part of it is the secret, so such a name
+// ends where a secret could begin.
 func Name(comm string) string {
 	name, _, _ := strings.Cut(comm, " -")
-	return text.Clean(name)
+	if len(comm) >= maxComm {
+		if at := credentialStart.FindStringSubmatchIndex(name); at != nil {
+			name = name[:max(at[2], at[4])]
+		}
+	}
+	if strings.HasPrefix(name, rayPrefix) {
+		name = programName(name)
+	}
+	return text.Clean(text.MaskSecrets(name))
+}
+
+var shell = regexp.MustCompile(`^(ba|da|z|k)?sh$`)
+
+func namingOf(family []relative) Naming {
+	switch self := family[0]; {
+	case len(self.argv) == 0:
+		return KernelName
+	case self.command.isIdleRayWorker():
+		return AwaitsWork
+	case self.command.Helper, shell.MatchString(self.command.Program), len(family) > 1 && slices.Equal(self.argv, family[1].argv):
+		return Inherited
+	default:
+		return OwnName
+	}
 }
 
 func title(family []relative) string {
@@ -154,7 +215,7 @@ func (d *Describer) findJob(info *Info, cgroup Cgroup, family []relative) {
 	for i, r := range family {
 		env, err := r.jobVariables()
 		if i == 0 && errors.Is(err, fs.ErrPermission) {
-			d.Notices.Fail(notice.Process, Unreadable)
+			d.Notices.ReportFailure(notice.Process, UnreadableNotice)
 		}
 		switch {
 		case env["SLURM_JOB_ID"] != "":

@@ -94,7 +94,8 @@ func readAll(fd int, buffer []byte, list bool) ([]byte, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if data = data[:len(data)+n]; n == 0 || !list {
+		data = data[:len(data)+n]
+		if n == 0 || !list {
 			return data, nil
 		}
 	}

@@ -10,18 +10,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // FS is a mounted /proc.
 type FS struct {
 	procfs.FS
-	dir  string
-	boot time.Time
+	dir string
+
+	mu sync.Mutex
+	// boot is the time of the boot as the kernel gave it at bootRead.
+	boot, bootRead time.Time
 	// kept counts the files that handles hold open.
 	kept atomic.Int32
 }
@@ -37,19 +43,29 @@ func Open(root string) (*FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &FS{FS: inner, dir: dir, boot: time.Unix(int64(stat.BootTime), 0)}, nil
+	return &FS{FS: inner, dir: dir, boot: time.Unix(int64(stat.BootTime), 0), bootRead: time.Now()}, nil
 }
 
 // CheckRoot says what is wrong with a value of root_path.
 func CheckRoot(root string) error {
 	if _, err := os.Stat(filepath.Join(root, "proc/stat")); err != nil || !filepath.IsAbs(root) {
-		return fmt.Errorf("root_path: %q holds no proc/stat; give the absolute path at which the host's / is mounted, or leave it out", root)
+		const remedy = "give the absolute path at which the host's / is mounted, or leave it out"
+		return fmt.Errorf("root_path: %q holds no proc/stat; %s", root, remedy)
 	}
 	return nil
 }
 
-// Boot returns when the host started.
-func (f *FS) Boot() time.Time { return f.boot }
+// Boot returns when the host started. A step of the clock moves that time too, so it is read again after one.
+func (f *FS) Boot() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now := time.Now(); pace.Step(f.bootRead, now).Abs() >= pace.SmallestStep {
+		if stat, err := f.Stat(); err == nil {
+			f.boot, f.bootRead = time.Unix(int64(stat.BootTime), 0), now
+		}
+	}
+	return f.boot
+}
 
 // Path returns the path of one of a process's files.
 func (f *FS) Path(pid int, name string) string { return f.dir + "/" + strconv.Itoa(pid) + "/" + name }

@@ -29,9 +29,11 @@ func TestStatAgreesWithProcfs(t *testing.T) {
 func FuzzParseStat(f *testing.F) {
 	f.Add("a) (b\n")
 	f.Fuzz(func(t *testing.T, name string) {
-		s, ok := parseStat([]byte("9 (" + name + ") S 1 9 9 0 -1 0 0 11 0 0 14 15 0 0 20 0 3 0 22 0 0 0 0 0 28 0\n"))
+		s, ok := parseStat([]byte("9 (" + name + ") S 1 9 9 0 -1 0 0 11 0 0 14 15 16 17 20 0 3 0 22 0 0 0 0 0 28 0\n"))
 		require.True(t, ok)
-		assert.Equal(t, Stat{Comm: name, State: 'S', Parent: 1, Threads: 3, User: 14, System: 15, Start: 22, ChildFaults: 11, Stack: 28}, s)
+		assert.Equal(t, Stat{
+			Comm: name, State: 'S', Parent: 1, Threads: 3, User: 14, System: 15, ChildTime: 33, Start: 22, ChildFaults: 11, Stack: 28,
+		}, s)
 		parseStat([]byte(name))
 	})
 }
@@ -62,7 +64,8 @@ func TestTheTightestAllowanceCounts(t *testing.T) {
 	} {
 		fs, err := Open(testkit.WriteFiles(t, t.TempDir(), map[string]string{
 			"proc/stat": "btime 1\n", "proc/9/status": "Cpus_allowed_list:\t0-3,8\n", "proc/9/cgroup": cgroup + "\n",
-			"sys/fs/cgroup/job/cpu.max": "250000 100000\n", "sys/fs/cgroup/job/step/cpu.max": "max 100000\n", "sys/fs/cgroup/free/cpu.max": "900000 100000\n",
+			"sys/fs/cgroup/job/cpu.max": "250000 100000\n", "sys/fs/cgroup/job/step/cpu.max": "max 100000\n",
+			"sys/fs/cgroup/free/cpu.max":                 "900000 100000\n",
 			"sys/fs/cgroup/cpu/old/job/cpu.cfs_quota_us": "50000\n", "sys/fs/cgroup/cpu/old/job/cpu.cfs_period_us": "100000\n",
 			"sys/fs/cgroup/cpu/old/cpu.cfs_quota_us": "-1\n", "sys/fs/cgroup/cpu/old/cpu.cfs_period_us": "100000\n",
 		}))

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stat and io are read for every followed process on every sample. procfs scans
+// stat and io are read for every tracked process on every sample. procfs scans
 // them with fmt, which costs several times as much (see BenchmarkStatAndIO).
 
 // TicksPerSecond is USER_HZ, which is 100 wherever NVIDIA's driver runs.
@@ -24,6 +24,8 @@ type Stat struct {
 	Parent, Threads int
 	// User, System and Start are in ticks; Start counts from boot.
 	User, System, Start uint64
+	// ChildTime is the CPU ticks of the children that the process has reaped, and of those that they had.
+	ChildTime uint64
 	// ChildFaults changes when the process reaps a child.
 	ChildFaults uint64
 	// Resident is in bytes.
@@ -36,9 +38,20 @@ type Stat struct {
 // thread alone has ended shows as a zombie too.
 func (s *Stat) Exited() bool { return s.State == 'Z' && s.Threads <= 1 }
 
-// Started returns when a process began.
-func (f *FS) Started(s *Stat) time.Time {
-	return f.boot.Add(time.Duration(s.Start) * (time.Second / TicksPerSecond))
+// sinceBoot returns how long after the boot the process began.
+func (s *Stat) sinceBoot() time.Duration {
+	return time.Duration(s.Start) * (time.Second / TicksPerSecond)
+}
+
+// Started returns when a process began, by the host's clock as it is set now. It can be a second
+// early, since the kernel gives the time of the boot in whole seconds.
+func (f *FS) Started(s *Stat) time.Time { return f.Boot().Add(s.sinceBoot()) }
+
+// Age returns how long the process has run, whatever has been done to the host's clock.
+func (s *Stat) Age() time.Duration {
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // every kernel that Go supports has this clock
+	return max(time.Duration(uptime.Nano())-s.sinceBoot(), 0)
 }
 
 // Stat reads the process's stat file.
@@ -73,18 +86,21 @@ func parseStat(line []byte) (s Stat, ok bool) {
 		switch n {
 		case 3:
 			s.State = field[0]
-		case 4, 11, 14, 15, 20, 22, 24, 28:
-			var err error
-			if v[n], err = strconv.ParseUint(string(field), 10, 64); err != nil {
+		case 4, 11, 14, 15, 16, 17, 20, 22, 24, 28:
+			number, err := strconv.ParseUint(string(field), 10, 64)
+			if err != nil {
 				return s, false
 			}
+			v[n] = number
 		}
-		if n++; n == len(v) {
+		n++
+		if n == len(v) {
 			break
 		}
 	}
 	s.Parent, s.ChildFaults, s.User, s.System = int(v[4]), v[11], v[14], v[15]
 	s.Threads, s.Start, s.Resident, s.Stack = int(v[20]), v[22], v[24]*pageSize, v[28]
+	s.ChildTime = v[16] + v[17]
 	return s, n == len(v)
 }
 
@@ -112,7 +128,8 @@ func (h *Handle) IO() (io IO, err error) {
 	for line := range bytes.Lines(lines) {
 		name, value, _ := bytes.Cut(line, []byte(":"))
 		if i := slices.Index(ioNames, string(name)); i >= 0 {
-			if io[i], err = strconv.ParseUint(string(bytes.TrimSpace(value)), 10, 64); err == nil {
+			io[i], err = strconv.ParseUint(string(bytes.TrimSpace(value)), 10, 64)
+			if err == nil {
 				found++
 			}
 		}

@@ -7,23 +7,28 @@ import (
 	"github.com/gpuproc/gpuproc/internal/host/proc"
 )
 
-// ledger keeps a process's IO apart from its children's. When a parent reaps a
-// child, Linux adds the child's counters to the parent's. What we had reported
-// for the child is taken off again; what the child did after our last reading
-// stays with the parent, so a job's total is exact.
+// counters are a process's IO counters, or its CPU ticks in the first place.
+type counters = proc.IO
+
+// ledger counts what a process and its untracked children have done, and leaves out what
+// was counted for tracked children. When a parent reaps a child, Linux adds the child's
+// counters to the parent's. What we had counted for the child is taken off again; what the
+// child did after our last reading stays with the parent, so a tree's sum is exact.
 type ledger struct {
 	// latest is the kernel's counters, and counted what they were when last settled.
-	latest, counted proc.IO
-	debits          []debit
+	latest, counted counters
+	// own is the result.
+	own    counters
+	debits []debit
 	// reaping counts down the passes since the process was seen to reap.
 	reaping int
 	// passedOn says that the process's own debit has gone to its parent.
 	passedOn bool
 }
 
-// debit is a reaped child's IO that has yet to show in the parent.
+// debit is a reaped child's counters, which have yet to show in the parent's.
 type debit struct {
-	io     proc.IO
+	amount counters
 	passes int
 }
 
@@ -31,52 +36,69 @@ type debit struct {
 // two passes. A debit that is older went elsewhere: to init, or to nobody.
 const debitPasses = 2
 
-func (l *ledger) noteReaping(reaped bool) {
-	l.reaping = max(l.reaping-1, 0)
+// observe takes the kernel's counters, and whether the process has reaped a child since the last call.
+func (l *ledger) observe(latest counters, reaped bool) {
+	l.latest, l.reaping = latest, max(l.reaping-1, 0)
 	if reaped {
 		l.reaping = debitPasses
 	}
 }
 
-// settleIO runs after a pass that read parents before their children, so no
+// settleLedgers runs after a pass that read parents before their children, so no
 // parent's counters hold a child that the same pass saw alive.
-func (t *Tracker) settleIO() {
+func (t *Tracker) settleLedgers() {
 	for _, p := range slices.Backward(t.order) {
-		l := &p.ledger
 		if !p.reaped {
-			l.settle(&p.IO)
+			p.settle()
 			continue
 		}
-		if parent := t.byPID[p.Stat.Parent]; parent != nil && !l.passedOn && parent.Stat.Start <= p.Stat.Start {
-			parent.ledger.debits = append(append(parent.ledger.debits, debit{io: l.counted}), l.debits...)
+		if parent := t.parentOf(p); parent != nil {
+			p.io.passTo(&parent.io)
+			p.cpu.passTo(&parent.cpu)
 		}
-		l.passedOn, l.debits = true, nil
 	}
 }
 
-func (l *ledger) settle(own *proc.IO) {
-	var rise proc.IO
+func (p *Process) settle() {
+	p.io.settle()
+	p.cpu.settle()
+	p.IO, p.TreeTicks = p.io.own, p.cpu.own[0]
+}
+
+// passTo debits a reaped process's parent with all that has been counted for the process, once.
+func (l *ledger) passTo(parent *ledger) {
+	if !l.passedOn {
+		parent.debits = append(append(parent.debits, debit{amount: l.counted}), l.debits...)
+	}
+	l.passedOn, l.debits = true, nil
+}
+
+func (l *ledger) settle() {
+	var rise counters
 	for i := range rise {
 		rise[i] = max(l.latest[i], l.counted[i]) - l.counted[i]
 	}
 	l.counted = l.latest
-	slices.SortFunc(l.debits, func(a, b debit) int { return cmp.Compare(total(b.io), total(a.io)) })
+	slices.SortFunc(l.debits, func(a, b debit) int { return cmp.Compare(sum(b.amount), sum(a.amount)) })
 	var open []debit
 	for _, d := range l.debits {
-		if l.reaping > 0 && covers(rise, d.io) {
+		if l.reaping > 0 && covers(rise, d.amount) {
 			for i := range rise {
-				rise[i] -= d.io[i]
+				rise[i] -= d.amount[i]
 			}
-		} else if d.passes++; d.passes < debitPasses {
+			continue
+		}
+		d.passes++
+		if d.passes < debitPasses {
 			open = append(open, d)
 		}
 	}
 	l.debits = open
 	for i := range rise {
-		own[i] += rise[i]
+		l.own[i] += rise[i]
 	}
 }
 
-func total(io proc.IO) uint64 { return io[0] + io[1] + io[2] + io[3] }
+func sum(c counters) uint64 { return c[0] + c[1] + c[2] + c[3] }
 
-func covers(a, b proc.IO) bool { return a[0] >= b[0] && a[1] >= b[1] && a[2] >= b[2] && a[3] >= b[3] }
+func covers(a, b counters) bool { return a[0] >= b[0] && a[1] >= b[1] && a[2] >= b[2] && a[3] >= b[3] }

@@ -41,8 +41,8 @@ func (m *Matcher) Run(ctx context.Context) {
 	}
 }
 
-// Take returns the PIDs found since the last call.
-func (m *Matcher) Take() []int {
+// Found returns the PIDs found since the last call.
+func (m *Matcher) Found() []int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found := m.found

@@ -19,14 +19,6 @@ const (
 	describeLatest  = 5 * time.Minute
 )
 
-// naming is where a process's description stands.
-type naming struct {
-	busy bool
-	due  time.Time
-	// newServer says that Info names a server that may not be followed yet.
-	newServer bool
-}
-
 // namer describes processes off the sampling loop, since reading a command line
 // or asking a directory for a user's name can block.
 type namer struct {
@@ -39,9 +31,11 @@ type namer struct {
 }
 
 type description struct {
-	process   *Process
-	update    int
-	info      identity.Info
+	process  *Process
+	update   int
+	identity identity.Description
+	// execs is the process's count of execs when the reading began.
+	execs     int
 	allowance proc.Allowance
 	err       error
 }
@@ -55,26 +49,27 @@ func newNamer(d *identity.Describer, allowances bool) *namer {
 func (n *namer) update(ctx context.Context, processes []*Process, now time.Time) {
 	n.updates, n.awaited = n.updates+1, 0
 	for len(n.results) > 0 {
-		n.take(<-n.results)
+		n.accept(<-n.results)
 	}
 	for _, p := range processes {
 		if p.Anonymous() || p.Exited || p.naming.busy || now.Before(p.naming.due) {
 			continue
 		}
-		if n.running == maxDescribing && !n.takeNext(ctx) {
+		if n.running == maxDescribing && !n.acceptNext(ctx) {
 			break
 		}
 		n.running, n.awaited = n.running+1, n.awaited+1
 		p.naming.busy = true
-		p.naming.due = now.Add(min(max(3*now.Sub(p.Started), describeSoonest), describeLatest))
+		p.naming.due = now.Add(min(max(3*now.Sub(p.Born), describeSoonest), describeLatest))
 		go func(d description) {
-			if d.info, d.err = n.describer.Describe(d.process.PID); n.allowances {
+			d.identity, d.err = n.describer.Describe(d.process.PID)
+			if n.allowances {
 				d.allowance = n.describer.FS.AllowanceOf(d.process.PID)
 			}
 			n.results <- d
-		}(description{process: p, update: n.updates})
+		}(description{process: p, update: n.updates, execs: p.naming.execs})
 	}
-	for n.takeNext(ctx) {
+	for n.acceptNext(ctx) {
 		continue
 	}
 	for _, p := range processes {
@@ -84,21 +79,21 @@ func (n *namer) update(ctx context.Context, processes []*Process, now time.Time)
 	}
 }
 
-// takeNext takes one more of this update's descriptions, if one comes in time.
-func (n *namer) takeNext(ctx context.Context) bool {
+// acceptNext accepts one more of this update's descriptions, if one comes in time.
+func (n *namer) acceptNext(ctx context.Context) bool {
 	if n.awaited == 0 {
 		return false
 	}
 	select {
 	case d := <-n.results:
-		n.take(d)
+		n.accept(d)
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-func (n *namer) take(d description) {
+func (n *namer) accept(d description) {
 	n.running--
 	if d.update == n.updates {
 		n.awaited--
@@ -108,9 +103,9 @@ func (n *namer) take(d description) {
 	if d.err != nil || p.reaped {
 		return
 	}
-	p.naming.newServer = d.info.ServerPID != 0
-	d.info.Keep(p.Info)
-	p.Info, p.Allowance, p.Named = d.info, d.allowance, true
+	p.naming.newServer = d.identity.ServerPID != 0
+	p.Allowance = d.allowance
+	p.describe(d.identity, d.execs)
 }
 
 func (n *namer) wait(ctx context.Context) {
@@ -120,13 +115,5 @@ func (n *namer) wait(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// nameByKernel gives a process that has no description the kernel's short name.
-func (p *Process) nameByKernel() {
-	if !p.Named {
-		name := identity.Name(p.Stat.Comm)
-		p.Info, p.Named = identity.Info{Executable: name, Title: name}, true
 	}
 }

@@ -1,6 +1,6 @@
 // Package track keeps track of the processes that matter to a GPU host: those
 // on a GPU, those that a pattern names, their engine's server, and all their
-// descendants. A process is followed until it exits.
+// descendants. A process is tracked until it exits.
 package track
 
 import (
@@ -23,44 +23,11 @@ import (
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
-// Process is a followed process: one PID with one start time.
-type Process struct {
-	PID int
-	// Started is zero for a process that only the driver knows.
-	Started time.Time
-	Info    identity.Info
-	// Named says that Info is fit to label series with. It can still change.
-	Named bool
-	Stat  proc.Stat
-	// IO leaves out what followed children had done before they were reaped.
-	IO        proc.IO
-	HasIO     bool
-	Allowance proc.Allowance
-	// Waited is the seconds between samples that found the main thread blocked on IO.
-	Waited float64
-	// Exited says that the figures are the last ones read.
-	Exited bool
-
-	files       proc.Handle
-	found, read time.Time
-	onGPU       bool
-	reaped      bool
-	// ioDenied spares us asking again for a file that stays forbidden.
-	ioDenied bool
-	ledger   ledger
-	naming   naming
-	// search spaces out the search for children in all threads, or for an unknown PID.
-	search pace.Clock
-}
-
-// Anonymous reports whether /proc shows no process that is surely this one.
-func (p *Process) Anonymous() bool { return p.Started.IsZero() }
-
 // Options configure a Tracker.
 type Options struct {
 	FS    *proc.FS
 	Users *identity.Users
-	// Limit is the most processes that are followed at once.
+	// Limit is the most processes that are tracked at once.
 	Limit int
 	// HostNamespace says that the driver's PIDs are sure to be those of FS.
 	HostNamespace bool
@@ -68,7 +35,7 @@ type Options struct {
 	Allowances, Waits bool
 }
 
-// Tracker follows processes. Only one goroutine may use it.
+// Tracker tracks processes. Only one goroutine may use it.
 type Tracker struct {
 	options Options
 	notices *notice.Board
@@ -81,6 +48,7 @@ type Tracker struct {
 	refused, refusing map[int]bool
 	search            pace.Clock
 	self              int
+	created           time.Time
 }
 
 const (
@@ -90,26 +58,27 @@ const (
 	youth = 10 * time.Second
 )
 
-// NewTracker returns a tracker that follows nothing yet.
+// NewTracker returns a tracker that tracks nothing yet.
 func NewTracker(options Options, notices *notice.Board) *Tracker {
 	return &Tracker{
-		options: options, notices: notices, byPID: map[int]*Process{}, refusing: map[int]bool{}, self: os.Getpid(),
+		options: options, notices: notices, byPID: map[int]*Process{}, refusing: map[int]bool{},
+		self: os.Getpid(), created: time.Now(),
 		namer: newNamer(&identity.Describer{FS: options.FS, Users: options.Users, Notices: notices}, options.Allowances),
 	}
 }
 
-// Get returns the followed process with a PID, or nil.
+// Get returns the tracked process with a PID, or nil.
 func (t *Tracker) Get(pid int) *Process { return t.byPID[pid] }
 
-// All returns the followed processes. The slice is good until the next Update.
+// All returns the tracked processes. The slice is good until the next Update.
 func (t *Tracker) All() []*Process { return t.order }
 
-// Update reads the followed processes and finds new ones. onGPU are the PIDs
+// Update reads the tracked processes and finds new ones. onGPU are the PIDs
 // that the driver lists, and matched those that a pattern names. It returns the
-// processes that are no longer followed. Until ctx ends it waits for new
+// processes that are no longer tracked. Until ctx ends it waits for new
 // processes' names.
 //
-// Between full rounds, processes are read only for the last totals of one that
+// Between full rounds, processes are read only for the last counters of one that
 // ends, so only while one is young or has left its GPU.
 func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched []int) (ended []*Process) {
 	now, due := round.Now, round.Full || t.options.Waits
@@ -128,7 +97,7 @@ func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched
 				replaced = append(replaced, p)
 			}
 		}
-		t.settleIO()
+		t.settleLedgers()
 	}
 	// The driver can list a process, and its memory, after /proc has lost it.
 	ended = t.drop(ended, func(p *Process) bool {
@@ -151,6 +120,9 @@ func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched
 	}
 	if t.unsorted {
 		slices.SortFunc(t.order, func(a, b *Process) int { return cmp.Or(cmp.Compare(a.Stat.Start, b.Stat.Start), a.PID-b.PID) })
+		for _, p := range t.order {
+			t.placeInTree(p)
+		}
 		t.unsorted = false
 	}
 	return ended
@@ -179,12 +151,12 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 	stat, err := p.files.Stat()
 	switch {
 	case err != nil && !proc.Gone(err):
-		t.notices.Fail(notice.Process, "A process cannot be read from /proc, so its figures stand still. Check root_path and the limit on open files.", zap.Error(err))
+		t.notices.ReportFailure(notice.Process, readFailed, zap.Error(err))
 	case err != nil || stat.Start != p.Stat.Start:
 		p.Exited, p.reaped = true, true
 		return err == nil
 	default:
-		t.take(p, &stat, io, ioErr)
+		t.record(p, &stat, io, ioErr)
 		if stat.State == 'D' {
 			p.Waited += now.Sub(p.read).Seconds()
 		}
@@ -193,18 +165,23 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 	return false
 }
 
-func (t *Tracker) take(p *Process, stat *proc.Stat, io proc.IO, ioErr error) {
-	if stat.Comm != p.Stat.Comm || (stat.Stack != p.Stat.Stack && !stat.Exited()) {
-		p.naming.due, p.ioDenied = time.Time{}, false
+func (t *Tracker) record(p *Process, stat *proc.Stat, io proc.IO, ioErr error) {
+	if p.naming.observe(&p.Stat, stat) {
+		p.ioDenied = false
 	}
-	p.ledger.noteReaping(stat.ChildFaults != p.Stat.ChildFaults)
+	if ioErr != nil {
+		io = p.io.latest
+	}
+	reaped := stat.ChildFaults != p.Stat.ChildFaults || stat.ChildTime != p.Stat.ChildTime
+	p.io.observe(io, reaped)
+	p.cpu.observe(counters{stat.User + stat.System + stat.ChildTime}, reaped)
 	p.Stat, p.Exited = *stat, stat.Exited()
 	switch {
 	case ioErr == nil:
-		p.ledger.latest, p.HasIO = io, true
+		p.HasIO = true
 	case errors.Is(ioErr, fs.ErrPermission) && !p.HasIO && !p.Exited && !p.ioDenied:
 		p.ioDenied = true
-		t.notices.Fail(notice.Process, identity.Unreadable)
+		t.notices.ReportFailure(notice.Process, identity.UnreadableNotice)
 	}
 }
 
@@ -219,14 +196,6 @@ func (t *Tracker) identify(pid int) (proc.Stat, error) {
 	return stat, err
 }
 
-// OutsideNamespace is the message for a collector that cannot see the host's processes.
-const OutsideNamespace = "The collector is outside the host's PID namespace, so GPU totals are right but other containers' processes are missing or unnamed. " +
-	"Share the namespace: docker run --pid=host, or hostPID: true."
-
-// Hidden is the message for a /proc that hides other users' processes.
-const Hidden = "/proc hides other users' processes (hidepid), so they have only a PID and GPU figures. " +
-	"Run the collector as root, with the capability CAP_SYS_PTRACE, or in the group of the mount's gid= option."
-
 func (t *Tracker) addFromDriver(pid int, now time.Time) {
 	if !t.admit(pid) {
 		return
@@ -237,9 +206,9 @@ func (t *Tracker) addFromDriver(pid int, now time.Time) {
 		return
 	}
 	if t.options.HostNamespace && proc.Exists(pid) && (proc.Gone(err) || errors.Is(err, fs.ErrPermission)) {
-		t.notices.Fail(notice.Process, Hidden)
+		t.notices.ReportFailure(notice.Process, hidden)
 	}
-	p := &Process{PID: pid, Named: true, found: now, onGPU: true, search: pace.Clock{Last: now}}
+	p := &Process{PID: pid, Described: true, found: now, onGPU: true, search: pace.Clock{Last: now}}
 	t.byPID[pid], t.order = p, append(t.order, p)
 }
 
@@ -255,8 +224,9 @@ func (t *Tracker) add(pid int, now time.Time) {
 func (t *Tracker) insert(pid int, stat *proc.Stat, now time.Time) *Process {
 	p := &Process{PID: pid, Started: t.options.FS.Started(stat), Stat: *stat, found: now, read: now, files: t.options.FS.Keep(pid)}
 	io, err := p.files.IO()
-	t.take(p, stat, io, err)
-	p.IO, p.ledger.counted = io, io
+	t.record(p, stat, io, err)
+	p.Born = time.Now().Add(-stat.Age())
+	p.settle()
 	t.byPID[pid], t.order, t.unsorted = p, append(t.order, p), true
 	return p
 }
@@ -273,8 +243,11 @@ func (t *Tracker) admit(pid int) bool {
 }
 
 func (t *Tracker) overflow() {
-	t.notices.Overflow(notice.Processes, 1, fmt.Sprintf(
-		"More than %d processes are to be followed, so some are left out, those on a GPU last. Raise processes.limit.", t.options.Limit))
+	t.notices.ReportOverflow(notice.Processes, 1, notice.Notice{
+		Key:     "process.limit",
+		Problem: fmt.Sprintf("More than %d processes are to be tracked, so some are left out, those on a GPU last.", t.options.Limit),
+		Remedy:  "Raise processes.limit.", CLIRemedy: "The collector, unlike this command, can be given a higher limit.",
+	})
 }
 
 // makeRoom gives up the youngest process that is not on a GPU, if the tracker is full.

@@ -18,13 +18,15 @@ type Server struct {
 	PID     int
 	Started time.Time
 	Info    identity.Info
-	// Ports are those that its command line or the engine's default names, and Path is its page's.
+	// Ports are those that its command line or the engine's default names, and Path is its metrics endpoint's.
 	Ports []int
 	Path  string
 
-	fs      *proc.FS
-	socket  socket
-	address netip.AddrPort
+	fs *proc.FS
+	// startTicks identifies the process, whatever is done to the clock.
+	startTicks uint64
+	socket     socket
+	address    netip.AddrPort
 }
 
 // Finder looks at processes. Reading a command line can block. It is safe for concurrent use.
@@ -40,7 +42,7 @@ func (f Finder) server(pid int) *Server {
 	if err != nil || statErr != nil {
 		return nil
 	}
-	return &Server{PID: pid, Started: f.FS.Started(&stat), Info: info, fs: f.FS}
+	return &Server{PID: pid, Started: f.FS.Started(&stat), Info: info.Info, fs: f.FS, startTicks: stat.Start}
 }
 
 // Engine returns the engine that a process is the HTTP server of, or nil.
@@ -49,7 +51,8 @@ func (f Finder) Engine(pid int) *Server {
 	if s == nil || s.Info.ServerPID != pid {
 		return nil
 	}
-	if s.Ports, s.Path = f.Command(pid).MetricsPage(); len(s.Ports) == 0 {
+	s.Ports, s.Path = f.Command(pid).MetricsEndpoint()
+	if len(s.Ports) == 0 {
 		return nil
 	}
 	return s
@@ -58,7 +61,7 @@ func (f Finder) Engine(pid int) *Server {
 // Alive reports whether the process still runs.
 func (s *Server) Alive() bool {
 	stat, err := s.fs.StatOf(s.PID)
-	return err == nil && !stat.Exited() && s.fs.Started(&stat).Equal(s.Started)
+	return err == nil && !stat.Exited() && stat.Start == s.startTicks
 }
 
 // Listens reports whether the socket that was found is still open.
@@ -74,7 +77,7 @@ var (
 // maxFamily bounds the descendants that are searched for the socket.
 const maxFamily = 256
 
-// Address returns where the engine's page is. It is an address only if the
+// Address returns where the engine's metrics endpoint is. It is an address only if the
 // server or a descendant listens there: a stray request can hang a training
 // job's rendezvous port.
 func (s *Server) Address() (netip.AddrPort, error) {

@@ -4,6 +4,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"math"
@@ -27,6 +28,8 @@ type Page struct {
 	Figures []*Figure
 	// Dropped counts the series past MaxFigures.
 	Dropped int
+
+	models modelNames
 }
 
 // MaxFigures bounds the series of one engine.
@@ -84,7 +87,7 @@ func Parse(content []byte) (*Page, error) {
 			samples[canonical[name]] = raw[name]
 		}
 	}
-	page := &Page{}
+	page := &Page{models: modelNames{}}
 	if start := samples[startTime]; len(start) == 1 {
 		page.Started = start[0].Value()
 	}
@@ -145,7 +148,7 @@ func (p *Page) gather(r *rule, lines, sums []promtext.Sample) {
 		}
 		f := owners[part]
 		if f == nil {
-			f = r.figure(s)
+			f = r.figure(s, p.models)
 			if known := figures[identity{f.Model, f.Labels.Key()}]; known != nil {
 				f = known
 			} else if len(p.Figures) == MaxFigures {
@@ -170,13 +173,23 @@ func (p *Page) gather(r *rule, lines, sums []promtext.Sample) {
 	p.Figures = slices.DeleteFunc(p.Figures, func(f *Figure) bool { return len(f.Parts) == 0 })
 }
 
-func (r *rule) figure(s promtext.Sample) *Figure {
-	f := &Figure{Metric: r.metric, Labels: r.fixed, Parts: map[string][]float64{}}
-	if f.Model, _ = text.Label(s.Label("model_name")); f.Model == "" {
-		f.Model, _ = text.Label(s.Label("model"))
+// modelNames remembers the names of one scrape without their credentials, since most lines repeat one name.
+type modelNames map[string]string
+
+func (m modelNames) of(given string) string {
+	name, known := m[given]
+	if !known {
+		name, _ = text.Label(identity.ModelName(given))
+		m[given] = name
 	}
+	return name
+}
+
+func (r *rule) figure(s promtext.Sample, models modelNames) *Figure {
+	f := &Figure{Metric: r.metric, Labels: r.fixed, Parts: map[string][]float64{}}
+	f.Model = models.of(cmp.Or(s.Label("model_name"), s.Label("model")))
 	for _, pair := range r.by {
-		value, _ := text.Label(s.Label(pair[0]))
+		value, _ := text.Label(text.MaskSecrets(s.Label(pair[0])))
 		f.Labels = f.Labels.With(series.Str(pair[1], value))
 	}
 	return f

@@ -31,7 +31,7 @@ func describe(t *testing.T, content string) string {
 		}
 		var total Total
 		total.Take(f, time.Time{})
-		total.Write(subject, f.Labels)
+		total.Write(subject, f.Labels, false)
 	}
 	lines := []string{"# " + page.Engine}
 	for _, p := range flat.Of(registry.Flush(time.Now())) {

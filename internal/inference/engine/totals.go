@@ -66,11 +66,11 @@ func (t *Total) Take(f *Figure, lastPage time.Time) {
 	t.last = f
 }
 
-// Write sets the total on a subject.
-func (t *Total) Write(subject *series.Group, labels series.Labels) {
+// Write sets the counter on a group. With fromZero, its series opens with a 0.
+func (t *Total) Write(group *series.Group, labels series.Labels, fromZero bool) {
 	values := add(t.last.sum(), t.before, -1)
 	if t.last.Metric.Kind != schema.Histogram {
-		subject.Total(t.last.Metric, labels, values[0], t.Start)
+		group.SetCounter(t.last.Metric, labels, series.Cumulative{Value: values[0], Start: t.Start, FromZero: fromZero})
 		return
 	}
 	n := len(values) - 1
@@ -78,5 +78,5 @@ func (t *Total) Write(subject *series.Group, labels series.Labels) {
 	for i := n - 1; i > 0; i-- {
 		h.Counts[i] = max(h.Counts[i]-h.Counts[i-1], 0)
 	}
-	subject.Distribution(t.last.Metric, labels, h, t.Start)
+	group.SetCounter(t.last.Metric, labels, series.Cumulative{Histogram: h, Start: t.Start, FromZero: fromZero})
 }

@@ -41,6 +41,8 @@ type Receiver struct {
 	report *receiverhelper.ObsReport
 	stop   context.CancelFunc
 	done   chan struct{}
+	status status
+	clock  Clock
 }
 
 // NewReceiver returns a receiver that has not started.
@@ -59,52 +61,70 @@ func NewReceiver(set receiver.Settings, next consumer.Metrics, options Options) 
 	}, err
 }
 
-// Go runs the receiver's loop until Shutdown.
-func (r *Receiver) Go(loop func(context.Context)) {
+// Go runs the receiver's loop until Shutdown, and reports its state to host as component status.
+// interval is how often the loop calls Collect, or 0 if it keeps no cadence.
+func (r *Receiver) Go(host component.Host, interval time.Duration, loop func(context.Context) error) {
 	ctx, stop := context.WithCancel(context.Background())
 	r.stop, r.done = stop, make(chan struct{})
+	r.status.watch(host, interval, r.Notices)
 	go func() {
 		defer close(r.done)
-		loop(ctx)
+		r.status.end(loop(ctx))
 	}()
 }
 
 // StopWithin is how long a loop may wait at its end for calls that hang.
 const StopWithin = 2 * time.Second
 
-// Shutdown implements component.Component. Series get no end markers: they go
+// Shutdown implements component.Component. Series get no staleness markers: they go
 // on after a restart.
 func (r *Receiver) Shutdown(ctx context.Context) error {
 	if r.stop == nil {
 		return nil
 	}
 	r.stop()
+	r.status.end(nil)
 	ctx, cancel := context.WithTimeout(ctx, StopWithin+time.Second/4)
 	defer cancel()
 	select {
 	case <-r.done:
 	case <-ctx.Done():
-		r.Notices.Warn("A read has not returned, so the receiver stops without it.")
+		r.Notices.Report(notice.Notice{Key: "receiver.abandoned", Problem: "A read has not returned, so the receiver stops without it."})
 	}
 	return nil
 }
 
-// Deliver hands a batch to the pipeline.
-func (r *Receiver) Deliver(ctx context.Context, batch pmetric.Metrics) {
-	if points := batch.DataPointCount(); points > 0 {
-		ctx = r.report.StartMetricsOp(ctx)
-		r.report.EndMetricsOp(ctx, r.kind, points, Send(ctx, r.next, batch, r.Notices))
+// Collect hands a registry's points for now to the pipeline.
+func (r *Receiver) Collect(ctx context.Context, registry *series.Registry, now time.Time) {
+	for _, batch := range r.clock.Flush(registry, now, r.Notices) {
+		r.Deliver(ctx, batch)
 	}
 }
 
-// Send hands a batch on, and says once if that fails.
+// Deliver hands a batch to the pipeline.
+func (r *Receiver) Deliver(ctx context.Context, batch pmetric.Metrics) {
+	var err error
+	if points := batch.DataPointCount(); points > 0 {
+		ctx = r.report.StartMetricsOp(ctx)
+		err = Send(ctx, r.next, batch, r.Notices)
+		r.report.EndMetricsOp(ctx, r.kind, points, err)
+	}
+	r.status.delivered(err)
+}
+
+var refused = notice.Notice{
+	Key:     "pipeline.refused",
+	Problem: "The pipeline refuses points, which are lost.",
+	Remedy:  "Check the log lines of the exporters and the memory limiter.",
+}
+
+// Send hands a batch on, and logs once if that fails.
 func Send(ctx context.Context, next consumer.Metrics, batch pmetric.Metrics, notices *notice.Board) error {
-	const refused = "The pipeline refuses points, which are lost. Check the exporters' and the memory limiter's log lines."
 	err := next.ConsumeMetrics(ctx, batch)
 	if err == nil {
-		notices.Forget(refused)
+		notices.Resolve(refused.Key)
 	} else if ctx.Err() == nil {
-		notices.Warn(refused, zap.Error(err))
+		notices.Report(refused, zap.Error(err))
 	}
 	return err
 }

@@ -2,16 +2,16 @@ package series
 
 import "time"
 
-// Counter follows a total that a driver or the kernel keeps, and notices when
+// Counter tracks a counter that a driver or the kernel keeps, and notices when
 // it starts over. A wrap looks like a reset and is treated as one.
 type Counter struct {
-	// Start is when the total was last 0, as far as that is known.
+	// Start is when the counter was last 0, as far as that is known.
 	Start time.Time
 	last  float64
 	at    time.Time
 }
 
-// Observe takes the total's value at a time. The first call sets Start to
+// Observe takes the counter's value at a time. The first call sets Start to
 // origin. It returns the rise since the previous call; ok is false on the first
 // call and after a reset, when the rise is unknown.
 func (c *Counter) Observe(value float64, at, origin time.Time) (rise float64, ok bool) {

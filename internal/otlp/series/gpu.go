@@ -44,7 +44,7 @@ func DeviceOf(attributes pcommon.Map) gpu.Device {
 	}
 }
 
-// DeviceLabels returns the attributes of a device's own
+// DeviceLabels returns the attributes of a device's own series.
 func DeviceLabels(d *gpu.Device) Labels {
 	return NewLabels(
 		Str(schema.AttrHWID, d.ID),

@@ -1,10 +1,11 @@
 // Package series turns readings into OTLP points and gives every series a
 // proper beginning and end.
 //
-// A current reading that is no longer set ends at once, with one point flagged
-// NoRecordedValue. A total or a peak is first repeated for a while, because the
-// Prometheus exporter drops a series as soon as it sees the flag. A total that
-// gpuproc accumulates opens with a 0, because increase() misses a first value.
+// A gauge that is no longer set ends at once with a staleness marker, which is
+// a point flagged NoRecordedValue. A counter or a peak first lingers: its last
+// value is repeated for a while, because the Prometheus exporter drops a series
+// as soon as it sees the marker. A counter that gpuproc accumulates opens with
+// a 0, because increase() misses a first value.
 package series
 
 import (
@@ -12,162 +13,201 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Group holds the series of one thing, such as a GPU or a process.
+//
+// Between two flushes, Set, Add and SetCounter give series their values, and Hold
+// and Retire say what becomes of the series that got none. These calls only record;
+// Flush decides. Their order therefore does not matter, except that a gauge that is
+// set twice keeps the later value. A series takes its values from one of the three.
 type Group struct {
-	labels  Labels
-	entries []*entry
+	// attributes are those of every point.
+	attributes pcommon.Map
+	entries    []*entry
 	// cursor is where the next lookup starts. Callers set series in the same
 	// order every time, so a lookup rarely goes further.
-	cursor int
-	held   bool
-	born   time.Time
+	cursor        int
+	held, retired bool
 }
 
+// Cumulative is the state of a counter or a histogram that the caller, a driver or the kernel keeps.
+type Cumulative struct {
+	Value float64
+	// Histogram takes the place of Value for a metric of that kind.
+	Histogram *Histogram
+	// Start is when the counter was 0. Another start than before means a reset.
+	Start time.Time
+	// FromZero makes the series open with a 0 at Start. Its value follows in the next flush.
+	FromZero bool
+}
+
+// entry is one series.
 type entry struct {
-	metric    *schema.Metric
-	extra     Labels
-	value     float64
-	histogram *Histogram
-	start     time.Time
-	// lastSet is the time of the last flush before which the value was set.
+	metric *schema.Metric
+	extra  Labels
+	// current is the series as of the last flush, and next what has been recorded since, if isSet.
+	current, next Cumulative
+	isSet         bool
+	// accumulated says that the values come from Add.
+	accumulated bool
+	// open says that the series has had a point.
+	open bool
+	// owed says that only the opening 0 has been written, and not yet the value.
+	owed bool
+	// replaced says that the series belongs to an earlier owner of the group's labels.
+	replaced bool
+	// start is the points' start time. It differs from current.Start only if that lies ahead of the clock.
+	start time.Time
+	// lastSet is the time of the last flush before which a value was recorded.
 	lastSet time.Time
-	lingers bool
-	set     bool // since the last flush
-	opening bool // the leading 0 is still to be written
-	owed    bool // value has not been written yet
-	cut     bool // the series is to end, or to start afresh if it is set
 }
 
 // NewGroup returns a group whose every point carries labels.
-func NewGroup(labels Labels) *Group { return &Group{labels: labels} }
+func NewGroup(labels Labels) *Group {
+	g := &Group{attributes: pcommon.NewMap()}
+	g.attributes.EnsureCapacity(len(labels.list))
+	labels.PutInto(g.attributes)
+	return g
+}
 
-func (s *Group) find(m *schema.Metric, extra Labels) (e *entry, isNew bool) {
-	n := len(s.entries)
-	for i := range n {
-		at := (s.cursor + i) % n
-		if e := s.entries[at]; e.metric == m && e.extra.key == extra.key {
-			s.cursor = at + 1
-			if isNew = e.cut; isNew {
-				*e = entry{metric: m, extra: extra}
+func (g *Group) entry(m *schema.Metric, extra Labels) *entry {
+	for _, from := range [...]int{g.cursor, 0} {
+		for i, e := range g.entries[from:] {
+			if e.metric == m && e.extra.key == extra.key {
+				g.cursor = from + i + 1
+				return e
 			}
-			return e, isNew
 		}
 	}
-	e = &entry{metric: m, extra: extra}
-	s.entries = append(s.entries, e)
-	s.cursor = 0
-	return e, true
+	e := &entry{metric: m, extra: extra}
+	g.entries = append(g.entries, e)
+	g.cursor = 0
+	return e
 }
 
-func (s *Group) put(m *schema.Metric, extra Labels, v float64) (e *entry, isNew bool) {
-	e, isNew = s.find(m, extra)
-	e.value, e.set, e.owed = v, true, true
-	return e, isNew
-}
-
-// Set gives a current reading its value, if it has one.
-func (s *Group) Set(m *schema.Metric, extra Labels, v opt.Float) {
+// Set gives a gauge its value. A value that is absent or not finite is ignored.
+func (g *Group) Set(m *schema.Metric, extra Labels, v opt.Float) {
 	if v.OK && !math.IsNaN(v.Value) && !math.IsInf(v.Value, 0) {
-		s.put(m, extra, v.Value)
+		e := g.entry(m, extra)
+		e.next, e.isSet = Cumulative{Value: v.Value}, true
 	}
 }
 
-// Peak is Set for a reading that lingers like a total.
-func (s *Group) Peak(m *schema.Metric, extra Labels, v opt.Float) {
-	if v.OK {
-		e, _ := s.put(m, extra, v.Value)
-		e.lingers = true
+// Add adds to a counter that the group keeps. Adding 0 keeps the counter from lingering and ending.
+// A new counter opens with a 0 at the earliest since, and its value follows in the next flush.
+func (g *Group) Add(m *schema.Metric, extra Labels, delta float64, since time.Time) {
+	e := g.entry(m, extra)
+	if !e.isSet || since.Before(e.next.Start) {
+		e.next.Start = since
+	}
+	e.next.Value += delta
+	e.next.FromZero, e.isSet, e.accumulated = true, true, true
+}
+
+// SetCounter gives a counter or a histogram its state. Of two states, the one with the later start
+// holds, and then the larger one.
+func (g *Group) SetCounter(m *schema.Metric, extra Labels, c Cumulative) {
+	if c.Histogram != nil {
+		c.Value = c.Histogram.Count()
+	}
+	e := g.entry(m, extra)
+	if e.isSet && c.Start.Equal(e.next.Start) {
+		c.FromZero = c.FromZero || e.next.FromZero
+		e.next.FromZero = c.FromZero
+	}
+	if !e.isSet || c.Start.After(e.next.Start) || (c.Start.Equal(e.next.Start) && c.Value >= e.next.Value) {
+		e.next, e.isSet = c, true
 	}
 }
 
-// Total sets a counter that something else has kept since start.
-func (s *Group) Total(m *schema.Metric, extra Labels, v float64, start time.Time) {
-	e, _ := s.put(m, extra, v)
-	e.lingers, e.start = true, start
+// Hold makes the next flush skip the series that got no value, neither repeating
+// nor ending them. It is for a source that is late but not gone.
+func (g *Group) Hold() { g.held = true }
+
+// Retire makes the next flush end the series that got no value, without lingering and in spite
+// of Hold. It is for values that go on under other labels and must not show twice. Counters
+// built with Add linger as usual, since what they have counted shows nowhere else.
+func (g *Group) Retire() { g.retired = true }
+
+// Flush writes the group's points for now. It reports whether any series is still open.
+func (g *Group) Flush(w *Writer, now time.Time, linger time.Duration) bool {
+	g.entries = slices.DeleteFunc(g.entries, func(e *entry) bool { return !g.flushEntry(w, e, now, linger) })
+	g.held, g.retired, g.cursor = false, false, 0
+	return len(g.entries) > 0
 }
 
-// Add adds to a counter that the group keeps. A new counter starts at since:
-// its first point is a 0 at that time, and its value follows in the next flush.
-func (s *Group) Add(m *schema.Metric, extra Labels, delta float64, since time.Time) {
-	e, isNew := s.find(m, extra)
-	if isNew {
-		e.lingers, e.opening, e.start = true, true, since
+func (g *Group) flushEntry(w *Writer, e *entry, now time.Time, linger time.Duration) (stillOpen bool) {
+	isSet, opens := e.isSet, false
+	if isSet {
+		opens = e.commit(now)
 	}
-	e.value += delta
-	e.set, e.owed = true, true
+	// After the clock has stepped back, the start can lie ahead. In OTLP, a start that
+	// equals the point's time says that the true one is not known.
+	if !e.start.IsZero() && e.start.UnixNano() > now.UnixNano() {
+		e.start = now
+	}
+	cut := !isSet && (e.replaced || (g.retired && !e.accumulated))
+	switch {
+	case opens:
+		w.write(g.attributes, e, e.start, opt.Some(0))
+		e.owed = true
+	case !isSet && !cut && g.held:
+	case isSet || (!cut && (e.owed || (e.lingers() && now.Sub(e.lastSet) <= linger))):
+		w.write(g.attributes, e, now, opt.Some(e.current.Value))
+		e.owed = false
+	default:
+		w.write(g.attributes, e, now, opt.Float{})
+		return false
+	}
+	return true
 }
 
-// Keep marks the group's counters of m as still current although nothing was
-// added to them.
-func (s *Group) Keep(m *schema.Metric) {
-	for _, e := range s.entries {
-		if e.metric == m && !e.cut {
-			e.set = true
+// commit makes the recorded value the current one. It reports whether the series must open with a 0.
+func (e *entry) commit(now time.Time) (opens bool) {
+	next, continues := e.next, e.open && !e.replaced
+	if continues && e.accumulated {
+		next.Value, next.Start = next.Value+e.current.Value, e.current.Start
+	}
+	if !continues || !next.Start.Equal(e.current.Start) {
+		e.start, opens = next.Start, next.FromZero
+	}
+	if e.start.IsZero() && e.metric.Kind == schema.UpDown {
+		e.start = now
+	}
+	e.current, e.next, e.lastSet = next, Cumulative{}, now
+	e.open, e.isSet, e.replaced = true, false, false
+	return opens
+}
+
+// lingers reports whether the series' last value is a result that a scrape must not miss.
+func (e *entry) lingers() bool {
+	return e.metric.Kind == schema.Counter || e.metric.Kind == schema.Histogram || e.metric == schema.ProcessGPUMemoryPeak
+}
+
+// End writes a staleness marker for every open series, and forgets them all.
+func (g *Group) End(w *Writer, now time.Time) {
+	g.markStale(w, now)
+	g.entries, g.cursor = nil, 0
+}
+
+func (g *Group) markStale(w *Writer, now time.Time) {
+	for _, e := range g.entries {
+		if e.open {
+			w.write(g.attributes, e, now, opt.Float{})
 		}
 	}
 }
 
-// Hold makes the next flush skip the series that were not set, neither
-// repeating nor ending them. It is for a source that is late but not gone.
-func (s *Group) Hold() { s.held = true }
-
-// Cut makes the next flush end the series of these metrics without lingering.
-// It is for totals that go on under other labels and must not count twice.
-func (s *Group) Cut(metrics ...*schema.Metric) {
-	for _, e := range s.entries {
-		if slices.Contains(metrics, e.metric) {
-			*e = entry{metric: e.metric, extra: e.extra, start: e.start, histogram: e.histogram, cut: true}
-		}
-	}
-}
-
-// Born says when the thing behind the labels began. Another time than before
-// means another thing, as with a reused PID, and none of the old totals carry over.
-func (s *Group) Born(at time.Time) {
-	if !s.born.Equal(at) {
-		s.Cut(schema.All[:]...)
-		s.born = at
-	}
-}
-
-// Flush writes the group's points for now. It reports whether any series is
-// still open.
-func (s *Group) Flush(w *Writer, now time.Time, linger time.Duration) bool {
-	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool {
-		if e.set {
-			e.lastSet = now
-		}
-		if e.start.IsZero() && e.metric.Kind == schema.UpDown {
-			e.start = now
-		}
-		ended := false
-		switch {
-		case e.opening:
-			w.write(s.labels, e, e.start, opt.Some(0))
-			e.opening = false
-		case s.held && !e.set && !e.cut:
-		case e.set || e.owed || (e.lingers && now.Sub(e.lastSet) <= linger):
-			w.write(s.labels, e, now, opt.Some(e.value))
-			e.owed = false
-		default:
-			w.write(s.labels, e, now, opt.Float{})
-			ended = true
-		}
-		e.set = false
-		return ended
+// changeOwner forgets what has been recorded. The next flush ends the open series, or starts them afresh if they get a value.
+func (g *Group) changeOwner() {
+	g.entries = slices.DeleteFunc(g.entries, func(e *entry) bool {
+		e.next, e.isSet, e.replaced = Cumulative{}, false, true
+		return !e.open
 	})
-	s.held, s.cursor = false, 0
-	return len(s.entries) > 0
-}
-
-// End writes an end marker for every open series.
-func (s *Group) End(w *Writer, now time.Time) {
-	for _, e := range s.entries {
-		w.write(s.labels, e, now, opt.Float{})
-	}
-	s.entries = nil
+	g.held, g.retired, g.cursor = false, false, 0
 }

@@ -1,11 +1,7 @@
 package series
 
 import (
-	"time"
-
 	"go.opentelemetry.io/collector/pdata/pmetric"
-
-	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Histogram is a distribution.
@@ -32,23 +28,12 @@ func (h *Histogram) Count() (n float64) {
 	return n
 }
 
-// Distribution is Total for a histogram.
-func (s *Group) Distribution(m *schema.Metric, extra Labels, h *Histogram, start time.Time) {
-	e, _ := s.put(m, extra, h.Count())
-	e.lingers, e.start, e.histogram = true, start, h
-}
-
-// Open makes a total that has just been set for the first time open with a 0.
-func (s *Group) Open(m *schema.Metric, extra Labels) {
-	e, _ := s.find(m, extra)
-	e.opening = true
-}
-
 // fill gives a point the histogram's buckets. They are empty unless counted is set.
 func (h *Histogram) fill(p pmetric.HistogramDataPoint, counted bool) {
 	p.ExplicitBounds().FromRaw(h.Bounds)
 	counts := make([]uint64, len(h.Counts))
-	if p.SetSum(0); counted {
+	p.SetSum(0)
+	if counted {
 		for i, count := range h.Counts {
 			counts[i] = uint64(count)
 		}

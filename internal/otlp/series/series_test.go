@@ -2,10 +2,14 @@ package series_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -13,40 +17,113 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/flat"
 )
 
-func TestBeginningsAndEnds(t *testing.T) {
-	var plain series.Labels
-	at := func(second int) time.Time { return time.Unix(int64(100+second), 0) }
-	set := func(s *series.Group) { s.Set(schema.HWPower, plain, opt.Some(7)) }
-	add := func(s *series.Group) { s.Add(schema.HWEnergy, plain, 5, at(-1)) }
-	total := func(s *series.Group) { s.Total(schema.HWEnergy, plain, 9, at(-1)) }
-	reborn := func(s *series.Group) { s.Born(at(1)); add(s) }
-	type steps []func(*series.Group)
-	for want, steps := range map[string]steps{
-		"7 end":               {set},
-		"7 7 end":             {set, (*series.Group).Hold, set},
-		"9 9 9 end":           {total},
-		"0 10 10 10 end":      {add, add},
-		"0 5 5 end":           {add},
-		"9 end":               {total, func(s *series.Group) { s.Cut(schema.HWEnergy) }},
-		"0 10 0 10 10 10 end": {add, add, reborn, reborn},
-		"":                    {func(s *series.Group) { s.Set(schema.HWPower, plain, opt.Float{}) }},
-	} {
-		registry := series.NewRegistry(&series.Scope{}, 2*time.Second)
-		var got []string
-		for second := range 10 {
-			if second < len(steps) {
-				steps[second](registry.Group(plain, plain))
-			}
-			for _, p := range flat.Of(registry.Flush(at(second))) {
-				if p.Ended {
-					got = append(got, "end")
-				} else {
-					got = append(got, fmt.Sprint(p.Value))
-				}
+var plain series.Labels
+
+func at(second int) time.Time { return time.Unix(int64(100+second), 0) }
+
+// call is one use of the API between two flushes.
+type call func(*series.Registry)
+
+func on(f func(*series.Group)) call { return func(r *series.Registry) { f(r.Group(plain, plain)) } }
+
+var (
+	set    = on(func(g *series.Group) { g.Set(schema.HWPower, plain, opt.Some(7)) })
+	unset  = on(func(g *series.Group) { g.Set(schema.HWPower, plain, opt.Float{}) })
+	peak   = on(func(g *series.Group) { g.Set(schema.ProcessGPUMemoryPeak, plain, opt.Some(3)) })
+	hold   = on((*series.Group).Hold)
+	retire = on((*series.Group).Retire)
+)
+
+func add(delta float64, since int) call {
+	return on(func(g *series.Group) { g.Add(schema.HWGPUIO, plain, delta, at(since)) })
+}
+
+func count(value float64, start int, fromZero bool) call {
+	return on(func(g *series.Group) {
+		g.SetCounter(schema.HWEnergy, plain, series.Cumulative{Value: value, Start: at(start), FromZero: fromZero})
+	})
+}
+
+func addAs(born int) call {
+	return func(r *series.Registry) { r.GroupBorn(plain, plain, at(born)).Add(schema.HWGPUIO, plain, 5, at(born)) }
+}
+
+// play makes each round's calls and flushes, a second apart, until every series has ended.
+func play(rounds [][]call) (points flat.Points) {
+	registry := series.NewRegistry(&series.Scope{}, 2*time.Second)
+	for second := range len(rounds) + 5 {
+		if second < len(rounds) {
+			for _, c := range rounds[second] {
+				c(registry)
 			}
 		}
-		assert.Equal(t, "["+want+"]", fmt.Sprint(got))
+		batch := flat.Of(registry.Flush(at(second)))
+		slices.SortFunc(batch, func(a, b flat.Point) int { return strings.Compare(a.Name, b.Name) })
+		points = append(points, batch...)
 	}
+	return points
+}
+
+func TestBeginningsAndEnds(t *testing.T) {
+	for want, rounds := range map[string][][]call{
+		"7 end":               {{set}},
+		"7 7 end":             {{set}, {hold}, {set}},
+		"3 3 3 end":           {{peak}},
+		"9 9 9 end":           {{count(9, -1, false)}},
+		"0 9 9 9 end":         {{count(9, -1, true)}, {count(9, -1, true)}},
+		"0 10 10 10 end":      {{add(5, -1)}, {add(5, -1)}},
+		"0 5 5 5 5 end":       {{add(5, -1)}, {add(0, 0)}, {add(0, 1)}},
+		"0 5 5 end":           {{add(5, -1)}, {retire}},
+		"9 end":               {{count(9, -1, false)}, {hold, retire}},
+		"8 9 9 9 end":         {{count(8, -1, false)}, {count(9, -1, false), retire}},
+		"0 10 0 10 10 10 end": {{addAs(-1)}, {addAs(-1)}, {addAs(-1), addAs(1)}, {addAs(1)}},
+		"":                    {{unset}},
+	} {
+		var got []string
+		for _, p := range play(rounds) {
+			if p.Ended {
+				got = append(got, "end")
+			} else {
+				got = append(got, fmt.Sprint(p.Value))
+			}
+		}
+		assert.Equal(t, want, strings.Join(got, " "))
+	}
+}
+
+func TestTheOrderOfCallsDoesNotMatter(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, calls := range [][]call{
+		{
+			set, unset, peak, hold, retire, add(0, -1), add(1, -2), add(4, -3),
+			count(5, -9, false), count(8, -9, true), count(2, -5, false), count(1, -5, true),
+		},
+		{addAs(-3), addAs(-2), addAs(-1)},
+	} {
+		for range 300 {
+			rounds := make([][]call, 6)
+			for i := range rounds {
+				for range random.IntN(7) {
+					rounds[i] = append(rounds[i], calls[random.IntN(len(calls))])
+				}
+			}
+			want := play(rounds)
+			for _, round := range rounds {
+				random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+			}
+			require.Equal(t, want, play(rounds))
+		}
+	}
+}
+
+func TestNoPointStartsAfterItsTime(t *testing.T) {
+	registry := series.NewRegistry(&series.Scope{}, time.Minute)
+	var starts []int64
+	for _, second := range []int{0, -10, -9, -50, -49} { // the clock steps back twice
+		count(9, -20, false)(registry)
+		starts = append(starts, flat.Of(registry.Flush(at(second)))[0].Start.Unix()-at(0).Unix())
+	}
+	assert.Equal(t, []int64{-20, -20, -20, -50, -50}, starts)
 }
 
 func TestACounterThatFallsStartsAnew(t *testing.T) {

@@ -33,16 +33,16 @@ func NewWriter(scope *Scope, resource func() pmetric.ResourceMetrics) *Writer {
 	return &Writer{scope: scope, resource: resource}
 }
 
-// write adds a point, or an end marker if v has no value.
-func (w *Writer) write(labels Labels, e *entry, at time.Time, v opt.Float) {
+// write adds a point, or a staleness marker if v has no value.
+func (w *Writer) write(shared pcommon.Map, e *entry, at time.Time, v opt.Float) {
 	if w.scope.Disabled[e.metric.Index] {
 		return
 	}
 	metric := w.metric(e.metric)
 	if e.metric.Kind == schema.Histogram {
 		p := metric.Histogram().DataPoints().AppendEmpty()
-		e.histogram.fill(p, v.AtLeast(1))
-		describe(p, labels, e, at, v.OK)
+		e.current.Histogram.fill(p, v.AtLeast(1))
+		describe(p, shared, e, at, v.OK)
 		return
 	}
 	points, _ := Points(metric)
@@ -52,18 +52,18 @@ func (w *Writer) write(labels Labels, e *entry, at time.Time, v opt.Float) {
 	} else if v.OK {
 		p.SetDoubleValue(v.Value)
 	}
-	describe(p, labels, e, at, v.OK)
+	describe(p, shared, e, at, v.OK)
 }
 
-func describe[P Point](p P, labels Labels, e *entry, at time.Time, live bool) {
+func describe[P Point](p P, shared pcommon.Map, e *entry, at time.Time, live bool) {
 	p.SetTimestamp(pcommon.NewTimestampFromTime(at))
 	if !e.start.IsZero() {
 		p.SetStartTimestamp(pcommon.NewTimestampFromTime(e.start))
 	}
 	p.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(!live))
 	attributes := p.Attributes()
-	attributes.EnsureCapacity(len(labels.list) + len(e.extra.list))
-	labels.PutInto(attributes)
+	attributes.EnsureCapacity(shared.Len() + len(e.extra.list))
+	shared.CopyTo(attributes) // unlike putting them one by one, this does not search for each key
 	e.extra.PutInto(attributes)
 }
 

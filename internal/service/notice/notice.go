@@ -33,17 +33,19 @@ const (
 	Allocations   Limit = "allocations"
 )
 
-// maxCauses bounds the memory of what has been said. Causes past it are only counted.
+// maxCauses bounds the memory of what has been logged. A cause is forgotten, and so logged again
+// if it comes back, once between one and two times this many others have been reported since.
 const maxCauses = 1024
 
 // Board logs and counts. It is safe for concurrent use.
 type Board struct {
 	log *zap.Logger
 
-	mu       sync.Mutex
-	said     map[string]struct{}
-	errors   map[Source]int
-	overflow map[Limit]int
+	mu sync.Mutex
+	// said holds the causes that were reported lately. When it is full it becomes saidBefore.
+	said, saidBefore map[string]struct{}
+	errors           map[Source]int
+	overflow         map[Limit]int
 }
 
 // NewBoard returns a board that writes to log.
@@ -54,11 +56,15 @@ func NewBoard(log *zap.Logger) *Board {
 func (b *Board) first(cause string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, said := b.said[cause]; said || len(b.said) >= maxCauses {
+	if _, said := b.said[cause]; said {
 		return false
 	}
+	_, saidBefore := b.saidBefore[cause]
+	if len(b.said) >= maxCauses {
+		b.said, b.saidBefore = map[string]struct{}{}, b.said
+	}
 	b.said[cause] = struct{}{}
-	return true
+	return !saidBefore
 }
 
 // Info logs a message the first time that it is given.
@@ -71,7 +77,7 @@ func (b *Board) Info(message string, fields ...zap.Field) {
 // Warn logs a warning the first time that it is given.
 func (b *Board) Warn(message string, fields ...zap.Field) {
 	if b.first(message) {
-		b.log.Warn(message, fields...)
+		b.log.Warn(message, withoutSecrets(fields)...)
 	}
 }
 
@@ -92,11 +98,7 @@ func (b *Board) Overflow(limit Limit, n int, message string) {
 }
 
 // Forget lets a message be logged again, for trouble that has passed.
-func (b *Board) Forget(message string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.said, message)
-}
+func (b *Board) Forget(message string) { b.Resolve(message) }
 
 // TakeCounts returns what was counted since the last call.
 func (b *Board) TakeCounts() (errors map[Source]int, overflow map[Limit]int) {

@@ -1,8 +1,13 @@
 package notice
 
 import (
+	"errors"
+	"slices"
+
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
 )
 
 // Notice is one kind of trouble, with what to do about it.
@@ -30,12 +35,28 @@ func (b *Board) write(level zapcore.Level, n Notice, fields []zap.Field) {
 	if !b.first(n.Key) {
 		return
 	}
+	n.Problem = text.MaskSecrets(n.Problem)
 	message := n.Problem
 	if n.Remedy != "" {
 		message += " " + n.Remedy
 	}
 	// Encoders skip this field. It is for Of.
-	b.log.Log(level, message, append(fields, zap.Field{Type: zapcore.SkipType, Interface: n})...)
+	b.log.Log(level, message, append(withoutSecrets(fields), zap.Field{Type: zapcore.SkipType, Interface: n})...)
+}
+
+// withoutSecrets masks the credentials in errors and strings, which often repeat a URL.
+func withoutSecrets(fields []zap.Field) []zap.Field {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		field := &fields[i]
+		field.String = text.MaskSecrets(field.String)
+		if err, ok := field.Interface.(error); ok && field.Type == zapcore.ErrorType {
+			if masked := text.MaskSecrets(err.Error()); masked != err.Error() {
+				field.Interface = errors.New(masked)
+			}
+		}
+	}
+	return fields
 }
 
 // Inform logs a notice that is no fault, once.
@@ -65,4 +86,5 @@ func (b *Board) Resolve(key string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.said, key)
+	delete(b.saidBefore, key)
 }
