@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
@@ -77,7 +78,9 @@ func (d *dashboard) Start(ctx context.Context, host component.Host) error {
 	}
 	d.running.Go(func() {
 		if err := d.server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
-			d.notices.Warn("The dashboard's server has stopped. Restart the collector.", zap.Error(err))
+			stopped := notice.Notice{Key: "dashboard.stopped", Problem: "The dashboard's server has stopped.", Remedy: "Restart the collector."}
+			d.notices.Report(stopped, zap.Error(err))
+			componentstatus.ReportStatus(host, componentstatus.NewPermanentErrorEvent(err))
 		}
 	})
 	return nil

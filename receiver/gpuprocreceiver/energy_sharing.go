@@ -108,7 +108,7 @@ func (s *energySharer) addStep(now time.Time, occupants []occupant) {
 	case changed && isGap(step, s.cadence):
 		earlier, s.uncertain = handoverWithin(s.sampled, step, arrived), true
 	case len(arrived) > 0 && len(departed) > 0:
-		earlier = step / 2
+		earlier = handoverWithin(s.sampled, step, arrived)
 	}
 	if len(arrived)+len(departed) > 0 {
 		s.changed = now
@@ -117,16 +117,16 @@ func (s *energySharer) addStep(now time.Time, occupants []occupant) {
 	s.claim(occupants, step-earlier)
 }
 
-// handoverWithin estimates how far into a gap a GPU changed hands: when the first new process started, or else halfway.
-func handoverWithin(from time.Time, gap time.Duration, arrived []*processState) time.Duration {
-	first := gap
+// handoverWithin estimates how far into a step a GPU changed hands: when the first new process started, or else halfway.
+func handoverWithin(from time.Time, step time.Duration, arrived []*processState) time.Duration {
+	first := step
 	for _, state := range arrived {
-		if started := state.process.Born.Sub(from); started > 0 {
+		if started := state.process.Born.Sub(from); started >= 0 {
 			first = min(first, started)
 		}
 	}
-	if first == gap {
-		return gap / 2
+	if first == step {
+		return step / 2
 	}
 	return first
 }

@@ -68,6 +68,7 @@ func TestAReapedChildsIOCountsOnce(t *testing.T) {
 
 	reads := c.After(4).Named("process.io", "disk.io.direction", "read")
 	assert.InDelta(t, 64*sim.MiB, reads.Sum(), 0.1*sim.MiB, "the job's total")
+	assert.InDelta(t, 64*sim.MiB, c.After(1).Named("process.tree.io", "disk.io.direction", "read").Sum(), 0.1*sim.MiB)
 	assert.Less(t, slices.Max(c.All().Named("process.io", "process.pid", parent.ID).Values()), 0.1*sim.MiB, "no spike on the parent")
 }
 
@@ -129,14 +130,16 @@ func TestARetitledWorkerKeepsItsJobAndModel(t *testing.T) {
 	require.NoError(t, early.SetTitle("VLLM::Worker_TP0"))
 	early.On(0, 100, training)
 	c := host.Collect()
-	owner := []string{"hpc.scheduler", "pbs", "hpc.job.id", "77.head", "inference.engine", "vllm", "inference.server.pid", server.ID, "gen_ai.request.model", "org/model"}
+	owner := []string{
+		"hpc.scheduler", "pbs", "hpc.job.id", "77.head",
+		"inference.engine", "vllm", "inference.server.pid", server.ID, "gen_ai.request.model", "org/model",
+	}
 	c.With("process.gpu.memory.usage", append(owner, "process.title", "VLLM::Worker_TP0", "process.executable.name", "python3")...)
 	c.With("process.cpu.time", append(owner, "process.pid", server.ID, "process.title", "vllm")...)
 	c.With("process.cpu.time", "process.title", "worker.py")
 
 	require.NoError(t, late.SetTitle("w --api-key abc123"))
-	batch := c.With("process.cpu.time", append(owner, "process.title", "w")...)
-	assert.Len(t, batch.Named("process.cpu.time", "process.pid", late.ID).Live(), 2, "the old series ends at once, or the total would count twice")
+	assert.Len(t, c.After(12).Named("process.cpu.time", append(owner, "process.pid", late.ID, "process.title", "worker.py")...).Live(), 2)
 	c.With("gpu.allocation", "hpc.scheduler", "pbs", "hpc.job.id", "77.head")
 	assert.NotContains(t, fmt.Sprint(c.All(), c.Output()), "abc123")
 }
