@@ -133,6 +133,6 @@ func (p *player) setProcesses(r *device.Reading, programs map[int]string) {
 		group := p.registry.Group(p.Resource, labels)
 		group.Set(schema.ProcessGPUMemoryUsage, series.Labels{}, process.Memory)
 		group.Set(schema.ProcessGPUUtilization, series.Labels{}, process.Utilization)
-		group.Peak(schema.ProcessGPUMemoryPeak, series.Labels{}, process.Memory)
+		group.Set(schema.ProcessGPUMemoryPeak, series.Labels{}, process.Memory)
 	}
 }
