@@ -156,7 +156,7 @@ func TestSavedDmonAndExporterText(t *testing.T) {
 	const columns = "timestamp,gpu_id,power_w,gpu_util_pct,sm_active_pct"
 	fixed := "GPU 2 1980 1593 45 38 350.5 1000 0 85 30 70000 11000 512 2500 0.9 0.8 0.6 0.4 0.3 0 0.1 0.8 15 12\n"
 	for saved, want := range map[string]string{
-		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,,90.00,95.00 0.50,0-mig3,,,12.50",
+		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,351.0000,90.00,95.00 0.50,0-mig3,,,12.50",
 		fixed + fixed: "0.00,2,350.5000,85.00,80.00 0.50,2,350.5000,85.00,80.00",
 		"Before\n" + exporterPage(false, `pod="a"`, `pod="b"`) + "-----\nAfter\n" + exporterPage(false, `pod="a"`): "0.00,0,300.0000,98.00,72.00 0.50,0,300.0000,98.00,72.00",
 	} {
