@@ -22,7 +22,7 @@ SOURCES := go.mod go.sum build/version $(shell find cmd internal receiver proces
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
-.PHONY: build install dist dist-test run demo test conformance fuzz bench gpu-check lint generate clean FORCE
+.PHONY: build install dist dist-test run demo test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(BIN)/otelcol-gpu $(BIN)/gpuproc
@@ -53,10 +53,20 @@ demo: bin/otelcol-gpu bin/gpusim
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
 	GPUPROC_INTERVAL=$${GPUPROC_INTERVAL:-1s} bin/gpusim $(SCENARIO) bin/otelcol-gpu --config $(CONFIG)
 
-# Tests mostly wait, so more of them run at once than there are cores.
-test: build bin/gpusim bin/gpucheck
+# Every test, with the race detector in the tests and in the binaries that they drive. docs/testing.md has the details.
+test: race-binaries
 	scripts/test-deps
-	go test -race -count=1 -p 1 -parallel 4 -timeout 30m $(TESTFLAGS) ./...
+	scripts/test build/race $(TESTFLAGS)
+
+# The packages' own tests, which need no network, root or built binary.
+test-fast:
+	go test -short $(TESTFLAGS) $$(go list ./... | grep -v '/gpuproc/test/')
+
+race-binaries: $(OCB)
+	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpucheck)
+
+# What .ci/run needs after the tests.
+ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/helm bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
 
 conformance: build
 	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
@@ -65,17 +75,22 @@ conformance: build
 # Each fuzz target gets a fixed number of inputs on top of its seeds. FUZZTIME=5m looks further.
 FUZZTIME ?= 20000x
 fuzz:
-	grep -roE --include='*_test.go' '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
+	grep -roE --include='*_test.go' '^func Fuzz\w+' internal receiver processor exporter connector | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit 1; \
 	done
 
 # BENCH picks benchmarks by name, and PEER replaces the Python baseline, which needs micromamba.
+# BENCH_SCALE=0.1 shortens every wait, to try the benchmarks out.
 # The binaries are first dropped from the page cache: Linux can keep a file that was just written
 # in large pages, and then counts all of it as resident.
 bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
-	for file in bin/*; do sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; done
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m ./internal/host/proc ./receiver/gpuprocreceiver
+	scripts/build-commit b849819
+	for file in $$(find bin build/b849819/bin -type f 2>/dev/null); do \
+		sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; \
+	done
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $$(grep -rl --include='*_test.go' '^func Benchmark' \
+		internal receiver processor exporter connector | xargs dirname | sort -u | sed 's,^,./,')
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
@@ -89,7 +104,7 @@ lint: $(LINT)
 	$(LINT) run ./...
 	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
 
-# mdatagen's metrics builder has no end markers and no start time per point, so
+# mdatagen's metrics builder has no staleness markers and no start time per point, so
 # only its reference page, status and tests are kept. internal/otlp/series writes the points.
 generate: $(MDATAGEN)
 	mkdir -p build
@@ -116,7 +131,7 @@ define ocb
 endef
 
 $(BIN)/otelcol-gpu: $(OCB) builder-config.yaml $(SOURCES)
-	$(call ocb,otelcol-gpu)
+	$(call ocb,$(if $(findstring -race,$(GOFLAGS)),otelcol-race,otelcol-gpu))
 
 # Kubernetes' client is as large as all the rest, so only this collector has it.
 $(BIN)/otelcol-gpu-k8s: $(OCB) builder-config.yaml deploy/builder-k8s.sed $(SOURCES)
@@ -127,6 +142,9 @@ $(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorrece
 
 .tools/cc:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge gcc_impl_linux-$(CONDA_ARCH)=13 sysroot_linux-$(CONDA_ARCH)=2.17
+
+.tools/helm:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm
 
 .tools/python:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 psutil nvidia-ml-py

@@ -23,8 +23,9 @@ import (
 func pipeline(b *testing.B, host *testkit.Host, binary, receiver, processor, exporter string, settings ...string) *testkit.Process {
 	b.Helper()
 	name := func(part string) string { n, _, _ := strings.Cut(part, ":"); return n }
-	args := []string{"--config", fmt.Sprintf("yaml:{receivers: {%s}, processors: {%s}, exporters: {%s}, service: {telemetry: {metrics: {level: none}}, "+
-		"pipelines: {metrics: {receivers: [%s], processors: [%s], exporters: [%s]}}}}", receiver, processor, exporter, name(receiver), name(processor), name(exporter))}
+	args := []string{"--config", fmt.Sprintf("yaml:{receivers: {%s}, processors: {%s}, exporters: {%s}, "+
+		"service: {telemetry: {metrics: {level: none}}, pipelines: {metrics: {receivers: [%s], processors: [%s], exporters: [%s]}}}}",
+		receiver, processor, exporter, name(receiver), name(processor), name(exporter))}
 	for _, setting := range settings {
 		args = append(args, "--config", "yaml:"+setting)
 	}
@@ -45,7 +46,7 @@ func record(b *testing.B, host *testkit.Host) string {
 	b.Helper()
 	path := filepath.Join(b.TempDir(), "batch.json")
 	recorder := ours(b, host, "file: {path: "+path+"}")
-	time.Sleep(settle)
+	time.Sleep(max(settle, 3*time.Second))
 	require.NoError(b, recorder.Stop())
 	data, err := os.ReadFile(path)
 	require.NoError(b, err)
@@ -143,7 +144,8 @@ func BenchmarkAgainstThePeer(b *testing.B) {
 
 func BenchmarkDefaultSettings(b *testing.B) {
 	host := busyHost(b, 32)
-	c, calls := alone(b, host, ours(b, host, "prometheus: {endpoint: '"+testkit.Address(b)+"'}", "receivers::gpuproc::collection_interval: 10s"), time.Minute)
+	collector := ours(b, host, "prometheus: {endpoint: '"+testkit.Address(b)+"'}", "receivers::gpuproc::collection_interval: 10s")
+	c, calls := alone(b, host, collector, scaled(time.Minute))
 	atMost(b, 0.2, c.cpu, "%core")
 	atMost(b, 50, c.resident, "MiB")
 	b.ReportMetric(calls, "calls/s")
@@ -178,7 +180,7 @@ func BenchmarkShortLivedProcesses(b *testing.B) {
 			job.Exit()
 		}
 	}
-	after := measure(b, time.Minute, pid)[0]
+	after := measure(b, scaled(time.Minute), pid)[0]
 	atMost(b, 1.1, after.resident/before.resident, "x-memory")
 	b.ReportMetric(after.peak, "peak-MiB")
 }

@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -13,10 +15,19 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
-const (
-	settle = 12 * time.Second
-	window = 20 * time.Second
+var (
+	settle = scaled(12 * time.Second)
+	window = scaled(20 * time.Second)
 )
+
+// scaled multiplies a length by BENCH_SCALE, which lets a short run show that the benchmarks work.
+func scaled(length time.Duration) time.Duration {
+	factor, err := strconv.ParseFloat(os.Getenv("BENCH_SCALE"), 64)
+	if err != nil || factor <= 0 {
+		return length
+	}
+	return time.Duration(factor * float64(length))
+}
 
 // cost is what a process took over a window.
 type cost struct {
@@ -47,7 +58,10 @@ func footprint(b *testing.B, pid int) cost {
 	require.NoError(b, err)
 	files, err := p.FileDescriptorsLen()
 	require.NoError(b, err)
-	return cost{resident: float64(status.VmRSS) / sim.MiB, peak: float64(status.VmHWM) / sim.MiB, heap: float64(status.RssAnon) / sim.MiB, threads: stat.NumThreads, files: files}
+	return cost{
+		resident: float64(status.VmRSS) / sim.MiB, peak: float64(status.VmHWM) / sim.MiB, heap: float64(status.RssAnon) / sim.MiB,
+		threads: stat.NumThreads, files: files,
+	}
 }
 
 // measure watches processes over the same stretch of time.
@@ -67,7 +81,7 @@ func measure(b *testing.B, length time.Duration, pids ...int) []cost {
 	return costs
 }
 
-// atMost reports a figure, and says so if it misses its target.
+// atMost reports a value, and says so if it misses its target.
 func atMost(b *testing.B, limit, value float64, unit string) {
 	b.Helper()
 	b.ReportMetric(0, "ns/op")
@@ -83,7 +97,8 @@ func busyHost(b *testing.B, processes int) *testkit.Host {
 	host := testkit.NewHost(b, slices.Repeat([]string{"h100"}, 8)...)
 	share := 8 / float64(processes)
 	for i := range processes {
-		host.Run("python3", "train.py").On(i%8, 1000, sim.Load{Utilization: 90 * share, SM: 72 * share, Tensor: 55 * share, DRAM: 40 * share, PCIeRx: 100})
+		load := sim.Load{Utilization: 90 * share, SM: 72 * share, Tensor: 55 * share, DRAM: 40 * share, PCIeRx: 100}
+		host.Run("python3", "train.py").On(i%8, 1000, load)
 	}
 	return host
 }

@@ -44,7 +44,8 @@ func BenchmarkMonitor(b *testing.B) {
 	host, address, history := busyHost(b, 32), testkit.Address(b), filepath.Join(b.TempDir(), "history")
 	addSleepers(b, 1000)
 	start := func() *testkit.Process {
-		p := testkit.Start(b, testkit.Command(host, testkit.Binary(b, "gpuproc"), "monitor", "--port", strings.TrimPrefix(address, "127.0.0.1:"), "--history-file", history))
+		p := testkit.Start(b, testkit.Command(host, testkit.Binary(b, "gpuproc"), "monitor",
+			"--port", strings.TrimPrefix(address, "127.0.0.1:"), "--history-file", history))
 		p.Await("http://")
 		return p
 	}
@@ -79,7 +80,9 @@ func BenchmarkScrapingAnEngine(b *testing.B) {
 			fmt.Fprintf(&page, "vllm:%s_seconds_sum{%s} 99.5\n", name, labels)
 		}
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page.String()) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, page.String())
+	}))
 	defer server.Close()
 	scraping := func(endpoints string) int {
 		return pipeline(b, nil, "otelcol-gpu", "inference: {collection_interval: 1s, endpoints: ["+endpoints+"]}", "", nop).PID()

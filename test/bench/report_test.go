@@ -30,7 +30,7 @@ func decode(b *testing.B, path string) float64 {
 func BenchmarkReport(b *testing.B) {
 	host := busyHost(b, 8)
 	batch, hour, long := record(b, host), filepath.Join(b.TempDir(), "hour"), filepath.Join(b.TempDir(), "long")
-	lengthen(b, batch, hour, int(time.Hour.Seconds()))
+	lengthen(b, batch, hour, int(scaled(time.Hour).Seconds()))
 	seconds, peak := run(b, "report", "--recording", hour)
 	b.ReportMetric(seconds, "s")
 	atMost(b, 2, seconds/decode(b, hour), "x-decoding")
@@ -38,7 +38,7 @@ func BenchmarkReport(b *testing.B) {
 
 	// Ten hours would take 10 GB of disk, so they come through a pipe.
 	require.NoError(b, syscall.Mkfifo(long, 0o600))
-	go lengthen(b, batch, long, int(10*time.Hour.Seconds()))
+	go lengthen(b, batch, long, int(scaled(10*time.Hour).Seconds()))
 	_, later := run(b, "report", "--recording", long)
 	atMost(b, 1.1, later/peak, "x-memory-at-10h")
 }

@@ -18,7 +18,8 @@ import (
 // The scenario's loads waver, so that every frame differs from the last.
 func BenchmarkTop(b *testing.B) {
 	host := testkit.Play(b, "cluster-node")
-	term := testkit.NewTerminal(b, 200, 50, testkit.Command(host, "sh", "-c", `read -r go; exec "$0" top --poll 0.1`, testkit.Binary(b, "gpuproc")))
+	cmd := testkit.Command(host, "sh", "-c", `read -r go; exec "$0" top --poll 0.1`, testkit.Binary(b, "gpuproc"))
+	term := testkit.NewTerminal(b, 200, 50, cmd)
 	time.Sleep(time.Second)
 	began := time.Now()
 	term.Press("Enter")
@@ -31,12 +32,18 @@ func BenchmarkTop(b *testing.B) {
 	b.ReportMetric(c.resident, "MiB")
 }
 
-// run returns the CPU seconds and the peak MiB of a command that ends by itself.
+// run is runProgram for today's gpuproc.
 func run(b *testing.B, args ...string) (seconds, peak float64) {
+	b.Helper()
+	return runProgram(b, testkit.Binary(b, "gpuproc"), args...)
+}
+
+// runProgram returns the CPU seconds and the peak MiB of a command that ends by itself.
+func runProgram(b *testing.B, program string, args ...string) (seconds, peak float64) {
 	b.Helper()
 	// Linux starts a child's peak at its parent's size, so a small shell stands between.
 	cmd := testkit.Command(nil, "sh", append([]string{"-c", `"$@" >/dev/null & p=$!
-while s=$(grep VmHWM /proc/$p/status 2>/dev/null); do peak=$s; sleep 0.05; done; echo $peak; wait $p`, "sh", testkit.Binary(b, "gpuproc")}, args...)...)
+while s=$(grep VmHWM /proc/$p/status 2>/dev/null); do peak=$s; sleep 0.05; done; echo $peak; wait $p`, "sh", program}, args...)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	require.NoError(b, err)

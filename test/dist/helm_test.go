@@ -50,7 +50,8 @@ func TestTheChartRendersValidConfigurations(t *testing.T) {
 // The API server is a mock with one pod.
 func TestTheChartsCollectorLabelsPods(t *testing.T) {
 	const uid = "0a1b2c3d-1111-2222-3333-444455556666"
-	pod := `{"kind":"Pod","apiVersion":"v1","metadata":{"name":"chat-0","namespace":"ml","uid":"` + uid + `","resourceVersion":"1"},"spec":{"nodeName":"node7"}}`
+	pod := `{"kind":"Pod","apiVersion":"v1","metadata":{"name":"chat-0","namespace":"ml","uid":"` + uid +
+		`","resourceVersion":"1"},"spec":{"nodeName":"node7"}}`
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch query := r.URL.Query(); {
@@ -68,16 +69,20 @@ func TestTheChartsCollectorLabelsPods(t *testing.T) {
 	t.Cleanup(api.Close)
 	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 	job := host.Run("python3", "serve.py").On(0, 100, sim.Load{})
-	root := testkit.HostRoot(t, map[*testkit.Job]string{job: "0::/kubepods/besteffort/pod" + uid + "/" + strings.Repeat("ab", 32)}, map[string]string{
-		"kubeconfig": "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '" + api.URL + "'}}]}",
+	cgroups := map[*testkit.Job]string{job: "0::/kubepods/besteffort/pod" + uid + "/" + strings.Repeat("ab", 32)}
+	root := testkit.HostRoot(t, cgroups, map[string]string{
+		"kubeconfig": "{current-context: c, contexts: [{name: c, context: {cluster: c}}], " +
+			"clusters: [{name: c, cluster: {server: '" + api.URL + "'}}]}",
 	})
-	_, args := render(t, fmt.Sprintf("{collectionInterval: 200ms, discoverEngines: false, prometheus: {port: %s}, config: {processors: {k8s_attributes: {auth_type: kubeConfig}}, extensions: {health_check: {endpoint: '%s'}}}}",
+	_, args := render(t, fmt.Sprintf("{collectionInterval: 200ms, discoverEngines: false, prometheus: {port: %s}, "+
+		"config: {processors: {k8s_attributes: {auth_type: kubeConfig}}, extensions: {health_check: {endpoint: '%s'}}}}",
 		strings.TrimPrefix(address, "127.0.0.1:"), testkit.Address(t)))
 	cmd := testkit.Command(host, testkit.Binary(t, "otelcol-gpu-k8s"), args...)
 	cmd.Env = append(cmd.Env, "NODE_NAME=node7", "HOST_ROOT="+root, "POD_IP=127.0.0.1", "KUBECONFIG="+root+"/kubeconfig")
 	testkit.Start(t, cmd)
 	for _, metric := range []string{"process_gpu_memory_usage_bytes", "gpu_allocation_time_seconds_total"} {
-		testkit.AwaitText(t, `(?m)^`+metric+`\{.*instance="node7".*k8s_namespace_name="ml",k8s_pod_name="chat-0"`, func() string { return testkit.Get("http://" + address + "/metrics") })
+		testkit.AwaitText(t, `(?m)^`+metric+`\{.*instance="node7".*k8s_namespace_name="ml",k8s_pod_name="chat-0"`,
+			func() string { return testkit.Get("http://" + address + "/metrics") })
 	}
 }
 

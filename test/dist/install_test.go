@@ -55,7 +55,8 @@ func TestEveryWayToInstallRunsTheMainJob(t *testing.T) {
 				return value
 			}
 			capabilities := strings.ToLower(strings.NewReplacer("CAP_", "+", " ", ",").Replace(setting("AmbientCapabilities")))
-			command := strings.Fields(root + strings.Replace(setting("ExecStart"), "${GPUPROC_CONFIG}", root+setting("Environment=GPUPROC_CONFIG"), 1))
+			config := root + setting("Environment=GPUPROC_CONFIG")
+			command := strings.Fields(root + strings.Replace(setting("ExecStart"), "${GPUPROC_CONFIG}", config, 1))
 			require.NoError(t, os.Chmod(filepath.Dir(root), 0o755))
 			host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 			job := host.Run("python3", "train.py").On(0, 1, sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40})
@@ -71,7 +72,8 @@ func TestEveryWayToInstallRunsTheMainJob(t *testing.T) {
 			require.NoError(t, err)
 			assert.Contains(t, string(out), "tensor-heavy compute")
 
-			here := testkit.WriteFiles(t, t.TempDir(), map[string]string{"gpuproc.service": strings.ReplaceAll(string(unit), "=/usr/", "="+root+"/usr/")})
+			moved := strings.ReplaceAll(string(unit), "=/usr/", "="+root+"/usr/")
+			here := testkit.WriteFiles(t, t.TempDir(), map[string]string{"gpuproc.service": moved})
 			assert.Empty(t, shell(t, `systemd-analyze verify "$1"`, here+"/gpuproc.service"))
 			shell(t, `systemd-analyze security --offline=true --threshold=35 "$1"`, here+"/gpuproc.service")
 		})

@@ -20,7 +20,8 @@ type Browser struct {
 // NewBrowser opens a page in a window of a size.
 func NewBrowser(t testing.TB, width, height int, url string) *Browser {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(Program(t, "chromium")), chromedp.DisableGPU, chromedp.WSURLReadTimeout(Patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(Program(t, "chromium")),
+		chromedp.DisableGPU, chromedp.WSURLReadTimeout(Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true),
 		// The page must need nothing from outside, and the browser shall reach nothing there.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))

@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,18 +34,21 @@ type Process struct {
 func Command(host *Host, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	// The developer's own choice of GPUs would hide the simulated ones.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_")
+	})
 	if host != nil {
 		cmd.Env = append(append(cmd.Env, host.Env()...), "XDG_STATE_HOME="+host.Dir+"/home")
 	}
 	return cmd
 }
 
-// Start starts a command and keeps its output, which a failed test prints.
+// Start starts a command and keeps its output, which a failed test prints. A data race in the program fails the test.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{Cmd: cmd, t: t, done: make(chan struct{})}
-	if cmd.Stderr = p; cmd.Stdout == nil {
+	cmd.Stderr = p
+	if cmd.Stdout == nil {
 		cmd.Stdout = p
 	}
 	cmd.WaitDelay = time.Second
@@ -54,12 +59,30 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		_ = p.Stop() // a test that cares about the status has asked for it
+		if report := p.raceReport(); report != "" {
+			t.Errorf("%s had a data race:\n%s", cmd.Path, report)
+		}
 		if t.Failed() {
 			output := p.Output()
 			t.Logf("output of %s:\n%s", cmd.Path, output[max(len(output)-2000, 0):])
 		}
 	})
 	return p
+}
+
+var raceLog = regexp.MustCompile(`log_path=(\S+)`)
+
+// raceReport returns what the race detector has said about the program, on its output or in the file that GORACE names.
+func (p *Process) raceReport() string {
+	if _, report, found := strings.Cut(p.Output(), "WARNING: DATA RACE"); found {
+		return report
+	}
+	path := raceLog.FindStringSubmatch(os.Getenv("GORACE"))
+	if path == nil {
+		return ""
+	}
+	report, _ := os.ReadFile(path[1] + "." + strconv.Itoa(p.PID())) // Without a race there is no file.
+	return string(report)
 }
 
 func (p *Process) Write(data []byte) (int, error) {
@@ -101,7 +124,7 @@ func (p *Process) Stop() error {
 	return p.Wait()
 }
 
-// Get returns a page, or "" if there is none.
+// Get returns the body at a URL, or "" if there is none.
 func Get(url string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()

@@ -24,7 +24,8 @@ type Prometheus struct {
 func StartPrometheus(t testing.TB, dir string, targets ...string) *Prometheus {
 	t.Helper()
 	list, _ := json.Marshal(targets)
-	config := fmt.Sprintf("scrape_configs: [{job_name: gpuproc, honor_labels: true, scrape_interval: 500ms, static_configs: [{targets: %s}]}]", list)
+	config := fmt.Sprintf("scrape_configs: [{job_name: gpuproc, honor_labels: true, scrape_interval: 500ms, "+
+		"static_configs: [{targets: %s}]}]", list)
 	return StartPrometheusIn(t, WriteFiles(t, dir, map[string]string{"prometheus.yml": config}))
 }
 
@@ -32,8 +33,8 @@ func StartPrometheus(t testing.TB, dir string, targets ...string) *Prometheus {
 func StartPrometheusIn(t testing.TB, dir string) *Prometheus {
 	t.Helper()
 	address := Address(t)
-	return StartServer(t, address, exec.Command(Program(t, "prometheus"), "--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data",
-		"--storage.tsdb.retention.time=30y", "--web.listen-address="+address))
+	return StartServer(t, address, exec.Command(Program(t, "prometheus"), "--config.file="+dir+"/prometheus.yml",
+		"--storage.tsdb.path="+dir+"/data", "--storage.tsdb.retention.time=30y", "--web.listen-address="+address))
 }
 
 // StartServer starts a Prometheus or a VictoriaMetrics, and waits until it answers queries at address.
@@ -48,8 +49,10 @@ func StartServer(t testing.TB, address string, cmd *exec.Cmd) *Prometheus {
 func StartVictoriaMetrics(t testing.TB, program, dir string, flags ...string) *Prometheus {
 	t.Helper()
 	address := Address(t)
-	p := StartServer(t, address, exec.Command(program, append(flags, "-storageDataPath="+dir+"/victoria", "-httpListenAddr="+address, "-search.latencyOffset=1s", "-search.disableCache")...))
-	Start(t, exec.Command(Program(t, "vmalert"), "-rule="+dir+"/rules.yml", "-datasource.url="+p.URL, "-remoteWrite.url="+p.URL, "-httpListenAddr="+Address(t)))
+	flags = append(flags, "-storageDataPath="+dir+"/victoria", "-httpListenAddr="+address, "-search.latencyOffset=1s", "-search.disableCache")
+	p := StartServer(t, address, exec.Command(program, flags...))
+	Start(t, exec.Command(Program(t, "vmalert"), "-rule="+dir+"/rules.yml",
+		"-datasource.url="+p.URL, "-remoteWrite.url="+p.URL, "-httpListenAddr="+Address(t)))
 	return p
 }
 

@@ -90,7 +90,8 @@ func (s *Sink) Until(what string, holds func(flat.Points) bool) (batch flat.Poin
 	Eventually(s.t, what, func() bool {
 		for batches := s.Batches(); s.read < len(batches); {
 			batch = batches[s.read]
-			if s.read++; holds(batch) {
+			s.read++
+			if holds(batch) {
 				return true
 			}
 		}

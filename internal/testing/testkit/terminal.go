@@ -38,7 +38,7 @@ func NewTerminal(t testing.TB, width, height int, cmd *exec.Cmd) *Terminal {
 // Tmux runs a tmux command.
 func (term *Terminal) Tmux(args ...string) string {
 	term.t.Helper()
-	out, err := exec.Command("tmux", append([]string{"-u", "-S", term.socket}, args...)...).CombinedOutput()
+	out, err := exec.Command(Program(term.t, "tmux"), append([]string{"-u", "-S", term.socket}, args...)...).CombinedOutput()
 	require.NoError(term.t, err, "%s", out)
 	return string(out)
 }

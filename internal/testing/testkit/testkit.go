@@ -2,6 +2,9 @@
 package testkit
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -34,11 +37,11 @@ var root = sync.OnceValue(func() string {
 // Path returns the path of a file in the checkout.
 func Path(name string) string { return filepath.Join(root(), name) }
 
-// Binary returns the path of one of our built programs.
+// Binary returns the path of one of our built programs. It lies in bin, or in the directory GPUPROC_BIN.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
-	path := Path("bin/" + name)
-	require.FileExists(t, path, "run the tests with `make test`, which builds it")
+	path := filepath.Join(cmp.Or(os.Getenv("GPUPROC_BIN"), Path("bin")), name)
+	require.FileExists(t, path, "build it with `make bin/%s`, or run `make test`", name)
 	return path
 }
 
@@ -50,8 +53,22 @@ func Need(t testing.TB, have bool, what string) {
 	case os.Getenv("GPUPROC_NO_SKIP") != "":
 		t.Fatalf("this test needs %s", what)
 	default:
-		t.Skipf("this test needs %s", what)
+		recordSkip(t, what)
+		t.Skipf("this test needs %s", what) //nolint:forbidigo // This is the one place that skips.
 	}
+}
+
+// recordSkip adds to the file GPUPROC_SKIP_LOG, which `make test` prints at its end.
+func recordSkip(t testing.TB, what string) {
+	t.Helper()
+	path := os.Getenv("GPUPROC_SKIP_LOG")
+	if path == "" {
+		return
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	require.NoError(t, err)
+	_, err = fmt.Fprintf(file, "%s needs %s\n", t.Name(), what)
+	require.NoError(t, errors.Join(err, file.Close()))
 }
 
 // NeedRoot is Need for tests that change users or namespaces.
@@ -60,8 +77,8 @@ func NeedRoot(t testing.TB) { t.Helper(); Need(t, os.Geteuid() == 0, "root") }
 // Program returns the path of an outside program that the test needs.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, candidate := range []string{name, Path(".tools/usr/bin/" + name), Path(".tools/conda/bin/" + name), "/usr/sbin/" + name} {
-		if path, err := exec.LookPath(candidate); err == nil {
+	for _, dir := range []string{"", "/usr/sbin/", Path(".tools/bin") + "/", Path(".tools/usr/bin") + "/", Path(".tools/conda/bin") + "/"} {
+		if path, err := exec.LookPath(dir + name); err == nil {
 			return path
 		}
 	}
