@@ -17,7 +17,8 @@ import (
 
 func main() {
 	if len(os.Args) < 3 {
-		fmt.Fprintln(os.Stderr, "usage: gpusim SCENARIO COMMAND [ARG...]\nRuns COMMAND on the simulated GPUs of a scenario file, such as testdata/scenarios/demo.yaml.")
+		fmt.Fprintln(os.Stderr, "usage: gpusim SCENARIO COMMAND [ARG...]\n"+
+			"Runs COMMAND on the simulated GPUs of a scenario file, such as testdata/scenarios/demo.yaml.")
 		os.Exit(2)
 	}
 	err := run(os.Args[1], os.Args[2:])

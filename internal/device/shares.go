@@ -1,7 +1,7 @@
 package device
 
-// Shares splits a whole-GPU figure, such as energy or PCIe traffic, among the
-// GPU's processes. The driver has no such figure per process, so with more
+// Shares splits a whole-GPU value, such as energy or PCIe traffic, among the
+// GPU's processes. The driver has no such value per process, so with more
 // than one process the result is an estimate.
 //
 // Each share is the process's utilization over the sum of all utilizations. A

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgmsource"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/exportersource"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/nvmlsource"
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -24,13 +25,15 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (devic
 	var client *http.Client
 	if cfg.Backend == BackendDCGMExporter || (cfg.Backend == BackendAuto && cfg.DCGMExporter.Endpoint != "") {
 		var err error
-		if client, err = cfg.DCGMExporter.ToClient(ctx, host.GetExtensions(), r.Telemetry); err != nil {
-			return nil, fmt.Errorf("dcgm_exporter: %w", err)
+		client, err = cfg.DCGMExporter.ToClient(ctx, host.GetExtensions(), r.Telemetry)
+		if err != nil {
+			return nil, fmt.Errorf("dcgm_exporter: %s", text.MaskSecrets(err.Error()))
 		}
 	}
 	dcgmi := func(gpus gpu.Selection) device.Source {
 		return dcgmsource.New(dcgmsource.Options{
-			Command: cfg.DCGM.Command, Host: cfg.DCGM.Host, GPUs: gpus, Interval: cfg.CollectionInterval, ProfilingOnly: cfg.Backend == BackendAuto,
+			Command: cfg.DCGM.Command, Host: cfg.DCGM.Host, GPUs: gpus, Interval: cfg.CollectionInterval,
+			ProfilingOnly: cfg.Backend == BackendAuto,
 		}, r.Notices)
 	}
 	exporter := func() device.Source {
@@ -42,17 +45,18 @@ func (r *gpuReceiver) newSource(ctx context.Context, host component.Host) (devic
 
 	switch cfg.Backend {
 	case BackendDCGM:
-		return &blend.Processes{Figures: dcgmi(cfg.GPUs), Driver: nvmlsource.New(processes, r.Notices)}, nil
+		return &blend.Processes{Metrics: dcgmi(cfg.GPUs), Driver: nvmlsource.New(processes, r.Notices)}, nil
 	case BackendDCGMExporter:
-		return &blend.Processes{Figures: exporter(), Driver: nvmlsource.New(processes, r.Notices)}, nil
+		return &blend.Processes{Metrics: exporter(), Driver: nvmlsource.New(processes, r.Notices)}, nil
 	case BackendNVML:
 		return nvmlsource.New(driver, r.Notices), nil
 	default:
-		return &blend.Profiling{Driver: nvmlsource.New(driver, r.Notices), Selected: cfg.GPUs, Start: func(boards gpu.Selection) []device.Source {
+		start := func(gpus gpu.Selection) []device.Source {
 			if client == nil {
-				return []device.Source{dcgmi(boards)}
+				return []device.Source{dcgmi(gpus)}
 			}
-			return []device.Source{dcgmi(boards), exporter()}
-		}}, nil
+			return []device.Source{dcgmi(gpus), exporter()}
+		}
+		return &blend.Profiling{Driver: nvmlsource.New(driver, r.Notices), Selected: cfg.GPUs, Start: start}, nil
 	}
 }

@@ -116,7 +116,8 @@ func checkExporter(t *testing.T, path, text string) {
 	for _, f := range fields {
 		// Instances repeat their board's value, so only the first one's rows count for it.
 		first := map[string]string{}
-		for _, m := range regexp.MustCompile(`(?m)^DCGM_FI_`+f.exporter+`\{gpu="(\d+)"(?:.*GPU_I_ID="(\d+)")?.*\} (\S+)`).FindAllStringSubmatch(text, -1) {
+		row := regexp.MustCompile(`(?m)^DCGM_FI_` + f.exporter + `\{gpu="(\d+)"(?:.*GPU_I_ID="(\d+)")?.*\} (\S+)`)
+		for _, m := range row.FindAllStringSubmatch(text, -1) {
 			gpu, instance := m[1], m[2]
 			if _, seen := first[gpu]; !seen {
 				first[gpu] = instance

@@ -110,7 +110,8 @@ func TestEveryBackendGivesTheSameMetrics(t *testing.T) {
 				{3000 * sim.MiB, []string{"process.gpu.memory.usage", "process.pid", job.ID}},
 				{100 * sim.MiB, []string{"process.gpu.pcie.throughput", "network.io.direction", "receive"}},
 			} {
-				assert.InDeltaSlice(t, []float64{want.value}, batch.Named(want.by[0], append(want.by[1:], "hw.id", testkit.UUID(0))...).Values(), 1e-6, want.by[0])
+				got := batch.Named(want.by[0], append(want.by[1:], "hw.id", testkit.UUID(0))...).Values()
+				assert.InDeltaSlice(t, []float64{want.value}, got, 1e-6, want.by[0])
 			}
 		})
 	}
@@ -125,6 +126,16 @@ func TestHopperNeedsNoDCGM(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(host.Dir, "dcgm-calls"))
 }
 
+func TestAutoTriesDcgmiWhenSamplingIsRefused(t *testing.T) {
+	t.Parallel()
+	host := withDCGM(t, "h100")
+	host.Change(func(w *sim.World) { w.GPUs[0].Returns["GpmSampleGet"] = sim.NoPermission })
+	host.Run("python3", "train.py").On(0, 3000, training)
+	c := host.Collect()
+	assert.InDeltaSlice(t, []float64{0.6225}, c.With("gpu.real_utilization").Named("gpu.real_utilization").Values(), 1e-6)
+	assert.NotContains(t, strings.ToLower(c.Output()), "install")
+}
+
 func TestDCGMGivesMIGInstances(t *testing.T) {
 	t.Parallel()
 	for _, backend := range []string{"auto", "dcgm"} {
@@ -135,11 +146,11 @@ func TestDCGMGivesMIGInstances(t *testing.T) {
 			w.GPUs[0].AddInstance(9)
 		})
 		c := host.Collect("receivers::gpuproc::backend: " + backend)
-		board := testkit.UUID(0)
-		c.With("gpu.workload.state", "hw.id", board+"/7", "hw.parent", board, "gpu.workload.class", "tensor_heavy_compute")
-		batch := c.With("gpu.workload.state", "hw.id", board+"/9", "gpu.workload.class", "idle")
-		assert.Len(t, batch.Named("process.gpu.memory.usage", "hw.id", board+"/7"), 1, backend)
-		assert.Len(t, batch.Named("hw.energy"), 1, "only the board has it")
+		parent := testkit.UUID(0)
+		c.With("gpu.workload.state", "hw.id", parent+"/7", "hw.parent", parent, "gpu.workload.class", "tensor_heavy_compute")
+		batch := c.With("gpu.workload.state", "hw.id", parent+"/9", "gpu.workload.class", "idle")
+		assert.Len(t, batch.Named("process.gpu.memory.usage", "hw.id", parent+"/7"), 1, backend)
+		assert.Len(t, batch.Named("hw.energy"), 1, "only the physical GPU has it")
 	}
 }
 
@@ -172,7 +183,8 @@ func TestAKilledCollectorLeavesNoDcgmi(t *testing.T) {
 	host := withDCGM(t, "a100")
 	require.NoError(t, os.Rename(host.Dir+"/tools/dcgmi", host.Dir+"/tools/real"))
 	// It prints nothing, so no broken pipe would end it.
-	require.NoError(t, host.Install("dcgmi", `case "$*" in discovery*|*"-c 1") exec real "$@";; esac; echo "$$ dmon" >> "$dir/dcgm-calls"; exec sleep 600`))
+	require.NoError(t, host.Install("dcgmi", `case "$*" in discovery*|*"-c 1") exec real "$@";; esac
+echo "$$ dmon" >> "$dir/dcgm-calls"; exec sleep 600`))
 	c := host.Collect()
 	testkit.Eventually(t, "a second dmon, since the first is silent", func() bool { return len(streams(host)) == 2 })
 	require.NoError(t, c.Cmd.Process.Signal(syscall.SIGKILL))

@@ -16,7 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
-func TestEveryFigureOfAGPU(t *testing.T) {
+func TestEveryMetricOfAGPU(t *testing.T) {
 	t.Parallel()
 	host := testkit.NewHost(t, "h100")
 	load := training
@@ -52,10 +52,17 @@ func TestEveryFigureOfAGPU(t *testing.T) {
 		{1980e6, "gpu.clock.frequency", []string{"gpu.clock", "sm"}},
 		{1, "gpu.throttled", []string{"gpu.throttle.reason", "sw_power_cap"}},
 		{7, "hw.errors", []string{"error.type", "corrected"}},
+		{87, "gpu.temperature.limit", []string{"hw.sensor_location", "gpu"}},
+		{1980e6, "gpu.clock.limit", []string{"gpu.clock", "sm"}},
+		{16, "gpu.pcie.width", nil},
+		{5, "gpu.pcie.generation.limit", nil},
+		{18, "gpu.nvlink.links", []string{"gpu.nvlink.state", "up"}},
 		{1, "hw.status", []string{"hw.state", "ok"}},
 		{0.6225, "gpu.real_utilization", nil},
 		{1, "gpu.health", []string{"gpu.health.level", "ok"}},
-		{0.98, "process.gpu.utilization", []string{"process.pid", job.ID, "gpu.real_utilization.band", "50-75", "gpu.workload.bottleneck", "compute"}},
+		{0.98, "process.gpu.utilization", []string{
+			"process.pid", job.ID, "gpu.real_utilization.band", "50-75", "gpu.workload.bottleneck", "compute",
+		}},
 		{100 * sim.MiB, "process.gpu.pcie.throughput", []string{"network.io.direction", "receive", "gpu.attribution", "exclusive"}},
 	} {
 		values := batch.Named(want.name, append(want.by, "hw.id", testkit.UUID(0), "gpu.index", "0")...).Values()
@@ -116,7 +123,8 @@ func TestCardsWithoutProfilingCounters(t *testing.T) {
 			}
 			assert.Equal(t, 1, strings.Count(c.Output(), "has no Real Utilization"))
 			if model != "gb10" {
-				assert.Equal(t, []float64{100 * sim.MiB}, batch.Named("gpu.pcie.throughput", "gpu.index", "0", "network.io.direction", "receive").Values())
+				received := batch.Named("gpu.pcie.throughput", "gpu.index", "0", "network.io.direction", "receive")
+				assert.Equal(t, []float64{100 * sim.MiB}, received.Values())
 				assert.NotEmpty(t, batch.Named("hw.gpu.io", "gpu.attribution", "estimated"), "bytes from spot readings are an estimate")
 			}
 		})
@@ -209,19 +217,21 @@ func TestMIG(t *testing.T) {
 		w.GPUs[0].AddInstance(9)
 	})
 	c := host.Collect()
-	board := testkit.UUID(0)
-	batch := c.With("gpu.workload.state", "hw.id", board+"/7", "hw.parent", board, "gpu.workload.class", "tensor_heavy_compute")
-	assert.Len(t, batch.Named("gpu.workload.state", "hw.id", board+"/9", "gpu.workload.class", "idle").Live(), 1)
+	parent := testkit.UUID(0)
+	batch := c.With("gpu.workload.state", "hw.id", parent+"/7", "hw.parent", parent, "gpu.workload.class", "tensor_heavy_compute")
+	assert.Len(t, batch.Named("gpu.workload.state", "hw.id", parent+"/9", "gpu.workload.class", "idle").Live(), 1)
 	assert.Equal(t, []float64{4 * sim.GiB}, batch.Named("process.gpu.memory.usage").Values())
-	assert.Len(t, batch.Named("process.gpu.memory.usage", "hw.id", board+"/7"), 1)
+	assert.Len(t, batch.Named("process.gpu.memory.usage", "hw.id", parent+"/7"), 1)
 	for _, name := range []string{"hw.energy", "hw.power"} {
-		assert.Len(t, batch.Named(name), 1, "only the board has %s", name)
+		assert.Len(t, batch.Named(name), 1, "only the physical GPU has %s", name)
 		assert.Len(t, batch.Named(name, "hw.parent", ""), 1)
 	}
 	assert.Empty(t, c.All().Named("hw.gpu.utilization"))
 
 	host.Change(func(w *sim.World) { w.GPUs[0].Instances = w.GPUs[0].Instances[:1] })
-	c.Until("the removed instance's end", func(b flat.Points) bool { return len(b.Named("hw.gpu.memory.limit", "hw.id", board+"/9").Ended()) == 1 })
+	c.Until("the removed instance's end", func(b flat.Points) bool {
+		return len(b.Named("hw.gpu.memory.limit", "hw.id", parent+"/9").Ended()) == 1
+	})
 }
 
 func threads(t *testing.T, p *testkit.Process) int {
@@ -265,6 +275,8 @@ func TestABadGPUCostsOnlyItsOwnPoints(t *testing.T) {
 			}
 			host.Change(func(w *sim.World) { w.GPUs[0].Fault = 0 })
 			c.With("process.gpu.memory.usage", "process.pid", job.ID)
+			c.With("gpu.real_utilization", "gpu.index", "0")
+			assert.NotContains(t, c.Output(), "DCGM", "a Hopper that comes back has its own counters")
 		})
 	}
 }

@@ -19,6 +19,11 @@ func RecoveryNeedsReset(action opt.Float) opt.Float {
 	return opt.Flag(slices.Contains([]float64{gpuReset, nodeReboot, drainAndReset, busReset, systemReboot}, action.Value))
 }
 
+// PlausibleTemperatureLimit leaves out what cannot be a limit in °C, such as 0 or a margin to the limit.
+func PlausibleTemperatureLimit(celsius opt.Float) opt.Float {
+	return opt.Float{Value: celsius.Value, OK: celsius.AtLeast(60) && celsius.Below(130)}
+}
+
 var superchip = regexp.MustCompile(`(?i)\bG[HB][23]00\b`)
 
 // UsesC2C reports whether a model reaches its host over NVLink-C2C, so that its PCIe link carries none of that traffic.

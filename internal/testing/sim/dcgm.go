@@ -44,14 +44,14 @@ func (h *Host) writeDCGM() error {
 	return errors.Join(errs...)
 }
 
-func dcgmFields(g, board *GPU) string {
+func dcgmFields(g, physical *GPU) string {
 	l := g.Load()
 	fields := fmt.Sprintf("100=%d 101=%d 112=%d 150=%d 155=%.3f 202=%d 250=%d 252=%d",
-		board.SMClockMHz, board.MemoryClockMHz, board.ClockReasons,
-		board.Temperature(), board.Power(), board.Fields[FieldPCIeReplays], g.Memory/MiB, g.MemoryUsed()/MiB)
+		physical.SMClockMHz, physical.MemoryClockMHz, physical.ClockReasons,
+		physical.Temperature(), physical.Power(), physical.Fields[FieldPCIeReplays], g.Memory/MiB, g.MemoryUsed()/MiB)
 	for id, value := range map[int]int{
-		113: board.MaxSMClockMHz, 151: board.MemoryLimitCelsius, 152: board.LimitCelsius,
-		235: board.MaxPCIeGeneration, 236: board.MaxPCIeWidth, 237: board.PCIeGeneration, 238: board.PCIeWidth,
+		113: physical.MaxSMClockMHz, 151: physical.MemoryLimitCelsius, 152: physical.LimitCelsius,
+		235: physical.MaxPCIeGeneration, 236: physical.MaxPCIeWidth, 237: physical.PCIeGeneration, 238: physical.PCIeWidth,
 	} {
 		if value > 0 {
 			fields += fmt.Sprintf(" %d=%d", id, value)
@@ -61,19 +61,19 @@ func dcgmFields(g, board *GPU) string {
 		311: FieldECCUncorrected, 393: FieldRemapUncorrected, 395: FieldRemapFailure, 396: FieldRemapPending,
 		1523: FieldRecoveryAction,
 	} {
-		if value, ok := board.Fields[nvmlID]; ok {
+		if value, ok := physical.Fields[nvmlID]; ok {
 			fields += fmt.Sprintf(" %d=%d", id, value)
 		}
 	}
-	if board.NVLinks > 0 {
-		fields += fmt.Sprintf(" 409=0 419=0 429=%d 439=0", board.NVLinkErrors)
+	if physical.NVLinks > 0 {
+		fields += fmt.Sprintf(" 409=0 419=0 429=%d 439=0", physical.NVLinkErrors)
 	}
-	if n := len(board.Xids); n > 0 {
-		fields += fmt.Sprintf(" 230=%d", board.Xids[n-1])
+	if n := len(physical.Xids); n > 0 {
+		fields += fmt.Sprintf(" 230=%d", physical.Xids[n-1])
 	}
-	if !board.MIG {
+	if !physical.MIG {
 		hostTraffic := " 1009=%.0f 1010=%.0f"
-		if board.C2C {
+		if physical.C2C {
 			hostTraffic = " 1009=0 1010=0 1076=%.0f 1078=%.0f"
 		}
 		fields += fmt.Sprintf(" 203=%.0f 204=%.0f 206=%.0f 207=%.0f", l.Utilization, l.DRAM, l.Encoder, l.Decoder)

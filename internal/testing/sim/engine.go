@@ -25,7 +25,8 @@ type Serving struct {
 	KVCache float64 `yaml:"kv_cache"`
 }
 
-// Engine serves a page like vLLM's from a socket that its job holds too. It answers 503 until it is told to serve.
+// Engine serves a metrics endpoint like vLLM's from a socket that its job holds too.
+// It answers 503 until it is told to serve.
 type Engine struct {
 	*Job
 	Port int
@@ -51,7 +52,8 @@ func (h *Host) SpawnEngine(spec Spec, model string) (*Engine, error) {
 	for i, word := range spec.Command {
 		spec.Command[i] = strings.ReplaceAll(word, "PORT", strconv.Itoa(e.Port))
 	}
-	if e.Job, err = h.SpawnHolding(spec, listener); err != nil {
+	e.Job, err = h.SpawnHolding(spec, listener)
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	e.server = &http.Server{Handler: e, ReadHeaderTimeout: time.Minute}
@@ -97,7 +99,8 @@ func (e *Engine) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	tokens := math.Floor(e.total())
 	requests, labels := math.Floor(tokens/100), fmt.Sprintf(`engine="0",model_name=%q`, e.model)
 	for name, v := range map[string]float64{
-		"num_requests_running": math.Round(e.serving.Tokens / 50), "num_requests_waiting": e.serving.Waiting, "kv_cache_usage_perc": e.serving.KVCache / 100,
+		"num_requests_running": math.Round(e.serving.Tokens / 50), "num_requests_waiting": e.serving.Waiting,
+		"kv_cache_usage_perc": e.serving.KVCache / 100,
 		"prompt_tokens_total": 200 * requests, "generation_tokens_total": tokens, "num_preemptions_total": 0,
 	} {
 		fmt.Fprintf(w, "vllm:%s{%s} %g\n", name, labels, v)

@@ -99,8 +99,8 @@ func (h *Host) Update(change func(*World)) error {
 // Calls returns how often each driver call has been made.
 func (h *Host) Calls() map[string]uint64 { return h.state.calls() }
 
-// Joules returns the energy that a board has used.
-func (h *Host) Joules(board int) float64 { return h.state.joules(board) }
+// Joules returns the energy that a physical GPU has used.
+func (h *Host) Joules(gpu int) float64 { return h.state.joules(gpu) }
 
 // Close ends the jobs and removes the simulation's files.
 func (h *Host) Close() error {

@@ -65,16 +65,19 @@ func (h *Host) spawn(command []string, start func(path string) (*exec.Cmd, error
 		return nil, err
 	}
 	j := &Job{host: h}
-	if j.cmd, err = start(path); err != nil {
+	j.cmd, err = start(path)
+	if err != nil {
 		return nil, err
 	}
 	if err := h.control.SetDeadline(time.Now().Add(30 * time.Second)); err != nil {
 		return nil, err
 	}
-	if j.conn, err = h.control.AcceptUnix(); err != nil {
+	j.conn, err = h.control.AcceptUnix()
+	if err != nil {
 		return nil, fmt.Errorf("job %q did not start: %w", command[0], err)
 	}
-	if j.PID, err = peerPID(j.conn); err != nil {
+	j.PID, err = peerPID(j.conn)
+	if err != nil {
 		return nil, err
 	}
 	h.jobs = append(h.jobs, j)

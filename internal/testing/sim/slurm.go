@@ -48,7 +48,8 @@ func (h *Host) SetSlurmJobs(jobs ...SlurmJob) error {
 		for _, index := range job.GPUs {
 			indices = append(indices, strconv.Itoa(index))
 		}
-		record := fmt.Sprintf("JobId=%d JobName=simulated\n   UserId=%s(1500) GroupId=users(100) MCS_label=N/A\n   JobState=RUNNING Reason=None\n"+
+		record := fmt.Sprintf("JobId=%d JobName=simulated\n   UserId=%s(1500) GroupId=users(100) MCS_label=N/A\n"+
+			"   JobState=RUNNING Reason=None\n"+
 			"     Nodes=sim[01-02] CPU_IDs=0-7 Mem=65536 GRES=gpu:%d(IDX:%s)\n\n", job.ID, job.User, len(indices), strings.Join(indices, ","))
 		errs = append(errs, os.WriteFile(filepath.Join(h.Dir, "slurm", "job-"+strconv.Itoa(job.ID)), []byte(record), 0o644))
 	}

@@ -85,8 +85,8 @@ func (s *state) calls() map[string]uint64 {
 	return counts
 }
 
-func (s *state) joules(board int) float64 {
-	return float64(C.sim_integral(s.shared, C.int(board), C.SIM_LEVEL_POWER, C.sim_now()))
+func (s *state) joules(gpu int) float64 {
+	return float64(C.sim_integral(s.shared, C.int(gpu), C.SIM_LEVEL_POWER, C.sim_now()))
 }
 
 func (s *state) publish(w *World) error {
@@ -102,7 +102,7 @@ func (s *state) publish(w *World) error {
 		}
 		out.latency_us[i] = C.uint32_t(latency.Microseconds())
 	}
-	out.board_count, out.device_count = C.uint32_t(len(w.GPUs)), 0
+	out.gpu_count, out.device_count = C.uint32_t(len(w.GPUs)), 0
 	add := func(g *GPU, parent int, fault Return) error {
 		if out.device_count == C.SIM_MAX_DEVICES || len(g.Processes) > C.SIM_MAX_PROCESSES {
 			return fmt.Errorf("the simulated driver holds at most %d devices of %d processes", C.SIM_MAX_DEVICES, C.SIM_MAX_PROCESSES)

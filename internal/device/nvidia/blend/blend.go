@@ -9,30 +9,28 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-func find(readings []device.Reading, id string) *device.Reading {
-	if at := slices.IndexFunc(readings, func(r device.Reading) bool { return r.ID == id }); at >= 0 {
-		return &readings[at]
-	}
-	return nil
-}
-
-// Processes is a source of figures, with the processes that the local driver lists.
+// Processes is a source of metrics, with the processes that the local driver lists.
 type Processes struct {
-	Figures, Driver device.Source
+	Metrics, Driver device.Source
 }
 
 // Read implements device.Source.
 func (p *Processes) Read(ctx context.Context, round device.Round) []device.Reading {
-	local, readings := p.Driver.Read(ctx, round), p.Figures.Read(ctx, round)
+	local, readings := p.Driver.Read(ctx, round), p.Metrics.Read(ctx, round)
 	for i := range readings {
 		r := &readings[i]
-		if l := find(local, r.ID); l != nil {
+		if l := device.Find(local, r.ID); l != nil {
 			r.Minor, r.Aliases, r.Model, r.Partitioned = l.Minor, l.Aliases, l.Model, l.Partitioned
 			r.Processes, r.ProcessesLate = l.Processes, l.Late
 			if !r.Late {
 				r.Values.Set(gpu.PowerLimit, l.Values.Get(gpu.PowerLimit))
+			}
+			if !r.Late && l.Values.Get(gpu.ResetRequired).AtLeast(1) { // DCGM does not pass on a call's return code.
+				r.Values.Set(gpu.ResetRequired, opt.Some(1))
+				r.Values.SetStatus(gpu.StatusDegraded)
 			}
 		}
 	}
@@ -41,7 +39,7 @@ func (p *Processes) Read(ctx context.Context, round device.Round) []device.Readi
 
 // Close implements device.Source.
 func (p *Processes) Close(ctx context.Context) {
-	p.Figures.Close(ctx)
+	p.Metrics.Close(ctx)
 	p.Driver.Close(ctx)
 }
 
@@ -50,53 +48,53 @@ type Profiling struct {
 	Driver device.Source
 	// Selected says which GPUs matter.
 	Selected gpu.Selection
-	// Start starts the other sources for these boards, the preferred one first.
-	// It is called only once a board needs them.
-	Start func(boards gpu.Selection) []device.Source
+	// Start starts the other sources for these physical GPUs, the preferred one first.
+	// It is called only once a GPU needs them.
+	Start func(gpus gpu.Selection) []device.Source
 
-	boards gpu.Selection
-	others []device.Source
+	lacking gpu.Selection
+	others  []device.Source
 }
 
 // Read implements device.Source.
 func (p *Profiling) Read(ctx context.Context, round device.Round) []device.Reading {
 	readings := p.Driver.Read(ctx, round)
-	before := len(p.boards)
+	before := len(p.lacking)
 	for i := range readings {
-		if r := &readings[i]; r.NoProfiling && p.Selected.Has(&r.Device) && !p.boards.Names(&r.Device) {
-			p.boards = append(p.boards, r.BoardID())
+		if r := &readings[i]; r.NoProfiling && p.Selected.Has(&r.Device) && !p.lacking.Names(&r.Device) {
+			p.lacking = append(p.lacking, r.BoardID())
 		}
 	}
-	if len(p.boards) > before {
+	if len(p.lacking) > before {
 		p.closeOthers(ctx)
-		p.others = p.Start(slices.Clone(p.boards))
+		p.others = p.Start(slices.Clone(p.lacking))
 	}
 	for _, other := range p.others {
-		// An exporter that has yet to answer must not hold up the driver's figures.
+		// An exporter that has yet to answer must not hold up the driver's values.
 		now, cancel := context.WithCancel(ctx)
 		cancel()
 		extra := other.Read(now, round)
 		for i := range readings {
-			if r, e := &readings[i], find(extra, readings[i].ID); r.NoProfiling && e != nil {
-				r.NoProfiling = !take(r, e)
+			if r, e := &readings[i], device.Find(extra, readings[i].ID); r.NoProfiling && e != nil {
+				r.NoProfiling = !copyProfiling(r, e)
 			}
 		}
 	}
 	return readings
 }
 
-// take copies e's profiling counters, and reports whether it had any.
-func take(r, e *device.Reading) (took bool) {
+// copyProfiling copies e's profiling counters, and reports whether it had any.
+func copyProfiling(r, e *device.Reading) (copied bool) {
 	for _, f := range dcgm.Profiling {
 		if v := e.Values.Get(f); v.OK {
 			r.Values.Set(f, v)
-			took = true
+			copied = true
 		}
 	}
 	if e.Values.Get(gpu.PCIeReceive).OK {
 		r.PCIeBytes, r.PCIeSpot = e.PCIeBytes, e.PCIeSpot
 	}
-	return took
+	return copied
 }
 
 func (p *Profiling) closeOthers(ctx context.Context) {

@@ -3,8 +3,10 @@
 package dcgm
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -18,6 +20,15 @@ const (
 	// MemoryFree and MemoryReserved are in bytes.
 	MemoryFree
 	MemoryReserved
+	// The NVLink error counters are summed into gpu.NVLinkErrors. DCGM has the first four before Hopper,
+	// and the other three on Hopper.
+	nvlinkFlitCRCErrors
+	nvlinkDataCRCErrors
+	nvlinkReplayErrors
+	nvlinkRecoveryErrors
+	nvlinkLayerCRCErrors
+	nvlinkLayerRecoveries
+	nvlinkLayerReplays
 	// NumFields counts gpu's fields and these.
 	NumFields
 )
@@ -50,7 +61,9 @@ type Definition struct {
 }
 
 // Definitions lists the fields that gpuproc reads.
-var Definitions = []Definition{
+var Definitions = slices.Concat(essential, Supplementary)
+
+var essential = []Definition{
 	{100, "SMCLK", "DEV_SM_CLOCK", Column{gpu.SMClock, mhz}, "DEV_SM_CLOCK_HERTZ"},
 	{101, "MMCLK", "DEV_MEM_CLOCK", Column{gpu.MemoryClock, mhz}, "DEV_MEMORY_CLOCK_HERTZ"},
 	{112, "DVCCTR", "DEV_CLOCK_THROTTLE_REASONS", Column{ThrottleMask, 1}, "DEV_CLOCKS_EVENT_REASONS"},
@@ -91,6 +104,28 @@ var Definitions = []Definition{
 	{1015, "TDFMA", "PROF_PIPE_TENSOR_DFMA_ACTIVE", Column{gpu.DFMA, 1}, "PROF_DFMA_UTIL_RATIO"},
 }
 
+// Supplementary lists the fields that many cards or versions of DCGM lack, so that their absence is no fault.
+var Supplementary = []Definition{
+	{113, "SMMAX", "DEV_MAX_SM_CLOCK", Column{gpu.SMClockLimit, mhz}, ""},
+	{151, "GMMOT", "DEV_MEM_MAX_OP_TEMP", Column{gpu.MemoryTemperatureLimit, 1}, "DEV_MEMORY_MAX_OP_TEMP_CELSIUS"},
+	{152, "GGMOT", "DEV_GPU_MAX_OP_TEMP", Column{gpu.TemperatureLimit, 1}, "DEV_GPU_MAX_OP_TEMP_CELSIUS"},
+	{235, "PCIMG", "DEV_PCIE_MAX_LINK_GEN", Column{gpu.PCIeGenerationLimit, 1}, ""},
+	{236, "PCIMW", "DEV_PCIE_MAX_LINK_WIDTH", Column{gpu.PCIeWidthLimit, 1}, ""},
+	{237, "PCILG", "DEV_PCIE_LINK_GEN", Column{gpu.PCIeGeneration, 1}, ""},
+	{238, "PCILW", "DEV_PCIE_LINK_WIDTH", Column{gpu.PCIeWidth, 1}, ""},
+	{396, "RRP", "DEV_ROW_REMAP_PENDING", Column{gpu.RowRemapPending, 1}, ""},
+	{409, "NFELT", "DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", Column{nvlinkFlitCRCErrors, 1}, "DEV_NVLINK_CRC_FLIT_ERROR_TOTAL"},
+	{419, "NDELT", "DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL", Column{nvlinkDataCRCErrors, 1}, "DEV_NVLINK_CRC_DATA_ERROR_TOTAL"},
+	{429, "NRELT", "DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", Column{nvlinkReplayErrors, 1}, "DEV_NVLINK_REPLAY_ERROR_TOTAL"},
+	{439, "NRCLT", "DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", Column{nvlinkRecoveryErrors, 1}, "DEV_NVLINK_RECOVERY_ERROR_TOTAL"},
+	{497, "NLCRC", "DEV_NVLINK_ERROR_DL_CRC", Column{nvlinkLayerCRCErrors, 1}, "DEV_NVLINK_CRC_ERROR_TOTAL"},
+	{498, "NLREC", "DEV_NVLINK_ERROR_DL_RECOVERY", Column{nvlinkLayerRecoveries, 1}, "DEV_NVLINK_RECOVERY_TOTAL"},
+	{499, "NLREP", "DEV_NVLINK_ERROR_DL_REPLAY", Column{nvlinkLayerReplays, 1}, "DEV_NVLINK_REPLAY_TOTAL"},
+	{1076, "C2CTXAB", "PROF_C2C_TX_ALL_BYTES", Column{gpu.C2CTransmit, 1}, ""},
+	{1078, "C2CRXAB", "PROF_C2C_RX_ALL_BYTES", Column{gpu.C2CReceive, 1}, ""},
+	{1523, "GPURECOV", "DEV_GET_GPU_RECOVERY_ACTION", Column{gpu.ResetRequired, 1}, "DEV_GPU_RECOVERY_ACTION"},
+}
+
 var byName = func() map[string]Column {
 	m := map[string]Column{"DEV_NVLINK_THROUGHPUT_TOTAL": {gpu.NVLinkTotal, nvlinkUnit}}
 	for _, d := range Definitions {
@@ -126,7 +161,15 @@ func (c Column) Convert(raw opt.Float) opt.Float {
 	if !raw.OK || v >= blankFloat64 || (v >= blankInt32 && v <= blankInt32+3 && c.Field != gpu.Energy) {
 		return opt.Float{}
 	}
-	// DCGM 4.6 gives the name GPU_UTIL_RATIO to a field that still runs to 100.
+	switch c.Field {
+	case gpu.ResetRequired:
+		return nvidia.RecoveryNeedsReset(raw)
+	case gpu.TemperatureLimit, gpu.MemoryTemperatureLimit:
+		return nvidia.PlausibleTemperatureLimit(raw)
+	case gpu.PCIeWidth, gpu.PCIeWidthLimit, gpu.PCIeGeneration, gpu.PCIeGenerationLimit, gpu.SMClockLimit:
+		return opt.Float{Value: v * c.scale, OK: v > 0}
+	}
+	// DCGM 4.6 gives the name GPU_UTIL_RATIO to a field that still runs to 100. Exporter decides what 1 means.
 	if c.scale == percent || (c.Field == gpu.Utilization && v > 1) {
 		return opt.Some(v / 100)
 	}

@@ -1,6 +1,7 @@
 package dcgm
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Sample is what DCGM says of one board or MIG instance at one time.
+// Sample is what DCGM says of one physical GPU or MIG instance at one time.
 type Sample struct {
 	gpu.Device
 	// Fields are in the units of their metrics.
@@ -22,15 +23,16 @@ type Sample struct {
 var Profiling = []gpu.Field{
 	gpu.Graphics, gpu.SM, gpu.Tensor, gpu.DRAM, gpu.PCIeReceive, gpu.PCIeTransmit, gpu.FP64, gpu.SMOccupancy,
 	gpu.FP32, gpu.FP16, gpu.NVLinkReceive, gpu.NVLinkTransmit, gpu.HMMA, gpu.IMMA, gpu.DFMA,
+	gpu.C2CReceive, gpu.C2CTransmit,
 }
 
 // ofInstance reports whether a MIG instance has a field of its own. DCGM
-// repeats the board's value for all others.
+// repeats the physical GPU's value for all others.
 func ofInstance(f gpu.Field) bool {
 	switch f {
 	case gpu.MemoryUsed, gpu.MemoryLimit, MemoryFree, MemoryReserved:
 		return true
-	case gpu.PCIeReceive, gpu.PCIeTransmit, gpu.NVLinkReceive, gpu.NVLinkTransmit:
+	case gpu.PCIeReceive, gpu.PCIeTransmit, gpu.NVLinkReceive, gpu.NVLinkTransmit, gpu.C2CReceive, gpu.C2CTransmit:
 		return false
 	default:
 		return slices.Contains(Profiling, f)
@@ -42,29 +44,73 @@ type Converter struct {
 	// Estimated says that the samples' PCIe rates do not cover the time between them.
 	Estimated bool
 	at        time.Time
-	xids      map[string]float64
+	gpus      map[string]*gpuHistory
 }
 
-// Readings converts all samples of one time, and gives each MIG instance its board.
+type gpuHistory struct {
+	// c2c is what nvidia.UsesC2C says of model.
+	model   string
+	c2c     bool
+	lastXid float64
+	status  nvidia.Status
+}
+
+// Readings converts all samples of one time, and gives each MIG instance its physical GPU.
 func (c *Converter) Readings(samples []Sample, at time.Time) []device.Reading {
-	samples = withBoards(samples)
-	readings, xids := make([]device.Reading, len(samples)), make(map[string]float64, len(samples))
+	samples = withParents(samples)
+	readings, gpus := make([]device.Reading, len(samples)), make(map[string]*gpuHistory, len(samples))
 	for i := range samples {
 		s, r := &samples[i], &readings[i]
+		history := c.gpus[s.ID]
+		xid := s.Fields[LastXid]
+		if history == nil {
+			history = &gpuHistory{lastXid: xid.Value}
+		}
+		gpus[s.ID] = history
+		if history.model != s.Model {
+			history.model, history.c2c = s.Model, nvidia.UsesC2C(s.Model)
+		}
 		r.Device, r.Holders, r.PCIeSpot = s.Device, s.Holders, c.Estimated
 		s.fill(&r.Values)
+		if history.c2c {
+			dropPCIe(&r.Values)
+		}
 		if !c.at.IsZero() {
 			seconds := at.Sub(c.at).Seconds()
-			r.PCIeBytes = [2]opt.Float{r.Values.Get(gpu.PCIeReceive).Times(seconds), r.Values.Get(gpu.PCIeTransmit).Times(seconds)}
+			r.PCIeBytes[0] = r.Values.Get(gpu.PCIeReceive).Times(seconds)
+			r.PCIeBytes[1] = r.Values.Get(gpu.PCIeTransmit).Times(seconds)
 		}
 		// DCGM keeps only the latest code, so only a change shows a new error.
-		xids[s.ID] = s.Fields[LastXid].Or(opt.Some(c.xids[s.ID])).Value
-		if last, known := c.xids[s.ID]; known && xids[s.ID] != last && xids[s.ID] > 0 {
-			r.Xids = []int{int(xids[s.ID])}
+		if xid.AtLeast(1) && xid.Value != history.lastXid {
+			r.Xids = []int{int(xid.Value)}
+		}
+		history.lastXid = xid.Or(opt.Some(history.lastXid)).Value
+		history.status.Observe(&r.Values, r.Xids, at)
+	}
+	for i := range readings {
+		if r := &readings[i]; !r.Values.Empty() {
+			r.Values.SetStatus(cmp.Or(gpus[r.Parent], gpus[r.ID]).status.State())
 		}
 	}
-	c.at, c.xids = at, xids
+	c.at, c.gpus = at, gpus
 	return readings
+}
+
+// dropPCIe removes what would read as no host traffic, or as a narrow link, on a GPU that uses NVLink-C2C.
+func dropPCIe(v *gpu.Values) {
+	for _, f := range [...]gpu.Field{
+		gpu.PCIeReceive, gpu.PCIeTransmit, gpu.PCIeWidth, gpu.PCIeWidthLimit, gpu.PCIeGeneration, gpu.PCIeGenerationLimit,
+	} {
+		v.Set(f, opt.Float{})
+	}
+}
+
+// sum adds those of the fields from first to last that are present.
+func (s *Sample) sum(first, last gpu.Field) (sum opt.Float) {
+	for _, v := range s.Fields[first : last+1] {
+		sum = sum.Sum(v)
+	}
+	return sum
 }
 
 func (s *Sample) fill(v *gpu.Values) {
@@ -78,16 +124,14 @@ func (s *Sample) fill(v *gpu.Values) {
 		v.Set(gpu.NVLinkTotal, opt.Float{})
 	}
 	nvidia.SetThrottle(v, s.Fields[ThrottleMask])
-	if v.Get(gpu.RowRemapFailure).AtLeast(1) {
-		v.SetStatus(gpu.StatusDegraded)
-	} else if !v.Empty() {
-		v.SetStatus(gpu.StatusOK)
-	}
+	// The two sets of counters count the same errors.
+	olderErrors, newerErrors := s.sum(nvlinkFlitCRCErrors, nvlinkRecoveryErrors), s.sum(nvlinkLayerCRCErrors, nvlinkLayerReplays)
+	v.Set(gpu.NVLinkErrors, s.Fields[gpu.NVLinkErrors].Or(newerErrors.Max(olderErrors)))
 }
 
-// withBoards moves what instances repeat to their board, which it adds if need
+// withParents moves what instances repeat to their physical GPU, which it adds if need
 // be. The result is in the order of gpu.Compare.
-func withBoards(samples []Sample) []Sample {
+func withParents(samples []Sample) []Sample {
 	samples = slices.Clone(samples)
 	for i := range samples {
 		if !samples[i].Instance() {

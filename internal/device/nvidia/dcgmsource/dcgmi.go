@@ -34,7 +34,7 @@ func (o *Options) command(ctx context.Context, args ...string) *exec.Cmd {
 
 const callTimeout = 15 * time.Second
 
-// call runs dcgmi to its end. An error quotes dcgmi's own.
+// call runs dcgmi to its end. An error quotes dcgmi's own, and comes with whatever it printed.
 func (o *Options) call(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -42,41 +42,49 @@ func (o *Options) call(ctx context.Context, args ...string) (string, error) {
 	if err != nil {
 		_, complaint, _ := strings.Cut(string(out), "Error")
 		complaint, _, _ = strings.Cut(complaint, "\n")
-		return "", fmt.Errorf("%w %.200s", err, text.Clean(strings.TrimLeft(complaint, ": ")))
+		return string(out), fmt.Errorf("%w %.200s", err, text.Clean(strings.TrimLeft(complaint, ": ")))
 	}
 	return string(out), nil
 }
 
 var (
-	boardRows   = regexp.MustCompile(`\| (\d+) +\| Name: (.*?) *\|\s+\| +\| PCI Bus ID: .*\s+\| +\| Device UUID: (\S+)`)
+	gpuRows     = regexp.MustCompile(`\| (\d+) +\| Name: (.*?) *\|\s+\| +\| PCI Bus ID: .*\s+\| +\| Device UUID: (\S+)`)
 	instanceRow = regexp.MustCompile(`\| GPU (GPU-\S+) \(EntityID|-> I \d+/(\d+) +\| GPU Instance \(EntityID: (\d+)\)`)
 )
 
-// discover returns the engine's boards and instances. Their numbers are the
+// Reach reports why dcgmi cannot list the host engine's GPUs, or nil if it can.
+func Reach(ctx context.Context, options Options) error {
+	_, err := options.discover(ctx)
+	return err
+}
+
+// discover returns the engine's physical GPUs and instances. Their numbers are the
 // host's, also inside a job that NVML shows a renumbered few.
 func (o *Options) discover(ctx context.Context) (map[dcgm.Entity]gpu.Device, error) {
 	list, err := o.call(ctx, "discovery", "-l")
-	if err != nil {
+	// dcgmi goes on to list switches, and exits with 223 if that module is not loaded (kempnerpulse#15).
+	rows := gpuRows.FindAllStringSubmatch(list, gpu.MaxDevices)
+	if err != nil && len(rows) == 0 {
 		return nil, err
 	}
-	devices, boards := map[dcgm.Entity]gpu.Device{}, map[string]gpu.Device{}
-	for _, m := range boardRows.FindAllStringSubmatch(list, gpu.MaxDevices) {
+	devices, physical := map[dcgm.Entity]gpu.Device{}, map[string]gpu.Device{}
+	for _, m := range rows {
 		d := gpu.Device{Minor: -1}
 		d.Index, _ = strconv.Atoi(m[1])
 		d.Model, _ = text.Label(m[2])
 		d.ID, _ = text.Label(m[3])
-		devices[dcgm.Entity{ID: d.Index}], boards[d.ID] = d, d
+		devices[dcgm.Entity{ID: d.Index}], physical[d.ID] = d, d
 	}
 	hierarchy, _ := o.call(ctx, "discovery", "-c") // an engine without MIG may refuse
-	var board gpu.Device
+	var parent gpu.Device
 	for _, m := range instanceRow.FindAllStringSubmatch(hierarchy, gpu.MaxDevices) {
 		if m[1] != "" {
-			board = boards[m[1]]
-		} else if board.ID != "" {
+			parent = physical[m[1]]
+		} else if parent.ID != "" {
 			instance, _ := strconv.Atoi(m[2])
 			entity, _ := strconv.Atoi(m[3])
-			d := board
-			d.ID, d.Parent = gpu.InstanceID(board.ID, instance), board.ID
+			d := parent
+			d.ID, d.Parent = gpu.InstanceID(parent.ID, instance), parent.ID
 			devices[dcgm.Entity{Instance: true, ID: entity}] = d
 		}
 	}

@@ -2,6 +2,7 @@
 package dcgmsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -24,25 +26,30 @@ import (
 type Options struct {
 	// Command is dcgmi, and Host its --host.
 	Command, Host string
-	// GPUs selects what is read. Other boards are only named, and always Late.
+	// GPUs selects what is read. Other GPUs are only named, and always Late.
 	GPUs gpu.Selection
 	// Interval is the time between full rounds.
 	Interval time.Duration
-	// ProfilingOnly is for a source that adds to NVML's figures.
+	// ProfilingOnly is for a source that adds to NVML's values.
 	ProfilingOnly bool
 }
 
-// fields returns the ids to ask for, those of the score first.
-func (o *Options) fields() (ids []int) {
-	for _, f := range dcgm.Profiling {
-		ids = append(ids, dcgm.Definitions[slices.IndexFunc(dcgm.Definitions, func(d dcgm.Definition) bool { return d.Field == f })].ID)
-	}
-	for _, d := range dcgm.Definitions {
-		if !o.ProfilingOnly && !slices.Contains(ids, d.ID) {
-			ids = append(ids, d.ID)
+// fields returns the ids to ask of a model. Those of the score come first, and the supplementary ones apart.
+func (o *Options) fields(model string) (essential, supplementary []int) {
+	rank := func(d dcgm.Definition) uint { return uint(slices.Index(dcgm.Profiling, d.Field)) } // Others come last.
+	definitions := slices.Clone(dcgm.Definitions)
+	slices.SortStableFunc(definitions, func(a, b dcgm.Definition) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, d := range definitions {
+		switch {
+		case o.ProfilingOnly && !slices.Contains(dcgm.Profiling, d.Field):
+		case (d.Field == gpu.C2CReceive || d.Field == gpu.C2CTransmit) && !nvidia.UsesC2C(model):
+		case slices.Contains(dcgm.Supplementary, d):
+			supplementary = append(supplementary, d.ID)
+		default:
+			essential = append(essential, d.ID)
 		}
 	}
-	return ids
+	return essential, supplementary
 }
 
 // Source is a device.Source on dcgmi.
@@ -70,7 +77,10 @@ type entry struct {
 // New starts a source. It keeps trying until dcgmi works.
 func New(options Options, notices *notice.Board) *Source {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Source{options: options, notices: notices, period: min(options.Interval, time.Second), stop: stop, done: make(chan struct{}), latest: map[string]*entry{}}
+	s := &Source{
+		options: options, notices: notices, period: min(options.Interval, time.Second),
+		stop: stop, done: make(chan struct{}), latest: map[string]*entry{},
+	}
 	go s.supervise(ctx)
 	return s
 }
@@ -86,9 +96,10 @@ func (s *Source) supervise(ctx context.Context) {
 	defer close(s.done)
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
 		began := time.Now()
-		err := s.follow(ctx)
+		err := s.runStreams(ctx)
 		if time.Since(began) > lastRetry {
 			wait = firstRetry
+			s.notices.Resolve(keyFailed) // It has worked for a while, so this is a new failure.
 		}
 		if ctx.Err() == nil && !errors.Is(err, errRetry) {
 			s.complain(err)
@@ -101,22 +112,32 @@ func (s *Source) supervise(ctx context.Context) {
 	}
 }
 
+// The keys of the notices that dcgmi does not work.
+const keyMissing, keyFailed = "dcgmi.missing", "dcgmi.failed"
+
 func (s *Source) complain(err error) {
-	lost, remedy := "No GPU can be read", "Check that `dcgmi discovery -l` works; `systemctl start nvidia-dcgm` starts its host engine."
+	lost := "No GPU can be read"
 	if s.options.ProfilingOnly {
 		lost = "Profiling counters are missing"
+	}
+	n := notice.Notice{
+		Key:     keyFailed,
+		Problem: fmt.Sprintf("%s while %s fails; it is tried again.", lost, s.options.Command),
+		Remedy:  "Check that `dcgmi discovery -l` works; `systemctl start nvidia-dcgm` starts its host engine.",
 	}
 	if errors.Is(err, exec.ErrNotFound) {
 		if s.options.ProfilingOnly {
 			return // most hosts have no DCGM, and the processor says what that costs
 		}
-		remedy = "Install NVIDIA's datacenter-gpu-manager package, or set dcgm.command."
+		n.Key = keyMissing
+		n.Remedy = "Install NVIDIA's datacenter-gpu-manager package, or set dcgm.command."
+		n.CLIRemedy = "Install NVIDIA's datacenter-gpu-manager package, and put dcgmi on the PATH."
 	}
-	s.notices.Fail(notice.Driver, fmt.Sprintf("%s while %s fails; it is tried again. %s", lost, s.options.Command, remedy), zap.Error(err))
+	s.notices.ReportFailure(notice.Driver, n, zap.Error(err))
 }
 
-// follow runs a stream per model until one fails or the devices change.
-func (s *Source) follow(ctx context.Context) error {
+// runStreams runs a stream per model until one fails or the devices change.
+func (s *Source) runStreams(ctx context.Context) error {
 	devices, err := s.options.discover(ctx)
 	if err != nil {
 		return err
@@ -163,7 +184,7 @@ func (s *Source) plan(devices map[dcgm.Entity]gpu.Device) map[string]*stream {
 	return streams
 }
 
-func (s *Source) take(d gpu.Device, row *dcgm.Row) {
+func (s *Source) store(d gpu.Device, row *dcgm.Row) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.latest[d.ID]
@@ -197,7 +218,7 @@ func (s *Source) Read(_ context.Context, round device.Round) []device.Reading {
 	}
 	readings := s.converter.Readings(samples, round.Now)
 	for _, d := range s.others {
-		if len(samples) > 0 && !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.ID == d.ID }) {
+		if len(samples) > 0 && device.Find(readings, d.ID) == nil {
 			readings = append(readings, device.Reading{Device: d, Late: true})
 		}
 	}

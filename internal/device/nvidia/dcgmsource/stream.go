@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // stream is one dcgmi dmon. It covers the cards of one model, since a field
@@ -48,7 +49,8 @@ func (s *stream) args(ids []int, period time.Duration) []string {
 		entities = append(entities, entity.String())
 	}
 	slices.Sort(entities)
-	return []string{"dmon", "-e", strings.Join(fields, ","), "-i", strings.Join(entities, ","), "-d", strconv.FormatInt(period.Milliseconds(), 10)}
+	milliseconds := strconv.FormatInt(period.Milliseconds(), 10)
+	return []string{"dmon", "-e", strings.Join(fields, ","), "-i", strings.Join(entities, ","), "-d", milliseconds}
 }
 
 // accept adds to ids those of more that the engine takes with them, the first
@@ -59,18 +61,20 @@ func (s *stream) accept(ctx context.Context, ids, more []int) ([]int, error) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() == engineDown || !exit.Exited() {
 		return all, err
 	}
-	if s.refusal = err; len(more) == 1 {
+	s.refusal = err
+	if len(more) == 1 {
 		return ids, nil
 	}
-	if ids, err = s.accept(ctx, ids, more[:len(more)/2]); err != nil {
+	ids, err = s.accept(ctx, ids, more[:len(more)/2])
+	if err != nil {
 		return nil, err
 	}
 	return s.accept(ctx, ids, more[len(more)/2:])
 }
 
-// run follows dmon until it fails or ctx ends.
+// run reads dmon until it fails or ctx ends.
 func (s *stream) run(ctx context.Context) error {
-	wanted := s.options.fields()
+	wanted, supplementary := s.options.fields(s.model)
 	ids, err := s.accept(ctx, nil, wanted)
 	if err != nil {
 		return err
@@ -79,8 +83,12 @@ func (s *stream) run(ctx context.Context) error {
 	defer cancel(nil)
 	if len(ids) < len(wanted) {
 		refused := slices.DeleteFunc(wanted, func(id int) bool { return slices.Contains(ids, id) })
-		s.notices.Warn(fmt.Sprintf("DCGM refuses the fields %v on %s, so they are left out. "+
-			"Profiling fields (above 1000) need a data-centre card, nv-hostengine running as root, and no other profiler.", refused, s.model), zap.Error(s.refusal))
+		s.notices.Report(notice.Notice{
+			Key:     fmt.Sprint("dcgmi.refused/", s.model, refused),
+			Problem: fmt.Sprintf("DCGM refuses the fields %v on %s, so they are left out.", refused, s.model),
+			Remedy: "Profiling fields (above 1000) need a data-centre card, nv-hostengine running as root, " +
+				"and no other profiler.",
+		}, zap.Error(s.refusal))
 		if strings.Contains(s.refusal.Error(), "-34") {
 			defer time.AfterFunc(retryBusy, func() { cancel(errRetry) }).Stop()
 		}
@@ -88,6 +96,12 @@ func (s *stream) run(ctx context.Context) error {
 	if len(ids) == 0 {
 		<-ctx.Done()
 		return context.Cause(ctx)
+	}
+	if len(supplementary) > 0 {
+		ids, err = s.accept(ctx, ids, supplementary)
+		if err != nil {
+			return err
+		}
 	}
 
 	// The kernel ends the child with the thread that started it.
@@ -107,10 +121,11 @@ func (s *stream) run(ctx context.Context) error {
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if row, _ := dmon.Line(lines.Text()); row != nil && s.devices[row.Entity].ID != "" {
 			watchdog.Reset(silence)
-			s.take(s.devices[row.Entity], row)
+			s.store(s.devices[row.Entity], row)
 		}
 	}
-	if _ = cmd.Wait(); ctx.Err() != nil {
+	_ = cmd.Wait()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("dmon has ended: %s", cmd.ProcessState)

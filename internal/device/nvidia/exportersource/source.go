@@ -1,4 +1,4 @@
-// Package exportersource reads GPUs from a dcgm-exporter's page.
+// Package exportersource reads GPUs from a dcgm-exporter's metrics endpoint.
 package exportersource
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
@@ -27,23 +28,28 @@ type Source struct {
 	stop        context.CancelFunc
 }
 
-const failed = "dcgm-exporter cannot be read, so its figures are left out; it is tried again. Check that its address gives a page with DCGM_FI_ lines, as http://localhost:9400/metrics does."
+var failed = notice.Notice{
+	Key:     "dcgm_exporter.failed",
+	Problem: "dcgm-exporter cannot be read, so its values are left out; it is tried again.",
+	Remedy:  "Check that its address gives DCGM_FI_ lines, as http://localhost:9400/metrics does.",
+}
 
 // New starts a source that scrapes once per interval, and at most once a
 // second: the exporter itself samples every 30 s unless told otherwise.
 func New(client *http.Client, url string, interval time.Duration, notices *notice.Board) *Source {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Source{converter: dcgm.Converter{Estimated: true}, tried: make(chan struct{}), done: make(chan struct{}), stop: stop}
+	s := &Source{tried: make(chan struct{}), done: make(chan struct{}), stop: stop}
+	s.converter.Estimated = true
 	go func() {
 		defer close(s.done)
 		defer client.CloseIdleConnections()
-		var page bytes.Buffer
+		scraper := scraper{client: client, url: url}
 		pace.Every(ctx, max(interval, time.Second), func(time.Time) {
-			samples, err := scrape(ctx, client, url, &page)
+			samples, err := scraper.scrape(ctx)
 			if err == nil {
-				notices.Forget(failed)
+				notices.Resolve(failed.Key)
 			} else if ctx.Err() == nil {
-				notices.Fail(notice.Driver, failed, zap.Error(err))
+				notices.ReportFailure(notice.Driver, failed, zap.Error(err))
 			}
 			if s.latest.Swap(&samples) == nil {
 				close(s.tried)
@@ -53,15 +59,27 @@ func New(client *http.Client, url string, interval time.Duration, notices *notic
 	return s
 }
 
-func scrape(ctx context.Context, client *http.Client, url string, page *bytes.Buffer) ([]dcgm.Sample, error) {
-	if _, err := promtext.Fetch(ctx, client, url, page); err != nil {
-		return nil, err
+type scraper struct {
+	client   *http.Client
+	url      string
+	body     bytes.Buffer
+	exporter dcgm.Exporter
+}
+
+// scrape returns errors that hold no credential of the URL.
+func (s *scraper) scrape(ctx context.Context) ([]dcgm.Sample, error) {
+	var samples []dcgm.Sample
+	_, err := promtext.Fetch(ctx, s.client, s.url, &s.body)
+	if err == nil {
+		samples, err = s.exporter.Parse(s.body.Bytes())
 	}
-	samples, err := dcgm.ParsePage(page.Bytes())
-	if err == nil && len(samples) == 0 {
-		err = errors.New("the page names no GPU")
+	if err != nil {
+		return nil, errors.New(text.MaskSecrets(err.Error()))
 	}
-	return samples, err
+	if len(samples) == 0 {
+		return nil, errors.New("the endpoint names no GPU")
+	}
+	return samples, nil
 }
 
 // Read implements device.Source.

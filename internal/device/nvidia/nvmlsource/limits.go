@@ -3,6 +3,7 @@ package nvmlsource
 import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -33,16 +34,11 @@ func (r *gpuReader) readLimits() {
 	}
 }
 
-// threshold leaves out the small or negative margins that some drivers give here in place of a temperature.
 func (r *gpuReader) threshold(which call, threshold nvml.TemperatureThresholds) opt.Float {
 	celsius := number(&r.caller, which, func() (uint32, nvml.Return) {
 		return r.handle().GetTemperatureThreshold(threshold)
 	})
-	return plausibleLimit(celsius)
-}
-
-func plausibleLimit(celsius opt.Float) opt.Float {
-	return opt.Float{Value: celsius.Value, OK: celsius.AtLeast(60) && celsius.Below(130)}
+	return nvidia.PlausibleTemperatureLimit(celsius)
 }
 
 // limitFromMargin serves Ada and later, which give the degrees that are left in place of a threshold.
@@ -53,5 +49,5 @@ func (r *gpuReader) limitFromMargin() opt.Float {
 	}
 	margin, ok := answer(&r.caller, callMargin, r.handle().GetMarginTemperature)
 	left := opt.Float{Value: float64(margin.MarginTemperature) - atLimit.Value, OK: ok}
-	return plausibleLimit(r.values.Get(gpu.Temperature).Plus(left))
+	return nvidia.PlausibleTemperatureLimit(r.values.Get(gpu.Temperature).Plus(left))
 }

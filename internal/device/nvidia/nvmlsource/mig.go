@@ -53,12 +53,15 @@ func (r *gpuReader) readLayout() {
 // readSlot adds one MIG device. Each compute instance has a slot, and those of
 // one GPU instance are reported together.
 func (r *gpuReader) readSlot(slot int, old []*instance) {
-	var h nvml.Device
-	var id int
-	var uuid string
-	if !r.do(callMIGHandle, func() (ret nvml.Return) { h, ret = r.handle().GetMigDeviceHandleByIndex(slot); return }) ||
-		!r.do(callMIGInstanceID, func() (ret nvml.Return) { id, ret = h.GetGpuInstanceId(); return }) ||
-		!r.do(callUUID, func() (ret nvml.Return) { uuid, ret = h.GetUUID(); return }) {
+	h, ok := answer(&r.caller, callMIGHandle, func() (nvml.Device, nvml.Return) {
+		return r.handle().GetMigDeviceHandleByIndex(slot)
+	})
+	if !ok {
+		return
+	}
+	id, hasID := answer(&r.caller, callMIGInstanceID, h.GetGpuInstanceId)
+	uuid, hasUUID := label(&r.caller, callUUID, h.GetUUID)
+	if !hasID || !hasUUID {
 		return
 	}
 	if at := slices.IndexFunc(r.instances, func(in *instance) bool { return in.number == id }); at >= 0 {

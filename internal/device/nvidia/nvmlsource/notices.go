@@ -16,10 +16,15 @@ const (
 	keyReset = "nvml.reset/"
 )
 
-// Critical reports whether a notice says that a GPU is lost, hangs or needs a reset. For a GPU that gives no UUID,
-// and so has no reading, the notice is the only sign.
-func Critical(n notice.Notice) bool {
-	return strings.HasPrefix(n.Key, keyLost) || strings.HasPrefix(n.Key, keyHung) || strings.HasPrefix(n.Key, keyReset)
+// CriticalGPU returns the GPU that a notice calls lost, hung or in need of a reset, or "" for other notices.
+// For a GPU that gives no UUID, and so has no reading, the notice is the only sign.
+func CriticalGPU(n notice.Notice) string {
+	for _, prefix := range []string{keyLost, keyHung, keyReset} {
+		if id, ok := strings.CutPrefix(n.Key, prefix); ok {
+			return id
+		}
+	}
+	return ""
 }
 
 // OpenError says why the driver cannot be read.

@@ -139,7 +139,8 @@ func (r *gpuReader) identify() bool {
 	}
 	if !ok {
 		r.storeResetRequired()
-		if r.lost && !r.session.broken.Load() {
+		// A GPU that has fallen off the bus often gives only "unknown error" for its handle.
+		if (r.lost || r.unknownErrors > 0) && !r.session.broken.Load() {
 			r.session.notices.ReportFailure(notice.Driver, notice.Notice{
 				Key:     keyLost + r.id,
 				Problem: r.id + " is lost and gives no UUID, so it has no series.",

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,6 +78,17 @@ func (s *Source) Status() (version string, err error) {
 		return "", s.err
 	}
 	return s.session.version, nil
+}
+
+// Busy reports whether a GPU has yet to finish a round that it was asked for.
+func (s *Source) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.session != nil && slices.ContainsFunc(s.session.workers, func(w *worker) bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.busy
+	})
 }
 
 func (s *Source) set(session *session, err *OpenError) {

@@ -60,8 +60,14 @@ int cuCtxSetCurrent(void *context) { return OK; }
 int cuMemAlloc_v2(uint64_t *address, size_t size) { *address = held; held += size; return work("idle", 0); }
 int cuMemAllocHost_v2(void **address, size_t size) { *address = malloc(size); return OK; }
 int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t size) { return OK; }
-int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t size) { work("copy", size / (8192.0 * (1 << 20))); return cuCtxSynchronize(); }
+int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t size) {
+	work("copy", size / (8192.0 * (1 << 20)));
+	return cuCtxSynchronize();
+}
 int cuModuleLoadData(const void **module, const void *ptx) { *module = ptx; return OK; }
-int cuModuleGetFunction(const char **function, const char *module, const char *name) { *function = name; return strstr(module, name) ? OK : NOT_FOUND; }
+int cuModuleGetFunction(const char **function, const char *module, const char *name) {
+	*function = name;
+	return strstr(module, name) ? OK : NOT_FOUND;
+}
 int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
 	unsigned shared, void *stream, void **parameters, void **extra) { return work(function, 0.002); }

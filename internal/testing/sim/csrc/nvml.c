@@ -62,12 +62,12 @@ static int admit(struct sim_state *s, enum sim_call call, int position) {
 	struct sim_state *s __attribute__((cleanup(unlock))) = entered; \
 	struct sim_device *d __attribute__((unused)) = &s->world.devices[(position) < 0 ? 0 : (position)]
 #define DEVICE(call) ENTER(call, position_of(h))
-#define BOARD(call) \
+#define PHYSICAL(call) \
 	DEVICE(call); \
 	if (d->parent >= 0) \
 		return NOT_SUPPORTED
-#define WHOLE_BOARD(call) \
-	BOARD(call); \
+#define WHOLE_GPU(call) \
+	PHYSICAL(call); \
 	if (d->mig_mode) \
 		return NOT_SUPPORTED
 
@@ -128,15 +128,18 @@ static int copy_text(char *out, unsigned size, const char *text) {
 	return (unsigned)snprintf(out, size, "%s", text) < size ? OK : INSUFFICIENT_SIZE;
 }
 
-int nvmlSystemGetDriverVersion(char *out, unsigned size) { ENTER(GetDriverVersion, -1); return copy_text(out, size, s->world.version); }
-int nvmlDeviceGetCount_v2(unsigned *n) { ENTER(GetCount, -1); *n = s->world.board_count; return OK; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) {
+	ENTER(GetDriverVersion, -1);
+	return copy_text(out, size, s->world.version);
+}
+int nvmlDeviceGetCount_v2(unsigned *n) { ENTER(GetCount, -1); *n = s->world.gpu_count; return OK; }
 int nvmlDeviceGetUUID(handle h, char *out, unsigned size) { DEVICE(GetUUID); return copy_text(out, size, d->uuid); }
 int nvmlDeviceGetName(handle h, char *out, unsigned size) { DEVICE(GetName); return copy_text(out, size, d->name); }
-int nvmlDeviceGetMinorNumber(handle h, unsigned *n) { BOARD(GetMinorNumber); *n = d->minor; return OK; }
+int nvmlDeviceGetMinorNumber(handle h, unsigned *n) { PHYSICAL(GetMinorNumber); *n = d->minor; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *h) {
 	ENTER(GetHandleByIndex, (int)index);
-	if (index >= s->world.board_count)
+	if (index >= s->world.gpu_count)
 		return INVALID_ARGUMENT;
 	*h = handle_of(index);
 	return OK;
@@ -164,7 +167,7 @@ int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *m) {
 }
 
 int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
-	WHOLE_BOARD(GetUtilizationRates);
+	WHOLE_GPU(GetUtilizationRates);
 	out[0] = d->utilization;
 	out[1] = d->memory_utilization;
 	return OK;
@@ -172,25 +175,25 @@ int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
 
 #define SAMPLE_US 166667
 #define CODEC(call, member) \
-	int nvmlDevice##call(handle h, unsigned *v, unsigned *us) { WHOLE_BOARD(call); *v = d->member; *us = SAMPLE_US; return OK; }
+	int nvmlDevice##call(handle h, unsigned *v, unsigned *us) { WHOLE_GPU(call); *v = d->member; *us = SAMPLE_US; return OK; }
 CODEC(GetEncoderUtilization, encoder)
 CODEC(GetDecoderUtilization, decoder)
 
 #define PCIE_LINK(call, member) \
-	int nvmlDevice##call(handle h, unsigned *v) { BOARD(call); *v = d->member; return *v ? OK : NOT_SUPPORTED; }
+	int nvmlDevice##call(handle h, unsigned *v) { PHYSICAL(call); *v = d->member; return *v ? OK : NOT_SUPPORTED; }
 PCIE_LINK(GetCurrPcieLinkWidth, pcie_width)
 PCIE_LINK(GetMaxPcieLinkWidth, max_pcie_width)
 PCIE_LINK(GetCurrPcieLinkGeneration, pcie_generation)
 PCIE_LINK(GetMaxPcieLinkGeneration, max_pcie_generation)
 
 int nvmlDeviceGetMaxClockInfo(handle h, int clock, unsigned *mhz) {
-	BOARD(GetMaxClockInfo);
+	PHYSICAL(GetMaxClockInfo);
 	*mhz = clock == 2 ? d->memory_clock : d->max_sm_clock;
 	return OK;
 }
 
 int nvmlDeviceGetTemperatureThreshold(handle h, int threshold, unsigned *celsius) {
-	BOARD(GetTemperatureThreshold);
+	PHYSICAL(GetTemperatureThreshold);
 	*celsius = threshold == 3 ? d->temperature_limit : threshold == 2 ? d->memory_temperature_limit : 0;
 	return *celsius ? OK : NOT_SUPPORTED;
 }
@@ -198,22 +201,52 @@ int nvmlDeviceGetTemperatureThreshold(handle h, int threshold, unsigned *celsius
 struct margin { uint32_t version; int32_t celsius; };
 
 int nvmlDeviceGetMarginTemperature(handle h, struct margin *m) {
-	BOARD(GetMarginTemperature);
+	PHYSICAL(GetMarginTemperature);
 	if (m->version != (sizeof *m | 1 << 24))
 		return VERSION_MISMATCH;
 	m->celsius = (int)d->temperature_limit - (int)d->temperature;
 	return d->field[196] < 0 ? NOT_SUPPORTED : OK;
 }
 
-int nvmlDeviceGetPowerUsage(handle h, unsigned *mw) { BOARD(GetPowerUsage); *mw = d->level[SIM_LEVEL_POWER] * 1000; return OK; }
-int nvmlDeviceGetEnforcedPowerLimit(handle h, unsigned *mw) { BOARD(GetEnforcedPowerLimit); *mw = d->power_limit * 1000; return OK; }
-int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *c) { BOARD(GetTemperature); *c = d->temperature; return sensor ? INVALID_ARGUMENT : OK; }
-int nvmlDeviceGetClockInfo(handle h, int clock, unsigned *mhz) { BOARD(GetClockInfo); *mhz = clock == 2 ? d->memory_clock : d->sm_clock; return OK; }
-int nvmlDeviceGetCurrentClocksEventReasons(handle h, uint64_t *mask) { BOARD(GetClocksEventReasons); *mask = d->clock_reasons; return OK; }
-int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) { BOARD(GetClocksEventReasons); *mask = d->clock_reasons; return OK; }
+int nvmlDeviceGetPowerUsage(handle h, unsigned *mw) {
+	PHYSICAL(GetPowerUsage);
+	*mw = d->level[SIM_LEVEL_POWER] * 1000;
+	return OK;
+}
+int nvmlDeviceGetEnforcedPowerLimit(handle h, unsigned *mw) {
+	PHYSICAL(GetEnforcedPowerLimit);
+	*mw = d->power_limit * 1000;
+	return OK;
+}
+int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *c) {
+	PHYSICAL(GetTemperature);
+	*c = d->temperature;
+	return sensor ? INVALID_ARGUMENT : OK;
+}
+int nvmlDeviceGetClockInfo(handle h, int clock, unsigned *mhz) {
+	PHYSICAL(GetClockInfo);
+	*mhz = clock == 2 ? d->memory_clock : d->sm_clock;
+	return OK;
+}
+int nvmlDeviceGetCurrentClocksEventReasons(handle h, uint64_t *mask) {
+	PHYSICAL(GetClocksEventReasons);
+	*mask = d->clock_reasons;
+	return OK;
+}
+int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) {
+	PHYSICAL(GetClocksEventReasons);
+	*mask = d->clock_reasons;
+	return OK;
+}
 
-static uint64_t millijoules(struct sim_state *s, handle h) { return sim_integral(s, position_of(h), SIM_LEVEL_POWER, sim_now()) * 1000; }
-int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) { BOARD(GetTotalEnergyConsumption); *mj = millijoules(s, h); return OK; }
+static uint64_t millijoules(struct sim_state *s, handle h) {
+	return sim_integral(s, position_of(h), SIM_LEVEL_POWER, sim_now()) * 1000;
+}
+int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) {
+	PHYSICAL(GetTotalEnergyConsumption);
+	*mj = millijoules(s, h);
+	return OK;
+}
 
 struct field_value { uint32_t id, scope; int64_t timestamp, latency; uint32_t type, ret; union { uint32_t u32; uint64_t u64; } value; };
 
@@ -249,7 +282,7 @@ static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t sco
 
 int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
 	EXCLUSIVE(fields);
-	BOARD(GetFieldValues);
+	PHYSICAL(GetFieldValues);
 	for (struct field_value *f = fields; f < fields + count; f++) {
 		int64_t v = field_of(s, h, f->id, f->scope);
 		f->ret = v < 0 ? NOT_SUPPORTED : OK;
@@ -265,7 +298,7 @@ int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
 }
 
 int nvmlDeviceGetPcieThroughput(handle h, int counter, unsigned *kib) {
-	BOARD(GetPcieThroughput);
+	PHYSICAL(GetPcieThroughput);
 	*kib = d->level[counter == 0 ? 20 : 21] * 1024;
 	return OK;
 }
@@ -291,8 +324,14 @@ static int list_processes(struct sim_device *d, enum sim_list list, unsigned *co
 }
 
 #define PROCESS_LIST(name, list) \
-	int nvmlDevice##name(handle h, unsigned *n, struct process_v1 *out) { DEVICE(name); return list_processes(d, list, n, out, sizeof *out); } \
-	int nvmlDevice##name##_v3(handle h, unsigned *n, struct process_v2 *out) { DEVICE(name); return list_processes(d, list, n, out, sizeof *out); }
+	int nvmlDevice##name(handle h, unsigned *n, struct process_v1 *out) { \
+		DEVICE(name); \
+		return list_processes(d, list, n, out, sizeof *out); \
+	} \
+	int nvmlDevice##name##_v3(handle h, unsigned *n, struct process_v2 *out) { \
+		DEVICE(name); \
+		return list_processes(d, list, n, out, sizeof *out); \
+	}
 PROCESS_LIST(GetComputeRunningProcesses, SIM_COMPUTE)
 PROCESS_LIST(GetGraphicsRunningProcesses, SIM_GRAPHICS)
 PROCESS_LIST(GetMPSComputeRunningProcesses, SIM_MPS)
@@ -339,7 +378,7 @@ static int sample_processes(struct sim_state *s, struct sim_device *d, struct pr
 }
 
 int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, uint64_t since) {
-	WHOLE_BOARD(GetProcessUtilization);
+	WHOLE_GPU(GetProcessUtilization);
 	return sample_processes(s, d, out, count, since);
 }
 
@@ -347,7 +386,7 @@ struct process_info { uint64_t timestamp; uint32_t pid, sm, memory, encoder, dec
 struct process_infos { uint32_t version, count; uint64_t since; struct process_info *entries; };
 
 int nvmlDeviceGetProcessesUtilizationInfo(handle h, struct process_infos *r) {
-	WHOLE_BOARD(GetProcessesUtilizationInfo);
+	WHOLE_GPU(GetProcessesUtilizationInfo);
 	if (r->version != (sizeof *r | 1 << 24))
 		return VERSION_MISMATCH;
 	struct process_sample samples[SIM_MAX_PROCESSES];
@@ -359,12 +398,20 @@ int nvmlDeviceGetProcessesUtilizationInfo(handle h, struct process_infos *r) {
 
 /* MIG */
 
-int nvmlDeviceGetMigMode(handle h, unsigned *current, unsigned *pending) { BOARD(GetMigMode); *current = *pending = d->mig_mode; return OK; }
-int nvmlDeviceGetMaxMigDeviceCount(handle h, unsigned *n) { BOARD(GetMaxMigDeviceCount); *n = 7; return OK; }
-int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) { DEVICE(GetGpuInstanceId); *id = d->instance_id; return d->parent < 0 ? NOT_SUPPORTED : OK; }
+int nvmlDeviceGetMigMode(handle h, unsigned *current, unsigned *pending) {
+	PHYSICAL(GetMigMode);
+	*current = *pending = d->mig_mode;
+	return OK;
+}
+int nvmlDeviceGetMaxMigDeviceCount(handle h, unsigned *n) { PHYSICAL(GetMaxMigDeviceCount); *n = 7; return OK; }
+int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) {
+	DEVICE(GetGpuInstanceId);
+	*id = d->instance_id;
+	return d->parent < 0 ? NOT_SUPPORTED : OK;
+}
 
 int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out) {
-	BOARD(GetMigDeviceHandleByIndex);
+	PHYSICAL(GetMigDeviceHandleByIndex);
 	for (unsigned i = 0; i < s->world.device_count; i++)
 		if (s->world.devices[i].parent == position_of(h) && slot-- == 0) {
 			*out = handle_of(i);
@@ -381,7 +428,7 @@ struct gpm_request { uint32_t version, count; struct gpm_sample *older, *newer; 
 
 int nvmlGpmQueryDeviceSupport(handle h, unsigned support[2]) {
 	EXCLUSIVE(gpm);
-	BOARD(GpmQueryDeviceSupport);
+	PHYSICAL(GpmQueryDeviceSupport);
 	support[1] = d->gpm;
 	return support[0] == 1 ? OK : VERSION_MISMATCH;
 }
@@ -398,13 +445,13 @@ static int fill_sample(struct sim_state *s, int position, struct gpm_sample *sam
 
 int nvmlGpmSampleGet(handle h, struct gpm_sample *sample) {
 	EXCLUSIVE(gpm);
-	BOARD(GpmSampleGet);
+	PHYSICAL(GpmSampleGet);
 	return fill_sample(s, position_of(h), sample);
 }
 
 int nvmlGpmMigSampleGet(handle h, unsigned instance, struct gpm_sample *sample) {
 	EXCLUSIVE(gpm);
-	BOARD(GpmSampleGet);
+	PHYSICAL(GpmSampleGet);
 	for (unsigned i = 0; i < s->world.device_count; i++)
 		if (s->world.devices[i].parent == position_of(h) && s->world.devices[i].instance_id == instance)
 			return fill_sample(s, i, sample);
@@ -438,16 +485,16 @@ int nvmlEventSetCreate(struct event_set **set) { *set = calloc(1, sizeof **set);
 int nvmlEventSetFree(struct event_set *set) { free(set); return OK; }
 
 int nvmlDeviceRegisterEvents(handle h, uint64_t types, struct event_set *set) {
-	BOARD(RegisterEvents);
+	PHYSICAL(RegisterEvents);
 	set->position = position_of(h);
-	for (unsigned i = 0; i < s->world.board_count; i++)
+	for (unsigned i = 0; i < s->world.gpu_count; i++)
 		set->delivered[i] = s->world.devices[i].xid_count;
 	return types == 8 ? OK : NOT_SUPPORTED;
 }
 
 static int next_event(struct event_set *set, struct event *e) {
 	ENTER(EventSetWait, set->position);
-	for (unsigned i = 0; i < s->world.board_count; i++) {
+	for (unsigned i = 0; i < s->world.gpu_count; i++) {
 		struct sim_device *source = &s->world.devices[i];
 		if ((int)source->xid_set == set->position && set->delivered[i] < source->xid_count) {
 			*e = (struct event){handle_of(i), 8, source->xids[set->delivered[i]++ % SIM_XID_RING], ~0u, ~0u};

@@ -72,7 +72,7 @@ struct sim_world {
 	uint32_t generation; /* rises when the driver is reloaded */
 	uint32_t boot_timestamps; /* utilization samples carry the time since boot */
 	uint32_t latency_us[SIM_NUM_CALLS];
-	uint32_t board_count, device_count; /* boards come first */
+	uint32_t gpu_count, device_count; /* physical GPUs come first */
 	struct sim_device devices[SIM_MAX_DEVICES];
 };
 
