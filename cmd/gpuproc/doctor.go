@@ -12,7 +12,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what this host can measure, and how to get the rest",
-		Long:  "Say what this host can measure, and how to get the rest.\nThe exit status is 1 if no GPU can be read.",
+		Long:  "Say what this host can measure, and how to get the rest.\nThe exit status is 1 if no GPU can be read or one is critical.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report := doctor.Examine(cmd.Context(), options)
@@ -20,7 +20,7 @@ func doctorCommand() *cobra.Command {
 			if asJSON {
 				write = report.WriteJSON
 			}
-			if err := write(cmd.OutOrStdout()); err != nil || report.Readable {
+			if err := write(cmd.OutOrStdout()); err != nil || report.Passed() {
 				return err
 			}
 			return exitStatus(1)

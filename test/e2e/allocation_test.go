@@ -205,7 +205,7 @@ func TestDoctor(t *testing.T) {
 		t.Helper()
 		out, _ := cmd.Output()
 		require.NoError(t, json.Unmarshal(out, &report), "%s", out)
-		assert.Equal(t, report.Readable, cmd.ProcessState.Success())
+		assert.Equal(t, report.Passed(), cmd.ProcessState.Success())
 		statuses = map[string]doctor.Status{}
 		for _, check := range report.Checks {
 			statuses[check.Name] = check.Status

@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // Status is the outcome of a check.
@@ -20,10 +22,12 @@ type Status string
 // The outcomes.
 const (
 	OK Status = "ok"
-	// Limited means that some figures will be missing.
+	// Limited means that some metrics will be missing.
 	Limited Status = "limited"
 	// Failed means that GPUs cannot be read.
 	Failed Status = "failed"
+	// Critical means that a GPU must not be given work.
+	Critical Status = "critical"
 	// Absent means that the host has no such thing, and needs none.
 	Absent Status = "absent"
 )
@@ -36,22 +40,43 @@ type Check struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
+// checkOf returns a notice as a finding, with the remedy that the CLI has.
+func checkOf(name string, status Status, n notice.Notice) Check {
+	return Check{Name: name, Status: status, Detail: n.Problem, Remedy: cmp.Or(n.CLIRemedy, n.Remedy)}
+}
+
+// add appends another notice to the finding, and says no remedy twice.
+func (c *Check) add(n notice.Notice) {
+	c.Detail = strings.TrimSpace(c.Detail + " " + n.Problem)
+	if remedy := cmp.Or(n.CLIRemedy, n.Remedy); !strings.Contains(c.Remedy, remedy) {
+		c.Remedy = strings.TrimSpace(c.Remedy + " " + remedy)
+	}
+}
+
 // GPU is what one GPU gives.
 type GPU struct {
 	ID    string `json:"id"`
 	Index int    `json:"index"`
 	Model string `json:"model"`
-	// Missing names the figures that it does not give.
+	// Missing names the metrics that it does not give.
 	Missing []string `json:"missing"`
+	// Health and HealthReason are gpu.health.level and gpu.health.reason, as far as one look can tell them.
+	Health       string `json:"health,omitempty"`
+	HealthReason string `json:"health_reason,omitempty"`
 }
 
 // Report is all findings.
 type Report struct {
 	// Readable says that at least one GPU can be read.
-	Readable bool    `json:"gpus_readable"`
+	Readable bool `json:"gpus_readable"`
+	// Critical says that a GPU is lost, needs a reset or has failed otherwise.
+	Critical bool    `json:"gpus_critical"`
 	Checks   []Check `json:"checks"`
 	GPUs     []GPU   `json:"gpus"`
 }
+
+// Passed reports whether GPUs can be read and none is critical.
+func (r Report) Passed() bool { return r.Readable && !r.Critical }
 
 // Options are the receiver's settings of the same names.
 type Options struct{ RootPath, LibraryPath string }
@@ -61,8 +86,10 @@ func Examine(ctx context.Context, options Options) Report {
 	driver := readDriver(ctx, options.LibraryPath)
 	dcgm := checkDCGM(ctx, driver.lackProfiling() > 0)
 	r := Report{GPUs: driver.gpus()}
-	r.Checks = append(driver.checks(dcgm.Status == OK), checkNamespace(), checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath), dcgm)
+	r.Checks = append(driver.checks(dcgm.Status == OK),
+		checkNamespace(), checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath), dcgm)
 	r.Readable = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })
+	r.Critical = slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Critical })
 	return r
 }
 
@@ -91,7 +118,7 @@ func (r Report) WriteText(w io.Writer) error {
 		if i == 0 {
 			b.WriteString("\n")
 		}
-		gives := "all figures"
+		gives := "all metrics"
 		if len(g.Missing) > 0 {
 			gives = "no " + strings.Join(g.Missing, ", no ")
 		}

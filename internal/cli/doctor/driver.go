@@ -2,8 +2,9 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,32 +21,44 @@ type driver struct {
 	version  string
 	err      error
 	readings []device.Reading
-	warnings []string
+	// warnings are the notices of lesser trouble, and critical those of GPUs that cannot be used.
+	warnings, critical []notice.Notice
 }
 
 const (
-	between  = 200 * time.Millisecond
-	patience = 3 * time.Second
+	between = 200 * time.Millisecond
+	// patience is longer than the time after which the source counts a GPU as hung.
+	patience = 7 * time.Second
 )
 
-// readDriver reads twice, since profiling counters need two samples.
+// readDriver reads until all GPUs have answered twice in a row, since profiling counters need two samples.
 func readDriver(ctx context.Context, library string) (d driver) {
 	core, logs := observer.New(zap.WarnLevel)
 	source := nvmlsource.New(nvmlsource.Options{LibraryPath: library, Interval: between}, notice.NewBoard(zap.New(core)))
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	defer source.Close(ctx)
-	for range 2 {
-		reading, cancel := context.WithTimeout(ctx, patience)
-		d.readings = source.Read(reading, device.Round{Now: time.Now(), Full: true})
+	for complete := 0; complete < 2 && ctx.Err() == nil; {
+		round, cancel := context.WithTimeout(ctx, patience/2)
+		d.readings = source.Read(round, device.Round{Now: time.Now(), Full: true})
 		cancel()
-		if d.version, d.err = source.Status(); d.err != nil {
+		complete++
+		if source.Busy() || slices.ContainsFunc(d.readings, func(r device.Reading) bool { return r.Late }) {
+			complete = 0
+		}
+		d.version, d.err = source.Status()
+		if d.err != nil {
 			return d
 		}
 		time.Sleep(between)
 	}
 	for _, entry := range logs.All() {
-		d.warnings = append(d.warnings, entry.Message)
+		n, _ := notice.Of(entry.Context)
+		if nvmlsource.CriticalGPU(n) != "" {
+			d.critical = append(d.critical, n)
+		} else {
+			d.warnings = append(d.warnings, n)
+		}
 	}
 	return d
 }
@@ -62,9 +75,8 @@ func (d *driver) lackProfiling() (n int) {
 }
 
 func (d *driver) checks(hasDCGM bool) []Check {
-	if d.err != nil {
-		cause, remedy, _ := strings.Cut(d.err.Error(), ". ")
-		return []Check{{"driver", Failed, "No GPU can be read: " + cause + ".", remedy + "."}}
+	if cause, ok := errors.AsType[*nvmlsource.OpenError](d.err); ok {
+		return []Check{checkOf("driver", Failed, cause.Notice())}
 	}
 	working := 0
 	for i := range d.readings {
@@ -72,7 +84,11 @@ func (d *driver) checks(hasDCGM bool) []Check {
 			working++
 		}
 	}
-	check := Check{"driver", OK, fmt.Sprintf("Driver %s; %d of %d GPUs answer.", d.version, working, len(d.readings)), strings.Join(d.warnings, " ")}
+	check := Check{Name: "driver", Status: OK}
+	check.Detail = fmt.Sprintf("Driver %s; %d of %d GPUs answer.", d.version, working, len(d.readings))
+	for _, n := range d.warnings {
+		check.add(n)
+	}
 	if working < len(d.readings) || len(d.warnings) > 0 {
 		check.Status = Limited
 	}
@@ -83,35 +99,58 @@ func (d *driver) checks(hasDCGM bool) []Check {
 		check.Remedy = "See dmesg for Xid lines; a GPU may need a reset or a reboot."
 	}
 	if working == 0 {
-		return []Check{check}
+		return []Check{check, d.checkHealth()}
 	}
 
-	profiling := Check{Name: "profiling_counters", Status: OK, Detail: "Every GPU gives them through NVML, so Real Utilization and classes need no DCGM."}
+	profiling := Check{Name: "profiling_counters", Status: OK}
+	profiling.Detail = "Every GPU gives them through NVML, so Real Utilization and classes need no DCGM."
 	if n := d.lackProfiling(); n > 0 && hasDCGM {
 		profiling.Detail = fmt.Sprintf("%d GPUs give none through NVML; they are asked of DCGM, which has them on data-centre cards.", n)
 	} else if n > 0 {
 		profiling.Status = Limited
-		profiling.Detail = fmt.Sprintf("%d GPUs give none through NVML, so they have no Real Utilization, and their class is idle or unknown.", n)
-		profiling.Remedy = "On data-centre cards before Hopper, install DCGM and start nv-hostengine. Most consumer cards have no such counters."
+		profiling.Detail = fmt.Sprintf("%d GPUs give none through NVML, so they have no Real Utilization, "+
+			"and their class is idle or unknown.", n)
+		profiling.Remedy = "On data-centre cards before Hopper, install DCGM and start nv-hostengine. " +
+			"Most consumer cards have no such counters."
 	}
-	return []Check{check, profiling}
+	return []Check{check, d.checkHealth(), profiling}
 }
 
-var figures = []struct {
+// scope is the devices that can have a metric.
+type scope uint8
+
+const (
+	// whole is a physical GPU without MIG, parent one with MIG, and instance one of its instances.
+	whole scope = 1 << iota
+	parent
+	instance
+)
+
+func scopeOf(r *device.Reading) scope {
+	switch {
+	case r.Parent != "":
+		return instance
+	case r.Partitioned:
+		return parent
+	default:
+		return whole
+	}
+}
+
+var metrics = []struct {
 	name  string
 	field gpu.Field
-	// ofBoard marks what a MIG instance never has, and ofWhole what a partitioned board has not either.
-	ofBoard, ofWhole bool
+	scope scope
 }{
-	{"memory total", gpu.MemoryLimit, false, false},
-	{"utilization", gpu.Utilization, true, true},
-	{"profiling counters", gpu.SM, false, true},
-	{"PCIe traffic", gpu.PCIeReceive, true, false},
-	{"power", gpu.Power, true, false},
-	{"energy", gpu.Energy, true, false},
-	{"temperature", gpu.Temperature, true, false},
-	{"throttle reasons", gpu.ThrottlePowerCap, true, false},
-	{"ECC counters", gpu.ECCUncorrected, true, false},
+	{"memory total", gpu.MemoryLimit, whole | parent | instance},
+	{"utilization", gpu.Utilization, whole},
+	{"profiling counters", gpu.SM, whole | instance},
+	{"PCIe traffic", gpu.PCIeReceive, whole | parent},
+	{"power", gpu.Power, whole | parent},
+	{"energy", gpu.Energy, whole | parent},
+	{"temperature", gpu.Temperature, whole | parent},
+	{"throttle reasons", gpu.ThrottlePowerCap, whole | parent},
+	{"ECC counters", gpu.ECCUncorrected, whole | parent},
 }
 
 func (d *driver) gpus() []GPU {
@@ -119,11 +158,15 @@ func (d *driver) gpus() []GPU {
 	for i := range d.readings {
 		r := &d.readings[i]
 		g := GPU{ID: r.ID, Index: r.Index, Model: r.Model, Missing: []string{}}
-		for _, f := range figures {
-			expected := (!f.ofBoard || r.Parent == "") && (!f.ofWhole || !r.Partitioned)
-			if expected && !r.Values.Get(f.field).OK {
-				g.Missing = append(g.Missing, f.name)
+		for _, m := range metrics {
+			replaced := m.field == gpu.PCIeReceive && r.Values.Get(gpu.C2CReceive).OK
+			if m.scope&scopeOf(r) != 0 && !r.Values.Get(m.field).OK && !replaced {
+				g.Missing = append(g.Missing, m.name)
 			}
+		}
+		if r.Parent == "" {
+			health := healthOf(r)
+			g.Health, g.HealthReason = health.Level, health.Reason
 		}
 		if !answers(r) {
 			g.Missing = []string{"answer"}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgmsource"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
 	"github.com/gpuproc/gpuproc/internal/host/track"
@@ -21,15 +22,13 @@ import (
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
 )
 
-// limited splits one of the receiver's messages into its cause and its remedy.
-func limited(name, message string) Check {
-	cause, remedy, _ := strings.Cut(message, ". ")
-	return Check{name, Limited, cause + ".", remedy}
+func limited(name, detail, remedy string) Check {
+	return Check{Name: name, Status: Limited, Detail: detail, Remedy: remedy}
 }
 
 func checkNamespace() Check {
 	if !proc.InHostNamespace() {
-		return limited("pid_namespace", track.OutsideNamespace)
+		return split("pid_namespace", track.OutsideNamespace)
 	}
 	return Check{Name: "pid_namespace", Status: OK, Detail: "This is the host's, so every GPU process can be named."}
 }
@@ -39,10 +38,10 @@ func checkPermissions(root string, readings []device.Reading) Check {
 	const name = "permissions"
 	procs, err := proc.Open(root)
 	if err != nil {
-		return Check{name, Limited, fmt.Sprintf("No process can be read: %v.", err), "Mount the host's /proc under --root-path."}
+		return limited(name, fmt.Sprintf("No process can be read: %v.", err), "Mount the host's /proc under --root-path.")
 	}
 	if _, err := procs.StatOf(1); err != nil {
-		return limited(name, track.Hidden)
+		return split(name, track.Hidden)
 	}
 	// A security module can keep single processes even from root, so one readable foreigner is proof enough.
 	pids, _ := procs.PIDs()
@@ -59,7 +58,7 @@ func checkPermissions(root string, readings []device.Reading) Check {
 	if foreign == 0 || readable > 0 {
 		return Check{Name: name, Status: OK, Detail: "The IO and environment of other users' processes can be read."}
 	}
-	check := limited(name, identity.Unreadable)
+	check := split(name, identity.Unreadable)
 	onGPU, deniedOnGPU := 0, 0
 	for i := range readings {
 		for _, p := range readings[i].Processes {
@@ -82,20 +81,23 @@ func checkScheduler(ctx context.Context, root string) Check {
 		defer checkpoint.Close()
 		return Check{Name: name, Status: OK, Detail: "Kubernetes: the kubelet's checkpoint says which pod holds each GPU."}
 	case errors.Is(err, fs.ErrPermission):
-		return Check{name, Limited, "The kubelet's checkpoint cannot be read, " + onlyProcesses, "Run as root or with CAP_DAC_READ_SEARCH."}
+		return limited(name, "The kubelet's checkpoint cannot be read, "+onlyProcesses, "Run as root or with CAP_DAC_READ_SEARCH.")
 	case slurm.Installed():
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		node := slurm.NodeName(ctx)
 		if err := slurm.Ping(ctx, node); err != nil {
-			return Check{name, Limited, fmt.Sprintf("SLURM does not answer for node %s (%v), %s", node, err, onlyProcesses),
-				"Check that `squeue -w " + node + "` works for this user. If SLURM has another name for this host, set slurm.node_name."}
+			return limited(name, fmt.Sprintf("SLURM does not answer for node %s (%v), %s", node, err, onlyProcesses),
+				"Check that `squeue -w "+node+"` works for this user, and that SLURM knows this host by that name.")
 		}
-		return Check{Name: name, Status: OK, Detail: "SLURM answers for node " + node + ", so jobs that hold a GPU without using it show too."}
+		detail := "SLURM answers for node " + node + ", so jobs that hold a GPU without using it show too."
+		return Check{Name: name, Status: OK, Detail: detail}
 	case len(slurm.LocalJobs(root)) > 0:
-		return Check{name, Limited, "SLURM jobs run here but scontrol is not on the PATH, " + onlyProcesses, "Add SLURM's commands to the PATH."}
+		return limited(name, "SLURM jobs run here but scontrol is not on the PATH, "+onlyProcesses,
+			"Add SLURM's commands to the PATH.")
 	default:
-		return Check{Name: name, Status: Absent, Detail: "Neither SLURM nor a kubelet is here. PBS and LSF jobs are known by their processes on a GPU."}
+		const detail = "Neither SLURM nor a kubelet is here. PBS and LSF jobs are known by their processes on a GPU."
+		return Check{Name: name, Status: Absent, Detail: detail}
 	}
 }
 
@@ -106,9 +108,7 @@ func checkDCGM(ctx context.Context, needed bool) Check {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "dcgmi", "discovery", "-l")
-	cmd.WaitDelay = time.Second
-	switch err := cmd.Run(); {
+	switch err := dcgmsource.Reach(ctx, dcgmsource.Options{Command: "dcgmi"}); {
 	case err == nil:
 		check.Status, check.Detail = OK, "dcgmi reaches the host engine."
 	case errors.Is(err, exec.ErrNotFound):
@@ -121,4 +121,10 @@ func checkDCGM(ctx context.Context, needed bool) Check {
 		check.Detail += " No GPU here needs it."
 	}
 	return check
+}
+
+// split cuts one of the receiver's messages into its cause and its remedy.
+func split(name, message string) Check {
+	cause, remedy, _ := strings.Cut(message, ". ")
+	return limited(name, cause+".", remedy)
 }

@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+)
+
+func TestHealthDecidesWhetherTheHostPasses(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault  func(*sim.GPU)
+		status Status
+		detail string
+	}{
+		"healthy":       {func(*sim.GPU) {}, OK, "No GPU"},
+		"old remapping": {func(g *sim.GPU) { g.Fields[sim.FieldRemapUncorrected] = 1 }, OK, "No GPU"},
+		"IMEX domain":   {func(g *sim.GPU) { g.Fields[sim.FieldRecoveryAction] = 5 }, OK, "No GPU"},
+		"hot":           {func(g *sim.GPU) { g.Celsius = 92 }, Limited, "GPU 1 has the health hot"},
+		"reset":         {func(g *sim.GPU) { g.Fields[sim.FieldRecoveryAction] = 1 }, Critical, "GPU 1 needs a reset."},
+		"remap pending": {func(g *sim.GPU) { g.Fields[sim.FieldRemapPending] = 1 }, Critical, "GPU 1 needs a reset."},
+		"remap failed":  {func(g *sim.GPU) { g.Fields[sim.FieldRemapFailure] = 1 }, Critical, "GPU 1 has failed to remap"},
+		"lost":          {func(g *sim.GPU) { g.Returns["GetMemoryInfo"] = sim.GPUIsLost }, Critical, "GPU 1 does not answer."},
+		"lost, no UUID": {func(g *sim.GPU) { g.Fault = sim.GPUIsLost }, Critical, "GPU 1 is lost"},
+		"unknown error": {func(g *sim.GPU) { g.Fault = sim.UnknownError }, Critical, "GPU 1 is lost"},
+		"reset, no UUID": {
+			func(g *sim.GPU) { g.Fault = sim.ResetRequired }, Critical, "GPU 1 needs a reset.",
+		},
+		"hangs, no UUID": {func(g *sim.GPU) { g.Fault = sim.Hang }, Critical, "GPU 1 has not answered"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			world, err := sim.NewWorld("gh200", "h100")
+			require.NoError(t, err)
+			c.fault(world.GPUs[1])
+			host, err := sim.Start(world)
+			require.NoError(t, err)
+			defer host.Close()
+			t.Setenv(sim.StateVariable, host.StateFile())
+			t.Setenv("PATH", t.TempDir()) // The machine's own dcgmi and SLURM are not asked.
+
+			report := Examine(t.Context(), Options{RootPath: "/", LibraryPath: host.Library})
+			health := report.Checks[slices.IndexFunc(report.Checks, func(c Check) bool { return c.Name == "health" })]
+			assert.Equal(t, c.status, health.Status)
+			assert.Contains(t, health.Detail, c.detail)
+			assert.Equal(t, c.status != OK, health.Remedy != "")
+			assert.True(t, report.Readable)
+			assert.Equal(t, c.status != Critical, report.Passed())
+			assert.Empty(t, report.GPUs[0].Missing)
+		})
+	}
+}
+
+func TestRemediesNameNoConfigurationKey(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	report := Examine(t.Context(), Options{RootPath: "/", LibraryPath: "/no. such/library.so"})
+	assert.False(t, report.Passed())
+	assert.Contains(t, report.Checks[0].Detail, "/no. such/library.so")
+	assert.Regexp(t, `^Install the driver.*LD_LIBRARY_PATH`, report.Checks[0].Remedy)
+	assert.NotContains(t, report.Checks[0].Remedy, "nvml.library_path")
+}
