@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +27,7 @@ func limited(name, detail, remedy string) Check {
 
 func checkNamespace() Check {
 	if !proc.InHostNamespace() {
-		return split("pid_namespace", track.OutsideNamespace)
+		return checkOf("pid_namespace", Limited, track.OutsideNamespaceNotice)
 	}
 	return Check{Name: "pid_namespace", Status: OK, Detail: "This is the host's, so every GPU process can be named."}
 }
@@ -41,7 +40,7 @@ func checkPermissions(root string, readings []device.Reading) Check {
 		return limited(name, fmt.Sprintf("No process can be read: %v.", err), "Mount the host's /proc under --root-path.")
 	}
 	if _, err := procs.StatOf(1); err != nil {
-		return split(name, track.Hidden)
+		return checkOf(name, Limited, track.HiddenNotice)
 	}
 	// A security module can keep single processes even from root, so one readable foreigner is proof enough.
 	pids, _ := procs.PIDs()
@@ -58,7 +57,7 @@ func checkPermissions(root string, readings []device.Reading) Check {
 	if foreign == 0 || readable > 0 {
 		return Check{Name: name, Status: OK, Detail: "The IO and environment of other users' processes can be read."}
 	}
-	check := split(name, identity.Unreadable)
+	check := checkOf(name, Limited, identity.UnreadableNotice)
 	onGPU, deniedOnGPU := 0, 0
 	for i := range readings {
 		for _, p := range readings[i].Processes {
@@ -121,10 +120,4 @@ func checkDCGM(ctx context.Context, needed bool) Check {
 		check.Detail += " No GPU here needs it."
 	}
 	return check
-}
-
-// split cuts one of the receiver's messages into its cause and its remedy.
-func split(name, message string) Check {
-	cause, remedy, _ := strings.Cut(message, ". ")
-	return limited(name, cause+".", remedy)
 }

@@ -19,8 +19,9 @@ var (
 	// OutsideNamespaceNotice is for a collector that cannot see the host's processes.
 	OutsideNamespaceNotice = notice.Notice{Key: "process.outside_namespace", Problem: outsideProblem, Remedy: outsideRemedy}
 
-	hidden     = notice.Notice{Key: "process.hidden", Problem: hiddenProblem, Remedy: hiddenRemedy}
-	readFailed = notice.Notice{
+	// HiddenNotice is for a /proc that hides other users' processes.
+	HiddenNotice = notice.Notice{Key: "process.hidden", Problem: hiddenProblem, Remedy: hiddenRemedy}
+	readFailed   = notice.Notice{
 		Key: "process.read_failed", Problem: "A process cannot be read from /proc, so its metrics stand still.",
 		Remedy: "Check root_path and the limit on open files.", CLIRemedy: "Check the limit on open files (ulimit -n).",
 	}

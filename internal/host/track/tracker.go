@@ -206,7 +206,7 @@ func (t *Tracker) addFromDriver(pid int, now time.Time) {
 		return
 	}
 	if t.options.HostNamespace && proc.Exists(pid) && (proc.Gone(err) || errors.Is(err, fs.ErrPermission)) {
-		t.notices.ReportFailure(notice.Process, hidden)
+		t.notices.ReportFailure(notice.Process, HiddenNotice)
 	}
 	p := &Process{PID: pid, Described: true, found: now, onGPU: true, search: pace.Clock{Last: now}}
 	t.byPID[pid], t.order = p, append(t.order, p)
