@@ -133,7 +133,7 @@ func TestAutoTriesDcgmiWhenSamplingIsRefused(t *testing.T) {
 	host.Run("python3", "train.py").On(0, 3000, training)
 	c := host.Collect()
 	assert.InDeltaSlice(t, []float64{0.6225}, c.With("gpu.real_utilization").Named("gpu.real_utilization").Values(), 1e-6)
-	assert.NotContains(t, strings.ToLower(c.Output()), "install")
+	assert.Contains(t, c.Output(), "The driver refuses this user the profiling counters")
 }
 
 func TestDCGMGivesMIGInstances(t *testing.T) {
