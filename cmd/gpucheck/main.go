@@ -11,10 +11,12 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/testing/gpucheck"
+	"github.com/gpuproc/gpuproc/internal/testing/gpucheck/probe"
 )
 
 func main() {
@@ -25,22 +27,36 @@ func main() {
 }
 
 func run() error {
-	if len(os.Args) == 2 && os.Args[1] == gpucheck.WorkerFlag {
-		return gpucheck.Work(os.Stdin, os.Stdout)
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == gpucheck.WorkerFlag:
+		return gpucheck.Work(args[1], os.Stdin, os.Stdout)
+	case len(args) == 3 && args[0] == gpucheck.ProbeFlag:
+		length, err := time.ParseDuration(args[2])
+		if err != nil {
+			return err
+		}
+		return probe.Run(args[1], length, os.Stdout)
+	default:
+		return check()
 	}
+}
+
+func check() error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	var o gpucheck.Options
 	flag.StringVar(&o.Collector, "collector", filepath.Join(filepath.Dir(self), "otelcol-gpu"), "path of otelcol-gpu")
-	flag.StringVar(&o.Out, "out", cmp.Or(os.Getenv("OUT"), "gpu-check-results"), "directory for the report, the recording and the log")
+	flag.StringVar(&o.Out, "out", cmp.Or(os.Getenv("OUT"), "gpu-check-results"), "directory for the results")
 	flag.StringVar(&o.GPU, "gpu", "0", "index or UUID of an idle GPU")
 	flag.DurationVar(&o.Length, "length", 8*time.Second, "how long each load runs")
-	flag.IntVar(&o.Pairs, "pairs", 5, "how often the matmul is timed with and without the collector")
+	flag.IntVar(&o.Pairs, "pairs", 5, "how often a load is timed with and without the collector")
+	only := flag.String("only", "", "steps to run after the survey, separated by commas: "+strings.Join(gpucheck.Steps(), ","))
 	flag.Parse()
-	if o.Length < 2*time.Second || o.Pairs < 1 {
-		return errors.New("--length must be at least 2s, and --pairs at least 1")
+	o.Only = strings.Fields(strings.ReplaceAll(*only, ",", " "))
+	if err := o.Validate(); err != nil {
+		return err
 	}
 	if err := os.MkdirAll(o.Out, 0o755); err != nil {
 		return err

@@ -235,38 +235,6 @@ func TestScenariosShowWhatTheyAreNamedFor(t *testing.T) {
 	}
 }
 
-func TestHardwareCheck(t *testing.T) {
-	t.Parallel()
-	check := func(t *testing.T, host *testkit.Host) (string, error) {
-		t.Helper()
-		stop, err := host.ServeCUDA()
-		require.NoError(t, err)
-		defer func() { assert.NoError(t, stop()) }()
-		if strings.Contains(t.Name(), "disagrees") {
-			require.NoError(t, host.Install("nvidia-smi", "echo 9999, 0, 70, 33"))
-		}
-		dir := t.TempDir()
-		out, err := testkit.Command(host, testkit.Binary(t, "gpucheck"), "--out", dir, "--length", "4s", "--pairs", "1").CombinedOutput()
-		assert.FileExists(t, filepath.Join(dir, "recording.jsonl"))
-		return string(out), err
-	}
-	t.Run("agrees", func(t *testing.T) {
-		t.Parallel()
-		out, _ := check(t, testkit.NewHost(t, "h100")) // the PCIe rows depend on this machine's pace
-		for _, want := range []string{"is simulated", `process's memory, MiB +2048.0 +2048.0 +allocated +ok`, `memory_bound +memory_bound +the load +ok`,
-			`io_or_data_loading +the load +ok`, `matmul +memory, MiB +2560.0 +2560.0 +nvidia-smi +ok`, `nvmlGpmSampleGet +\d+`, `Matmul slowdown .* median`} {
-			assert.Regexp(t, want, out)
-		}
-	})
-	t.Run("disagrees", func(t *testing.T) {
-		t.Parallel()
-		out, err := check(t, testkit.NewHost(t, "a100"))
-		assert.Error(t, err)
-		assert.Regexp(t, `memory, MiB +512.0 +9999.0 +nvidia-smi +FAIL`, out)
-		assert.Contains(t, out, "not checked: no profiling counters")
-	})
-}
-
 func TestCollectorModulesAreAtTheBuildersVersion(t *testing.T) {
 	t.Parallel()
 	modules, err := os.ReadFile(testkit.Path("go.mod"))

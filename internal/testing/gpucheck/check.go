@@ -1,4 +1,4 @@
-// Package gpucheck checks the collector against a real GPU under known loads.
+// Package gpucheck checks the collector against a real GPU under known loads, and keeps what the driver answered.
 // It changes no setting of the card.
 package gpucheck
 
@@ -11,14 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"text/tabwriter"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
-	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // Options configure a check.
@@ -29,153 +25,135 @@ type Options struct {
 	GPU string
 	// Length is how long each load runs.
 	Length time.Duration
-	// Pairs is how often the matmul is timed with and without the collector.
+	// Pairs is how often a load is timed with and without the collector.
 	Pairs int
+	// Only names the steps to run. Empty means all.
+	Only []string
 }
 
-// ErrFailed says that the check ran, and that a figure was off.
-var ErrFailed = errors.New("some figures are off; see the lines marked FAIL")
+// ErrFailed says that the check ran, and that a value was off or a step did not finish.
+var ErrFailed = errors.New("some checks failed; see the lines marked FAIL")
+
+// The files in the directory of results, beside the report.
+const (
+	recordingFile = "recording.jsonl"
+	answersFile   = "answers.jsonl"
+	logFile       = "collector.log"
+	toolsFile     = "tools.txt"
+)
 
 type check struct {
 	Options
+	*report
+	// self is the path of the check's own binary.
+	self   string
 	device gpu.Device
-	out    *tabwriter.Writer
-	failed bool
+	// hasGPM says that the driver claims profiling counters for the GPU, so that their absence is a failure.
+	hasGPM bool
+	// step is the name of the step in hand.
+	step                           string
+	recording, answers, log, tools *os.File
 }
 
-// phase is one load and what was known of it beside the collector.
-type phase struct {
-	name     string
-	from, to time.Time
-	rate     float64
-	// smi holds memory in MiB, utilization in percent, watts and °C.
-	smi [4]opt.Float
+type step struct {
+	name, title string
+	run         func(*check, context.Context) error
 }
 
-// Run makes the check and writes its report to out.
-func Run(ctx context.Context, options Options, out io.Writer) error {
-	c := &check{Options: options, out: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
-	defer c.out.Flush()
+var steps = []step{
+	{"survey", "every driver call once", (*check).survey},
+	{"memory", "an idle process, and one that allocates", (*check).checkMemory},
+	{"copy-in", "copies to the GPU", func(c *check, ctx context.Context) error { return c.checkCopy(ctx, toGPU) }},
+	{"copy-out", "copies from the GPU", func(c *check, ctx context.Context) error { return c.checkCopy(ctx, fromGPU) }},
+	{"matmul", "a tensor matmul", (*check).checkMatmul},
+	{"stream", "a memory-bound kernel on all SMs", (*check).checkStream},
+	{"shared", "two processes on the GPU", (*check).checkShared},
+	{"100ms", "the shortest collection interval", (*check).checkShortestInterval},
+	{"default", "the default collection interval", (*check).checkDefaultInterval},
+	{"unprivileged", "another user, and another PID namespace", (*check).checkUnprivileged},
+	{"dcgm", "the collector beside DCGM", (*check).checkBesideDCGM},
+	{"calls", "the collector's own driver calls under the matmul", (*check).timeCalls},
+	{"slowdown", "loads with and without the collector at 200 ms", (*check).timeSlowdown},
+}
+
+// Steps returns the names of the steps, in their order.
+func Steps() (names []string) {
+	for _, s := range steps {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// Validate names the option that is wrong.
+func (o *Options) Validate() error {
+	if o.Length < 2*time.Second || o.Pairs < 1 {
+		return errors.New("--length must be at least 2s, and --pairs at least 1")
+	}
+	for _, name := range o.Only {
+		if !slices.Contains(Steps(), name) {
+			return fmt.Errorf("--only: %q is no step; use %s", name, strings.Join(Steps(), ", "))
+		}
+	}
+	if _, err := exec.LookPath(o.Collector); err != nil {
+		return fmt.Errorf("%w; keep otelcol-gpu beside gpucheck, or give --collector", err)
+	}
+	return nil
+}
+
+// Run makes the check and writes its report to out, step by step. A step that fails does not stop the others.
+func Run(ctx context.Context, options Options, out io.Writer) (err error) {
+	c := &check{Options: options, report: newReport(out)}
+	defer c.flush()
+	c.self, err = os.Executable()
+	if err != nil {
+		return err
+	}
+	files := map[string]**os.File{recordingFile: &c.recording, answersFile: &c.answers, logFile: &c.log, toolsFile: &c.tools}
+	for name, slot := range files {
+		file, err := os.Create(filepath.Join(c.Out, name))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		*slot = file
+	}
 	if err := c.findGPU(ctx); err != nil {
 		return err
 	}
-	w, err := startWorker(ctx, c.device.ID)
-	if err != nil {
-		return err
+	for _, s := range steps {
+		// Later steps need to know from the survey whether the GPU has GPM.
+		wanted := len(c.Only) == 0 || slices.Contains(c.Only, s.name) || s.name == "survey"
+		if wanted && ctx.Err() == nil {
+			c.runStep(ctx, s)
+		}
 	}
-	defer w.stop()
-
-	recording := filepath.Join(c.Out, "recording.jsonl")
-	phases, err := c.record(ctx, w, recording)
-	if err != nil {
-		return err
+	c.text("\n%d passed, %d failed, %d not checked. The results are in %s.", c.passed, c.failed, c.skipped, c.Out)
+	if ctx.Err() != nil {
+		return errors.New("the check was interrupted; the results so far are kept")
 	}
-	if err := c.compare(phases, recording, w.cmd.Process.Pid); err != nil {
-		return err
-	}
-	if err := errors.Join(c.timeCalls(ctx, w), c.timeSlowdown(ctx, w)); err != nil {
-		return err
-	}
-	fmt.Fprintf(c.out, "\nThe recording is %s.\n", recording)
-	if c.failed {
+	if c.failed > 0 {
 		return ErrFailed
 	}
 	return nil
 }
 
-func (c *check) record(ctx context.Context, w *worker, path string) (phases []phase, err error) {
-	stop, err := c.startCollector(ctx, fmt.Sprintf("file: {path: %q}", path))
-	if err != nil {
-		return nil, err
+func (c *check) runStep(ctx context.Context, s step) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+time.Duration(4*c.Pairs)*c.Length)
+	defer cancel()
+	c.step = s.name
+	c.text("\n== %s: %s", s.name, s.title)
+	if c.device.Partitioned && s.name != "survey" {
+		c.skip("the whole step", "the loads need a GPU outside MIG mode")
+	} else if err := s.run(c, ctx); err != nil {
+		c.fail("the step did not finish", err.Error())
 	}
-	defer func() { err = errors.Join(err, stop()) }()
-	for _, name := range []string{"idle", "allocate", "copy", "matmul", "stream"} {
-		load := name
-		if name == "allocate" {
-			if _, err := w.run(name, 0); err != nil {
-				return nil, err
-			}
-			load = "idle"
-		}
-		// The driver's figures are means over up to a second, so the first half only settles.
-		if _, err := w.run(load, c.Length/2); err != nil {
-			return nil, err
-		}
-		smi := make(chan [4]opt.Float, 1)
-		go func() { smi <- querySMI(ctx, c.device.ID) }()
-		p := phase{name: name, from: time.Now()}
-		if p.rate, err = w.run(load, c.Length/2); err != nil {
-			return nil, err
-		}
-		p.to, p.smi = time.Now(), <-smi
-		phases = append(phases, p)
-	}
-	return phases, nil
+	c.flush()
 }
 
-func querySMI(ctx context.Context, uuid string) (values [4]opt.Float) {
-	out, _ := exec.CommandContext(ctx, "nvidia-smi", "--id="+uuid, "--format=csv,noheader,nounits",
-		"--query-gpu=memory.used,utilization.gpu,power.draw,temperature.gpu").Output()
-	for i, cell := range strings.SplitN(string(out), ",", len(values)) {
-		v, err := strconv.ParseFloat(strings.TrimSpace(cell), 64)
-		values[i] = opt.Float{Value: v, OK: err == nil}
+// pause waits, unless the check is interrupted.
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
-	return values
-}
-
-const collectorConfig = `yaml:
-receivers: {gpuproc: {collection_interval: 200ms, gpus: [%q]}}
-processors: {gpuclassify: {}}
-exporters: {%s}
-service:
-  telemetry: {metrics: {level: none}}
-  pipelines: {metrics: {receivers: [gpuproc], processors: [gpuclassify], exporters: [%s]}}`
-
-func (c *check) startCollector(ctx context.Context, exporter string) (stop func() error, err error) {
-	log, err := os.OpenFile(filepath.Join(c.Out, "collector.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	name, _, _ := strings.Cut(exporter, ":")
-	cmd := exec.CommandContext(ctx, c.Collector, "--config", fmt.Sprintf(collectorConfig, c.device.ID, exporter, name))
-	cmd.Stderr = log
-	if err := cmd.Start(); err != nil {
-		return nil, fmt.Errorf("%w; keep otelcol-gpu beside gpucheck, or give --collector", err)
-	}
-	return func() error {
-		if err := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
-			return fmt.Errorf("the collector failed: %w; see %s", err, log.Name())
-		}
-		return nil
-	}, nil
-}
-
-// timeSlowdown alternates runs with and without the collector, so that the
-// card's warming up cancels out.
-func (c *check) timeSlowdown(ctx context.Context, w *worker) error {
-	var slowdowns []float64
-	for pair := range c.Pairs {
-		var rates [2]float64
-		for _, with := range []int{pair % 2, 1 - pair%2} {
-			stop := func() error { return nil }
-			var err error
-			if with == 1 {
-				if stop, err = c.startCollector(ctx, "nop: {}"); err != nil {
-					return err
-				}
-			}
-			if _, err = w.run("matmul", time.Second); err == nil {
-				rates[with], err = w.run("matmul", c.Length/2)
-			}
-			if err := errors.Join(err, stop()); err != nil {
-				return err
-			}
-		}
-		slowdowns = append(slowdowns, 100*(1-rates[1]/rates[0]))
-	}
-	slices.Sort(slowdowns)
-	fmt.Fprintf(c.out, "\nMatmul slowdown with the collector at 200 ms: median %.2f%%, from %.2f%% to %.2f%% over %d pairs.\n",
-		slowdowns[len(slowdowns)/2], slowdowns[0], slowdowns[len(slowdowns)-1], len(slowdowns))
-	return nil
 }

@@ -1,53 +1,33 @@
 package gpucheck
 
 import (
-	"bytes"
-	"fmt"
-	"math"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
-
-	"go.opentelemetry.io/collector/pdata/pmetric"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/testing/flat"
-	"github.com/gpuproc/gpuproc/internal/testing/gpucheck/cudaload"
 )
 
 const mib = 1 << 20
 
-var wantedClasses = map[string][]string{
-	"idle":     {"idle"},
-	"allocate": {"idle"},
-	"copy":     {"io_or_data_loading"},
-	"matmul":   {"tensor_heavy_compute", "tensor_compute"},
-	"stream":   {"memory_bound"},
-}
-
-func readRecording(path string) (points flat.Points, err error) {
-	data, err := os.ReadFile(path)
-	for line := range bytes.Lines(data) {
-		batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		points = append(points, flat.Of(batch).Live()...)
-	}
-	return points, err
-}
-
-func median(points flat.Points) opt.Float {
-	values := slices.Sorted(slices.Values(points.Values()))
+func median(values []float64) opt.Float {
 	if len(values) == 0 {
 		return opt.Float{}
 	}
-	return opt.Some(values[len(values)/2])
+	return opt.Some(slices.Sorted(slices.Values(values))[len(values)/2])
 }
 
-// slope is a total's rise per second.
+func mean(values []float64) opt.Float {
+	var sum float64
+	for _, v := range values {
+		sum += v
+	}
+	return opt.Some(sum).Over(opt.Some(float64(len(values))))
+}
+
+// slope is a counter's rise per second.
 func slope(points flat.Points) opt.Float {
 	if len(points) < 2 {
 		return opt.Float{}
@@ -56,87 +36,82 @@ func slope(points flat.Points) opt.Float {
 	return opt.Some((last.Value - first.Value) / last.At.Sub(first.At).Seconds())
 }
 
-// compare sets the recording against the loads' known sizes and against nvidia-smi.
-func (c *check) compare(phases []phase, recording string, workerPID int) error {
-	all, err := readRecording(recording)
-	if err != nil {
-		return err
-	}
-	pid := strconv.Itoa(workerPID)
-	fmt.Fprintln(c.out, "\nload\tfigure\tours\treference\tfrom\tresult")
-	var contextMiB opt.Float
-	for _, p := range phases {
-		in := all.Where(func(point *flat.Point) bool { return point.At.After(p.from) && point.At.Before(p.to) })
-		row := func(figure string, ours, reference opt.Float, from string, share, slack float64) {
-			c.judge(p.name, figure, ours, reference, from, max(share*reference.Value, slack))
-		}
-		utilization := median(in.Named(schema.HWGPUUtilization.Name, schema.AttrHWGPUTask, "general")).Times(100)
-		row("memory, MiB", median(in.Named(schema.HWGPUMemoryUsage.Name)).Times(1.0/mib), p.smi[0], "nvidia-smi", 0, 16)
-		row("utilization, %", utilization, p.smi[1], "nvidia-smi", 0, 10)
-		row("power, W", median(in.Named(schema.HWPower.Name)), p.smi[2], "nvidia-smi", 0.15, 10)
-		row("energy per second, W", slope(in.Named(schema.HWEnergy.Name)), p.smi[2], "nvidia-smi", 0.2, 10)
-		row("temperature, °C", median(in.Named(schema.HWTemperature.Name, schema.AttrHWSensorLocation, "gpu")), p.smi[3], "nvidia-smi", 0, 5)
-
-		held := median(in.Named(schema.ProcessGPUMemoryUsage.Name, schema.AttrProcessPID, pid)).Times(1.0 / mib)
-		switch p.name {
-		case "idle":
-			contextMiB = held
-		case "allocate":
-			rise := opt.Float{Value: held.Value - contextMiB.Value, OK: held.OK && contextMiB.OK}
-			row("rise of the process's memory, MiB", rise, opt.Some(cudaload.BufferBytes/mib), "allocated", 0.02, 0)
-		case "copy":
-			// The link carries headers as well, about a tenth on top.
-			sent := opt.Some(p.rate * cudaload.CopyBytes / mib)
-			row("PCIe receive, MiB/s", median(in.Named(schema.GPUPCIeThroughput.Name, schema.AttrNetworkIODirection, "receive")).Times(1.0/mib), sent, "copied", 0.25, 0)
-			row("the process's PCIe receive, MiB/s", median(in.Named(schema.ProcessGPUPCIeThroughput.Name,
-				schema.AttrNetworkIODirection, "receive", schema.AttrProcessPID, pid)).Times(1.0/mib), sent, "copied", 0.25, 0)
-		case "matmul":
-			row("the process's utilization, %", median(in.Named(schema.ProcessGPUUtilization.Name, schema.AttrProcessPID, pid)).Times(100), utilization, "the GPU's", 0, 15)
-		}
-		c.judgeClass(p.name, in)
-	}
-	return nil
+// value returns a metric's median while the load was steady.
+func (o *outcome) value(m *schema.Metric, attributes ...string) opt.Float {
+	return median(o.steady.Named(m.Name, attributes...).Values())
 }
 
-func show(v opt.Float) string {
-	if !v.OK {
-		return "-"
-	}
-	return strconv.FormatFloat(v.Value, 'f', 1, 64)
+func (o *outcome) activity(unit string) opt.Float {
+	return o.value(schema.GPUActivity, schema.AttrGPUUnit, unit).Times(100)
 }
 
-func (c *check) judge(load, figure string, ours, reference opt.Float, from string, tolerance float64) {
-	result := "ok"
-	switch {
-	case !reference.OK:
-		result = "not checked: no reference"
-	case !ours.OK:
-		result, c.failed = "FAIL: absent; see collector.log", true
-	case math.Abs(ours.Value-reference.Value) > tolerance:
-		result, c.failed = fmt.Sprintf("FAIL: off by more than %.1f", tolerance), true
-	}
-	fmt.Fprintf(c.out, "%s\t%s\t%s\t%s\t%s\t%s\n", load, figure, show(ours), show(reference), from, result)
+func (o *outcome) utilization() opt.Float {
+	return o.value(schema.HWGPUUtilization, schema.AttrHWGPUTask, "general").Times(100)
 }
 
-func (c *check) judgeClass(load string, in flat.Points) {
-	commonest, counts := "-", map[string]int{}
-	for _, p := range in.Named(schema.GPUWorkloadState.Name) {
-		class := p.Attributes[schema.AttrGPUWorkloadClass]
-		if counts[class]++; counts[class] > counts[commonest] {
-			commonest = class
+// processUtilization is a mean, since one sample credits all of a shared GPU to one process.
+func (o *outcome) processUtilization(w *worker) opt.Float {
+	return mean(o.steady.Named(schema.ProcessGPUUtilization.Name, schema.AttrProcessPID, w.pid()).Values()).Times(100)
+}
+
+func (o *outcome) processMemory(w *worker) opt.Float {
+	return o.value(schema.ProcessGPUMemoryUsage, schema.AttrProcessPID, w.pid()).Times(1.0 / mib)
+}
+
+// commonest returns the value that an attribute of a metric had most often.
+func (o *outcome) commonest(m *schema.Metric, attribute string) string {
+	best, counts := "absent", map[string]int{}
+	for _, p := range o.steady.Named(m.Name) {
+		value := p.Attributes[attribute]
+		counts[value]++
+		if counts[value] > counts[best] {
+			best = value
 		}
 	}
-	activity := func(unit string) opt.Float {
-		return median(in.Named(schema.GPUActivity.Name, schema.AttrGPUUnit, unit)).Times(100)
+	return best
+}
+
+func (c *check) compareWithSMI(o *outcome) {
+	const smi = "nvidia-smi"
+	c.compare("memory, MiB", o.value(schema.HWGPUMemoryUsage).Times(1.0/mib), reference{value: o.smi.mebibytes, from: smi, slack: 16})
+	c.compare("utilization, %", o.utilization(), reference{value: o.smi.utilization, from: smi, slack: 10})
+	c.compare("power, W", o.value(schema.HWPower), reference{value: o.smi.watts, from: smi, share: 0.15, slack: 10})
+	c.compare("energy per second, W", slope(o.steady.Named(schema.HWEnergy.Name)),
+		reference{value: o.smi.watts, from: smi, share: 0.2, slack: 10})
+	c.compare("temperature, °C", o.value(schema.HWTemperature, schema.AttrHWSensorLocation, "gpu"),
+		reference{value: o.smi.celsius, from: smi, slack: 5})
+}
+
+// expectWorkload checks an attribute of gpu.workload.state. Only a GPU that claims no profiling counters may lack them.
+func (c *check) expectWorkload(o *outcome, attribute string, wanted ...string) {
+	got, sm := o.commonest(schema.GPUWorkloadState, attribute), o.activity("sm")
+	if got == "unknown" && !sm.OK && !c.hasGPM {
+		c.skip(attribute, "no profiling counters")
+		return
 	}
-	result := "ok"
-	switch {
-	case slices.Contains(wantedClasses[load], commonest):
-	case commonest == "unknown" && !activity("sm").OK:
-		result = "not checked: no profiling counters"
-	default:
-		result, c.failed = "FAIL", true
+	c.expect(slices.Contains(wanted, got), attribute, "%s, against %s (sm %s, tensor %s, dram %s)",
+		got, strings.Join(wanted, " or "), show(sm), show(o.activity("tensor")), show(o.activity("dram")))
+}
+
+func (c *check) expectMatmulClass(o *outcome) {
+	c.expectWorkload(o, schema.AttrGPUWorkloadClass, "tensor_heavy_compute", "tensor_compute")
+}
+
+// expectLifecycle checks that a process's series begins with it, and ends with a staleness marker.
+func (c *check) expectLifecycle(o *outcome, w *worker) {
+	const within = 2 * time.Second
+	points := o.all.Named(schema.ProcessGPUMemoryUsage.Name, schema.AttrProcessPID, w.pid())
+	if len(points) == 0 {
+		c.fail("the process is seen", "it has no series. In a container, run the check in the host's PID namespace")
+		return
 	}
-	fmt.Fprintf(c.out, "%s\tclass (sm %s, tensor %s, dram %s)\t%s\t%s\tthe load\t%s\n", load,
-		show(activity("sm")), show(activity("tensor")), show(activity("dram")), commonest, strings.Join(wantedClasses[load], " or "), result)
+	late := points[0].At.Sub(w.ready)
+	c.expect(late < within, "the process is seen", "%s after its load began", max(late, 0).Round(time.Millisecond))
+	last := points[len(points)-1]
+	if !last.Ended {
+		c.fail("the process's series ends", "it has no staleness marker")
+		return
+	}
+	late = last.At.Sub(w.exited)
+	c.expect(late < within, "the process's series ends", "%s after its exit", max(late, 0).Round(time.Millisecond))
 }

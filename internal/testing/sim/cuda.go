@@ -7,13 +7,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 )
 
 // cudaLoads is what the simulated libcuda.so.1 makes GPU 0 do, by operation or kernel name.
+// The copies move 8192 MiB/s, and the link carries their headers and acknowledgements too.
 var cudaLoads = map[string]Load{
-	"copy":   {Utilization: 100, DRAM: 1, PCIeRx: 8192},
-	"matmul": {Utilization: 100, SM: 99, Tensor: 70},
-	"stream": {Utilization: 100, SM: 40, DRAM: 75},
+	"copy-in":  {Utilization: 100, DRAM: 1, PCIeRx: 9000, PCIeTx: 400},
+	"copy-out": {Utilization: 100, DRAM: 1, PCIeRx: 400, PCIeTx: 9000},
+	"matmul":   {Utilization: 100, SM: 99, Tensor: 70},
+	"stream":   {Utilization: 100, SM: 95, DRAM: 75},
 }
 
 // ServeCUDA gives the host a libcuda.so.1 and an nvidia-smi that know just
@@ -34,20 +37,19 @@ func (h *Host) ServeCUDA() (stop func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var serving sync.WaitGroup
+	serving.Go(func() {
 		for conn, err := listener.AcceptUnix(); err == nil; conn, err = listener.AcceptUnix() {
-			h.serveContext(conn)
+			serving.Go(func() { h.serveContext(conn) })
 		}
-	}()
+	})
 	return func() error {
-		defer func() { <-done }()
+		defer serving.Wait()
 		return listener.Close()
 	}, nil
 }
 
-// serveContext follows one process. An update fails only on a world that was invalid before.
+// serveContext tracks one process. An update fails only on a world that was invalid before.
 func (h *Host) serveContext(conn *net.UnixConn) {
 	defer conn.Close()
 	pid, _ := peerPID(conn)

@@ -42,10 +42,20 @@ static const char *allocate(size_t size) {
 	return NULL;
 }
 
-static const char *copy_in(size_t size) {
+static const char *copy(size_t size, int inward) {
 	if (!pinned)
 		CALL(cuMemAllocHost_v2, (void **, size_t), &pinned, size);
-	CALL(cuMemcpyHtoD_v2, (uint64_t, const void *, size_t), buffer, pinned, size);
+	if (inward)
+		CALL(cuMemcpyHtoD_v2, (uint64_t, const void *, size_t), buffer, pinned, size);
+	else
+		CALL(cuMemcpyDtoH_v2, (void *, uint64_t, size_t), pinned, buffer, size);
+	return NULL;
+}
+
+static const char *churn(size_t size) {
+	uint64_t block;
+	CALL(cuMemAlloc_v2, (uint64_t *, size_t), &block, size);
+	CALL(cuMemFree_v2, (uint64_t), block);
 	return NULL;
 }
 
@@ -104,18 +114,28 @@ func Open() (*GPU, error) {
 // Allocate takes BufferBytes, which the other loads work on.
 func (*GPU) Allocate() error { return failure(C.allocate(BufferBytes)) }
 
-// Copy sends CopyBytes from pinned host memory.
-func (*GPU) Copy() error { return failure(C.copy_in(CopyBytes)) }
+// CopyIn sends CopyBytes from pinned host memory.
+func (*GPU) CopyIn() error { return failure(C.copy(CopyBytes, 1)) }
+
+// CopyOut fetches CopyBytes into pinned host memory.
+func (*GPU) CopyOut() error { return failure(C.copy(CopyBytes, 0)) }
+
+// Churn allocates and frees a block that is too large for CUDA to serve without the kernel driver.
+func (*GPU) Churn() error { return failure(C.churn(64 << 20)) }
+
+const matmulBlocksPerSM, matmulThreads, matmulRounds = 4, 256, 4096
+
+// MatmulFLOPsPerSM is the work of one Matmul. In each round, each warp of 32 threads does four products of 16x16 tiles.
+const MatmulFLOPsPerSM = matmulBlocksPerSM * matmulThreads / 32 * matmulRounds * 4 * (2 * 16 * 16 * 16)
 
 // Matmul keeps every SM's tensor cores busy for a few milliseconds.
 func (g *GPU) Matmul() error {
-	return failure(C.launch(names().ptx, names().matmul, C.uint(4*g.sms), 256, 4096))
+	return failure(C.launch(names().ptx, names().matmul, C.uint(matmulBlocksPerSM*g.sms), matmulThreads, matmulRounds))
 }
 
-// Stream reads the buffer with two fifths of the SMs. With all of them waiting
-// on memory, they would count as active and the class would be compute_heavy.
+// Stream reads the buffer with all SMs, as a real memory-bound kernel does.
 func (g *GPU) Stream() error {
-	const threads = 1024
-	blocks := max(g.sms*2/5, 1)
-	return failure(C.launch(names().ptx, names().stream, C.uint(blocks), threads, C.uint(BufferBytes/(64*threads*int(blocks)))))
+	const threads, bytesPerRound = 1024, 64
+	blocks := 2 * int(g.sms)
+	return failure(C.launch(names().ptx, names().stream, C.uint(blocks), threads, C.uint(BufferBytes/(bytesPerRound*threads*blocks))))
 }

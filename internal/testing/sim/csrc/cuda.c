@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { OK = 0, NO_DEVICE = 100, NOT_FOUND = 500 };
+enum { OK = 0, NO_DEVICE = 100, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700 };
 
 static int server = -1;
 static uint64_t held = 512 << 20; /* a context's own memory */
@@ -22,10 +22,13 @@ static double now(void) {
 	return t.tv_sec + t.tv_nsec / 1e9;
 }
 
-/* work keeps an even pace, however late a sleep ends. */
+/* work keeps an even pace, however late a sleep ends. It fails for what GPUSIM_CUDA_FAILS names. */
 static int work(const char *doing, double seconds) {
 	static char told[128];
 	char line[128];
+	const char *failing = getenv("GPUSIM_CUDA_FAILS");
+	if (failing && strcmp(failing, doing) == 0)
+		return ILLEGAL_ADDRESS;
 	snprintf(line, sizeof line, "%s %llu\n", doing, (unsigned long long)held);
 	if (strcmp(line, told) != 0) {
 		dprintf(server, "%s", strcpy(told, line));
@@ -57,17 +60,32 @@ int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 132; return OK; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { return work("idle", 0); }
 int cuCtxSetCurrent(void *context) { return OK; }
-int cuMemAlloc_v2(uint64_t *address, size_t size) { *address = held; held += size; return work("idle", 0); }
 int cuMemAllocHost_v2(void **address, size_t size) { *address = malloc(size); return OK; }
 int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t size) { return OK; }
-int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t size) {
-	work("copy", size / (8192.0 * (1 << 20)));
-	return cuCtxSynchronize();
-}
 int cuModuleLoadData(const void **module, const void *ptx) { *module = ptx; return OK; }
+
+/* Only large blocks are counted. The check frees its small ones at once, hundreds of times a second. */
+int cuMemAlloc_v2(uint64_t *address, size_t size) {
+	*address = held;
+	if (size >= 1 << 30)
+		held += size;
+	return work("idle", 0);
+}
+
+int cuMemFree_v2(uint64_t address) { usleep(2000); return OK; }
+
+static int copy(const char *direction, size_t size) {
+	int ret = work(direction, size / (8192.0 * (1 << 20)));
+	return ret ? ret : cuCtxSynchronize();
+}
+
+int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t size) { return copy("copy-in", size); }
+int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t size) { return copy("copy-out", size); }
+
 int cuModuleGetFunction(const char **function, const char *module, const char *name) {
 	*function = name;
 	return strstr(module, name) ? OK : NOT_FOUND;
 }
+
 int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
 	unsigned shared, void *stream, void **parameters, void **extra) { return work(function, 0.002); }
