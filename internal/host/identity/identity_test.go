@@ -72,6 +72,11 @@ var commands = map[string][3]string{
 	"python /bin/vllm serve org/m --api-key SECRET":                    {"vllm", VLLM, "org/m"},
 	"vllm serve --api-key a SECRET":                                    {"vllm", VLLM},
 	"vllm serve /w/m --served_model_name=chat --omni":                  {"vllm", VLLMOmni, "chat"},
+	"vllm serve org/m?token=SECRET":                                    {"vllm", VLLM, "org/m"},
+	"vllm serve bob:SEC/RET@host/m":                                    {"vllm", VLLM, "host/m"},
+	"vllm serve SECRET@host/m@v2":                                      {"vllm", VLLM, "host/m@v2"},
+	"redis://:SECRET@db/0?password=SECRET":                             {"redis://***@db/0"},
+	"ray::WorkerDict.actor_rollout_generate_sequences":                 {"ray::WorkerDict"},
 	"vllm bench serve --model m":                                       {"vllm"},
 	"python -m sglang.launch_server --model-path org/m":                {"sglang.launch_server", SGLang, "org/m"},
 	"text-generation-launcher --model-id org/m --hf-token=SECRET":      {"text-generation-launcher", TGI, "org/m"},
@@ -92,6 +97,15 @@ func TestParseCommand(t *testing.T) {
 			assert.Equal(t, want, got, line)
 			assert.Equal(t, want[1] != "", regexp.MustCompile(ServerPattern).MatchString(line), line)
 		}
+	}
+}
+
+func TestTheKernelsNameHoldsNoPartOfASecret(t *testing.T) {
+	for comm, want := range map[string]string{
+		"redis://:SECRET": "redis", "bob:SECRETSECRE": "bob", "a:SECRET@db": "***@db", "m?token=SECRETS": "m", "w --key SECRET": "w",
+		"ray::Actor.step": "ray::Actor", "VLLM::EngineCor": "VLLM::EngineCor", "kworker/3:1": "kworker/3:1", "pt_main_thread": "pt_main_thread",
+	} {
+		assert.Equal(t, want, Name(comm), comm)
 	}
 }
 

@@ -78,3 +78,9 @@ func TestSeriesAreBounded(t *testing.T) {
 	assert.Len(t, page.Figures, MaxFigures)
 	assert.Equal(t, 5, page.Dropped)
 }
+
+func TestAModelsNameLosesItsCredentials(t *testing.T) {
+	page, err := Parse([]byte(`vllm:num_requests_running{model_name="https://bob:SECRET@host/m?sig=SECRET"} 1` + "\n"))
+	require.NoError(t, err)
+	assert.Equal(t, "https://host/m", page.Figures[0].Model)
+}
