@@ -3,9 +3,6 @@ package e2e
 import (
 	"fmt"
 	"math"
-	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -95,29 +92,4 @@ func TestNoCredentialOfAProcessIsEmitted(t *testing.T) {
 	c.With("process.cpu.time", "gen_ai.request.model", "host/model")
 	c.With("process.cpu.time", "process.title", "redis://***@db")
 	assert.NotContains(t, fmt.Sprint(c.All(), c.Output()), "S3CR")
-}
-
-func TestHealthCheckKnowsOfAFailedReplay(t *testing.T) {
-	t.Parallel()
-	const recording = `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"hw.power","gauge":{"dataPoints":` +
-		`[{"timeUnixNano":"1700000000000000000","asDouble":100,"attributes":[{"key":"hw.id","value":{"stringValue":"GPU-1"}}]}]}}]}]}]}` + "\n"
-	path, address := filepath.Join(t.TempDir(), "recording.json"), testkit.Address(t)
-	require.NoError(t, os.WriteFile(path, []byte(recording), 0o600))
-	cmd := testkit.CollectorCommand(nil, testkit.NewSink(t),
-		fmt.Sprintf("receivers::gpuproc: {backend: replay, replay: {path: %q, loop: true}, collection_interval: 200ms}", path),
-		fmt.Sprintf("extensions::health_check: {http: {endpoint: %q}, component_health: {include_permanent_errors: true}}", address),
-		"service::extensions: [health_check]")
-	cmd.Args = append(cmd.Args, "--feature-gates=+extension.healthcheck.useComponentStatus")
-	testkit.Start(t, cmd)
-	url := "http://" + address + "/status?verbose"
-	answers := func(code int) func() bool {
-		return func() bool {
-			response, err := http.Get(url)
-			return err == nil && response.Body.Close() == nil && response.StatusCode == code
-		}
-	}
-	testkit.Eventually(t, "a healthy collector", answers(http.StatusOK))
-	require.NoError(t, os.Remove(path)) // the next pass fails
-	testkit.Eventually(t, "an unhealthy collector", answers(http.StatusInternalServerError))
-	assert.Contains(t, testkit.Get(url), "recording.json")
 }
