@@ -26,11 +26,11 @@ type Config struct {
 	SampleInterval time.Duration `mapstructure:"sample_interval"`
 	// DiskInterval is the least time between two readings of the host's disks.
 	DiskInterval time.Duration `mapstructure:"disk_interval"`
-	// Linger is how long an ended process's totals are repeated.
+	// Linger is how long an ended process's counters are repeated.
 	Linger time.Duration `mapstructure:"linger"`
 	// HostName replaces the kernel's name of the host.
 	HostName string `mapstructure:"host_name"`
-	// Backend says where GPU figures come from.
+	// Backend says where GPU metrics come from.
 	Backend string `mapstructure:"backend"`
 	// GPUs lists indices or UUIDs. Empty means all.
 	GPUs []string `mapstructure:"gpus"`
@@ -94,13 +94,13 @@ type ReplayConfig struct {
 	_ struct{}
 }
 
-// ProcessesConfig says which processes are followed besides those on a GPU.
+// ProcessesConfig says which processes are tracked besides those on a GPU.
 type ProcessesConfig struct {
 	// Match holds regular expressions on the command line.
 	Match []string `mapstructure:"match"`
 	// CPUByName adds the whole machine's CPU use by process name.
 	CPUByName bool `mapstructure:"cpu_by_name"`
-	// Limit is the most processes that are followed at once.
+	// Limit is the most processes that are tracked at once.
 	Limit int `mapstructure:"limit"`
 
 	_ struct{}

@@ -166,8 +166,9 @@ func (s *sampler) explainLimits(readings []device.Reading) {
 	}
 	if len(readings) > 0 && !listsChildren() {
 		s.Notices.Report(notice.Notice{
-			Key: "process.no_children", Problem: "This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not tracked.",
-			Remedy: "Name them in processes.match.", CLIRemedy: "Only the processes on a GPU are shown.",
+			Key:     "process.no_children",
+			Problem: "This kernel lists no process's children (CONFIG_PROC_CHILDREN), so descendants are not tracked.",
+			Remedy:  "Name them in processes.match.", CLIRemedy: "Only the processes on a GPU are shown.",
 		})
 	}
 }

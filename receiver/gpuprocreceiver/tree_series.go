@@ -81,7 +81,8 @@ func (s *treeSeries) newCounters(p *track.Process, changedOwner bool, now time.T
 		c.start, c.fromZero = now, true
 	}
 	c.resource = s.resource.With(containerLabels(&p.Info)...)
-	c.labels = series.NewLabels(series.Int(schema.AttrProcessPID, p.Tree.PID)).With(ownerLabels(&p.Info)...).With(containerLabels(&p.Info)...)
+	c.labels = series.NewLabels(series.Int(schema.AttrProcessPID, p.Tree.PID)).
+		With(ownerLabels(&p.Info)...).With(containerLabels(&p.Info)...)
 	return c
 }
 

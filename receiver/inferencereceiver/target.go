@@ -147,7 +147,9 @@ func (t *target) group(r *engineReceiver, model string) *series.Group {
 func (t *target) writePage(r *engineReceiver, now time.Time, before *result) {
 	page, started := t.last.page, t.last.started
 	if page.Dropped > 0 {
-		r.Notices.Report(notice.Notice{Key: "engine.too_many_series", Problem: "An engine has more than 1024 series, so the rest are left out."})
+		r.Notices.Report(notice.Notice{
+			Key: "engine.too_many_series", Problem: "An engine has more than 1024 series, so the rest are left out.",
+		})
 	}
 	if started.IsZero() && page.Started.OK && page.Started.Value < float64(now.Unix()) {
 		started = time.UnixMilli(int64(page.Started.Value * 1000))

@@ -126,7 +126,8 @@ func TestARetitledWorkerKeepsItsJobAndModel(t *testing.T) {
 		Command: []string{"python3", "/opt/bin/vllm", "serve", "org/model", "--api-key", "abc123", "--hf-token=abc123"},
 		Env:     []string{"PBS_JOBID=77.head", "HF_TOKEN=abc123"},
 	})
-	early, late := server.Child("python3", "-c", "from multiprocessing.spawn import spawn_main"), server.Child("python3", "worker.py", "abc123")
+	early := server.Child("python3", "-c", "from multiprocessing.spawn import spawn_main")
+	late := server.Child("python3", "worker.py", "abc123")
 	require.NoError(t, early.SetTitle("VLLM::Worker_TP0"))
 	early.On(0, 100, training)
 	c := host.Collect()
@@ -160,7 +161,8 @@ func TestOddNamesStayText(t *testing.T) {
 			assert.True(t, utf8.ValidString(value) && !strings.ContainsFunc(value, unicode.IsControl), "%q", value)
 		}
 	}
-	assert.ElementsMatch(t, []string{"a) (b", "line�break", `"quoted"`, "�[2Jclear", "<script>", "=cmd()", "bad��utf", "rtl�exe"}, got)
+	assert.ElementsMatch(t, []string{"a) (b", "line�break", `"quoted"`, "�[2Jclear", "<script>", "=cmd()",
+		"bad��utf", "rtl�exe"}, got)
 }
 
 func TestAtTheLimitGPUProcessesComeFirst(t *testing.T) {
@@ -196,7 +198,8 @@ func unprivileged(t *testing.T, host *testkit.Host, cmd *exec.Cmd, prepare strin
 	t.Helper()
 	testkit.NeedRoot(t)
 	script := prepare + ` && exec setpriv --reuid=65534 --regid=65534 --clear-groups $CAPS "$@"`
-	wrapped := exec.Command("unshare", append([]string{"--mount", "sh", "-c", script, "sh", public(t, host, filepath.Base(cmd.Path))}, cmd.Args[1:]...)...)
+	args := []string{"--mount", "sh", "-c", script, "sh", public(t, host, filepath.Base(cmd.Path))}
+	wrapped := exec.Command("unshare", append(args, cmd.Args[1:]...)...)
 	wrapped.Env, wrapped.Dir = cmd.Env, "/"
 	return wrapped
 }
@@ -208,7 +211,8 @@ func TestAnUnprivilegedCollectorReportsWhatItCan(t *testing.T) {
 		t.Parallel()
 		testkit.NeedRoot(t)
 		host := testkit.NewHost(t, "h100")
-		own := host.RunSpec(sim.Spec{Command: []string{"python3", "own.py"}, Attr: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}})
+		asNobody := &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		own := host.RunSpec(sim.Spec{Command: []string{"python3", "own.py"}, Attr: asNobody})
 		own.On(0, 100, training)
 		foreign = host.RunSpec(sim.Spec{Command: []string{"python3", "foreign.py"}, Env: []string{"LSB_JOBID=9"}}).On(0, 200, training)
 		host.Run("python3", "third.py").On(0, 300, training)
@@ -232,7 +236,8 @@ func TestAnUnprivilegedCollectorReportsWhatItCan(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(c.Output(), "CAP_SYS_PTRACE"))
 	})
 	t.Run("the capabilities that the message names", func(t *testing.T) {
-		c, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc && CAPS='--inh-caps=+sys_ptrace,+dac_read_search --ambient-caps=+sys_ptrace,+dac_read_search'")
+		c, foreign := start(t, "mount -t proc -o hidepid=2 proc /proc && "+
+			"CAPS='--inh-caps=+sys_ptrace,+dac_read_search --ambient-caps=+sys_ptrace,+dac_read_search'")
 		assert.NotEmpty(t, c.All().Named("process.io", "process.pid", foreign.ID, "hpc.scheduler", "lsf", "hpc.job.id", "9"))
 		assert.NotContains(t, c.Output(), "CAP_SYS_PTRACE")
 	})
@@ -252,7 +257,8 @@ func TestOutsideTheHostsPIDNamespaceNoProcessLendsItsName(t *testing.T) {
 	c.With("process.gpu.memory.usage")
 	batch := c.After(8)
 	assert.Equal(t, 1.0*sim.GiB, batch.Named("hw.gpu.memory.usage").Sum())
-	assert.Equal(t, map[string]string{"process.pid": "2", "hw.id": testkit.UUID(0), "gpu.index": "0"}, batch.Named("process.gpu.memory.usage")[0].Attributes)
+	assert.Equal(t, map[string]string{"process.pid": "2", "hw.id": testkit.UUID(0), "gpu.index": "0"},
+		batch.Named("process.gpu.memory.usage")[0].Attributes)
 	assert.Empty(t, c.All().Named("process.cpu.time"))
 	assert.Equal(t, 1, strings.Count(c.Output(), "hostPID: true"))
 }
@@ -264,7 +270,8 @@ func TestADirectoryUserHasAName(t *testing.T) {
 	wrappers, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
 	testkit.Need(t, len(wrappers) > 0, "libnss-wrapper")
 	host := testkit.NewHost(t, "h100")
-	host.RunSpec(sim.Spec{Command: []string{"a"}, Attr: &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 71234}}}).On(0, 100, training)
+	asStranger := &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 71234}}
+	host.RunSpec(sim.Spec{Command: []string{"a"}, Attr: asStranger}).On(0, 100, training)
 	dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"passwd": "from-ldap:x:71234:1::/:/bin/sh\n", "group": "g:x:1:\n"})
 	sink := testkit.NewSink(t)
 	cmd := testkit.CollectorCommand(host, sink)

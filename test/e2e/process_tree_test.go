@@ -54,7 +54,8 @@ func TestTheRateOfATreeIsRightThroughRetitlingAndShortLivedWorkers(t *testing.T)
 	assert.InEpsilon(t, workers*cpu.Seconds()/window.Seconds(), perSecond("process_tree_cpu_time_seconds_total"), 0.05)
 	assert.InDelta(t, 2*workers*sim.MiB, server.Query(written, to)[0].Value, 0.01*sim.MiB, "every byte counts once")
 
-	titles := server.Query(fmt.Sprintf(`count by (process_title) (last_over_time(process_io_bytes_total{process_pid=%q}[1h]))`, actor.ID), to)
+	const everyTitle = `count by (process_title) (last_over_time(process_io_bytes_total{process_pid=%q}[1h]))`
+	titles := server.Query(fmt.Sprintf(everyTitle, actor.ID), to)
 	var got []string
 	for _, title := range titles {
 		got = append(got, title.Labels["process_title"])

@@ -12,8 +12,8 @@ const (
 	schemePattern = `[A-Za-z][A-Za-z0-9+.-]*://`
 	// secretName matches the names of options and variables that hold a secret. It looks at the end of
 	// the name, so that max_tokens, tokenizer and password_file stay readable.
-	secretName = `(?:[\w.-]*(?:token|secret|password|passwd|passphrase|credentials?|signature|(?:api|access|secret|private|account)keys?)` +
-		`|(?:[\w.-]*[_.-])?(?:key|api[_-]keys|pass|pwd|auth|sig))`
+	secretName = `(?:[\w.-]*(?:token|secret|password|passwd|passphrase|credentials?|signature` +
+		`|(?:api|access|secret|private|account)keys?)|(?:[\w.-]*[_.-])?(?:key|api[_-]keys|pass|pwd|auth|sig))`
 	secretValue = `(?:"[^"]*"|'[^']*'|[^\s"]+)`
 )
 
@@ -37,7 +37,8 @@ var (
 	}
 	// knownTokens matches the tokens of Hugging Face, OpenAI and the like, NVIDIA, GitHub, GitLab, Grafana,
 	// Slack, Weights & Biases, AWS and Google, and JSON web tokens.
-	knownTokens = regexp.MustCompile(`(^|[^A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|sk-(?:proj|ant|svcacct|admin|or)-[\w-]{16,}|sk-[A-Za-z0-9]{16,}` +
+	knownTokens = regexp.MustCompile(`(^|[^A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|sk-(?:proj|ant|svcacct|admin|or)-[\w-]{16,}` +
+		`|sk-[A-Za-z0-9]{16,}` +
 		`|(?:nvapi-|gh[pousr]_|github_pat_|glpat-|glsa_|glc_|xox[abprs]-|wandb_v1_)[\w=-]{16,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}` +
 		`|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)
 )

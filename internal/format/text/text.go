@@ -32,7 +32,8 @@ func Label(s string) (label string, cut bool) {
 
 // Cell keeps a spreadsheet from running a text as a formula.
 func Cell(s string) string {
-	if s = Clean(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+	s = Clean(s)
+	if strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
 		return "'" + s
 	}
 	return s

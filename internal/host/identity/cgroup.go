@@ -20,7 +20,8 @@ var (
 	slurmJob     = regexp.MustCompile(`^(?:job_(\d{1,10})|(s[0-9A-Z]{13}))$`)
 	slurmStep    = regexp.MustCompile(`^step_(\w{1,20})$`)
 	podDir       = regexp.MustCompile(`(?:^|-)pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:\.slice|$)`)
-	containerDir = regexp.MustCompile(`(?:^|^(?:docker|cri-containerd|crio|libpod|nerdctl)-|:(?:docker|cri-containerd|crio):)([0-9a-f]{64})(?:\.scope)?$`)
+	containerDir = regexp.MustCompile(`(?:^|^(?:docker|cri-containerd|crio|libpod|nerdctl)-` +
+		`|:(?:docker|cri-containerd|crio):)([0-9a-f]{64})(?:\.scope)?$`)
 )
 
 // ParseCgroup reads one cgroup path. The outermost job, pod and container

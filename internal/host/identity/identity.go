@@ -77,7 +77,9 @@ const (
 var (
 	// UnreadableNotice is the notice for another user's process.
 	UnreadableNotice = notice.Notice{Key: "process.unreadable", Problem: unreadableProblem, Remedy: unreadableRemedy}
-	longLabel        = notice.Notice{Key: "process.long_label", Problem: "A process has a name or model of over 256 bytes, which is cut short."}
+	longLabel        = notice.Notice{
+		Key: "process.long_label", Problem: "A process has a name or model of over 256 bytes, which is cut short.",
+	}
 )
 
 // Describer describes processes. It is safe for concurrent use.

@@ -53,7 +53,8 @@ func FuzzParseCgroup(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, path string) {
 		c := ParseCgroup(path)
-		assert.Regexp(t, `^(\w{1,14})?,\w{0,20},([0-9a-f]{64})?,[0-9a-f-]{0,36}$`, strings.Join([]string{c.Job, c.Step, c.Container, c.PodUID}, ","))
+		assert.Regexp(t, `^(\w{1,14})?,\w{0,20},([0-9a-f]{64})?,[0-9a-f-]{0,36}$`,
+			strings.Join([]string{c.Job, c.Step, c.Container, c.PodUID}, ","))
 		assert.True(t, c.Step == "" || c.Job != "")
 	})
 }
@@ -103,7 +104,8 @@ func TestParseCommand(t *testing.T) {
 func TestTheKernelsNameHoldsNoPartOfASecret(t *testing.T) {
 	for comm, want := range map[string]string{
 		"redis://:SECRET": "redis", "bob:SECRETSECRE": "bob", "a:SECRET@db": "***@db", "m?token=SECRETS": "m", "w --key SECRET": "w",
-		"ray::Actor.step": "ray::Actor", "VLLM::EngineCor": "VLLM::EngineCor", "kworker/3:1": "kworker/3:1", "pt_main_thread": "pt_main_thread",
+		"ray::Actor.step": "ray::Actor", "VLLM::EngineCor": "VLLM::EngineCor",
+		"kworker/3:1": "kworker/3:1", "pt_main_thread": "pt_main_thread",
 	} {
 		assert.Equal(t, want, Name(comm), comm)
 	}

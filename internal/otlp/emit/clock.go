@@ -28,7 +28,8 @@ func (c *Clock) Flush(registry *series.Registry, now time.Time, notices *notice.
 	return flushAfterStep(registry, last, now, pace.Step(last, now), notices)
 }
 
-func flushAfterStep(registry *series.Registry, last, now time.Time, step time.Duration, notices *notice.Board) (batches []pmetric.Metrics) {
+func flushAfterStep(registry *series.Registry, last, now time.Time, step time.Duration, notices *notice.Board) []pmetric.Metrics {
+	var batches []pmetric.Metrics
 	wentBack := !last.IsZero() && now.UnixNano() < last.UnixNano()
 	if step.Abs() >= pace.SmallestStep || wentBack {
 		direction := "forward"
@@ -37,9 +38,10 @@ func flushAfterStep(registry *series.Registry, last, now time.Time, step time.Du
 		}
 		notices.Resolve(clockStepped) // every step is news
 		notices.Report(notice.Notice{
-			Key:     clockStepped,
-			Problem: fmt.Sprintf("The host's clock has stepped %s by %s. Collection goes on with the new time.", direction, step.Abs().Round(time.Millisecond)),
-			Remedy:  "If this happens again, check the host's time service.",
+			Key: clockStepped,
+			Problem: fmt.Sprintf("The host's clock has stepped %s by %s. Collection goes on with the new time.",
+				direction, step.Abs().Round(time.Millisecond)),
+			Remedy: "If this happens again, check the host's time service.",
 		})
 	}
 	if wentBack {

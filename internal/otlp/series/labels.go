@@ -77,7 +77,9 @@ func (l Labels) PutInto(attributes pcommon.Map) {
 
 // HostResource returns the attributes of a host's resource.
 func HostResource(name string) Labels {
-	return NewLabels(Str(schema.AttrHostName, name), Str(schema.AttrServiceName, schema.ServiceName), Str(schema.AttrServiceInstanceID, name))
+	return NewLabels(
+		Str(schema.AttrHostName, name), Str(schema.AttrServiceName, schema.ServiceName), Str(schema.AttrServiceInstanceID, name),
+	)
 }
 
 // Each returns one list of labels per value of a key.
