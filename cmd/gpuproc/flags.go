@@ -22,8 +22,10 @@ import (
 )
 
 func stderrLog() *zap.Logger {
-	return pipeline.Logger(func(line string) { fmt.Fprintln(os.Stderr, "gpuproc:", line) })
+	return pipeline.Logger(printWarning)
 }
+
+func printWarning(w pipeline.Warning) { fmt.Fprintln(os.Stderr, "gpuproc:", w.Text) }
 
 // sourceFlags say where readings come from, and of which GPUs.
 type sourceFlags struct {
@@ -107,13 +109,15 @@ type weightFlags struct {
 	ai, hpc, mem bool
 }
 
+var weightFlagNames = []string{"weights", "ai-weights", "hpc-weights", "mem-weights"}
+
 func (f *weightFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.weights, "weights", "", "the score's weights, as `SM,TENSOR,DRAM,GR`")
 	flags.BoolVar(&f.ai, "ai-weights", false, "weights for AI work (the default)")
 	flags.BoolVar(&f.hpc, "hpc-weights", false, "weights for HPC work")
 	flags.BoolVar(&f.mem, "mem-weights", false, "weights for memory-bound work")
-	cmd.MarkFlagsMutuallyExclusive("weights", "ai-weights", "hpc-weights", "mem-weights")
+	cmd.MarkFlagsMutuallyExclusive(weightFlagNames...)
 }
 
 func (f *weightFlags) apply(cfg *pipeline.Config) (err error) {

@@ -2,19 +2,25 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/exporter"
 
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
 	"github.com/gpuproc/gpuproc/exporter/gpudashboardexporter"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
@@ -23,6 +29,7 @@ import (
 type monitorFlags struct {
 	engineFlags
 	logFlags
+	remoteFlags
 	replay                                         string
 	host, historyFile                              string
 	port, mainInterval, diskInterval, window, topN int
@@ -39,6 +46,7 @@ func monitorCommand() *cobra.Command {
 	}
 	f.engineFlags.register(cmd)
 	f.logFlags.register(cmd)
+	f.remoteFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.replay, "replay", "", "play a recording or a log `file` instead of reading this host")
 	flags.IntVar(&f.port, "port", 8051, "`port` of the page and of /metrics")
@@ -59,36 +67,57 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	); err != nil {
 		return err
 	}
-	cfg, log := pipeline.NewConfig(), stderrLog()
-	r := cfg.Receiver
-	r.CollectionInterval, r.DiskInterval = time.Duration(f.mainInterval)*time.Millisecond, time.Duration(f.diskInterval)*time.Millisecond
-	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{identity.ServerPattern})
-	f.engineFlags.apply(&cfg)
-	if f.replay != "" {
-		r.Backend, r.Replay.Path, r.CollectionInterval = gpuprocreceiver.BackendReplay, f.replay, time.Second
-		f.historyFile = cmp.Or(f.historyFile, "none") // a file's readings are not this host's history
-	}
-	if err := f.logFlags.apply(r); err != nil {
+	source, err := f.chooseFeed(cmd)
+	if err != nil {
 		return err
 	}
-	cfg.PresentOnly()
+	if _, local := source.(*feed.Local); !local || !source.Live() {
+		f.historyFile = cmp.Or(f.historyFile, "none") // these readings are not this host's history
+	}
 
 	factory := gpudashboardexporter.NewFactory()
 	page := factory.CreateDefaultConfig().(*gpudashboardexporter.Config)
 	page.Server.NetAddr.Endpoint = net.JoinHostPort(f.host, strconv.Itoa(f.port))
 	page.Window, page.TopN, page.HistoryFile = time.Duration(f.window)*time.Second, f.topN, f.historyFile
-	ctx := cmd.Context()
-	dashboard, err := factory.CreateMetrics(ctx, exporter.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: pipeline.Telemetry(log)}, page)
+	ctx, log := cmd.Context(), stderrLog()
+	settings := exporter.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: pipeline.Telemetry(log)}
+	dashboard, err := factory.CreateMetrics(ctx, settings, page)
 	if err != nil {
 		return err
 	}
-	p, err := pipeline.Start(ctx, cfg, log, dashboard)
-	if err != nil {
+	if err := dashboard.Start(ctx, pipeline.Host{}); err != nil {
 		return err
 	}
-	f.announce(cmd)
-	<-ctx.Done()
-	return p.Stop()
+	// A source that fails at once gets no announcement.
+	announce := sync.OnceFunc(func() { f.announce(cmd) })
+	err = source.Run(ctx, log, func(batch pmetric.Metrics) error {
+		defer announce()
+		return dashboard.ConsumeMetrics(ctx, batch)
+	})
+	if err == nil {
+		<-ctx.Done() // the end of a file stays on show
+	}
+	return errors.Join(err, dashboard.Shutdown(context.WithoutCancel(ctx)))
+}
+
+func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
+	if err := f.refuse(cmd, "replay", "step", "columns", "endpoint", "match"); err != nil {
+		return nil, err
+	}
+	interval := time.Duration(f.mainInterval) * time.Millisecond
+	if f.given() {
+		return f.liveFeed(live.Metrics, feed.Selector{}, max(interval, time.Second))
+	}
+	cfg := pipeline.NewConfig()
+	r := cfg.Receiver
+	r.CollectionInterval, r.DiskInterval = interval, time.Duration(f.diskInterval)*time.Millisecond
+	r.Processes.CPUByName, r.Processes.Match = true, slices.Concat(f.match, []string{identity.ServerPattern})
+	if f.replay != "" {
+		r.Backend, r.Replay.Path, r.CollectionInterval = gpuprocreceiver.BackendReplay, f.replay, time.Second
+	}
+	f.engineFlags.apply(&cfg)
+	cfg.PresentOnly()
+	return &feed.Local{Config: cfg}, f.logFlags.apply(r)
 }
 
 func (f *monitorFlags) announce(cmd *cobra.Command) {

@@ -23,13 +23,14 @@ import (
 type reportFlags struct {
 	weightFlags
 	engineFlags
+	remoteFlags
 	logFlags
-	options                                 report.Options
-	prometheus, recording, record, requests string
-	from, to, gpus, json, html, compare     string
-	duration                                time.Duration
-	stages                                  []string
-	payloads                                bool
+	options                             report.Options
+	recording, record, requests         string
+	from, to, gpus, json, html, compare string
+	duration                            time.Duration
+	stages                              []string
+	payloads                            bool
 }
 
 func reportCommand() *cobra.Command {
@@ -45,9 +46,9 @@ func reportCommand() *cobra.Command {
 	f.weightFlags.register(cmd)
 	f.engineFlags.register(cmd)
 	f.logFlags.register(cmd)
+	f.remoteFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&f.prometheus, "prometheus", "", "read the run from the Prometheus at this `URL`")
 	flags.StringVar(&f.recording, "recording", "", "read the run from a `file`; with --prometheus, only if that fails")
 	flags.StringVar(&f.from, "from", "", "the run's first `time`: RFC 3339, seconds since 1970, or such as -10m")
 	flags.StringVar(&f.to, "to", "", "the run's last `time` (default: now, or the recording's end)")
@@ -78,7 +79,7 @@ func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
 			return fmt.Errorf("--compare: %w", err)
 		}
 	}
-	r, status, err := f.gather(cmd.Context(), command)
+	r, status, err := f.gather(cmd, command)
 	if r != nil {
 		err = errors.Join(err,
 			save(f.json, func(w io.Writer) error { return render.JSON(w, r) }),

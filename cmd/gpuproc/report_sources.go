@@ -4,30 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/cli/feed/promsource"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/cli/report/watch"
-	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
 // gather makes the report from the source that the flags name. status is a watched command's.
-func (f *reportFlags) gather(ctx context.Context, command []string) (r *report.Report, status int, err error) {
-	cfg, stored := pipeline.NewConfig(), f.prometheus != "" || f.recording != ""
-	if err := f.weightFlags.apply(&cfg); err != nil {
+func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Report, status int, err error) {
+	ctx, cfg, stored := cmd.Context(), pipeline.NewConfig(), f.prometheus != "" || f.recording != ""
+	if err := errors.Join(f.weightFlags.apply(&cfg), f.refuse(cmd, weightFlagNames...)); err != nil {
 		return nil, 0, err
 	}
 	switch {
-	case stored && (len(command) > 0 || f.record != "" || f.payloads):
-		err = errors.New("a command, --record and --payloads are for watching this host; leave them out, or --prometheus and --recording")
+	case stored && (len(command) > 0 || f.record != "" || f.payloads || f.connect != ""):
+		err = errors.New("a command, --connect, --record and --payloads are for watching; leave them out, or --prometheus and --recording")
 	case !stored && (f.from != "" || f.to != "" || (len(command) > 0 && f.duration > 0)):
 		err = errors.New("a run that is watched starts now and ends with its command or its --duration; leave out the other times")
 	case f.prometheus != "":
@@ -35,12 +38,13 @@ func (f *reportFlags) gather(ctx context.Context, command []string) (r *report.R
 	case f.recording != "":
 		r, err = f.fromRecording(ctx, cfg)
 	case len(command) > 0 || f.duration > 0:
-		r, status, err = f.fromHost(ctx, cfg, command)
+		r, status, err = f.fromWatching(ctx, cfg, command)
 	default:
 		err = errors.New("give a source: -- COMMAND, --duration, --recording or --prometheus; see `gpuproc report --help`")
 	}
+
 	// The file is read last, since a watched load generator writes it.
-	if f.requests == "" || (r == nil && !errors.Is(err, promsource.ErrUnreachable)) {
+	if f.requests == "" || (r == nil && !errors.Is(err, feed.ErrUnreachable)) {
 		return r, status, err
 	}
 	client, clientErr := report.LoadClient(f.requests)
@@ -55,29 +59,63 @@ func (f *reportFlags) gather(ctx context.Context, command []string) (r *report.R
 	return r, status, err
 }
 
-func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (*report.Report, error) {
-	u, err := url.Parse(withScheme(f.prometheus))
-	switch {
-	case err != nil:
-		return nil, errors.New("--prometheus is no URL; use one such as http://localhost:9090")
-	case f.options.From.IsZero():
-		return nil, errors.New("--prometheus needs a time range; add --from, or --duration")
-	case f.weightFlags != weightFlags{}:
-		return nil, errors.New("the scores in a Prometheus are the collector's; leave out the weights, or use --recording")
-	}
-	data, source := f.options.NewData(), "the Prometheus at "+u.Host
-	switch err := promsource.Read(ctx, u.String(), &f.options, data); {
-	case err == nil:
-		return report.Build(data, &f.options, source)
-	case !errors.Is(err, promsource.ErrUnreachable):
+// warnings prints the warnings of a feed, and keeps those about the data as notes.
+type warnings struct {
+	mu    sync.Mutex
+	notes []report.Note
+}
+
+const maxSourceNotes = 8
+
+func (w *warnings) logger() *zap.Logger {
+	return pipeline.Logger(func(warning pipeline.Warning) {
+		printWarning(warning)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		switch {
+		case warning.Key == feed.PartialAnswerKey:
+			w.notes = append(w.notes, report.Note{Kind: report.NotePartialAnswer, Text: warning.Text})
+		case strings.HasPrefix(warning.Key, "replay.") && len(w.notes) < maxSourceNotes:
+			w.notes = append(w.notes, report.Note{Kind: report.NoteSource, Text: warning.Text})
+		}
+	})
+}
+
+// fromStored reads a feed to its end.
+func (f *reportFlags) fromStored(ctx context.Context, source feed.Feed) (*report.Report, error) {
+	var warned warnings
+	data := f.options.NewData()
+	err := source.Run(ctx, warned.logger(), func(batch pmetric.Metrics) error {
+		data.Read(batch)
+		return nil
+	})
+	if err := errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
+	}
+	return report.Build(data, &f.options, report.Source{Name: source.Name(), Notes: warned.notes})
+}
+
+func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (*report.Report, error) {
+	server, err := f.server()
+	if err != nil {
+		return nil, err
+	}
+	o := &f.options
+	if o.From.IsZero() {
+		return nil, errors.New("--prometheus needs a time range; add --from, or --duration")
+	}
+	selector := feed.Selector{Host: o.Host, Job: o.Job, Pod: o.Pod, Port: o.Port}
+	r, err := f.fromStored(ctx, &feed.Prometheus{Server: server, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
+	switch {
+	case !errors.Is(err, feed.ErrUnreachable):
+		return r, err
 	case f.recording != "":
-		complain(fmt.Errorf("%s %w, so the report is from the recording", source, err))
+		complain(fmt.Errorf("%w, so the report is from the recording", err))
 		return f.fromRecording(ctx, cfg)
 	case f.requests != "":
-		return nil, fmt.Errorf("%s %w", source, err)
+		return nil, err
 	default:
-		return nil, fmt.Errorf("%s %w; check the URL, or add --recording or --requests to fall back on", source, err)
+		return nil, fmt.Errorf("%w; check the URL, or add --recording or --requests to fall back on", err)
 	}
 }
 
@@ -85,30 +123,38 @@ func (f *reportFlags) fromRecording(ctx context.Context, cfg pipeline.Config) (*
 	if f.duration > 0 && f.options.From.IsZero() {
 		return nil, errors.New("in a recording, --duration needs --from or --to")
 	}
-	r, data := cfg.Receiver, f.options.NewData()
+	r := cfg.Receiver
 	r.Backend, r.CollectionInterval, r.Replay.Path, r.Replay.Speed = gpuprocreceiver.BackendReplay, time.Second, f.recording, 0
 	if err := f.logFlags.apply(r); err != nil {
 		return nil, err
 	}
-	err := pipeline.Feed(ctx, cfg, stderrLog(), func(batch pmetric.Metrics) error { data.Take(batch); return nil })
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return nil, err
-	}
-	return report.Build(data, &f.options, "the recording "+filepath.Base(f.recording))
+	return f.fromStored(ctx, &feed.Local{Config: cfg})
 }
 
-func (f *reportFlags) fromHost(ctx context.Context, cfg pipeline.Config, command []string) (r *report.Report, status int, err error) {
+func (f *reportFlags) watchedFeed(cfg pipeline.Config) (feed.Feed, error) {
+	if f.connect != "" {
+		return f.liveFeed(report.Metrics, feed.Selector{}, watch.Interval)
+	}
+	f.engineFlags.apply(&cfg)
+	return watch.ThisHost(cfg), nil
+}
+
+func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, command []string) (r *report.Report, status int, err error) {
+	source, err := f.watchedFeed(cfg)
+	if err != nil {
+		return nil, 0, err
+	}
 	var cmd *exec.Cmd
-	source := "watching this host"
+	name := "watching " + source.Name()
 	if len(command) > 0 {
 		// Only the program is named, since its arguments may hold a token.
-		if cmd, source = exec.Command(command[0], command[1:]...), "watching "+filepath.Base(command[0]); cmd.Err != nil {
+		cmd, name = exec.Command(command[0], command[1:]...), "watching "+filepath.Base(command[0])
+		if cmd.Err != nil {
 			return nil, 127, cmd.Err
 		}
 	}
-	f.engineFlags.apply(&cfg)
-	cfg.Receiver.Processes.Match = []string{identity.ServerPattern}
-	w, err := watch.Start(ctx, cfg, &f.options, stderrLog(), f.record)
+
+	w, err := watch.Start(ctx, source, &f.options, stderrLog(), f.record)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -122,10 +168,11 @@ func (f *reportFlags) fromHost(ctx context.Context, cfg pipeline.Config, command
 	}
 	stopErr := w.Stop()
 	if err == nil {
-		r, err = report.Build(w.Data, &f.options, source)
+		r, err = report.Build(w.Data, &f.options, report.Source{Name: name})
 	}
-	if ambiguous := errors.Is(err, report.ErrAmbiguous); w.Recording(ambiguous) != "" && ambiguous {
-		err = fmt.Errorf("%w\nThe run is kept: gpuproc report --recording %s --endpoint ADDRESS", err, w.Recording(true))
+	ambiguous := errors.Is(err, report.ErrAmbiguous)
+	if path := w.Recording(ambiguous); path != "" && ambiguous {
+		err = fmt.Errorf("%w\nThe run is kept: gpuproc report --recording %s --endpoint ADDRESS", err, path)
 	}
 	return r, status, errors.Join(err, stopErr)
 }

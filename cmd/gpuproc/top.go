@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/top"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
 )
 
@@ -20,6 +24,8 @@ type topFlags struct {
 	sourceFlags
 	weightFlags
 	engineFlags
+	remoteFlags
+	host    string
 	poll    float64
 	history int
 	focus   string
@@ -46,7 +52,9 @@ func topCommand() *cobra.Command {
 	f.sourceFlags.register(cmd)
 	f.weightFlags.register(cmd)
 	f.engineFlags.register(cmd)
+	f.remoteFlags.register(cmd)
 	flags := cmd.Flags()
+	flags.StringVar(&f.host, "host", "", "of a source with several hosts, show the one of this `name`")
 	flags.Float64Var(&f.poll, "poll", 1, "`seconds` between readings, down to 0.1")
 	flags.IntVar(&f.history, "history", 120, "`samples` kept for charts")
 	flags.StringVar(&f.focus, "focus-gpu", "", "start in the Focus view of this `GPU`")
@@ -66,37 +74,78 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("poll") { // as in KempnerPulse, it is also the step of a log without times
 		f.polled = time.Duration(f.poll * float64(time.Second))
 	}
-	ctx := cmd.Context()
-	cfg, visible, err := f.config(ctx, time.Duration(f.poll*float64(time.Second)))
-	if err = errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {
+	options := top.Options{Poll: time.Duration(f.poll * float64(time.Second)), History: f.history, Focus: f.focus, Host: f.host}
+	source, err := f.chooseFeed(cmd, &options)
+	if err != nil {
 		return err
 	}
-	if f.export == "" {
-		f.engineFlags.apply(&cfg)
-	}
-	options := top.Options{Poll: cfg.Receiver.CollectionInterval, History: f.history, Focus: f.focus, Visible: visible, Replay: cfg.Receiver.Replay.Path != ""}
+	ctx := cmd.Context()
 	if !f.once && f.export == "" {
 		if !term.IsTerminal(os.Stdout.Fd()) {
 			return errors.New("the dashboard needs a terminal; use --once or --export for a pipe or a file")
 		}
-		return top.Run(ctx, cfg, options)
+		return top.Run(ctx, source, options)
 	}
 
 	// With the signal caught, a closed pipe is an error, and the pipeline is stopped in order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	if !cmd.Flags().Changed("speed") {
-		cfg.Receiver.Replay.Speed = 0
-	}
-	if f.once && !options.Replay {
-		cfg.Receiver.CollectionInterval, cfg.Engines.CollectionInterval = min(options.Poll, 500*time.Millisecond), 150*time.Millisecond
-	}
 	if f.export == "" {
 		width, _, _ := term.GetSize(os.Stdout.Fd())
-		return top.Once(ctx, cfg, options, stderrLog(), os.Stdout, cmp.Or(width, 132))
+		return top.Once(ctx, source, options, stderrLog(), os.Stdout, cmp.Or(width, 132))
 	}
 	columns, err := gpucsv.Select(f.export)
 	if err != nil {
 		return fmt.Errorf("--export: %w", err)
 	}
-	return top.Export(ctx, cfg, options, stderrLog(), gpucsv.NewWriter(os.Stdout, columns), f.once)
+	return top.Export(ctx, source, options, stderrLog(), gpucsv.NewWriter(os.Stdout, columns), f.once)
+}
+
+// chooseFeed returns the source that the flags name, and notes in options which GPUs are shown.
+func (f *topFlags) chooseFeed(cmd *cobra.Command, options *top.Options) (feed.Feed, error) {
+	localOnly := append([]string{"backend", "source", "replay", "speed", "loop", "step", "columns", "endpoint"}, weightFlagNames...)
+	if err := f.refuse(cmd, localOnly...); err != nil {
+		return nil, err
+	}
+	if f.given() {
+		return f.remoteFeed(options)
+	}
+
+	if cmd.Flags().Changed("poll") { // as in KempnerPulse, it is also the step of a log without times
+		f.polled = options.Poll
+	}
+	cfg, chosenBy, err := f.config(cmd.Context(), options.Poll)
+	if err := errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {
+		return nil, err
+	}
+	options.Visible = chosenBy
+	cfg.PresentOnly()
+	source := &feed.Local{Config: cfg}
+	if f.export == "" {
+		f.engineFlags.apply(&cfg)
+	}
+	if (f.once || f.export != "") && !cmd.Flags().Changed("speed") {
+		cfg.Receiver.Replay.Speed = 0
+	}
+	if f.once {
+		cfg.Receiver.Replay.Loop = false
+	}
+	if f.once && source.Live() {
+		cfg.Receiver.CollectionInterval, cfg.Engines.CollectionInterval = min(options.Poll, 500*time.Millisecond), 150*time.Millisecond
+	}
+	return source, nil
+}
+
+func (f *topFlags) remoteFeed(options *top.Options) (source feed.Feed, err error) {
+	if f.gpus != "" && !strings.EqualFold(f.gpus, "all") {
+		options.Visible = "--gpus"
+		options.GPUs, err = visible.Parse(f.gpus)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--gpus: %w", err)
+	}
+	interval := options.Poll
+	if f.once {
+		interval = 0
+	}
+	return f.liveFeed(live.Metrics, feed.Selector{Host: f.host}, interval)
 }

@@ -33,7 +33,7 @@ type dashboard struct {
 	browsers chan struct{}
 
 	mu    sync.Mutex
-	model *live.Model
+	state *live.State
 
 	server  *http.Server
 	stop    context.CancelFunc
@@ -52,7 +52,7 @@ const (
 )
 
 func newDashboard(cfg *Config, telemetry component.TelemetrySettings) *dashboard {
-	d := &dashboard{cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger), model: live.NewModel(), browsers: make(chan struct{}, maxBrowsers)}
+	d := &dashboard{cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger), state: live.NewState(), browsers: make(chan struct{}, maxBrowsers)}
 	d.history = d.newHistory()
 	d.latest.Store(&heard{Snapshot: &live.Snapshot{}})
 	return d
@@ -103,13 +103,18 @@ func (*dashboard) Capabilities() consumer.Capabilities { return consumer.Capabil
 func (d *dashboard) ConsumeMetrics(_ context.Context, batch pmetric.Metrics) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s := d.model.Apply(batch)
-	if d.model.Strangers > 0 {
-		d.notices.Warn("The dashboard shows one host, the first that it hears from, so other hosts' metrics are left out. Run it on each host, or use Grafana for a fleet.")
-	}
-	if s.Collected {
-		d.latest.Store(&heard{s, time.Now()})
-		d.history.Add(s)
+	for _, s := range d.state.Apply(batch) {
+		switch shown := d.latest.Load(); {
+		case !shown.when.IsZero() && shown.Host != s.Host:
+			d.notices.Report(notice.Notice{
+				Key:     "dashboard.other_hosts",
+				Problem: "The dashboard shows one host, the first that it hears from, so other hosts' metrics are left out.",
+				Remedy:  "Run it on each host, or use Grafana for a fleet.",
+			})
+		case s.Collected:
+			d.latest.Store(&heard{s, time.Now()})
+			d.history.Add(s)
+		}
 	}
 	return nil
 }

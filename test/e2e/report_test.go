@@ -107,12 +107,13 @@ func TestThreeSourcesAgreeWithPaperAndWithPrometheus(t *testing.T) {
 	for key, query := range map[string]string{
 		"output_tokens":           `sum(increase(inference_tokens_total{gen_ai_token_type="output",` + ours[1:] + window + "))",
 		"requests_per_second":     "sum(rate(gen_ai_server_request_duration_seconds_count" + ours + window + "))",
-		"joules":                  `increase(hw_energy_joules_total{gpu_index="0"}` + window + ")",
 		"p99_request_latency":     "histogram_quantile(0.99, sum by (le) (rate(gen_ai_server_request_duration_seconds_bucket" + ours + window + ")))",
 		"p90_time_to_first_token": "histogram_quantile(0.9, sum by (le) (rate(gen_ai_server_time_to_first_token_seconds_bucket" + ours + window + ")))",
 	} {
 		assert.InEpsilon(t, prometheus.Query(query, b)[0].Value, figureOf(part, key), 1e-5, key)
 	}
+	// Prometheus takes a scraped value to be as new as its scrape. The report knows when it was collected.
+	assert.InEpsilon(t, 400*b.Sub(a).Seconds(), figureOf(part, "joules"), 0.01)
 }
 
 func TestARunBetweenTwoEnginesIsKept(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package live folds the pipeline's batches into the present state of one host.
+// Package live folds the pipeline's batches into the present state of each host.
 // The terminal, the CSV and the web page all show this state, and none of them
 // reads a GPU or computes a class.
 package live
@@ -12,13 +12,18 @@ import (
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
 
 // Snapshot is a host at one time. It shares nothing with later ones.
 type Snapshot struct {
 	Host string
-	// At is the time of the newest point.
-	At time.Time
+	// At is the time of the newest reading by the host's clock, and Heard when that arrived by this machine's.
+	At, Heard time.Time
+	// Step is the usual time between two collections, or 0 until it is known.
+	Step time.Duration
+	// AfterGap says that collections are missing before this one.
+	AfterGap bool
 	// GPUs are in the order of gpu.Compare, and Processes in that of their PIDs.
 	GPUs      []GPU
 	Processes []Process
@@ -30,12 +35,34 @@ type Snapshot struct {
 	DriverFailed bool
 }
 
+// Silence returns for how long the host's next collection has been overdue, or 0.
+func (s *Snapshot) Silence(now time.Time) time.Duration {
+	silence := now.Sub(s.Heard)
+	if s.Step == 0 || !reader.IsGap(silence.Seconds(), s.Step.Seconds()) {
+		return 0
+	}
+	return silence
+}
+
+// Only returns the snapshot with some of its GPUs, and without the processes of the others.
+func (s *Snapshot) Only(selection gpu.Selection) *Snapshot {
+	if len(selection) == 0 {
+		return s
+	}
+	only := *s
+	only.GPUs = slices.DeleteFunc(slices.Clone(s.GPUs), func(g GPU) bool { return !selection.Has(&g.Device) })
+	only.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p Process) bool {
+		return len(p.Uses) > 0 && !slices.ContainsFunc(only.GPUs, func(g GPU) bool { return p.On(g.ID) != nil })
+	})
+	return &only
+}
+
 // Simulated reports whether the GPUs are the simulated driver's.
 func (s *Snapshot) Simulated() bool {
 	return slices.ContainsFunc(s.GPUs, func(g GPU) bool { return strings.HasPrefix(g.Model, "Simulated") })
 }
 
-// GPU is a board or a MIG instance.
+// GPU is a physical GPU or a MIG instance.
 type GPU struct {
 	gpu.Device
 	gpu.Values
@@ -43,9 +70,12 @@ type GPU struct {
 	At    time.Time
 	Fresh bool
 	// Score is Real Utilization from 0 to 1.
-	Score  opt.Float
-	Class  classify.Class
-	Health classify.Health
+	Score opt.Float
+	// FLOPUtilization is an estimate, from 0 to 1.
+	FLOPUtilization opt.Float
+	Class           classify.Class
+	Bottleneck      string
+	Health          classify.Health
 	// ReplayRate is PCIe replays per second.
 	ReplayRate opt.Float
 	Holders    []gpu.Holder
@@ -71,7 +101,7 @@ func (g *GPU) NVLink() opt.Float {
 	return g.Get(gpu.NVLinkTotal).Or(g.Get(gpu.NVLinkReceive).Plus(g.Get(gpu.NVLinkTransmit)))
 }
 
-// Process is a followed process. Its rates are per second.
+// Process is a tracked process. Its rates are per second.
 type Process struct {
 	PID int
 	identity.Info

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -54,14 +55,14 @@ func LoadClient(path string) (values Values, err error) {
 	return values, nil
 }
 
-// FromClient returns a report of the client's figures alone.
+// FromClient returns a report of the client's values alone.
 func FromClient(client Values, path string) *Report {
 	r := &Report{Format: format, Version: version, Source: "the client-side summary " + text.Clean(path)}
 	for _, key := range SummaryKeys {
-		r.put(&r.Summary, key, client.Get(key), "the client does not report it")
+		r.put(&r.Summary, key, timerange.Measure{Float: client.Get(key), Coverage: timerange.Whole}, "the client does not report it")
 	}
 	for _, key := range CostKeys {
-		r.put(&r.Cost, key, opt.Float{}, "a client knows nothing of the GPUs")
+		r.put(&r.Cost, key, timerange.Measure{}, "a client knows nothing of the GPUs")
 	}
 	return r
 }

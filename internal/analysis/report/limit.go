@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -43,29 +43,36 @@ const (
 	fullLink                         = 10e9
 	slowedShare, cappedShare         = 0.2, 0.5
 	laggingBy, slowerClock           = 0.25, 0.15
+	leastCoverage                    = 0.9
 	thinWork                         = 0.25
 )
 
-func (s *subject) limit(w curves.Window) *Limit {
+func (s *target) limit(w timerange.Window) *Limit {
 	switch {
 	case len(s.gpus) == 0:
 		return &Limit{Cause: "unknown", Explanation: "Cannot tell: no engine answered, and the command was not seen on a GPU."}
 	case s.several:
 		return &Limit{Cause: "unknown", Explanation: "Cannot tell: several jobs use these GPUs. Choose one with --job, --pod or --gpus."}
 	}
+	// A verdict on a part of the data could blame a GPU that was merely not measured.
+	for _, g := range s.gpus {
+		if s.readings(g).Coverage(w).Share < leastCoverage {
+			return &Limit{Cause: "unknown", Explanation: fmt.Sprintf("Cannot tell: too much of the data of GPU %s is missing.", deviceOf(g).Name())}
+		}
+	}
 	r := s.resources()
-	busy, score := r.busy.Mean(w), s.ofGPUs(schema.GPURealUtilization).Mean(w)
+	busy, score := r.busy.Mean(w).Float, s.ofGPUs(schema.GPURealUtilization).Mean(w).Float
 	waiter, waiting := busiest(r.waits, w)
 	worker, cores := busiest(r.cpu, w)
-	link := r.toGPU.Mean(w).Max(s.ofGPUs(schema.GPUPCIeThroughput).With(schema.AttrNetworkIODirection, "transmit").Mean(w))
+	link := r.toGPU.Mean(w).Float.Max(s.ofGPUs(schema.GPUPCIeThroughput).With(schema.AttrNetworkIODirection, "transmit").Mean(w).Float)
 	classes := s.ofGPUs(schema.GPUWorkloadTime)
-	loading := classes.With(schema.AttrGPUWorkloadClass, classify.IOOrDataLoading.String()).Increase(w).Over(classes.Increase(w))
+	loading := classes.With(schema.AttrGPUWorkloadClass, classify.IOOrDataLoading.String()).Increase(w).Float.Over(classes.Increase(w).Float)
 	loading.OK = loading.OK && score.OK // the class needs profiling counters
 	ofCards := []Check{s.throttling(w), s.lagging(w)}
 	feeding := []Check{
 		s.cpuSaturation(r, w),
 		check("io", waiting, waitingShare, "The GPUs wait while the job waits for storage. Stage the data on a local disk, or read ahead with more workers.",
-			fmt.Sprintf("%s was blocked on IO in %s of the samples; the job reads %s", waiter, unit.Percent(waiting), unit.Rate(r.reading(w)))),
+			fmt.Sprintf("%s was blocked on IO in %s of the samples; the job reads %s", waiter, unit.Percent(waiting), unit.Rate(r.reading(w).Float))),
 		check("pcie", link, fullLink, "Copies over PCIe take the GPUs' time. Keep data on the GPU, or pin memory and overlap the copies with compute.",
 			fmt.Sprintf("%s per GPU in the busier direction", unit.Rate(link))),
 		check("one_process", cores, 0.9, "The GPUs wait, and one process keeps a core busy. Add data loader workers, or profile that process.",
@@ -97,12 +104,12 @@ func (s *subject) limit(w curves.Window) *Limit {
 }
 
 // cpuSaturation looks at each pool of CPUs that the job's processes are confined to.
-func (s *subject) cpuSaturation(r *resources, w curves.Window) Check {
+func (s *target) cpuSaturation(r *resources, w timerange.Window) Check {
 	var worst opt.Float
 	var evidence string
 	for _, pool := range s.ofProcesses(schema.ProcessCPULimit).In(w).By(host, schema.AttrCPUPool) {
-		members := r.cpu.Where(func(p *curves.Series) bool { return slices.ContainsFunc(pool, alike(p, host, pid)) })
-		used, allowed := members.Rate(w), pool.Mean(w)
+		members := r.cpu.Where(func(p *timerange.Series) bool { return slices.ContainsFunc(pool, alike(p, host, pid)) })
+		used, allowed := members.Rate(w).Float, pool.Mean(w).Float
 		if share := used.Over(allowed); share.OK && (!worst.OK || share.Value > worst.Value) {
 			worst, evidence = share, fmt.Sprintf("%s of %s cores in use (%s)", unit.Number(used, 2, ""), unit.Number(allowed, 2, ""), pool.Get(schema.AttrCPUPool))
 		}
@@ -110,11 +117,11 @@ func (s *subject) cpuSaturation(r *resources, w curves.Window) Check {
 	return check("cpu", worst, saturated, "The GPUs wait while the job's CPUs are saturated. Give it more cores, or do less per sample on the CPU.", evidence)
 }
 
-func (s *subject) throttling(w curves.Window) Check {
+func (s *target) throttling(w timerange.Window) Check {
 	var worst opt.Float
 	evidence := "no slowdown and no power cap"
 	for _, reason := range s.ofGPUs(schema.GPUThrottled).With(schema.AttrGPUThrottleReason, "sw_thermal", "hw_thermal", "hw_slowdown", "hw_power_brake", "sw_power_cap") {
-		share, threshold := curves.Set{reason}.Mean(w), slowedShare
+		share, threshold := timerange.Set{reason}.Mean(w).Float, slowedShare
 		if reason.Get(schema.AttrGPUThrottleReason) == "sw_power_cap" {
 			threshold = cappedShare
 		}
@@ -128,7 +135,7 @@ func (s *subject) throttling(w curves.Window) Check {
 
 // lagging compares each GPU with the median of the others. One that is starved
 // is less busy than they are; one that is slow is busier, while they wait for it.
-func (s *subject) lagging(w curves.Window) Check {
+func (s *target) lagging(w timerange.Window) Check {
 	if len(s.gpus) < 2 {
 		return Check{Name: "lagging_gpu", Holds: new(false), Evidence: "there is one GPU"}
 	}
@@ -136,7 +143,7 @@ func (s *subject) lagging(w curves.Window) Check {
 	evidence := "the GPUs are alike"
 	for _, m := range []struct {
 		name      string
-		set       curves.Set
+		set       timerange.Set
 		threshold float64
 		format    func(opt.Float) string
 	}{

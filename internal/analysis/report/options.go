@@ -3,12 +3,14 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Options say which run a report is about.
@@ -77,31 +79,42 @@ func ParseStage(text string, now time.Time) (s Stage, err error) {
 	return s, nil
 }
 
-func (s *Stage) window(origin float64) curves.Window {
+func (s *Stage) window(origin float64) timerange.Window {
 	at := func(e edge) float64 {
 		if e.at.IsZero() {
 			return origin + e.after.Seconds()
 		}
-		return curves.Seconds(e.at)
+		return timerange.Seconds(e.at)
 	}
-	return curves.Window{From: at(s.edges[0]), To: at(s.edges[1])}
+	return timerange.Window{From: at(s.edges[0]), To: at(s.edges[1])}
 }
 
 // window returns the run, given when the data begins.
-func (o *Options) window(first float64) curves.Window {
-	w := curves.Window{From: first, To: curves.Always.To}
+func (o *Options) window(first float64) timerange.Window {
+	w := timerange.Window{From: first, To: timerange.Always.To}
 	if !o.From.IsZero() {
-		w.From = curves.Seconds(o.From)
+		w.From = timerange.Seconds(o.From)
 	}
 	if !o.To.IsZero() {
-		w.To = curves.Seconds(o.To)
+		w.To = timerange.Seconds(o.To)
 	}
 	return w
 }
 
+// Metrics lists what a report reads: some of the gpuproc receiver's and the processor's, and all of engines and payloads.
+var Metrics = append([]*schema.Metric{
+	schema.HWGPUUtilization, schema.HWGPUMemoryUsage, schema.HWPower, schema.HWEnergy, schema.GPUActivity,
+	schema.GPUPCIeThroughput, schema.GPUThrottled, schema.GPUAllocation, schema.GPUClockFrequency,
+	schema.GPURealUtilization, schema.GPUWorkloadTime, schema.GPUHealth,
+	schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak, schema.ProcessGPUEnergy, schema.ProcessCPUTime,
+	schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessCPULimit, schema.ProcessIOWaitTime,
+}, slices.DeleteFunc(slices.Clone(schema.All[:]), func(m *schema.Metric) bool {
+	return m.Component == schema.HWPower.Component || m.Component == schema.GPUHealth.Component
+})...)
+
 // NewData returns data that keeps the run and its stages exact.
-func (o *Options) NewData() *curves.Data {
-	return curves.New(func(first float64) (run curves.Window, edges []float64) {
+func (o *Options) NewData() *timerange.Data {
+	return timerange.New(Metrics, func(first float64) (run timerange.Window, edges []float64) {
 		run = o.window(first)
 		for _, stage := range o.Stages {
 			w := stage.window(run.From)

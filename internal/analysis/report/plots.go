@@ -3,7 +3,7 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
@@ -11,7 +11,7 @@ import (
 // Plot is some lines over the whole run, as means of equal bins.
 type Plot struct {
 	Title  string
-	Window curves.Window
+	Window timerange.Window
 	Lines  []Line
 }
 
@@ -21,12 +21,12 @@ type Line struct {
 	Values []opt.Float
 }
 
-func (s *subject) plots() (plots []Plot) {
+func (s *target) plots() (plots []Plot) {
 	bins := s.run.Bins(min(max(int(s.run.Length()), 10), 200))
-	line := func(name string, scale float64, value func(curves.Window) opt.Float) Line {
+	line := func(name string, scale float64, value func(timerange.Window) timerange.Measure) Line {
 		l := Line{Name: name}
 		for _, bin := range bins {
-			l.Values = append(l.Values, value(bin).Times(scale))
+			l.Values = append(l.Values, value(bin).Times(scale).Float)
 		}
 		return l
 	}

@@ -2,17 +2,20 @@ package report
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
-	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
 )
 
 const origin = 1.7e9
@@ -35,27 +38,47 @@ func (s story) with(more story) story {
 }
 
 func (s story) tell(o *Options, seconds, step float64) (*Report, error) {
-	data, samples := o.NewData(), map[string]curves.Sample{}
-	for name := range s {
-		words := strings.Fields(name)
-		sample := curves.Sample{Metric: schema.Lookup(words[0]), Host: "node", Attributes: pcommon.NewMap()}
-		for _, pair := range words[1:] {
-			if key, value, _ := strings.Cut(pair, "="); key == curves.Part {
-				sample.Part = value
-			} else {
-				sample.Attributes.PutStr(key, value)
-			}
-		}
-		samples[name] = sample
-	}
+	data := o.NewData()
 	for t := 0.0; t <= seconds; t += step {
-		for name, sample := range samples {
-			if sample.At, sample.Value = origin+t, s[name](t); sample.Value >= 0 {
-				data.Add(sample)
-			}
+		data.Read(batch.Of("node", s.points(t)...))
+	}
+	return Build(data, o, Source{Name: "a test"})
+}
+
+// points returns the story at a second. The parts of a histogram are written as series that start with le=.
+func (s story) points(t float64) (points []batch.Point) {
+	histograms := map[string]map[string]float64{}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		metric, rest, isPart := strings.Cut(name, " le=")
+		part, attributes, _ := strings.Cut(rest, " ")
+		switch value, histogram := s[name](t), metric+" "+attributes; {
+		case value < 0:
+		case !isPart:
+			points = append(points, batch.Point{Series: name, At: origin + t, Value: value})
+		case histograms[histogram] == nil:
+			histograms[histogram] = map[string]float64{part: value}
+		default:
+			histograms[histogram][part] = value
 		}
 	}
-	return Build(data, o, "a test")
+	for name, parts := range histograms {
+		points = append(points, batch.Point{Series: name, At: origin + t, Histogram: histogramOf(parts)})
+	}
+	return points
+}
+
+func histogramOf(parts map[string]float64) *series.Histogram {
+	h, buckets, below := &series.Histogram{Sum: parts["sum"]}, map[float64]float64{}, 0.0
+	for part, count := range parts {
+		if bound, err := strconv.ParseFloat(part, 64); err == nil {
+			buckets[bound] = count
+		}
+	}
+	for _, bound := range slices.Sorted(maps.Keys(buckets)) {
+		h.Bounds, h.Counts, below = append(h.Bounds, bound), append(h.Counts, buckets[bound]-below), buckets[bound]
+	}
+	h.Bounds = h.Bounds[:len(h.Bounds)-1]
+	return h
 }
 
 func (s story) report(t *testing.T, o Options, seconds, step float64) *Report {
@@ -100,13 +123,13 @@ func TestIdleTimeAndTheLastScrapeDiluteNothing(t *testing.T) {
 	// The load begins and ends between scrapes. Energy between two readings is spread evenly, so only 1 s of them is exact.
 	rates := map[string]float64{"output_tokens_per_second": 1000, "requests_per_second": 10, "total_requests": 600, "seconds": 60}
 	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 15).Period)
-	exact := Options{From: curves.Time(origin + 37), To: curves.Time(origin + 97)}
+	exact := Options{From: timerange.Time(origin + 37), To: timerange.Time(origin + 97)}
 	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, exact, 150, 15).Period)
 	assertFigures(t, onPaper, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 1).Period)
 }
 
 func TestTheEndOfTheDataIsNotTheEndOfTheLoad(t *testing.T) {
-	o := Options{From: curves.Time(origin + 3), To: curves.Time(origin + 93)}
+	o := Options{From: timerange.Time(origin + 3), To: timerange.Time(origin + 93)}
 	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "seconds": 90}, &serves(8000, 0, 0, 999).report(t, o, 105, 15).Period)
 }
 
@@ -122,7 +145,7 @@ func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
 
 func TestStages(t *testing.T) {
 	var o Options
-	for _, text := range []string{"half=0s..80s", fmt.Sprintf("full=%d..%s", int(origin+80), curves.Time(origin+110).Format(time.RFC3339)), "never=1h..2h"} {
+	for _, text := range []string{"half=0s..80s", fmt.Sprintf("full=%d..%s", int(origin+80), timerange.Time(origin+110).Format(time.RFC3339)), "never=1h..2h"} {
 		stage, err := ParseStage(text, time.Now())
 		require.NoError(t, err)
 		o.Stages = append(o.Stages, stage)
@@ -131,7 +154,7 @@ func TestStages(t *testing.T) {
 	require.Len(t, r.Stages, 2)
 	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400, "joules_per_1000_output_tokens": 500}, &r.Stages[0])
 	assertFigures(t, onPaper, &r.Stages[1])
-	assert.Contains(t, r.Notes[0], "never lies outside")
+	assert.Contains(t, r.Notes[0].Text, "never lies outside")
 }
 
 // inference-perf published these quantiles.
@@ -231,6 +254,6 @@ func TestOmniTables(t *testing.T) {
 		"inference.audio.duration le=+Inf" + stage: rising(2, 0, 10), "inference.audio.duration le=sum" + stage: rising(8, 0, 10),
 		"inference.transfer.size le=+Inf" + stage + transfer: rising(2, 0, 10), "inference.transfer.size le=sum" + stage + transfer: rising(512, 0, 10),
 	}).report(t, Options{}, 10, 1)
-	assert.Equal(t, []Labelled{{"1/0", Values{{"requests", 20}, {"avg_latency", 1.5}, {"audio_seconds", 80}}}}, r.Pipeline)
-	assert.Equal(t, []Labelled{{"1/0 to 2/0", Values{{"transfers", 20}, {"bytes", 5120}}}}, r.Transfers)
+	assert.Equal(t, []Labelled{{Name: "1/0", Figures: Values{{"requests", 20}, {"avg_latency", 1.5}, {"audio_seconds", 80}}}}, r.Pipeline)
+	assert.Equal(t, []Labelled{{Name: "1/0 to 2/0", Figures: Values{{"transfers", 20}, {"bytes", 5120}}}}, r.Transfers)
 }

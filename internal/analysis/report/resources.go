@@ -1,35 +1,37 @@
 package report
 
 import (
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// resources are the series of what the subject's processes use.
+// resources are the series of what the target's processes use.
 type resources struct {
-	cpu, calls, disk, waits, toGPU, busy, memory curves.Set
+	cpu, calls, disk, waits, toGPU, busy, memory timerange.Set
 }
 
-func (s *subject) resources() *resources {
+func (s *target) resources() *resources {
 	return &resources{
 		cpu:    s.ofProcesses(schema.ProcessCPUTime),
 		calls:  s.ofProcesses(schema.ProcessIO).With(schema.AttrDiskIODirection, "read"),
 		disk:   s.ofProcesses(schema.ProcessDiskIO).With(schema.AttrDiskIODirection, "read"),
 		waits:  s.ofProcesses(schema.ProcessIOWaitTime),
 		toGPU:  s.ofGPUs(schema.GPUPCIeThroughput).With(schema.AttrNetworkIODirection, "receive"),
-		busy:   general(s.ofGPUs(schema.HWGPUUtilization)),
+		busy:   s.ofEachGPU(s.busy),
 		memory: s.ofProcesses(schema.ProcessGPUMemoryUsage),
 	}
 }
 
 // reading returns bytes per second. A mapped file shows only on the disk, and NFS only in the calls.
-func (r *resources) reading(w curves.Window) opt.Float { return r.calls.Rate(w).Max(r.disk.Rate(w)) }
+func (r *resources) reading(w timerange.Window) timerange.Measure {
+	return r.calls.Rate(w).Max(r.disk.Rate(w))
+}
 
 // busiest returns the process whose series rise fastest, and that rate.
-func busiest(set curves.Set, w curves.Window) (name string, rate opt.Float) {
+func busiest(set timerange.Set, w timerange.Window) (name string, rate opt.Float) {
 	for _, p := range set.By(host, pid) {
-		if v := p.Increase(w).Over(opt.Some(w.Length())); v.OK && (!rate.OK || v.Value > rate.Value) {
+		if v := p.Increase(w).Float.Over(opt.Some(w.Length())); v.OK && (!rate.OK || v.Value > rate.Value) {
 			name, rate = p.Get(schema.AttrProcessTitle)+" (PID "+p.Get(pid)+")", v
 		}
 	}

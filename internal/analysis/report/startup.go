@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -27,7 +27,7 @@ const (
 )
 
 // startup returns the phases of an engine that was seen from its launch.
-func (s *subject) startup(serving curves.Window) []Phase {
+func (s *target) startup(serving timerange.Window) []Phase {
 	r := s.resources()
 	ready := s.ofEngine(schema.InferenceStatus).With(schema.AttrInferenceState, "up").Span().From
 	launch := r.cpu.Span().From
@@ -42,11 +42,11 @@ func (s *subject) startup(serving curves.Window) []Phase {
 	if !isNew || starting.Span().From >= ready || ready > s.run.To {
 		return nil
 	}
-	whole := curves.Window{From: max(launch, s.run.From), To: ready}
+	whole := timerange.Window{From: max(launch, s.run.From), To: ready}
 	reads, copies := burst(whole, r.reading, leastRead), burst(whole, r.toGPU.Rate, leastCopy)
 	edge := whole.From
 	next := func(name string, end float64, missing string) Phase {
-		w := curves.Window{From: edge, To: min(end, ready)}
+		w := timerange.Window{From: edge, To: min(end, ready)}
 		if w.Length() == 0 {
 			return Phase{Name: name, Evidence: missing}
 		}
@@ -56,6 +56,10 @@ func (s *subject) startup(serving curves.Window) []Phase {
 	importsEnd := min(reads.From, copies.From)
 	if importsEnd > ready {
 		importsEnd = r.memory.Span().From
+	}
+	// What a process used before it was first read is known only as a whole.
+	if seen := r.cpu.Measured(whole); len(seen) > 0 {
+		importsEnd = max(importsEnd, seen[0].From)
 	}
 	phases := []Phase{
 		next("imports", importsEnd, "too short to see"),
@@ -68,23 +72,23 @@ func (s *subject) startup(serving curves.Window) []Phase {
 
 // burst returns the stretch that holds most of a traffic: from the first bin to
 // the last with a good part of the highest rate. It is empty if that is under least.
-func burst(w curves.Window, rate func(curves.Window) opt.Float, least float64) curves.Window {
+func burst(w timerange.Window, rate func(timerange.Window) timerange.Measure, least float64) timerange.Window {
 	bins := w.Bins(min(int(2*w.Length())+1, 240))
 	rates := make([]float64, len(bins))
 	for i, bin := range bins {
 		rates[i] = rate(bin).Value
 	}
-	found := curves.Window{From: curves.Always.To, To: curves.Always.From}
+	found := timerange.Window{From: timerange.Always.To, To: timerange.Always.From}
 	for i, bin := range bins {
 		if highest := slices.Max(rates); highest >= least && rates[i] >= 0.4*highest {
-			found = curves.Window{From: min(found.From, bin.From), To: bin.To}
+			found = timerange.Window{From: min(found.From, bin.From), To: bin.To}
 		}
 	}
 	return found
 }
 
-func (r *resources) phase(name string, w curves.Window) Phase {
-	cpu, read, toGPU, busy := r.cpu.Rate(w), r.reading(w), r.toGPU.Rate(w), r.busy.Mean(w)
+func (r *resources) phase(name string, w timerange.Window) Phase {
+	cpu, read, toGPU, busy := r.cpu.Rate(w).Float, r.reading(w).Float, r.toGPU.Rate(w).Float, r.busy.Mean(w).Float
 	_, waiting := busiest(r.waits, w)
 	p := Phase{Name: name, Seconds: new(w.Length()), Resource: "unknown", Evidence: fmt.Sprintf("%s cores, reads %s, PCIe %s, GPU %s",
 		unit.Number(cpu, 2, ""), unit.Rate(read), unit.Rate(toGPU), unit.Percent(busy))}

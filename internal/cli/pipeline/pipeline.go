@@ -80,7 +80,7 @@ func Telemetry(log *zap.Logger) component.TelemetrySettings {
 	return component.TelemetrySettings{Logger: log, TracerProvider: notraces.NewTracerProvider(), MeterProvider: nometrics.NewMeterProvider()}
 }
 
-// Start starts a pipeline that ends in next. If next is a component, it is started and stopped with the rest.
+// Start starts a pipeline that ends in next.
 func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metrics) (*Pipeline, error) {
 	if err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate(), cfg.Engines.Validate()); err != nil {
 		return nil, err
@@ -102,9 +102,6 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 			return nil, err
 		}
 		components = append(components, engines)
-	}
-	if exporter, ok := next.(component.Component); ok {
-		components = slices.Insert(components, 0, exporter)
 	}
 	p := &Pipeline{controls: source.(controls)}
 	for _, c := range components {

@@ -44,6 +44,10 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		m.show((m.screen + 1) % screen(len(screens)))
 	case "enter":
 		m.show(focusScreen)
+	case "[":
+		m.switchHost(-1)
+	case "]":
+		m.switchHost(1)
 	case "r":
 		m.reversed = !m.reversed
 	case "left", "h":

@@ -1,6 +1,7 @@
 package top
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -21,14 +22,12 @@ const (
 // model is the dashboard's state.
 type model struct {
 	options Options
-	feed    <-chan *live.Snapshot
+	updates <-chan []*live.Snapshot
 	w, h    int
 
-	now    *live.Snapshot
-	traces map[string]trace
-	// step is the distance of the last two snapshots, and heard when the last one came.
-	step  time.Duration
-	heard time.Time
+	// hosts holds what is known of each host, and the embedded one is on the screen.
+	hosts map[string]*hostView
+	*hostView
 	// silence is how long the data has been stale, or 0.
 	silence time.Duration
 	// awaiting says that a command is waiting for the next snapshot.
@@ -48,6 +47,12 @@ type model struct {
 	notices     []string
 }
 
+// hostView is a host's latest snapshot and its GPUs' history.
+type hostView struct {
+	now    *live.Snapshot
+	traces map[string]trace
+}
+
 // The messages beside snapshots and Bubble Tea's own.
 type (
 	clockMsg  time.Time
@@ -60,8 +65,11 @@ const (
 	maxNotices = 20
 )
 
-func newModel(options Options, feed <-chan *live.Snapshot) *model {
-	return &model{options: options, feed: feed, now: &live.Snapshot{}, traces: map[string]trace{}, wanted: options.Focus}
+func newModel(options Options, updates <-chan []*live.Snapshot) *model {
+	return &model{
+		options: options, updates: updates, wanted: options.Focus,
+		hosts: map[string]*hostView{}, hostView: &hostView{now: &live.Snapshot{}},
+	}
 }
 
 // Init implements tea.Model.
@@ -76,7 +84,7 @@ func (m *model) await() tea.Cmd {
 	}
 	m.awaiting = true
 	return func() tea.Msg {
-		if s, ok := <-m.feed; ok {
+		if s, ok := <-m.updates; ok {
 			return s
 		}
 		return overMsg{}
@@ -90,9 +98,12 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.w, m.h = msg.Width, msg.Height
 	case tea.KeyPressMsg:
 		return m, m.press(msg)
-	case *live.Snapshot:
-		if m.awaiting = false; !m.paused {
-			m.take(msg)
+	case []*live.Snapshot:
+		m.awaiting = false
+		for _, s := range msg {
+			if !m.paused {
+				m.update(s)
+			}
 		}
 		return m, m.await()
 	case overMsg:
@@ -122,35 +133,63 @@ func (m *model) tick(now time.Time) {
 	if now.After(m.noticeUntil) {
 		m.notice = ""
 	}
-	if m.paused {
-		m.heard = now
-	}
-	if m.silence = now.Sub(m.heard).Round(time.Second); m.options.Replay || m.heard.IsZero() || m.silence <= 2*m.options.Poll+lateAfter {
-		m.silence = 0
+	m.silence = 0
+	if !m.paused && !m.options.replay {
+		m.silence = m.now.Silence(now).Round(time.Second)
 	}
 }
 
-func (m *model) take(s *live.Snapshot) {
-	if !s.Collected {
-		m.now = s
+func (m *model) update(s *live.Snapshot) {
+	h := m.hosts[s.Host]
+	if h == nil {
+		h = &hostView{}
+		m.hosts[s.Host] = h
+	}
+	h.now = s
+	if s.Collected {
+		h.extendTraces(m.options.History)
+	}
+	if len(m.hosts) == 1 {
+		m.hostView = h
+	}
+	if h != m.hostView || !s.Collected {
 		return
 	}
-	step := min(s.At.Sub(m.now.At), 24*time.Hour)
-	traces := make(map[string]trace, len(s.GPUs))
-	for _, g := range s.GPUs {
-		t := m.traces[g.ID]
-		if !g.Fresh || (m.step > 0 && step > 3*m.step+time.Second) {
+	m.silence = 0
+	m.move(0)
+	if m.wanted != "" && len(s.GPUs) > 0 {
+		m.focus(m.wanted)
+		m.wanted = ""
+	}
+}
+
+// extendTraces adds the latest snapshot. An empty entry breaks a chart's line.
+func (h *hostView) extendTraces(length int) {
+	traces := make(map[string]trace, len(h.now.GPUs))
+	for _, g := range h.now.GPUs {
+		t := h.traces[g.ID]
+		if !g.Fresh || h.now.AfterGap {
 			t = append(t, live.GPU{})
 		}
 		if g.Fresh {
 			t = append(t, g)
 		}
-		traces[g.ID] = t[max(len(t)-m.options.History, 0):]
+		traces[g.ID] = t[max(len(t)-length, 0):]
 	}
-	m.now, m.traces, m.step, m.heard, m.silence = s, traces, step, time.Now(), 0
-	if m.move(0); m.wanted != "" && len(s.GPUs) > 0 {
-		m.focus(m.wanted)
-		m.wanted = ""
+	h.traces = traces
+}
+
+func (m *model) hostNames() []string { return slices.Sorted(maps.Keys(m.hosts)) }
+
+func (m *model) showHost(name string) {
+	m.hostView, m.scroll = m.hosts[name], 0
+	m.move(0)
+}
+
+// switchHost shows the next host, or with -1 the one before.
+func (m *model) switchHost(by int) {
+	if names := m.hostNames(); len(names) > 1 {
+		m.showHost(names[(slices.Index(names, m.now.Host)+by+len(names))%len(names)])
 	}
 }
 

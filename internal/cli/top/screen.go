@@ -67,7 +67,8 @@ A dash was not measured. ~ is a process's estimated share of its GPU's figure.
 ← → h l        GPU, or the column to sort   :job        processes
 PgUp PgDn      by ten                       :q          back, or quit
 r              reverse the order            :exit       quit
-space, p       pause                        q, esc      back`
+space, p       pause                        q, esc      back
+[ ]            the host before, or the next`
 
 func (m *model) drawHeader(c canvas) {
 	left := c
@@ -92,10 +93,11 @@ func (m *model) drawHeader(c canvas) {
 		{m.now.Simulated(), yellow, "SIMULATED"},
 		{m.paused, selected, " PAUSED "},
 		{m.over, selected, " END "},
-		{m.options.Replay, cyan, "REPLAY"},
+		{m.options.replay, cyan, "REPLAY"},
 		{m.silence > 0, alarm, " STALE " + m.silence.String() + " "},
 		{!m.now.At.IsZero(), faint, m.clock()},
 		{true, plain, m.now.Host},
+		{len(m.hosts) > 1 && !m.options.still, cyan, fmt.Sprintf("[ ] %d hosts", len(m.hosts))},
 		{m.options.Visible != "", faint, "(" + m.options.Visible + ")"},
 	} {
 		if badge.shown {

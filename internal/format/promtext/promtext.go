@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"net/http"
 	"slices"
@@ -29,6 +30,17 @@ func (s Sample) Label(name string) string {
 		}
 	}
 	return ""
+}
+
+// Labels yields the name and the value of each label.
+func (s Sample) Labels() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, pair := range s.metric.GetLabel() {
+			if !yield(pair.GetName(), pair.GetValue()) {
+				return
+			}
+		}
+	}
 }
 
 // Key is equal for samples whose labels are, but for some.

@@ -64,6 +64,16 @@ func (l Labels) Join(other Labels) Labels {
 // Key is equal for equal lists of labels.
 func (l Labels) Key() string { return l.key }
 
+// Get returns the text of a label, or "".
+func (l Labels) Get(key string) string {
+	for i := range l.list {
+		if l.list[i].Key == key {
+			return l.list[i].Text
+		}
+	}
+	return ""
+}
+
 // PutInto sets the labels on attributes.
 func (l Labels) PutInto(attributes pcommon.Map) {
 	for i := range l.list {

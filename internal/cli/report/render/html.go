@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/report/curves"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 )
 
 //go:embed page.html
@@ -39,7 +39,7 @@ func HTML(w io.Writer, r, old *report.Report) error {
 		Tiles           []tile
 		Charts          []chart
 		Tables          []table
-	}{Title: title(r), Subtitle: subtitle(r), Notes: r.Notes, Tables: tables(r, old)}
+	}{Title: title(r), Subtitle: subtitle(r), Notes: noteTexts(r), Tables: tables(r, old)}
 	for _, headline := range [][2]string{
 		{"output_tokens_per_second", "output tokens a second"}, {"joules_per_1000_output_tokens", "joules per 1,000 output tokens"},
 		{"gpu_seconds_per_1000_output_tokens", "GPU-seconds per 1,000"}, {"avg_time_to_first_token", "mean time to the first token"},
@@ -48,6 +48,9 @@ func HTML(w io.Writer, r, old *report.Report) error {
 		if v := slices.Concat(r.Summary, r.Cost).Get(headline[0]); v.OK {
 			if slices.Contains(r.Estimated, headline[0]) {
 				headline[1] += ", estimated"
+			}
+			if slices.Contains(r.Partial, headline[0]) {
+				headline[1] += ", partial"
 			}
 			content.Tiles = append(content.Tiles, tile{figure(headline[0], v), headline[1]})
 		}
@@ -68,7 +71,7 @@ func draw(plot report.Plot, r *report.Report) chart {
 	step := 2 * math.Pow10(int(math.Floor(math.Log10(top/2.001))))
 	top = math.Ceil(top/step-1e-6) * step
 	x := func(t time.Time) float64 {
-		return math.Round(1000 * (curves.Seconds(t) - plot.Window.From) / plot.Window.Length())
+		return math.Round(1000 * (timerange.Seconds(t) - plot.Window.From) / plot.Window.Length())
 	}
 	c := chart{Title: plot.Title, Top: significant(top), Half: significant(top / 2), From: x(r.From), Width: x(r.To) - x(r.From),
 		Length: time.Duration(plot.Window.Length() * float64(time.Second)).Round(time.Second).String()}

@@ -90,12 +90,6 @@ func periods(r *report.Report, name string, keys []string, values func(*report.P
 	if len(client) > 0 {
 		t.Rows[0] = append(t.Rows[0], "client")
 	}
-	note := func(mark, meaning string) string {
-		if !slices.Contains(t.Notes, mark+" "+meaning) {
-			t.Notes = append(t.Notes, mark+" "+meaning)
-		}
-		return mark
-	}
 	var reasons []string
 	for _, key := range keys {
 		row := []string{key}
@@ -106,11 +100,9 @@ func periods(r *report.Report, name string, keys []string, values func(*report.P
 				if !slices.Contains(reasons, reason) {
 					reasons = append(reasons, reason)
 				}
-				cell = note(fmt.Sprintf("[%d]", slices.Index(reasons, reason)+1), "Absent: "+reason+".") + " " + cell
-			case slices.Contains(p.Coarse, key):
-				cell = note("*", "Coarse: it lies in the histogram's first or last bucket.") + " " + cell
-			case slices.Contains(p.Estimated, key):
-				cell = note("~", "Estimated: a GPU is shared, or has no energy counter.") + " " + cell
+				cell = t.footnote(fmt.Sprintf("[%d]", slices.Index(reasons, reason)+1), "Absent: "+reason+".") + " " + cell
+			default:
+				cell = t.marked(&p.Marks, key, cell)
 			}
 			row = append(row, cell)
 		}
@@ -122,6 +114,36 @@ func periods(r *report.Report, name string, keys []string, values func(*report.P
 		}
 	}
 	return t
+}
+
+// footnote explains a mark under the table, once, and returns the mark.
+func (t *table) footnote(mark, meaning string) string {
+	if line := mark + " " + meaning; !slices.Contains(t.Notes, line) {
+		t.Notes = append(t.Notes, line)
+	}
+	return mark
+}
+
+// marked puts a value's marks before its cell.
+func (t *table) marked(m *report.Marks, key, cell string) string {
+	var marks string
+	if slices.Contains(m.Partial, key) {
+		marks += t.footnote("!", "Partial: some of its data is missing or doubtful. See the notes at the top.")
+	}
+	if slices.Contains(m.Coarse, key) {
+		marks += t.footnote("*", "Coarse: it lies in the histogram's first or last bucket.")
+	}
+	if slices.Contains(m.Estimated, key) {
+		marks += t.footnote("~", "Estimated: a GPU is shared, or has no energy counter.")
+	}
+	return strings.TrimSpace(marks + " " + cell)
+}
+
+func noteTexts(r *report.Report) (texts []string) {
+	for _, n := range r.Notes {
+		texts = append(texts, text.Clean(n.Text))
+	}
+	return texts
 }
 
 func changes(r, old *report.Report) table {
@@ -141,7 +163,8 @@ func changes(r, old *report.Report) table {
 				if ratio := b.Over(a); ratio.OK {
 					change = fmt.Sprintf("%+.1f%%", 100*(ratio.Value-1))
 				}
-				t.Rows = append(t.Rows, []string{strings.TrimSpace(now.Name + " " + key), figure(key, a), figure(key, b), change})
+				t.Rows = append(t.Rows, []string{strings.TrimSpace(now.Name + " " + key),
+					t.marked(&before.Marks, key, figure(key, a)), t.marked(&now.Marks, key, figure(key, b)), change})
 			}
 		}
 	}
@@ -192,7 +215,8 @@ func classes(r *report.Report) table {
 		total += class.Number
 	}
 	for _, class := range r.Classes {
-		t.Rows = append(t.Rows, []string{classify.ClassNamed(class.Key).Label(), unit.Number(opt.Some(class.Number), 1, ""), figure("share", opt.Some(class.Number/total))})
+		seconds := t.marked(&r.Marks, report.ClassesKey, unit.Number(opt.Some(class.Number), 1, ""))
+		t.Rows = append(t.Rows, []string{classify.ClassNamed(class.Key).Label(), seconds, figure("share", opt.Some(class.Number/total))})
 	}
 	return t
 }
@@ -202,10 +226,10 @@ func gpus(all []report.GPU) table {
 	for _, g := range all {
 		row := []string{g.Name, g.Model}
 		for _, key := range []string{"share", "joules", "avg_watts", "avg_gpu_utilization", "avg_real_utilization"} {
-			row = append(row, figure(key, g.Figures.Get(key)))
+			row = append(row, t.marked(&g.Marks, key, figure(key, g.Figures.Get(key))))
 		}
 		if g.Shared {
-			row[2], row[3], t.Notes = "~ "+row[2], "~ "+row[3], []string{"~ Shared with others. Watts, utilization and classes are the whole GPU's."}
+			t.footnote("~", "On a shared GPU, watts, utilization and classes are the whole GPU's.")
 		}
 		t.Rows = append(t.Rows, append(row, g.Host+" "+g.ID))
 	}
@@ -233,7 +257,7 @@ func labelled(name, first string, rows []report.Labelled) table {
 	for _, row := range rows {
 		cells := []string{row.Name}
 		for _, key := range heading[1:] {
-			cells = append(cells, figure(key, row.Figures.Get(key)))
+			cells = append(cells, t.marked(&row.Marks, key, figure(key, row.Figures.Get(key))))
 		}
 		t.Rows = append(t.Rows, cells)
 	}

@@ -29,7 +29,7 @@ func Text(w io.Writer, r, old *report.Report) error {
 		}
 	}
 	fmt.Fprintf(&b, "%s\n", title(r))
-	prose(append([]string{subtitle(r)}, r.Notes...)...)
+	prose(append([]string{subtitle(r)}, noteTexts(r)...)...)
 	for _, t := range tables(r, old) {
 		fmt.Fprintf(&b, "\n%s\n", t.Title)
 		prose(t.Lead)

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuproc/gpuproc/connector/nemopayloadconnector"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/inference/payload"
 )
@@ -46,7 +47,9 @@ func (w *Watch) Run(cmd *exec.Cmd, payloads bool) (status int, err error) {
 	if err != nil {
 		return 126, err
 	}
-	w.pipeline.Follow(cmd.Process.Pid)
+	if local, ok := w.source.(*feed.Local); ok {
+		local.Track(cmd.Process.Pid)
+	}
 	ended := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // the status says how it ended

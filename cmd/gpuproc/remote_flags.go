@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// remoteFlags name a server to read instead of this host.
+type remoteFlags struct{ connect, prometheus, httpConfig string }
+
+func (f *remoteFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.connect, "connect", "", "read the collector whose metrics endpoint is at this `URL`")
+	flags.StringVar(&f.prometheus, "prometheus", "", "read the Prometheus at this `URL`")
+	flags.StringVar(&f.httpConfig, "http-config", "", "`file` with Prometheus's HTTP client configuration: auth, TLS and headers")
+	cmd.MarkFlagsMutuallyExclusive("connect", "prometheus")
+}
+
+func (f *remoteFlags) given() bool { return f.connect != "" || f.prometheus != "" }
+
+func (f *remoteFlags) server() (feed.Server, error) {
+	flag, address, example := "prometheus", f.prometheus, "http://localhost:9090"
+	if f.connect != "" {
+		flag, address, example = "connect", f.connect, "http://gpu17:9464"
+	}
+	server, err := feed.NewServer(address, f.httpConfig)
+	if errors.Is(err, feed.ErrNoURL) {
+		return server, fmt.Errorf("--%s is no URL; use one such as %s", flag, example)
+	}
+	return server, err
+}
+
+// leastQueryInterval spares a Prometheus, which seldom has new samples more often.
+const leastQueryInterval = 5 * time.Second
+
+// liveFeed returns a feed of the present that asks once per interval, or with 0 just once.
+func (f *remoteFlags) liveFeed(metrics []*schema.Metric, selector feed.Selector, interval time.Duration) (feed.Feed, error) {
+	server, err := f.server()
+	if f.connect != "" {
+		return &feed.Endpoint{Server: server, Metrics: metrics, Interval: interval}, err
+	}
+	if interval > 0 {
+		interval = max(interval, leastQueryInterval)
+	}
+	return &feed.Prometheus{Server: server, Metrics: metrics, Selector: selector, Interval: interval}, err
+}
+
+// refuse returns an error if a server is read and one of some flags, which are for a local source, is given too.
+func (f *remoteFlags) refuse(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if f.given() && cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s is for this host or a file, and a server's values are its collector's; leave it out", name)
+		}
+	}
+	if !f.given() && f.httpConfig != "" {
+		return errors.New("--http-config is for a server; add --connect or --prometheus")
+	}
+	return nil
+}

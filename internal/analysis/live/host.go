@@ -1,0 +1,91 @@
+package live
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+)
+
+// hostState holds the current series of one host.
+type hostState struct {
+	name     string
+	bySeries map[*reader.Series]*cell
+	cells    []*cell
+	snapshot *Snapshot
+
+	// now is the time of the newest reading, and collectedAt that of the newest one of the gpuproc receiver.
+	now, collectedAt float64
+	cadence          reader.Cadence
+	// changed and collected are about the batch that is being applied.
+	changed, collected bool
+	driverFailed       bool
+	// late counts the batches in a row that were out of order.
+	late int
+}
+
+func (h *hostState) add(sample *reader.Sample) {
+	c := h.bySeries[sample.Series]
+	if c == nil {
+		c = &cell{Series: sample.Series}
+		h.bySeries[sample.Series], h.cells = c, append(h.cells, c)
+	}
+	c.add(sample)
+	h.late = 0
+
+	switch component := c.Metric.Component; {
+	case component == schema.HWPower.Component && sample.At > h.collectedAt:
+		h.collectedAt, h.collected = sample.At, true
+		h.now = max(h.now, sample.At)
+	case component != schema.GPUHealth.Component:
+		h.now = max(h.now, sample.At)
+	}
+}
+
+func (h *hostState) forgetAll(r *reader.Reader) {
+	for _, c := range h.cells {
+		r.Forget(c.Series)
+	}
+	*h = hostState{name: h.name, bySeries: map[*reader.Series]*cell{}, snapshot: h.snapshot}
+}
+
+// build drops the series that have ended, and makes a snapshot of the rest.
+func (h *hostState) build(r *reader.Reader) *Snapshot {
+	offset := r.Offset(h.name)
+	clock := func(at float64) time.Time { return reader.Time(at - offset) }
+	h.cells = slices.DeleteFunc(h.cells, func(c *cell) bool {
+		if c.Current(h.now) {
+			return false
+		}
+		r.Forget(c.Series)
+		delete(h.bySeries, c.Series)
+		return true
+	})
+
+	gpus, processes, engines := gpuBuilder{clock: clock}, processBuilder{clock: clock}, engineBuilder{}
+	s := &Snapshot{Host: h.name, At: clock(h.now), Collected: h.collected, System: System{Groups: map[string]float64{}}}
+	for _, c := range h.cells {
+		switch c.owner {
+		case ofGPU:
+			gpus.add(c)
+		case ofProcess:
+			processes.add(c)
+		case ofEngine:
+			engines.add(c)
+		case ofSystem:
+			s.System.add(c)
+		case ofCollector:
+			h.driverFailed = h.driverFailed || c.Get(schema.AttrGpuprocSource) == "driver"
+		}
+		c.fresh = false
+	}
+	s.GPUs, s.Processes, s.Engines, s.DriverFailed = gpus.list(), processes.list(), engines.list(), h.driverFailed
+
+	if h.collected {
+		s.At, s.AfterGap = clock(h.collectedAt), h.cadence.Next(h.collectedAt)
+	}
+	s.Step = time.Duration(h.cadence.Step() * float64(time.Second))
+	h.collected = false
+	return s
+}

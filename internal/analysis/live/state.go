@@ -1,0 +1,125 @@
+package live
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+)
+
+// Metrics lists what the live views show.
+var Metrics = slices.Concat(gpuMetrics(), processMetrics, systemMetrics, engineMetrics, []*schema.Metric{schema.GpuprocErrors})
+
+func gpuMetrics() []*schema.Metric {
+	metrics := []*schema.Metric{
+		schema.GPURealUtilization, schema.GPUFLOPUtilization, schema.GPUWorkloadState, schema.GPUHealth, schema.GPUAllocation,
+	}
+	for _, spec := range gpu.Specs {
+		if !slices.Contains(metrics, spec.Metric) {
+			metrics = append(metrics, spec.Metric)
+		}
+	}
+	return metrics
+}
+
+const (
+	// MaxSeries bounds the series of all hosts.
+	MaxSeries = 1 << 20
+	// forgetHostAfter is how long, by this machine's clock, a silent host is kept.
+	forgetHostAfter = 15 * time.Minute
+	// lateBatches is how many batches in a row must be out of order before they are taken for the present.
+	lateBatches = 2
+)
+
+// State is the present state of any number of hosts. Only one goroutine may use it.
+type State struct {
+	// Overflowed says that series have been left out because of MaxSeries.
+	Overflowed bool
+
+	reader *reader.Reader
+	hosts  map[string]*hostState
+	// changed holds the hosts of the batch that is being applied.
+	changed []*hostState
+	swept   time.Time
+}
+
+// NewState returns the state of no host.
+func NewState() *State {
+	s := &State{hosts: map[string]*hostState{}}
+	s.reader = reader.New(reader.Options{Metrics: Metrics, MaxSeries: MaxSeries}, sink{s})
+	return s
+}
+
+// Apply reads a batch, and returns a new snapshot of each host that the batch has changed.
+func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
+	s.reader.Read(batch)
+	now := time.Now()
+	snapshots := make([]*Snapshot, len(s.changed))
+	for i, h := range s.changed {
+		h.snapshot = h.build(s.reader)
+		h.snapshot.Heard, h.changed = now, false
+		snapshots[i] = h.snapshot
+	}
+	s.changed = s.changed[:0]
+	s.sweep(now)
+	return snapshots
+}
+
+// Hosts returns the latest snapshot of every host, by name.
+func (s *State) Hosts() []*Snapshot {
+	snapshots := make([]*Snapshot, 0, len(s.hosts))
+	for h := range maps.Values(s.hosts) {
+		snapshots = append(snapshots, h.snapshot)
+	}
+	slices.SortFunc(snapshots, func(a, b *Snapshot) int { return strings.Compare(a.Host, b.Host) })
+	return snapshots
+}
+
+func (s *State) sweep(now time.Time) {
+	if now.Sub(s.swept) < time.Minute {
+		return
+	}
+	s.swept = now
+	for _, h := range s.hosts {
+		if now.Sub(h.snapshot.Heard) > forgetHostAfter {
+			h.forgetAll(s.reader)
+			delete(s.hosts, h.name)
+		}
+	}
+}
+
+// sink keeps the reader's interface out of State's.
+type sink struct{ *State }
+
+func (s sink) Sample(sample *reader.Sample) {
+	h := s.hosts[sample.Series.Host]
+	if h == nil {
+		h = &hostState{name: sample.Series.Host, bySeries: map[*reader.Series]*cell{}}
+		s.hosts[h.name] = h
+	}
+	if !h.changed {
+		h.changed = true
+		s.changed = append(s.changed, h)
+	}
+	h.add(sample)
+}
+
+func (s sink) Event(e reader.Event) {
+	h := s.hosts[e.Host]
+	switch {
+	case e.Kind == reader.Overflow:
+		s.Overflowed = true
+	case e.Kind == reader.OutOfOrder && h != nil:
+		// A clock has stepped back with no counter to show it, or a file goes on with an earlier run.
+		h.late++
+		if h.late >= lateBatches {
+			h.forgetAll(s.reader)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package timerange
+
+import (
+	"math"
+	"slices"
+	"sort"
+)
+
+// Point is a running sum at a time: a counter's rise, or a gauge's integral, over the measured time so far.
+type Point struct{ At, Total float64 }
+
+// curve is a series as running sums, so that any window is a difference of two. It is level through a gap.
+type curve []Point
+
+// maxPoints keeps memory level however long a run is.
+const maxPoints = 512
+
+// add appends a point. The points on both sides of each pin stay for good.
+func (c curve) add(p Point, pins []float64) curve {
+	if len(c) >= maxPoints+4*len(pins) {
+		c = c.thinned(pins)
+	}
+	return append(c, p)
+}
+
+// thinned drops the points that a straight line between their neighbours
+// misses least, by the area between. Corners stay, such as where a load or a gap began.
+func (c curve) thinned(pins []float64) curve {
+	areas := make([]float64, len(c))
+	areas[0], areas[len(c)-1] = math.Inf(1), math.Inf(1)
+	for i := 1; i < len(c)-1; i++ {
+		a, p, b := c[i-1], c[i], c[i+1]
+		areas[i] = math.Abs(p.Total-between(a, b, p.At)) * (b.At - a.At)
+		// Where a series comes to rest or leaves it, a window may begin or end.
+		if (a.Total == p.Total) != (p.Total == b.Total) {
+			areas[i] *= 16
+		}
+		if at := sort.SearchFloat64s(pins, a.At); at < len(pins) && pins[at] <= b.At {
+			areas[i] = math.Inf(1)
+		}
+	}
+	limit := slices.Sorted(slices.Values(areas))[len(c)/2]
+	kept, dropped := c[:0], false
+	for i, p := range c {
+		// The area of a point was worked out with its neighbours in place, so two in a row never go.
+		dropped = !dropped && areas[i] <= limit && !math.IsInf(areas[i], 1)
+		if !dropped {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+func between(a, b Point, t float64) float64 {
+	return a.Total + (t-a.At)/(b.At-a.At)*(b.Total-a.Total)
+}
+
+// at stands still outside the curve.
+func (c curve) at(t float64) float64 {
+	i := sort.Search(len(c), func(i int) bool { return c[i].At >= t })
+	switch {
+	case i == len(c):
+		return c[i-1].Total
+	case i == 0 || c[i].At == t:
+		return c[i].Total
+	default:
+		return between(c[i-1], c[i], t)
+	}
+}

@@ -1,0 +1,81 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync/atomic"
+
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+)
+
+// Local runs the collector's components in this process: on this host, or with the replay backend on a file.
+type Local struct {
+	Config pipeline.Config
+
+	running atomic.Pointer[pipeline.Pipeline]
+}
+
+// Name implements Feed.
+func (l *Local) Name() string {
+	if l.Live() {
+		return "this host"
+	}
+	return "the recording " + filepath.Base(l.Config.Receiver.Replay.Path)
+}
+
+// Live implements Feed.
+func (l *Local) Live() bool { return l.Config.Receiver.Replay.Path == "" }
+
+// Track adds a process and its descendants to those that are tracked. It works from the first batch on.
+func (l *Local) Track(pid int) {
+	if p := l.running.Load(); p != nil {
+		p.Follow(pid)
+	}
+}
+
+// Run implements Feed.
+func (l *Local) Run(ctx context.Context, log *zap.Logger, consume Consumer) error {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	// Each receiver sends from a goroutine of its own.
+	batches := make(chan pmetric.Metrics)
+	next, err := consumer.NewMetrics(func(_ context.Context, batch pmetric.Metrics) error {
+		select {
+		case batches <- batch:
+		case <-running.Done():
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	p, err := pipeline.Start(running, l.Config, log, next)
+	if err != nil {
+		return err
+	}
+	l.running.Store(p)
+
+	err = relay(running, batches, p.Ended(), consume)
+	stop()
+	return errors.Join(outcome(ctx, err), p.Stop())
+}
+
+func relay(ctx context.Context, batches <-chan pmetric.Metrics, ended <-chan error, consume Consumer) error {
+	for {
+		select {
+		case batch := <-batches:
+			if err := consume(batch); err != nil {
+				return err
+			}
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
