@@ -1,0 +1,122 @@
+package gpudeliveryextension
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// failure is a kind of answer for which the stock exporters drop the batch.
+type failure int
+
+const (
+	// noFailure is every answer that the exporter handles well by itself.
+	noFailure failure = iota
+	// badCredentials and badEndpoint have nothing to do with the batch, so it waits until someone mends them.
+	badCredentials
+	badEndpoint
+	// serverError may be caused by the batch, which must then not block the queue for ever.
+	serverError
+)
+
+var remedies = map[failure]string{
+	badCredentials: "check the exporter's credentials",
+	badEndpoint:    "check the exporter's endpoint",
+	serverError:    "check the backend's log",
+}
+
+// retryPolicy decides for one exporter, which sends one batch at a time.
+type retryPolicy struct {
+	serverErrorTimeout time.Duration
+
+	mu sync.Mutex
+	// failingSince is the time of the first in an unbroken run of server errors.
+	failingSince time.Time
+}
+
+// shouldRetry records an answer, and says whether the batch should wait in the queue.
+func (p *retryPolicy) shouldRetry(kind failure) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if kind != serverError {
+		p.failingSince = time.Time{}
+		return kind != noFailure
+	}
+	if p.failingSince.IsZero() {
+		p.failingSince = time.Now()
+	}
+	if time.Since(p.failingSince) <= p.serverErrorTimeout {
+		return true
+	}
+	// This batch is given up, and the next one gets the whole timeout again.
+	p.failingSince = time.Time{}
+	return false
+}
+
+// retryingTransport turns an answer into a transport error, which every exporter retries.
+type retryingTransport struct {
+	next   http.RoundTripper
+	policy *retryPolicy
+}
+
+func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		t.policy.shouldRetry(noFailure)
+		return nil, err
+	}
+	kind := httpFailure(response.StatusCode)
+	if !t.policy.shouldRetry(kind) {
+		return response, nil
+	}
+	return nil, fmt.Errorf("the backend answered %s, and the backlog waits; %s: %q", response.Status, remedies[kind], readReason(response))
+}
+
+func httpFailure(code int) failure {
+	switch code {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
+		return badCredentials
+	case http.StatusNotFound, http.StatusMethodNotAllowed:
+		return badEndpoint
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return noFailure
+	}
+	if code >= http.StatusInternalServerError || code == http.StatusRequestTimeout {
+		return serverError
+	}
+	return noFailure
+}
+
+// readReason returns the start of a response's body, and closes it.
+func readReason(response *http.Response) string {
+	defer response.Body.Close()
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // the status says enough if the body breaks off
+	return string(reason)
+}
+
+var grpcFailures = map[codes.Code]failure{
+	codes.Unauthenticated:  badCredentials,
+	codes.PermissionDenied: badCredentials,
+	codes.Unimplemented:    badEndpoint,
+	codes.Internal:         serverError,
+	codes.Unknown:          serverError,
+}
+
+// intercept is retryingTransport for gRPC, where exporters retry the code Unavailable.
+func (p *retryPolicy) intercept(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	err := invoke(ctx, method, request, reply, conn, options...)
+	kind := grpcFailures[status.Code(err)]
+	if !p.shouldRetry(kind) {
+		return err
+	}
+	return status.Errorf(codes.Unavailable, "the backlog waits; %s: %v", remedies[kind], err)
+}
