@@ -1,4 +1,5 @@
 # For Prometheus. Start it with --web.enable-otlp-receiver if collectors push to it.
+# Add dcgm-rules.yml for dcgm-exporter's names.
 rule_files: [rules.yml, alerts.yml]
 
 storage:
