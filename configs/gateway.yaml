@@ -3,6 +3,7 @@
 #                                VictoriaMetrics: http://victoriametrics:8428/opentelemetry
 #   GPUPROC_OTLP_HEADERS         optional, as a YAML map: {Authorization: Bearer abc}
 #   STATE_DIRECTORY              where the queue is kept; systemd sets it
+#   GPUPROC_OWN_METRICS          normal serves the collector's own metrics on port 8888 of GPUPROC_OWN_METRICS_HOST
 #   GPUPROC_GRPC, GPUPROC_HTTP   where agents send; 0.0.0.0:4317 and 0.0.0.0:4318 let other hosts in
 receivers:
   otlp:
@@ -26,6 +27,7 @@ exporters:
   otlp_http:
     endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:9090/api/v1/otlp}
     headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
+    middlewares: [{id: gpudelivery}]
     sending_queue:
       storage: file_storage
       sizer: bytes
@@ -39,15 +41,31 @@ extensions:
   file_storage:
     directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
     create_directory: true
+    compaction: # gives the disk back once a backlog has been sent
+      directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+      on_rebound: true
+      rebound_needed_threshold_mib: 16
+      rebound_trigger_threshold_mib: 4
+      cleanup_on_start: true
+  gpudelivery: # keeps the backlog through 401, 403 and 500, and one host's refusal from costing the others
 
 service:
-  extensions: [file_storage]
+  extensions: [file_storage, gpudelivery]
   telemetry:
     logs:
       disable_caller: true
       disable_stacktrace: true
     metrics:
-      level: none # the Collector's own metrics would take port 8888
+      level: ${env:GPUPROC_OWN_METRICS:-none}
+      readers:
+        - pull:
+            exporter:
+              prometheus:
+                host: ${env:GPUPROC_OWN_METRICS_HOST:-localhost}
+                port: 8888
+                without_scope_info: true
+                without_units: true
+                without_type_suffix: true
   pipelines:
     metrics:
       receivers: [otlp]

@@ -3,6 +3,9 @@
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    metrics: # for the analysis of a job
+      process.cpu.limit: {enabled: true}
+      process.io.wait.time: {enabled: true}
   file_log:
     include: ["${env:GPUPROC_LOGS:-*.log}"]
     include_file_path: true

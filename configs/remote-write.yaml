@@ -1,0 +1,57 @@
+# Sends this host's metrics with Prometheus remote write. The backlog is kept in memory; otlp.yaml keeps it on disk.
+#   GPUPROC_REMOTE_WRITE_URL      Prometheus, VictoriaMetrics: http://HOST:PORT/api/v1/write
+#                                 Mimir:                       http://HOST:PORT/api/v1/push
+#   GPUPROC_REMOTE_WRITE_HEADERS  optional, as a YAML map: {X-Scope-OrgID: gpus, Authorization: Bearer abc}
+#   GPUPROC_OWN_METRICS           normal serves the collector's own metrics on port 8888 of GPUPROC_OWN_METRICS_HOST
+receivers:
+  gpuproc:
+    collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    metrics: # for the analysis of a job
+      process.cpu.limit: {enabled: true}
+      process.io.wait.time: {enabled: true}
+
+processors:
+  memory_limiter:
+    check_interval: 1s
+    limit_mib: 512
+  gpuclassify:
+
+exporters:
+  prometheus_remote_write:
+    http:
+      endpoint: ${env:GPUPROC_REMOTE_WRITE_URL:-http://localhost:9090/api/v1/write}
+      headers: ${env:GPUPROC_REMOTE_WRITE_HEADERS:-[]}
+      middlewares: [{id: gpudelivery}]
+    timeout: 30s
+    disable_scope_info: true
+    remote_write_queue:
+      queue_size: 360 # collections, so an hour at 10s
+    retry_on_failure:
+      max_interval: 15s
+      max_elapsed_time: 0s # the default drops a batch after five minutes
+
+extensions:
+  gpudelivery: # keeps the backlog through 401 and 403
+
+service:
+  extensions: [gpudelivery]
+  telemetry:
+    logs:
+      disable_caller: true
+      disable_stacktrace: true
+    metrics:
+      level: ${env:GPUPROC_OWN_METRICS:-none}
+      readers:
+        - pull:
+            exporter:
+              prometheus:
+                host: ${env:GPUPROC_OWN_METRICS_HOST:-localhost}
+                port: 8888
+                without_scope_info: true
+                without_units: true
+                without_type_suffix: true
+  pipelines:
+    metrics:
+      receivers: [gpuproc]
+      processors: [memory_limiter, gpuclassify]
+      exporters: [prometheus_remote_write]
