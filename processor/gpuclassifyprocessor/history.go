@@ -107,11 +107,12 @@ func (h *healthHistory) noteReset(v *gpu.Values, now time.Duration) {
 func (h *healthHistory) hasNewXidCount(r *round.Round, now time.Duration) (found bool) {
 	for _, count := range r.XidCounts {
 		last, seen := h.xidCounts[count.Code]
-		if seen {
+		switch {
+		case seen:
 			found = found || count.Count != last.Count || !count.Start.Equal(last.Start)
-		} else if h.stillCounts(count, r, now) {
+		case h.stillCounts(count, r, now):
 			found = true
-		} else if now == 0 {
+		case now == 0:
 			continue // The energy counter may yet come in the rest of the first round.
 		}
 		if h.xidCounts == nil {

@@ -98,7 +98,7 @@ func (c *check) applyLoads(ctx context.Context, t trial, r *collector, o *outcom
 	return from, to, err
 }
 
-// ProbeFlag, followed by a UUID and a duration, makes the check's own binary call probe.Run.
+// ProbeFlag makes the check's own binary call probe.Run. A UUID and a duration follow it.
 const ProbeFlag = "--probe"
 
 // probe asks the driver from a process of its own, so that a call that crashes loses only the later answers.

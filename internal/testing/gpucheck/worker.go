@@ -16,7 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/gpucheck/cudaload"
 )
 
-// WorkerFlag, followed by a load's name, makes the check's own binary the process that loads the GPU.
+// WorkerFlag makes the check's own binary the process that loads the GPU. A load's name follows it.
 const WorkerFlag = "--worker"
 
 // Work is that process. It repeats the load until in ends. It answers each line of in, once the repeat in hand is

@@ -46,7 +46,7 @@ func Run(uuid string, length time.Duration, out io.Writer) error {
 	ret := nvml.Init()
 	p.write(Answer{At: began, Symbol: "nvmlInit_v2", Return: int(ret), Took: time.Since(began)}, nil)
 	if ret != nvml.SUCCESS {
-		return fmt.Errorf("nvmlInit_v2 gives NVML error %d", ret)
+		return fmt.Errorf("nvmlInit_v2 gives NVML error %d", int(ret))
 	}
 	defer func() { _ = nvml.Shutdown() }()
 
