@@ -37,14 +37,38 @@ attributes:
     type: string
     enum: [idle, tensor_heavy_compute, tensor_compute, fp64_compute, io_or_data_loading, memory_bound, compute_heavy, compute_active, memory_active, busy_low_sm, low_utilization, mixed, video, unknown]
     requirement_level: required
+  hpc.job.account:
+    description: SLURM account that the job is charged to.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.array.id:
+    description: Id that all tasks of a SLURM job array share.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.array.task:
+    description: Index of the task in its job array.
+    type: string
+    requirement_level: conditionally_required
   hpc.job.id:
     description: Id of the batch job.
     type: string
     requirement_level: conditionally_required
-  hpc.scheduler:
-    description: Batch scheduler that runs the job.
+  hpc.job.name:
+    description: Name of the SLURM job, with secrets masked and cut to 256 bytes.
     type: string
-    enum: [slurm, pbs, lsf]
+    requirement_level: conditionally_required
+  hpc.job.partition:
+    description: SLURM partition that the job runs in.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.qos:
+    description: Quality of service of the SLURM job.
+    type: string
+    requirement_level: conditionally_required
+  hpc.scheduler:
+    description: Batch scheduler that runs the job. On an allocation, `none` stands for use outside any job or pod.
+    type: string
+    enum: [slurm, pbs, lsf, none]
     requirement_level: conditionally_required
   hw.id:
     description: UUID of the GPU. For a MIG instance, `<GPU UUID>/<GPU instance id>`.
@@ -59,11 +83,11 @@ attributes:
     type: string
     requirement_level: conditionally_required
   k8s.namespace.name:
-    description: Namespace of the pod, where dcgm-exporter gives it.
+    description: Namespace of the pod, where the kubelet or dcgm-exporter gives it.
     type: string
     requirement_level: conditionally_required
   k8s.pod.name:
-    description: Name of the pod, where dcgm-exporter gives it.
+    description: Name of the pod, where the kubelet or dcgm-exporter gives it.
     type: string
     requirement_level: conditionally_required
   k8s.pod.uid:
@@ -82,7 +106,7 @@ metrics:
     stability: development
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, k8s.pod.uid, k8s.pod.name, k8s.namespace.name, gpu.workload.class]
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, hpc.job.account, hpc.job.partition, hpc.job.qos, hpc.job.name, hpc.job.array.id, hpc.job.array.task, k8s.pod.uid, k8s.pod.name, k8s.namespace.name, gpu.workload.class]
   gpu.flop_utilization:
     enabled: true
     description: Estimate of model FLOP utilization, from tensor activity and the SM clock.

@@ -83,8 +83,32 @@ attributes:
     type: string
     enum: [driver, process, host, scheduler]
     requirement_level: required
+  hpc.job.account:
+    description: SLURM account that the job is charged to.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.array.id:
+    description: Id that all tasks of a SLURM job array share.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.array.task:
+    description: Index of the task in its job array.
+    type: string
+    requirement_level: conditionally_required
   hpc.job.id:
     description: Id of the batch job.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.name:
+    description: Name of the SLURM job, with secrets masked and cut to 256 bytes.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.partition:
+    description: SLURM partition that the job runs in.
+    type: string
+    requirement_level: conditionally_required
+  hpc.job.qos:
+    description: Quality of service of the SLURM job.
     type: string
     requirement_level: conditionally_required
   hpc.job.step:
@@ -92,9 +116,9 @@ attributes:
     type: string
     requirement_level: conditionally_required
   hpc.scheduler:
-    description: Batch scheduler that runs the job.
+    description: Batch scheduler that runs the job. On an allocation, `none` stands for use outside any job or pod.
     type: string
-    enum: [slurm, pbs, lsf]
+    enum: [slurm, pbs, lsf, none]
     requirement_level: conditionally_required
   hw.gpu.task:
     description: Part of the GPU.
@@ -138,11 +162,11 @@ attributes:
     type: int
     requirement_level: conditionally_required
   k8s.namespace.name:
-    description: Namespace of the pod, where dcgm-exporter gives it.
+    description: Namespace of the pod, where the kubelet or dcgm-exporter gives it.
     type: string
     requirement_level: conditionally_required
   k8s.pod.name:
-    description: Name of the pod, where dcgm-exporter gives it.
+    description: Name of the pod, where the kubelet or dcgm-exporter gives it.
     type: string
     requirement_level: conditionally_required
   k8s.pod.uid:
@@ -194,11 +218,18 @@ metrics:
     attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.unit]
   gpu.allocation:
     enabled: true
-    description: Share of the GPU that a job or pod holds, whether or not it has a process there.
+    description: Share of the GPU that a job, pod or user held since the last point. A job or pod needs no process there.
     stability: development
     unit: "{gpu}"
     gauge: {value_type: double}
-    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, k8s.pod.uid, k8s.pod.name, k8s.namespace.name]
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, hpc.job.account, hpc.job.partition, hpc.job.qos, hpc.job.name, hpc.job.array.id, hpc.job.array.task, k8s.pod.uid, k8s.pod.name, k8s.namespace.name]
+  gpu.allocation.energy:
+    enabled: true
+    description: Energy that the GPU used while a job, pod or user held it, times its share. Add the two attributions for its total.
+    stability: development
+    unit: "J"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, hpc.scheduler, hpc.job.id, process.owner, hpc.job.account, hpc.job.partition, hpc.job.qos, hpc.job.name, hpc.job.array.id, hpc.job.array.task, k8s.pod.uid, k8s.pod.name, k8s.namespace.name, gpu.attribution]
   gpu.c2c.throughput:
     enabled: true
     description: Traffic between host and GPU over NVLink-C2C, which replaces PCIe on GH200 and GB200.

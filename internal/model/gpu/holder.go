@@ -7,24 +7,44 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// Holder is a job or a pod that a GPU can be allocated to.
+// NoScheduler is the scheduler of a holder that is a user outside any job or pod.
+const NoScheduler = "none"
+
+// Holder is a job, a pod or a user that a GPU can be allocated to. What is not known is empty.
 type Holder struct {
-	Scheduler, Job, User       string
+	Scheduler, Job, User             string
+	Account, Partition, QOS, JobName string
+	// ArrayJob is the id that all tasks of a job array share, and ArrayTask the index of this one.
+	ArrayJob, ArrayTask        string
 	PodUID, PodName, Namespace string
 }
 
 // HolderOf returns the holder that a point's attributes name.
 func HolderOf(attribute func(key string) string) Holder {
 	return Holder{
-		attribute(schema.AttrHPCScheduler), attribute(schema.AttrHPCJobID), attribute(schema.AttrProcessOwner),
-		attribute(schema.AttrK8sPodUID), attribute(schema.AttrK8sPodName), attribute(schema.AttrK8sNamespaceName),
+		Scheduler: attribute(schema.AttrHPCScheduler),
+		Job:       attribute(schema.AttrHPCJobID),
+		User:      attribute(schema.AttrProcessOwner),
+		Account:   attribute(schema.AttrHPCJobAccount),
+		Partition: attribute(schema.AttrHPCJobPartition),
+		QOS:       attribute(schema.AttrHPCJobQOS),
+		JobName:   attribute(schema.AttrHPCJobName),
+		ArrayJob:  attribute(schema.AttrHPCJobArrayID),
+		ArrayTask: attribute(schema.AttrHPCJobArrayTask),
+		PodUID:    attribute(schema.AttrK8sPodUID),
+		PodName:   attribute(schema.AttrK8sPodName),
+		Namespace: attribute(schema.AttrK8sNamespaceName),
 	}
 }
 
 // String names the holder for people.
 func (h Holder) String() string {
-	if h.Job != "" {
+	switch {
+	case h.Job != "":
 		return strings.TrimSpace(h.User + " job " + h.Job)
+	case h.Scheduler == NoScheduler:
+		return h.User
+	default:
+		return "pod " + strings.TrimPrefix(h.Namespace+"/"+cmp.Or(h.PodName, h.PodUID[:min(len(h.PodUID), 8)]), "/")
 	}
-	return "pod " + strings.TrimPrefix(h.Namespace+"/"+cmp.Or(h.PodName, h.PodUID[:min(len(h.PodUID), 8)]), "/")
 }

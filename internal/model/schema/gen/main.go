@@ -82,7 +82,7 @@ func main() {
 }
 
 var initialisms = map[string]string{
-	"ai": "AI", "c2c": "C2C", "flop": "FLOP", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO", "kv": "KV",
+	"ai": "AI", "c2c": "C2C", "flop": "FLOP", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO", "kv": "KV", "qos": "QOS",
 	"nvlink": "NVLink", "pcie": "PCIe", "pid": "PID", "sm": "SM", "uid": "UID",
 }
 
