@@ -1,7 +1,6 @@
 package gpuclassifyprocessor
 
 import (
-	"cmp"
 	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -11,6 +10,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
 )
@@ -55,7 +55,7 @@ func (b *batch) eachMetric(visit func(from *sender, name string, points pmetric.
 		if rm != from.resource {
 			attributes := rm.Resource().Attributes()
 			_, ofPod := attributes.Get(schema.AttrK8sPodUID)
-			name := hostName(attributes)
+			name := reader.Host(attributes)
 			from = sender{resource: rm, name: name, host: b.hosts[name], ofPod: ofPod}
 		}
 		if points, ok := series.Points(m); ok {
@@ -177,10 +177,6 @@ func dcgmKey(labels dcgm.Labels) deviceKey {
 
 func labelsOf(p pmetric.NumberDataPoint) dcgm.Labels {
 	return func(name string) string { return series.Text(p.Attributes(), name) }
-}
-
-func hostName(attributes pcommon.Map) string {
-	return cmp.Or(series.Text(attributes, schema.AttrServiceInstanceID), series.Text(attributes, schema.AttrHostName))
 }
 
 // maxIDLength bounds what a sender can make the processor remember per GPU.
