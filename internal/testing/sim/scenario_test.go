@@ -36,7 +36,7 @@ faults:
 func TestTheDriverAbortsOnAnOverlap(t *testing.T) {
 	const variable = "GPUSIM_TEST_OVERLAP"
 	calls := map[string]func(nvml.Device){
-		"GetFieldValues":        func(d nvml.Device) { d.GetFieldValues(make([]nvml.FieldValue, 1)) },
+		"GetFieldValues":        func(d nvml.Device) { _ = d.GetFieldValues(make([]nvml.FieldValue, 1)) },
 		"GpmQueryDeviceSupport": func(d nvml.Device) { _, _ = d.GpmQueryDeviceSupport() },
 	}
 	if call := calls[os.Getenv(variable)]; call != nil {

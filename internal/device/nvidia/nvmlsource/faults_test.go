@@ -22,7 +22,7 @@ func TestTwoSourcesOfEightGPUsQueueAndLoseNothing(t *testing.T) {
 			"GetFieldValues": 3 * time.Millisecond, "GpmSampleGet": 3 * time.Millisecond,
 			"GpmMetricsGet": time.Millisecond, "GpmQueryDeviceSupport": time.Millisecond,
 		}
-	}, eight("h100")...)
+	}, eightHoppers()...)
 	second, _ := r.newSource(10 * time.Second)
 	var other sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
@@ -156,7 +156,7 @@ func TestDriverCallsPerSecond(t *testing.T) {
 						g.Place(sim.Process{PID: 1000 + 10*i + pid, Memory: sim.GiB, Load: training})
 					}
 				}
-			}, eight("h100")...)
+			}, eightHoppers()...)
 			began := time.Now().Add(-time.Hour)
 			var elapsed time.Duration
 			play := func(length time.Duration) (calls float64) {

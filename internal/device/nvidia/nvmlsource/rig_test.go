@@ -94,4 +94,4 @@ func has(r *device.Reading, fields ...gpu.Field) bool {
 
 func raised(r *device.Reading, f gpu.Field) bool { return r.Values.Get(f).AtLeast(1) }
 
-func eight(model string) []string { return slices.Repeat([]string{model}, 8) }
+func eightHoppers() []string { return slices.Repeat([]string{"h100"}, 8) }

@@ -79,7 +79,7 @@ func TestWhatNeedsAReset(t *testing.T) {
 				w.GPUs[i].Returns[c.refuses] = sim.ResetRequired
 			}
 		}
-	}, append(eight("h100"), "h100")...)
+	}, append(eightHoppers(), "h100")...)
 	for range 3 { // The state must hold in rounds that do not repeat the call.
 		for i, got := range r.with(gpu.RowRemapPending) {
 			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), raised(&got, gpu.StatusDegraded)}, i)
@@ -92,7 +92,7 @@ func TestWhatNeedsAReset(t *testing.T) {
 }
 
 func TestAnXidBelongsToTheEventsDevice(t *testing.T) {
-	r := newRig(t, time.Second, func(w *sim.World) { w.XidSetOffset = 4 }, eight("h100")...)
+	r := newRig(t, time.Second, func(w *sim.World) { w.XidSetOffset = 4 }, eightHoppers()...)
 	r.with(gpu.SM)
 	r.change(func(w *sim.World) { w.GPUs[3].Xids = []uint32{79} })
 	readings := r.until("the Xid", func(got []device.Reading) bool { return len(got[3].Xids)+len(got[7].Xids) > 0 })
