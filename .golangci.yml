@@ -4,8 +4,29 @@ run:
   build-tags: [conformance, dist]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - forbidigo
+    - gocritic
+    - lll
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^(t|b|f|tb)\.Skip(f|Now)?$
+          msg: skip through testkit.Need, so that make test names it and CI refuses it
+    lll:
+      line-length: 139
+      tab-width: 1
     revive:
       rules:
         - name: exported

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/csv"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -89,7 +90,8 @@ func TestAnExportReplaysToTheSameClasses(t *testing.T) {
 
 func TestAValueJustUnderAThresholdKeepsItsClass(t *testing.T) {
 	t.Parallel()
-	exported := succeed(t, exportOf(t, "gpu_id,sm_active_pct,tensor_active_pct,dram_active_pct,gr_engine_active_pct\n0,59.9999,55,10,90\n", "all"))
+	const measured = "gpu_id,sm_active_pct,tensor_active_pct,dram_active_pct,gr_engine_active_pct\n0,59.9999,55,10,90\n"
+	exported := succeed(t, exportOf(t, measured, "all"))
 	assert.Contains(t, succeed(t, exportOf(t, exported, "status,sm_active_pct")), "tensor compute,59.99")
 }
 
@@ -155,10 +157,11 @@ func TestSavedDmonAndExporterText(t *testing.T) {
 	t.Parallel()
 	const columns = "timestamp,gpu_id,power_w,gpu_util_pct,sm_active_pct"
 	fixed := "GPU 2 1980 1593 45 38 350.5 1000 0 85 30 70000 11000 512 2500 0.9 0.8 0.6 0.4 0.3 0 0.1 0.8 15 12\n"
+	scrapes := "Before\n" + exporterPage(false, `pod="a"`, `pod="b"`) + "-----\nAfter\n" + exporterPage(false, `pod="a"`)
 	for saved, want := range map[string]string{
 		savedDmon:     "0.00,0,350.5000,85.00, 0.50,0,351.0000,90.00,95.00 0.50,0-mig3,,,12.50",
 		fixed + fixed: "0.00,2,350.5000,85.00,80.00 0.50,2,350.5000,85.00,80.00",
-		"Before\n" + exporterPage(false, `pod="a"`, `pod="b"`) + "-----\nAfter\n" + exporterPage(false, `pod="a"`): "0.00,0,300.0000,98.00,72.00 0.50,0,300.0000,98.00,72.00",
+		scrapes:       "0.00,0,300.0000,98.00,72.00 0.50,0,300.0000,98.00,72.00",
 	} {
 		got := strings.Fields(succeed(t, exportOf(t, saved, columns, "--poll", "0.5")))
 		assert.Equal(t, strings.Fields(want), slices.DeleteFunc(got[1:], func(row string) bool { return strings.HasSuffix(row, ",,,") }))
@@ -189,13 +192,15 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 	for _, class := range []string{"tensor_heavy_compute", "busy_low_sm"} {
 		testkit.Eventually(t, class, func() bool {
 			saved, _ := os.ReadFile(path)
-			return regexp.MustCompile(`process.gpu.utilization[^\n]*?`+class+`"}},{"key":"gpu.workload.bottleneck`).Match(saved) && bytes.Count(saved, []byte("\n")) > 3
+			classified := regexp.MustCompile(`process.gpu.utilization[^\n]*?` + class + `"}},{"key":"gpu.workload.bottleneck`)
+			return classified.Match(saved) && bytes.Count(saved, []byte("\n")) > 3
 		})
 		job.On(0, 1000, sim.Load{Utilization: 90})
 	}
 	require.NoError(t, recorder.Stop())
 
-	c := testkit.NewHost(t).Collect("receivers::gpuproc: {backend: replay, replay: {loop: true, speed: 3, path: "+path+"}}", "processors::gpuclassify: {preset: mem, annotate: []}")
+	c := testkit.NewHost(t).Collect("receivers::gpuproc: {backend: replay, replay: {loop: true, speed: 3, path: "+path+"}}",
+		"processors::gpuclassify: {preset: mem, annotate: []}")
 	var scores []float64
 	testkit.Eventually(t, "a second pass", func() bool {
 		scores = slices.Compact(c.All().Named("gpu.real_utilization").Values())
@@ -203,8 +208,8 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 		return first >= 0 && slices.Contains(scores[first+1:], 0.614)
 	})
 	assert.NotContains(t, scores, 0.6225)
-	stamped := c.All().Named("process.gpu.utilization")
-	assert.Equal(t, stamped, stamped.Named("process.gpu.utilization", "gpu.workload.class", "").Live(), "no stamp and no marker of one is left")
+	points := c.All().Named("process.gpu.utilization")
+	assert.Equal(t, points, points.Named("process.gpu.utilization", "gpu.workload.class", "").Live(), "no class or marker of one is left")
 	assert.True(t, slices.IsSortedFunc(c.All().Named("hw.power"), func(a, b flat.Point) int { return a.At.Compare(b.At) }))
 }
 
@@ -218,4 +223,44 @@ func recorded(t *testing.T, path string) (points flat.Points) {
 		}
 	}
 	return points
+}
+
+func TestALogWithoutTimesSaysItsStep(t *testing.T) {
+	t.Parallel()
+	path := file(t, "#Entity   POWER\nID        W\n"+strings.Repeat("GPU 0     400.000\n", 50))
+	for step, joules := range map[string]float64{"": 19600, "100ms": 1960} {
+		saved := filepath.Join(t.TempDir(), "report.json")
+		args := []string{"report", "--recording", path, "--json", saved}
+		if step != "" {
+			args = append(args, "--step", step)
+		}
+		stdout, stderr, err := outcome(t, gpuproc(t, nil, args...))
+		require.NoError(t, err)
+		assert.Equal(t, step == "", strings.Contains(stdout+stderr, "a step of 1s"))
+		content, err := os.ReadFile(saved)
+		require.NoError(t, err)
+		var report struct{ Cost map[string]float64 }
+		require.NoError(t, json.Unmarshal(content, &report))
+		assert.InEpsilon(t, joules, report.Cost["joules"], 0.001)
+	}
+}
+
+func TestAnNvidiaSMILogComesOutAsOTLP(t *testing.T) {
+	t.Parallel()
+	path := file(t, "1700000000.100, 90, 300\r\n1700000000.102, 0, 50\r\n1700000002.100, 80, 100\r\n1700000002.102, 0, 50\r\n")
+	c := testkit.NewHost(t).Collect(
+		"receivers::gpuproc: {backend: replay, replay: {speed: 0, columns: [timestamp, utilization.gpu, power.draw], path: " + path + "}}")
+	testkit.Eventually(t, "both readings", func() bool { return len(c.All().Named("hw.power").Live()) == 4 })
+	assert.Equal(t, []float64{0.9, 0.8}, c.All().Named("hw.gpu.utilization", "gpu.index", "0").Values())
+	assert.Equal(t, []float64{0, 400}, c.All().Named("hw.energy", "gpu.index", "0", "gpu.attribution", "estimated").Values())
+	assert.Equal(t, int64(1700000002100), c.All().Named("hw.power")[3].At.UnixMilli())
+}
+
+func TestAProcessLogShowsItsGPUAndProcesses(t *testing.T) {
+	t.Parallel()
+	path := file(t, "# gpu  pid type  sm   fb command\n"+strings.Repeat("    3 4711    C  60 2048 trainer\n    3 4712    C  25 1024 probe\n", 5))
+	shown := succeed(t, gpuproc(t, nil, "top", "--once", "--replay", path))
+	assert.Regexp(t, `(?m)^3 .* 85%`, shown)
+	assert.Regexp(t, `4711 .*60%.*trainer`, shown)
+	assert.Contains(t, succeed(t, gpuproc(t, nil, "report", "--recording", path)), "trainer")
 }
