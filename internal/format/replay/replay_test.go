@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -174,4 +176,23 @@ func FuzzReplay(f *testing.F) {
 			require.True(t, frame.Batch != nil || len(frame.Readings) > 0)
 		}
 	})
+}
+
+func TestDamagedLogsGiveFramesOrAnError(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	_, headerless, _ := strings.Cut(queryLog, "\n")
+	seeds := []string{queryLog, headerless, pmonLog, "10:00:00 #Entity POWER\n10:00:00 GPU 0 1.0\nGPU-I 1 2.0\n", "power.draw\n1\n2\n3\n"}
+	const inserted = "\n\r,;\t \"#-[:0\x00\v"
+	for range 1000 {
+		content := []byte(seeds[random.IntN(len(seeds))])
+		for range 1 + random.IntN(3) {
+			from := random.IntN(len(content))
+			to := min(from+random.IntN(30), len(content))
+			content = slices.Replace(content, from, to, inserted[random.IntN(len(inserted))])
+		}
+		for _, frame := range play(t, string(content), Options{}).frames {
+			require.NotEmpty(t, frame.Readings, "%q", content)
+			require.Positive(t, frame.At.UnixNano(), "%q", content)
+		}
+	}
 }

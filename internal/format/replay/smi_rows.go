@@ -109,6 +109,11 @@ func (s *smiRows) next() (*smiRow, error) {
 
 func (s *smiRows) parse(content string) (*smiRow, error) {
 	row, err := s.layout.Row(content)
+	if errors.Is(err, smi.ErrCells) && s.above != nil && !s.lines.unended {
+		if below := s.layout.RowBelow(s.above, content); below != nil {
+			row, err = below, nil
+		}
+	}
 	if row == nil || s.foreign {
 		if header := smi.ParseHeader(content); header != nil {
 			return nil, s.useHeader(header, content)

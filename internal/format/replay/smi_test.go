@@ -135,6 +135,12 @@ func TestGPUsByRowOrderWithoutTimes(t *testing.T) {
 	assert.Contains(t, one.keys, KeyRowOrder)
 }
 
+func TestAScriptThatGivesOnlyTheFirstGPUATime(t *testing.T) {
+	p := play(t, "time,index,power.draw\n1700000000,0, 300\n1, 50\n1700000005,0, 310\n1, 51\n", Options{})
+	assert.Equal(t, "0 0=300 1=50; 5 0=310 1=51", p.summary(gpu.Power))
+	assert.Empty(t, p.keys)
+}
+
 func TestDmonWithTimes(t *testing.T) {
 	for _, log := range []string{
 		"#Date Time gpu pwr\n#YYYYMMDD HH:MM:SS Idx W\n 20260131 23:59:59 0 50\n 20260201 00:00:00 1 60\n 20260201 00:00:04 0 70\n",

@@ -146,9 +146,15 @@ var (
 	}
 )
 
+// usualProcessRow matches a PID, a name and an amount of memory. No GPU has so high an index.
+var usualProcessRow = regexp.MustCompile(`^\d{3,}, [^,]*[A-Za-z][^,]*, \d+ MiB$`)
+
 // GuessColumns returns the list of names that a row without a header most likely has, with - for each cell that
 // gives no clue. ambiguous says that there is such a cell, or that two cells have the same unit.
 func GuessColumns(line string) (list string, ambiguous bool) {
+	if usualProcessRow.MatchString(line) {
+		return "pid,process_name,used_memory", false
+	}
 	separator, used := SeparatorOf(line), map[string]int{}
 	var names []string
 	for _, text := range cell.Split(line, separator) {

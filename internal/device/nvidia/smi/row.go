@@ -88,6 +88,16 @@ func (l *Layout) Row(line string) (*Row, error) {
 	return row, nil
 }
 
+// RowBelow returns the row on a line that lacks its first cell, the time, or else nil.
+// A script that runs echo "$(date),$(nvidia-smi …)" gives only the first GPU of each reading a time.
+func (l *Layout) RowBelow(above *Row, line string) *Row {
+	if l.columns[0].role != timePart || l.separator == cell.Blanks {
+		return nil
+	}
+	row, _ := l.Row(`"` + above.Time + `"` + string(l.separator) + line) // A line that does not fit is no row.
+	return row
+}
+
 func (l *Layout) read(row *Row, c *column, content string) (err error) {
 	if strings.HasPrefix(content, "[") {
 		row.Lost = row.Lost || strings.EqualFold(content, "[GPU is lost]")

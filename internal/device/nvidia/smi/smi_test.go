@@ -85,6 +85,8 @@ func TestColumnLists(t *testing.T) {
 	guess, ambiguous := GuessColumns("2026/01/31 10:00:00.000, 0, NVIDIA L4, 5 %, 10 MiB, 30.00 W")
 	assert.Equal(t, "timestamp,index,name,utilization.gpu,memory.used,power.draw", guess)
 	assert.False(t, ambiguous)
+	guess, _ = GuessColumns("4711, /usr/bin/python3, 2566 MiB")
+	assert.Equal(t, "pid,process_name,used_memory", guess)
 	for _, line := range []string{"5 %, 3 %", "5 %, 41", "0, 11409"} {
 		_, ambiguous := GuessColumns(line)
 		assert.True(t, ambiguous, line)
