@@ -77,7 +77,8 @@ func NeedRoot(t testing.TB) { t.Helper(); Need(t, os.Geteuid() == 0, "root") }
 // Program returns the path of an outside program that the test needs.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, dir := range []string{"", "/usr/sbin/", Path(".tools/bin") + "/", Path(".tools/usr/bin") + "/", Path(".tools/conda/bin") + "/"} {
+	tools := Path(".tools")
+	for _, dir := range []string{"", "/usr/sbin/", tools + "/launchers/", tools + "/usr/bin/", tools + "/conda/bin/"} {
 		if path, err := exec.LookPath(dir + name); err == nil {
 			return path
 		}
