@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
@@ -15,9 +16,13 @@ import (
 // Limit is what holds a training run back.
 type Limit struct {
 	// Cause is the name of the first check that holds, or unknown.
-	Cause       string  `json:"cause"`
-	Explanation string  `json:"explanation"`
-	Checks      []Check `json:"checks,omitempty"`
+	Cause       string `json:"cause"`
+	Explanation string `json:"explanation"`
+	// Advice is what to try next.
+	Advice string `json:"advice,omitempty"`
+	// Culprit is nil unless one host, GPU or rank is at fault.
+	Culprit *diagnosis.Culprit `json:"culprit,omitempty"`
+	Checks  []Check            `json:"checks,omitempty"`
 }
 
 // Check is one possible cause.
