@@ -160,6 +160,7 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 	}
 	if cmd != nil && ctx.Err() == nil {
 		status, err = w.Run(cmd, f.payloads)
+		f.options.ExitStatus = &status
 	} else {
 		select {
 		case <-ctx.Done():

@@ -39,6 +39,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	}
 
 	r := &Report{Format: format, Version: version, Source: text.Clean(source.Name), Simulated: isSimulated(data)}
+	r.ExitStatus = o.ExitStatus
 	r.Notes = slices.Concat(source.Notes, notes, s.dataNotes(asked))
 	// active is where the work was done: without start-up, and without the time before and after the load.
 	active := run

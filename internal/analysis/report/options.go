@@ -21,6 +21,8 @@ type Options struct {
 	Stages   []Stage
 	// Own holds the PIDs of a watched command and its descendants.
 	Own map[string]bool
+	// ExitStatus is that of a watched command, as a shell gives it. It is nil without one.
+	ExitStatus *int
 }
 
 // Selector chooses an engine or a job. What is set must all hold.

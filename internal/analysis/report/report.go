@@ -21,6 +21,8 @@ type Report struct {
 	Simulated bool    `json:"simulated"`
 	Engine    *Engine `json:"engine,omitempty"`
 	Notes     []Note  `json:"notes,omitempty"`
+	// ExitStatus is that of a watched command.
+	ExitStatus *int `json:"exit_status,omitempty"`
 	Period
 	Stages []Period `json:"stages,omitempty"`
 	// Client is the load generator's own summary.
