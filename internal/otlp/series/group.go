@@ -33,6 +33,8 @@ type Group struct {
 	// order every time, so a lookup rarely goes further.
 	cursor        int
 	held, retired bool
+	// flushed is the time of the last flush, unless every series has had a staleness marker since.
+	flushed time.Time
 }
 
 // Cumulative is the state of a counter or a histogram that the caller, a driver or the kernel keeps.
@@ -135,7 +137,14 @@ func (g *Group) Hold() { g.held = true }
 func (g *Group) Retire() { g.retired = true }
 
 // Flush writes the group's points for now. It reports whether any series is still open.
+//
+// If time has gone back since the last flush, every series first gets a staleness marker.
+// Without it, the Prometheus exporter would ignore points until the clock had caught up.
 func (g *Group) Flush(w *Writer, now time.Time, linger time.Duration) bool {
+	if !g.flushed.IsZero() && now.UnixNano() < g.flushed.UnixNano() {
+		g.markStale(w, g.flushed.Add(time.Millisecond))
+	}
+	g.flushed = now
 	g.entries = slices.DeleteFunc(g.entries, func(e *entry) bool { return !g.flushEntry(w, e, now, linger) })
 	g.held, g.retired, g.cursor = false, false, 0
 	return len(g.entries) > 0
@@ -196,6 +205,7 @@ func (g *Group) End(w *Writer, now time.Time) {
 }
 
 func (g *Group) markStale(w *Writer, now time.Time) {
+	g.flushed = time.Time{}
 	for _, e := range g.entries {
 		if e.open {
 			w.write(g.attributes, e, now, opt.Float{})

@@ -116,14 +116,18 @@ func TestTheOrderOfCallsDoesNotMatter(t *testing.T) {
 	}
 }
 
-func TestNoPointStartsAfterItsTime(t *testing.T) {
+func TestWhenTimeGoesBackSeriesAreMarkedAndStartNoLater(t *testing.T) {
 	registry := series.NewRegistry(&series.Scope{}, time.Minute)
 	var starts []int64
+	var markers []int
 	for _, second := range []int{0, -10, -9, -50, -49} { // the clock steps back twice
 		count(9, -20, false)(registry)
-		starts = append(starts, flat.Of(registry.Flush(at(second)))[0].Start.Unix()-at(0).Unix())
+		points := flat.Of(registry.Flush(at(second)))
+		require.False(t, points[len(points)-1].Ended)
+		starts, markers = append(starts, points.Live()[0].Start.Unix()-at(0).Unix()), append(markers, len(points.Ended()))
 	}
 	assert.Equal(t, []int64{-20, -20, -20, -50, -50}, starts)
+	assert.Equal(t, []int{0, 1, 0, 1, 0}, markers)
 }
 
 func TestACounterThatFallsStartsAnew(t *testing.T) {
