@@ -72,7 +72,8 @@ func BenchmarkGateway(b *testing.B) {
 		b.Run(config, func(b *testing.B) {
 			address, listen := testkit.Address(b), testkit.Address(b)
 			gateway := testkit.Shipped(b, nil, config+".yaml", []string{
-				"GPUPROC_GRPC=" + address, "GPUPROC_HTTP=" + testkit.Address(b), "GPUPROC_LISTEN=" + listen, "OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL,
+				"GPUPROC_GRPC=" + address, "GPUPROC_HTTP=" + testkit.Address(b), "GPUPROC_LISTEN=" + listen,
+				"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL,
 			})
 			gateway.Await("Everything is ready")
 			var taken, scraped atomic.Int64

@@ -98,7 +98,8 @@ func BenchmarkReleaseCollector(b *testing.B) {
 func BenchmarkReleaseTop(b *testing.B) {
 	var pids []int
 	for _, v := range versions(b) {
-		term := testkit.NewTerminal(b, 200, 50, v.command(testkit.Play(b, "cluster-node"), "gpuproc", "top", "--poll", "0.1", "--discover=false"))
+		cmd := v.command(testkit.Play(b, "cluster-node"), "gpuproc", "top", "--poll", "0.1", "--discover=false")
+		term := testkit.NewTerminal(b, 200, 50, cmd)
 		term.Await("H100")
 		pid, err := strconv.Atoi(term.Ask("pane_pid"))
 		require.NoError(b, err)

@@ -258,7 +258,8 @@ func TestAnNvidiaSMILogComesOutAsOTLP(t *testing.T) {
 
 func TestAProcessLogShowsItsGPUAndProcesses(t *testing.T) {
 	t.Parallel()
-	path := file(t, "# gpu  pid type  sm   fb command\n"+strings.Repeat("    3 4711    C  60 2048 trainer\n    3 4712    C  25 1024 probe\n", 5))
+	path := file(t, "# gpu  pid type  sm   fb command\n"+
+		strings.Repeat("    3 4711    C  60 2048 trainer\n    3 4712    C  25 1024 probe\n", 5))
 	shown := succeed(t, gpuproc(t, nil, "top", "--once", "--replay", path))
 	assert.Regexp(t, `(?m)^3 .* 85%`, shown)
 	assert.Regexp(t, `4711 .*60%.*trainer`, shown)

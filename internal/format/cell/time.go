@@ -25,6 +25,12 @@ type Clock struct {
 	last                 time.Time
 }
 
+// Origin is the first time of a log without dates. In OTLP, the time 0 means none, and readers keep microseconds.
+var Origin = time.UnixMicro(1)
+
+// WholeSecond reports whether a time that Parse has returned was written without a fraction.
+func WholeSecond(at time.Time) bool { return at.Nanosecond() <= Origin.Nanosecond() }
+
 var errTime = errors.New("save times with their seconds, such as 2026/01/31 14:05:09.250, or as seconds since 1970")
 
 // layouts holds each date with each time of day. Go reads a fraction after the seconds without being told.
@@ -91,7 +97,7 @@ func (c *Clock) parseCount(text string) (time.Time, error) {
 	at := time.UnixMicro(int64(math.Round(count * 1e6)))
 	if count < 1e8 {
 		c.Undated = true
-		return at.Add(time.Nanosecond), nil // OTLP has no time 0.
+		return Origin.Add(at.Sub(time.Unix(0, 0))), nil
 	}
 	return at, nil
 }

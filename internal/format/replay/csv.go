@@ -108,7 +108,7 @@ func (c *csvReader) parseLine(content string) (*csvRow, error) {
 	row, err := c.parse(cells)
 	if c.lines.unended && (err != nil || len(cells) < len(c.columns) || c.lines.cutShort(row.lastCell, c.lastCells[row.ID])) {
 		c.skipCutOff()
-		return nil, nil
+		return nil, nil //nolint:nilerr // The error comes from the cut, which has been reported.
 	}
 	return row, err
 }
@@ -177,7 +177,8 @@ func (c *csvReader) parseCell(row *csvRow, column *gpucsv.Column, content string
 	case column != nil && column.Scale != 0:
 		value, unit, err := cell.Number(content, c.separator, false)
 		if err != nil || (unit != "" && unit != "%") {
-			return fmt.Errorf("%s holds %.40q; save it as a plain number of 0 or more, without a unit or thousands separators", column.Name, content)
+			return fmt.Errorf("%s holds %.40q; save it as a plain number of 0 or more, without a unit or thousands separators",
+				column.Name, content)
 		}
 		row.Fields[column.Field] = value.Times(column.Scale)
 	}

@@ -114,7 +114,7 @@ func (d *dmonReader) parse(content string) (row *dcgm.Row, at time.Time, err err
 	if !found || (before != "" && !cell.LooksLikeTime(strings.Trim(before, timeLineTrim))) {
 		if d.isTime(content) {
 			d.announced, err = d.clock.Parse(strings.Trim(content, timeLineTrim))
-		} else if d.lines.unended && strings.HasPrefix("GPU-I", strings.Fields(content)[0]) {
+		} else if d.lines.unended && strings.HasPrefix(strings.TrimSpace(content), "G") {
 			d.skipCutOff()
 		}
 		return nil, at, err

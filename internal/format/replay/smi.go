@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/smi"
+	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -175,7 +176,7 @@ func (s *smiReader) namedRows() []*smiRow {
 		key := keyOf(row.Row)
 		// pmon has a row with PID 0 for a GPU without a process, and a process of an unknown GPU can be on several.
 		repeated := seen[occupant{key, 0}] || seen[occupant{key, row.PID}] || (row.PID == 0 && seen[occupant{key, -1}])
-		if s.processLog != nil && !s.layout.NamesGPUs() && row.Time != "" && row.at.Nanosecond() > 1 {
+		if s.processLog != nil && !s.layout.NamesGPUs() && row.Time != "" && !cell.WholeSecond(row.at) {
 			repeated = repeated && row.at.Sub(s.queue[count-1].at) > 5*time.Millisecond
 		}
 		if count > 0 && (repeated || s.startsReading(s.queue[count-1], row)) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -59,7 +60,7 @@ func findRowOrder(rows []*smiRow) (rowOrder, error) {
 
 // orOneFastGPU handles times in whole seconds, where one GPU that is read twice a second looks like two GPUs.
 func (o rowOrder) orOneFastGPU(rows []*smiRow, between time.Duration) (rowOrder, error) {
-	wholeSeconds := !slices.ContainsFunc(rows, func(row *smiRow) bool { return row.at.Nanosecond() > 1 })
+	wholeSeconds := !slices.ContainsFunc(rows, func(row *smiRow) bool { return !cell.WholeSecond(row.at) })
 	if !wholeSeconds || between > time.Second || periodOfValues(rows) == o.gpus {
 		return o, nil
 	}

@@ -59,7 +59,8 @@ func (r *Reader) startWithoutHeader(passed []line) error {
 		guess, ambiguous := smi.GuessColumns(content)
 		if ambiguous {
 			return atLine(passed[first].number, fmt.Errorf("the log has no header with nvidia-smi's names, and the cells of %.80q are "+
-				"ambiguous; give the list that followed --query-gpu with --columns (replay.columns in a collector), such as %s", content, example(guess)))
+				"ambiguous; give the list that followed --query-gpu with --columns (replay.columns in a collector), such as %s",
+				content, example(guess)))
 		}
 		list = guess
 		r.report(notice.Notice{
@@ -130,7 +131,7 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 		return nil, nil
 	case s.lines.unended && s.above != nil && (err != nil || (row != nil && s.cutShort(row, content))):
 		s.skipCutOff()
-		return nil, nil
+		return nil, nil //nolint:nilerr // The error comes from the cut, which has been reported.
 	case errors.Is(err, smi.ErrCells) && s.above == nil && !s.lines.unended:
 		return nil, fmt.Errorf("%w; check the header or --columns (replay.columns in a collector), "+
 			"and with decimal commas save the file with semicolons between the cells", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
+	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -106,7 +107,7 @@ func (t *timeline) fill() error {
 			t.ahead = next
 			t.spread()
 			return nil
-		case first.at.Nanosecond() > 1:
+		case !cell.WholeSecond(first.at):
 			t.skip(next.line, "it repeats the time of the reading before it")
 		case len(t.ready) == maxPerSecond:
 			return atLine(next.line, errors.New("the timestamp does not rise; save times with their seconds"))
@@ -134,14 +135,11 @@ func (t *timeline) spread() {
 	}
 }
 
-// origin is the first time of a log that has none. OTLP has no time 0, hence the nanosecond.
-var origin = time.Unix(0, 1)
-
 func (t *timeline) nextStep(next *tick) time.Time {
 	t.stepped = true
 	if t.last == nil {
 		t.clock.Undated = true
-		return origin
+		return cell.Origin
 	}
 	t.reportStep()
 	return t.last.at.Add(time.Duration(1+next.empty) * t.Step)

@@ -58,7 +58,9 @@ func find(is func(Definition) bool) *Definition {
 }
 
 // kempnerPulse is the fixed order in which KempnerPulse reads dmon, whatever the header says.
-var kempnerPulse = definitionsOf([]int{100, 101, 140, 150, 155, 156, 202, 203, 204, 251, 252, 253, 449, 1001, 1002, 1003, 1004, 1005, 1006, 1007, 1008, 1009, 1010})
+var kempnerPulse = definitionsOf([]int{
+	100, 101, 140, 150, 155, 156, 202, 203, 204, 251, 252, 253, 449, 1001, 1002, 1003, 1004, 1005, 1006, 1007, 1008, 1009, 1010,
+})
 
 var (
 	headerStart = regexp.MustCompile(`(?i)^\s*#\s*Entity\s`)
