@@ -1,22 +1,16 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/cli/report/render"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 )
 
@@ -29,7 +23,8 @@ type reportFlags struct {
 	recording, record, requests         string
 	from, to, gpus, json, html, compare string
 	duration                            time.Duration
-	stages                              []string
+	stages, failIf                      []string
+	pids                                []uint
 	payloads                            bool
 }
 
@@ -53,60 +48,106 @@ func reportCommand() *cobra.Command {
 	flags.StringVar(&f.from, "from", "", "the run's first `time`: RFC 3339, seconds since 1970, or such as -10m")
 	flags.StringVar(&f.to, "to", "", "the run's last `time` (default: now, or the recording's end)")
 	flags.DurationVar(&f.duration, "duration", 0, "the run's length; without another source, watch this host for so long")
-	flags.StringArrayVar(&f.stages, "stage", nil, "add figures for `NAME=START..END`: two times, or distances from the start such as 30s..2m")
+	flags.StringArrayVar(&f.stages, "stage", nil, "add values for `NAME=START..END`: two times, or distances from the start such as 30s..2m")
 	flags.StringVar(&f.options.Pod, "pod", "", "choose the engine or job by its pod's `name` or UID")
 	flags.StringVar(&f.options.Job, "job", "", "choose it by its job's `id`")
 	flags.StringVar(&f.options.Host, "host", "", "choose it by its host's `name`")
+	flags.UintSliceVar(&f.pids, "pid", nil, "choose it by these `PIDs`, with their children; without another source, watch until they end")
+	flags.Lookup("pid").DefValue = ""
 	flags.StringVar(&f.gpus, "gpus", "", "choose it by a `list` of GPUs, and count those")
 	flags.StringVar(&f.requests, "requests", "", "show inference-perf's client-side summary from this `file` too")
 	flags.BoolVar(&f.payloads, "payloads", false, "read NeMo-RL's payload lines from the command's output, which becomes a pipe")
 	flags.StringVar(&f.record, "record", "", "keep what is watched in a new `file`, for --recording")
-	flags.StringVar(&f.json, "json", "", "write the report to a `file` as JSON")
+	flags.StringVar(&f.json, "json", "", "write the report to a `file` as JSON; - is standard output")
 	flags.StringVar(&f.html, "html", "", "write the report to a `file` as one page")
 	flags.StringVar(&f.compare, "compare", "", "show what has changed since the report in this JSON `file`")
+	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the run's cost")
+	flags.StringArrayVar(&f.failIf, "fail-if", nil, "exit with 3 if a `rule` holds: 'KEY>VALUE', 'KEY<VALUE', or with --compare 'KEY>+10%'")
 	return cmd
 }
 
+// statusGateFailed is the exit status when a rule of --fail-if holds.
+const statusGateFailed = 3
+
 // run checks all that it can before a command starts, and lets the command's status win over its own.
 func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
-	if err := errors.Join(f.parseTimes(), f.parseSelector(), writable("json", f.json), writable("html", f.html)); err != nil {
+	if err := errors.Join(f.parseTimes(), f.parseStages(), f.parseSelector(), f.checkPrice(), f.checkOutputs(command)); err != nil {
 		return err
 	}
-	var old *report.Report
-	if f.compare != "" {
-		var err error
-		if old, err = report.Load(f.compare); err != nil {
-			return fmt.Errorf("--compare: %w", err)
-		}
+	old, rules, err := f.parseComparison()
+	if err != nil {
+		return err
 	}
+
 	r, status, err := f.gather(cmd, command)
 	if r != nil {
-		err = errors.Join(err,
-			save(f.json, func(w io.Writer) error { return render.JSON(w, r) }),
-			save(f.html, func(w io.Writer) error { return render.HTML(w, r, old) }),
-			render.Text(cmd.OutOrStdout(), r, old))
+		if old != nil {
+			r.Compare(old)
+		}
+		failed := r.Check(rules)
+		err = errors.Join(err, f.write(cmd.OutOrStdout(), r))
+		for _, gate := range failed {
+			complain(fmt.Errorf("--fail-if %s: %s", gate.Rule, gate.Text))
+			status = cmp.Or(status, statusGateFailed)
+		}
 	}
 	if status == 0 {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		complain(err)
 	}
 	return exitStatus(status)
 }
 
-func (f *reportFlags) parseTimes() (err error) {
-	now, o := time.Now(), &f.options
-	for flag, value := range map[string]struct {
-		text string
-		into *time.Time
-	}{"from": {f.from, &o.From}, "to": {f.to, &o.To}} {
-		if value.text != "" {
-			if *value.into, err = report.ParseTime(value.text, now); err != nil {
-				return fmt.Errorf("--%s: %w", flag, err)
-			}
+func (f *reportFlags) checkPrice() error {
+	const highest = 1e12
+	if price := f.options.Price; !(price >= 0 && price < highest) {
+		return fmt.Errorf("--price %g is no price; give the money per GPU-hour, such as 2.50", price)
+	}
+	return nil
+}
+
+// parseComparison reads --compare and --fail-if, whose rules may refer to it.
+func (f *reportFlags) parseComparison() (old *report.Report, rules []report.Rule, err error) {
+	if f.compare != "" {
+		old, err = report.Load(f.compare)
+		if err != nil {
+			return nil, nil, fmt.Errorf("--compare: %w", err)
 		}
 	}
+	for _, text := range f.failIf {
+		rule, err := report.ParseRule(text, old)
+		if err != nil {
+			return nil, nil, fmt.Errorf("--fail-if: %w", err)
+		}
+		if strings.Contains(rule.Key, "cost") && f.options.Price == 0 {
+			return nil, nil, fmt.Errorf("--fail-if: %s needs a price; add --price", rule.Key)
+		}
+		rules = append(rules, rule)
+	}
+	return old, rules, nil
+}
+
+func parseTimeFlag(flag, text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := report.ParseTime(text, now)
+	if err != nil {
+		return t, fmt.Errorf("--%s: %w", flag, err)
+	}
+	return t, nil
+}
+
+func (f *reportFlags) parseTimes() error {
+	now, o := time.Now(), &f.options
+	var fromErr, toErr error
+	o.From, fromErr = parseTimeFlag("from", f.from, now)
+	o.To, toErr = parseTimeFlag("to", f.to, now)
 	switch {
+	case fromErr != nil || toErr != nil:
+		return errors.Join(fromErr, toErr)
 	case f.duration < 0, f.duration > 0 && f.from != "" && f.to != "":
 		return errors.New("--duration must be above 0, and goes with --from or --to but not both")
 	case f.duration > 0 && f.from != "":
@@ -120,21 +161,37 @@ func (f *reportFlags) parseTimes() (err error) {
 	if !o.To.IsZero() && !o.To.After(o.From) {
 		return errors.New("the run does not end after it starts; check --from and --to")
 	}
-	if len(f.stages) > 64 {
-		return errors.New("there are more than 64 stages; make several reports")
+	return nil
+}
+
+func (f *reportFlags) parseStages() error {
+	if len(f.stages) > report.MaxStages {
+		return fmt.Errorf("there are more than %d stages; make several reports", report.MaxStages)
 	}
+	names := map[string]bool{}
 	for _, text := range f.stages {
-		stage, err := report.ParseStage(text, now)
+		stage, err := report.ParseStage(text, time.Now())
 		if err != nil {
 			return fmt.Errorf("--stage: %w", err)
 		}
-		o.Stages = append(o.Stages, stage)
+		if names[stage.Name] {
+			return fmt.Errorf("--stage: two stages are named %q; give each a name of its own", stage.Name)
+		}
+		names[stage.Name] = true
+		f.options.Stages = append(f.options.Stages, stage)
 	}
 	return nil
 }
 
 func (f *reportFlags) parseSelector() (err error) {
-	if f.options.GPUs, err = visible.Parse(f.gpus); err != nil {
+	for _, pid := range f.pids {
+		if pid == 0 {
+			return errors.New("--pid 0 is no process; give a PID as `ps` shows it")
+		}
+		f.options.PIDs = append(f.options.PIDs, fmt.Sprint(pid))
+	}
+	f.options.GPUs, err = visible.Parse(f.gpus)
+	if err != nil {
 		return fmt.Errorf("--gpus: %w", err)
 	}
 	if len(f.endpoints) == 0 {
@@ -144,33 +201,10 @@ func (f *reportFlags) parseSelector() (err error) {
 	if err != nil || len(f.endpoints) > 1 {
 		return errors.New("--endpoint takes one engine's address, such as localhost:8000")
 	}
-	f.options.Address, f.options.Port = u.Hostname(), cmp.Or(u.Port(), map[bool]string{true: "443", false: "80"}[strings.EqualFold(u.Scheme, "https")])
+	port := "80"
+	if strings.EqualFold(u.Scheme, "https") {
+		port = "443"
+	}
+	f.options.Address, f.options.Port = u.Hostname(), cmp.Or(u.Port(), port)
 	return nil
-}
-
-func writable(flag, path string) error {
-	if path == "" {
-		return nil
-	}
-	target := filepath.Dir(path)
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("--%s: %s is a directory; give a file's name", flag, path)
-	} else if err == nil {
-		target = path
-	}
-	if err := unix.Access(target, unix.W_OK); err != nil {
-		return fmt.Errorf("--%s: %s: %w; give a file that you can write", flag, target, err)
-	}
-	return nil
-}
-
-func save(path string, write func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return err
-	}
-	return os.WriteFile(path, content.Bytes(), 0o644)
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +21,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/cli/report/watch"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
@@ -37,10 +41,10 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 		r, err = f.fromPrometheus(ctx, cfg)
 	case f.recording != "":
 		r, err = f.fromRecording(ctx, cfg)
-	case len(command) > 0 || f.duration > 0:
+	case len(command) > 0 || f.duration > 0 || (len(f.pids) > 0 && f.connect == ""):
 		r, status, err = f.fromWatching(ctx, cfg, command)
 	default:
-		err = errors.New("give a source: -- COMMAND, --duration, --recording or --prometheus; see `gpuproc report --help`")
+		err = errors.New("give a source: -- COMMAND, --pid, --duration, --recording or --prometheus; see `gpuproc report --help`")
 	}
 
 	// The file is read last, since a watched load generator writes it.
@@ -86,7 +90,7 @@ func (f *reportFlags) fromStored(ctx context.Context, source feed.Feed) (*report
 	var warned warnings
 	data := f.options.NewData()
 	err := source.Run(ctx, warned.logger(), func(batch pmetric.Metrics) error {
-		data.Read(batch)
+		f.options.Read(data, batch)
 		return nil
 	})
 	if err := errors.Join(err, ctx.Err()); err != nil {
@@ -159,21 +163,39 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 		return nil, 0, err
 	}
 	if cmd != nil && ctx.Err() == nil {
-		status, err = w.Run(cmd, f.payloads)
-		f.options.ExitStatus = &status
+		status, err = w.Run(f.watchedCommand(ctx, cmd))
 	} else {
-		select {
-		case <-ctx.Done():
-		case <-time.After(f.duration):
-		}
+		w.Wait(ctx, f.duration)
 	}
 	stopErr := w.Stop()
 	if err == nil {
 		r, err = report.Build(w.Data, &f.options, report.Source{Name: name})
 	}
-	ambiguous := errors.Is(err, report.ErrAmbiguous)
-	if path := w.Recording(ambiguous); path != "" && ambiguous {
-		err = fmt.Errorf("%w\nThe run is kept: gpuproc report --recording %s --endpoint ADDRESS", err, path)
+
+	choseNothing := r != nil && slices.ContainsFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NoteChoice })
+	if choseNothing && cmd == nil {
+		err = errors.New("the flags chose nothing, so the report is of other GPUs; see its first note")
+	}
+	isNeeded := choseNothing || errors.Is(err, report.ErrAmbiguous)
+	if path := w.Recording(isNeeded); path != "" && isNeeded {
+		kept := fmt.Errorf("the run is kept: gpuproc report --recording %s --endpoint ADDRESS", path)
+		if err == nil {
+			complain(kept)
+		} else {
+			err = errors.Join(err, kept)
+		}
 	}
 	return r, status, errors.Join(err, stopErr)
+}
+
+func (f *reportFlags) watchedCommand(ctx context.Context, cmd *exec.Cmd) watch.Command {
+	c := watch.Command{Cmd: cmd, Stdout: os.Stdout, Payloads: f.payloads}
+	if f.takesStdout() {
+		c.Stdout = os.Stderr
+	}
+	if !proc.InHostNamespace() {
+		// A variable that cannot be read is the command's to complain of.
+		c.Visible, _, _ = visible.ThisHost(ctx).FromEnvironment()
+	}
+	return c
 }

@@ -21,6 +21,10 @@ type Source struct {
 
 // Build works out the report of a run.
 func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
+	if err := o.checkOneWatchedRun(data); err != nil {
+		return nil, err
+	}
+	o = o.resolved()
 	asked := o.window(data.Span.From)
 	run, notes, err := o.findWindow(data, asked)
 	if err != nil {
@@ -30,7 +34,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.watched = o.Own != nil
+	s.watched, s.marks, s.price = o.Own != nil && len(o.PIDs) == 0, o.run, o.Price
 	s.trust = timerange.Whole
 	s.trust.Partial = slices.ContainsFunc(source.Notes, func(n Note) bool { return n.Kind == NotePartialAnswer }) ||
 		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0)
@@ -39,27 +43,36 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	}
 
 	r := &Report{Format: format, Version: version, Source: text.Clean(source.Name), Simulated: isSimulated(data)}
-	r.ExitStatus = o.ExitStatus
-	r.Notes = slices.Concat(source.Notes, notes, s.dataNotes(asked))
+	r.ExitStatus, r.Price = o.ExitStatus, o.Price
+	r.Notes = slices.Concat(s.commandNotes(o), s.notes, source.Notes, notes, s.dataNotes(asked), s.marks.progressNotes())
 	// active is where the work was done: without start-up, and without the time before and after the load.
-	active := run
+	// bounds is all of the time that is the target's.
+	active, bounds := run, run
 	if s.engine != nil {
 		r.Engine = &Engine{
 			Name: s.engine.Get(schema.AttrInferenceEngine), Model: s.engine.Get(schema.AttrGenAIRequestModel),
 			Host: s.engine.Host, Address: s.address(),
 		}
 		active = s.servingWindow()
-		r.Startup = s.startup(active)
+		r.Start = timerange.Time(asked.From)
+		s.addStartup(r, active)
 		r.Pipeline, r.Transfers = s.omniStages(active), s.omniTransfers(active)
 	} else {
-		if on := s.ofProcesses(presence...).Span().Within(run); on.Length() > 0 && !s.several {
-			active = on
+		active = s.jobWindow()
+		r.Start = timerange.Time(active.From)
+		if !s.watched {
+			bounds = active.Hull(s.allocations.Span()).Within(run)
 		}
 		r.Limit = s.limit(active)
 	}
 	r.Period = s.period("", run, active)
-	s.addStages(r, o.Stages, asked.From)
-	r.GPUs, r.Processes, r.Plots = s.gpuRows(active), s.processRows(), s.plots()
+	s.addAllocation(&r.Period)
+	r.Notes = append(r.Notes, s.counterNotes(active)...)
+	s.addStages(r, o.Stages, bounds)
+	r.GPUs, r.Processes, r.Plots = s.gpuRows(active), s.processRows(), s.plots(bounds)
+	if s.engine == nil {
+		r.Job = s.describeJob(r.Processes)
+	}
 	s.addPayloads(r, &o.Selector)
 	r.explainPartialValues()
 	return r, nil
@@ -87,22 +100,6 @@ func isSimulated(data *timerange.Data) bool {
 	})
 }
 
-// addStages adds a period for each stage. Distances are from origin.
-func (s *target) addStages(r *Report, stages []Stage, origin float64) {
-	for _, stage := range stages {
-		name, asked := text.Clean(stage.Name), stage.window(origin)
-		w := asked.Within(s.run)
-		if w.Length() == 0 {
-			r.Notes = append(r.Notes, noteOver(NoteStage, asked, "The stage %s lies outside the run, so it is left out.", name))
-			continue
-		}
-		if cut := asked.Length() - w.Length(); cut > asked.Length()/100 {
-			r.Notes = append(r.Notes, noteOver(NoteStage, asked, "%s of the stage %s lie outside the run, so it is cut.", lengthOf(cut), name))
-		}
-		r.Stages = append(r.Stages, s.period(name, w, w))
-	}
-}
-
 // period returns the values of a window, with rates and costs over its active part.
 func (s *target) period(name string, w, active timerange.Window) Period {
 	p := Period{Name: name, From: timerange.Time(active.From), To: timerange.Time(active.To)}
@@ -110,5 +107,6 @@ func (s *target) period(name string, w, active timerange.Window) Period {
 		s.summarize(&p, s.tally(w, active))
 	}
 	s.cost(&p, w, active)
+	s.addProgress(&p, w)
 	return p
 }

@@ -12,8 +12,17 @@ import (
 // CostKeys are the keys of Period.Cost. A job has none of those per token.
 var CostKeys = []string{
 	"joules_per_1000_output_tokens", "gpu_seconds_per_1000_output_tokens", "output_tokens",
-	"seconds", "gpu_seconds", "joules", "avg_gpu_utilization", "avg_real_utilization",
+	"seconds", "gpu_seconds", "joules", "avg_gpu_utilization", "avg_real_utilization", "avg_flop_utilization",
 }
+
+// OptionalCostKeys are the keys of Period.Cost that need a price, marks or a scheduler.
+var OptionalCostKeys = []string{
+	"cost", "allocated_gpu_seconds", "allocated_cost",
+	"steps", "steps_per_second", "joules_per_step", "tokens", "tokens_per_second", "joules_per_1000_tokens",
+}
+
+// Keys returns all keys of the cost and the summary.
+func Keys() []string { return slices.Concat(CostKeys, OptionalCostKeys, SummaryKeys) }
 
 // The reasons for which values of GPUs are absent.
 const (
@@ -22,7 +31,11 @@ const (
 	noEnergy      = "a GPU has no energy or power reading for that time, as MIG instances do not"
 	noUtilization = "no GPU of it reports utilization"
 	noProfiling   = "the GPUs have no profiling counters"
+	noShare       = "a GPU is shared, and the driver does not say how much each process used it"
+	notSplit      = "a GPU is shared, and its profiling counters cannot be split among processes"
 )
+
+const secondsPerHour = 3600
 
 func general(set timerange.Set) timerange.Set { return set.With(schema.AttrHWGPUTask, "general") }
 
@@ -46,45 +59,11 @@ func (s *target) readings(g *timerange.Series) timerange.Set {
 	return s.ofGPU(g, schema.GPUWorkloadTime, schema.ProcessGPUMemoryUsage)
 }
 
-// usage is the target's part of one GPU in a window.
-type usage struct {
-	// share and watts are over the measured time. joules is all that is known to have been used.
-	share, watts, joules timerange.Measure
-	shared, fromPower    bool
-}
-
-// usage gives the target all of a GPU's energy, idle draw included, unless others have processes there.
-func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
-	processes := s.ofGPU(g, presence...).In(w)
-	ours := processes.Where(s.owns)
-	u := usage{share: timerange.Exact(1), shared: len(ours) > 0 && len(ours) < len(processes)}
-	if u.shared {
-		energy := s.ofGPU(g, schema.ProcessGPUEnergy)
-		all, own := energy.Increase(w), energy.Where(s.owns).Increase(w)
-		// The target's processes need not have been there all the time.
-		own.Coverage = all.Coverage
-		u.share = own.Over(all)
-	}
-	u.share = u.share.Given(s.readings(g).Coverage(w)).Given(s.trust)
-
-	energy := s.ofGPU(g, schema.HWEnergy)
-	u.fromPower = len(energy) == 0 || energy.Get(schema.AttrGPUAttribution) == "estimated"
-	if len(energy) == 0 {
-		energy = s.ofGPU(g, schema.HWPower)
-	}
-	u.watts = energy.Rate(w).By(u.share)
-	u.joules = u.watts.Times(w.Length())
-	if u.joules.Partial {
-		u.joules = energy.Increase(w).By(u.share)
-	}
-	return u
-}
-
-// meanOverGPUs averages a gauge of each GPU. It is partial if some GPUs lack it.
-func (s *target) meanOverGPUs(w timerange.Window, gauge func(g *timerange.Series) timerange.Set) (mean timerange.Measure) {
+// meanOverGPUs averages a value of each GPU. It is partial if some GPUs lack it.
+func (s *target) meanOverGPUs(w timerange.Window, of func(*timerange.Series, timerange.Window) timerange.Measure) (mean timerange.Measure) {
 	var measured float64
 	for _, g := range s.gpus {
-		m := gauge(g).Mean(w)
+		m := of(g, w)
 		mean.Partial = mean.Partial || m.Partial
 		mean.Share += m.Share / float64(len(s.gpus))
 		if m.OK {
@@ -98,36 +77,22 @@ func (s *target) realUtilization(g *timerange.Series) timerange.Set {
 	return s.ofGPU(g, schema.GPURealUtilization)
 }
 
-// totalUsage adds up the GPUs. A GPU without data for the window makes the sum partial, and one without energy makes that absent.
-func (s *target) totalUsage(w timerange.Window) (total usage) {
-	lacksEnergy := false
-	for i, g := range s.gpus {
-		u := s.usage(g, w)
-		lacksEnergy = lacksEnergy || (u.share.OK && len(s.ofGPU(g, schema.HWEnergy, schema.HWPower)) == 0)
-		if i == 0 {
-			total = u
-			continue
-		}
-		total.share, total.watts, total.joules = total.share.Sum(u.share), total.watts.Sum(u.watts), total.joules.Sum(u.joules)
-		total.shared, total.fromPower = total.shared || u.shared, total.fromPower || u.fromPower
+// absentBecause returns why a value of the GPUs is absent: the reason given, unless there is a more basic one.
+func (s *target) absentBecause(u usage, reason string) string {
+	switch {
+	case len(s.gpus) == 0:
+		return noGPU
+	case !u.share.OK && u.shared:
+		return noShare
+	case !u.share.OK:
+		return noData
 	}
-	if lacksEnergy {
-		total.watts, total.joules = timerange.Measure{}, timerange.Measure{}
-	}
-	return total
+	return reason
 }
 
 func (s *target) cost(p *Period, w, active timerange.Window) {
 	u := s.totalUsage(active)
-	because := func(reason string) string {
-		switch {
-		case len(s.gpus) == 0:
-			return noGPU
-		case !u.share.OK:
-			return noData
-		}
-		return reason
-	}
+	because := func(reason string) string { return s.absentBecause(u, reason) }
 	gpuSeconds := u.share.Times(active.Length())
 	if s.engine != nil {
 		t, output := s.tally(w, active), s.tokens("output")
@@ -151,17 +116,48 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 	p.put(&p.Cost, "seconds", seconds, "")
 	p.put(&p.Cost, "gpu_seconds", gpuSeconds, because(noData))
 	p.put(&p.Cost, "joules", u.joules, because(noEnergy))
-	p.put(&p.Cost, "avg_gpu_utilization", s.meanOverGPUs(active, s.busy), because(noUtilization))
-	p.put(&p.Cost, "avg_real_utilization", s.meanOverGPUs(active, s.realUtilization), because(noProfiling))
+	p.put(&p.Cost, "avg_gpu_utilization", s.meanOverGPUs(active, s.ownUtilization), because(noUtilization))
+	noCounters := noProfiling
+	if len(s.mixedGPUs(active).Where(func(g *timerange.Series) bool { return len(s.realUtilization(g)) > 0 })) > 0 {
+		noCounters = notSplit
+	}
+	p.put(&p.Cost, "avg_real_utilization", s.meanOverGPUs(active, s.ownCounter(schema.GPURealUtilization)), because(noCounters))
+	if noCounters == noProfiling && p.Cost.Get("avg_real_utilization").OK {
+		noCounters = "the GPUs do not give both their tensor activity and their clocks"
+	}
+	p.put(&p.Cost, "avg_flop_utilization", s.meanOverGPUs(active, s.ownCounter(schema.GPUFLOPUtilization)), because(noCounters))
+	p.markEstimated(p.Cost, "avg_flop_utilization")
+	if s.price > 0 {
+		p.put(&p.Cost, "cost", gpuSeconds.Times(s.price/secondsPerHour), because(noData))
+	}
 
-	if u.shared || u.fromPower {
+	if u.shared || u.fromPower || s.wholeGPUs {
 		p.markEstimated(p.Cost, "joules_per_1000_output_tokens", "joules")
 	}
-	if u.shared {
-		p.markEstimated(p.Cost, "gpu_seconds_per_1000_output_tokens", "gpu_seconds")
+	if u.shared || s.wholeGPUs {
+		p.markEstimated(p.Cost, "gpu_seconds_per_1000_output_tokens", "gpu_seconds", "cost", "avg_gpu_utilization", "avg_real_utilization")
 	}
 	if u.share.OK {
 		s.addClasses(p, active, u.share.Coverage)
+	}
+}
+
+// addAllocation adds what a scheduler bills: also the time in which the job held GPUs without a process on them.
+func (s *target) addAllocation(p *Period) {
+	var held timerange.Measure
+	for i, ofGPU := range s.allocations.By(host, id) {
+		seconds := ofGPU.Increase(s.allocations.Span().Within(s.run)).Given(s.trust)
+		if i > 0 {
+			seconds = seconds.Sum(held)
+		}
+		held = seconds
+	}
+	if !held.OK || s.several {
+		return
+	}
+	p.put(&p.Cost, "allocated_gpu_seconds", held, noData)
+	if s.price > 0 {
+		p.put(&p.Cost, "allocated_cost", held.Times(s.price/secondsPerHour), noData)
 	}
 }
 
@@ -169,8 +165,11 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 const ClassesKey = "class_seconds"
 
 func (s *target) addClasses(p *Period, w timerange.Window, coverage timerange.Coverage) {
+	mixed := s.mixedGPUs(w)
+	coverage.Partial = coverage.Partial || len(mixed) > 0
+	times := s.ofGPUs(schema.GPUWorkloadTime).Where(func(t *timerange.Series) bool { return !slices.ContainsFunc(mixed, alike(t, host, id)) })
 	for class := range classify.NumClasses {
-		spent := s.ofGPUs(schema.GPUWorkloadTime).With(schema.AttrGPUWorkloadClass, class.String()).Increase(w)
+		spent := times.With(schema.AttrGPUWorkloadClass, class.String()).Increase(w)
 		if spent.AtLeast(0.05) {
 			p.Classes.set(class.String(), spent.Float)
 			coverage = coverage.And(spent.Coverage)
@@ -185,22 +184,17 @@ func (s *target) addClasses(p *Period, w timerange.Window, coverage timerange.Co
 func (s *target) gpuRows(w timerange.Window) (rows []GPU) {
 	for _, g := range s.gpus {
 		u := s.usage(g, w)
-		because := func(reason string) string {
-			if !u.share.OK {
-				return noData
-			}
-			return reason
-		}
+		because := func(reason string) string { return s.absentBecause(u, reason) }
 		row := GPU{ID: g.Get(id), Name: deviceOf(g).Name(), Host: g.Host, Shared: u.shared, Model: s.readings(g).Get(schema.AttrHWModel)}
-		row.put(&row.Figures, "share", u.share, noData)
+		row.put(&row.Figures, "share", u.share, because(noData))
 		row.put(&row.Figures, "joules", u.joules, because(noEnergy))
 		row.put(&row.Figures, "avg_watts", s.ofGPU(g, schema.HWPower).Mean(w).Given(s.trust), because(noEnergy))
 		row.put(&row.Figures, "avg_gpu_utilization", s.busy(g).Mean(w).Given(s.trust), because(noUtilization))
 		row.put(&row.Figures, "avg_real_utilization", s.realUtilization(g).Mean(w).Given(s.trust), because(noProfiling))
-		if u.shared {
+		if u.shared || s.wholeGPUs {
 			row.markEstimated(row.Figures, "share")
 		}
-		if u.shared || u.fromPower {
+		if u.shared || u.fromPower || s.wholeGPUs {
 			row.markEstimated(row.Figures, "joules")
 		}
 		rows = append(rows, row)
@@ -214,7 +208,11 @@ func (s *target) processRows() (rows []Process) {
 	for _, g := range s.gpus {
 		for _, p := range s.ofGPU(g, schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak).Where(s.owns).By(pid) {
 			if peak := p.Peak(); peak.OK {
-				rows = append(rows, Process{PID: p.Get(pid), Title: p.Get(schema.AttrProcessTitle), GPU: deviceOf(g).Name(), Peak: peak.Value})
+				row := Process{PID: p.Get(pid), Title: p.Get(schema.AttrProcessTitle), GPU: deviceOf(g).Name(), Peak: peak.Value}
+				if s.hasSeveralHosts() {
+					row.Host = g.Host
+				}
+				rows = append(rows, row)
 			}
 		}
 	}

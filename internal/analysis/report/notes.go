@@ -27,16 +27,26 @@ type NoteKind string
 
 // The kinds of notes.
 const (
-	NoteGap           NoteKind = "gap"
-	NoteRestart       NoteKind = "restart"
-	NoteGPULost       NoteKind = "gpu_lost"
-	NoteClockStep     NoteKind = "clock_step"
-	NoteOutOfOrder    NoteKind = "out_of_order"
-	NotePartialAnswer NoteKind = "partial_answer"
-	NoteOtherRuns     NoteKind = "other_runs"
-	NoteStage         NoteKind = "stage"
-	NoteLimit         NoteKind = "limit"
-	NotePayload       NoteKind = "payload"
+	NoteGap             NoteKind = "gap"
+	NoteRestart         NoteKind = "restart"
+	NoteGPULost         NoteKind = "gpu_lost"
+	NoteClockStep       NoteKind = "clock_step"
+	NoteOutOfOrder      NoteKind = "out_of_order"
+	NotePartialAnswer   NoteKind = "partial_answer"
+	NoteOtherRuns       NoteKind = "other_runs"
+	NoteStage           NoteKind = "stage"
+	NoteLimit           NoteKind = "limit"
+	NotePayload         NoteKind = "payload"
+	NoteCommandFailed   NoteKind = "command_failed"
+	NoteSurvivor        NoteKind = "surviving_process"
+	NoteMarks           NoteKind = "marks"
+	NoteChoice          NoteKind = "choice"
+	NoteSeveralJobs     NoteKind = "several_jobs"
+	NoteSharedGPU       NoteKind = "shared_gpu"
+	NoteWholeGPU        NoteKind = "whole_gpu"
+	NoteMissingCounters NoteKind = "missing_counters"
+	NoteLaunchUnseen    NoteKind = "launch_unseen"
+	NoteUnlikeRuns      NoteKind = "unlike_runs"
 	// NoteSource is a warning from reading the data, such as a skipped line or an assumed step.
 	NoteSource NoteKind = "source"
 	// NoteOther is a note of version 1, which had only its text.
@@ -216,7 +226,10 @@ func (s *target) edgeNotes(asked timerange.Window) (notes []Note) {
 
 // explainPartialValues adds a note if values are partial for a cause that is too small for a note of its own.
 func (r *Report) explainPartialValues() {
-	explains := func(n Note) bool { return n.Kind != NoteSource && n.Kind != NoteStage && n.Kind != NotePayload }
+	explains := func(n Note) bool {
+		unrelated := []NoteKind{NoteSource, NoteStage, NotePayload, NoteCommandFailed, NoteSurvivor, NoteSeveralJobs, NoteLaunchUnseen}
+		return !slices.Contains(unrelated, n.Kind)
+	}
 	isPartial := func(p Period) bool { return len(p.Partial) > 0 }
 	if !slices.ContainsFunc(r.Notes, explains) && (isPartial(r.Period) || slices.ContainsFunc(r.Stages, isPartial)) {
 		r.Notes = append(r.Notes, Note{

@@ -23,6 +23,14 @@ type Options struct {
 	Own map[string]bool
 	// ExitStatus is that of a watched command, as a shell gives it. It is nil without one.
 	ExitStatus *int
+	// Price is money per GPU-hour, or 0.
+	Price float64
+	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
+	JustWatched bool
+
+	// runs are what Read has found. In resolved options, run is the one that is meant, or an empty one.
+	runs []*watchedRun
+	run  *watchedRun
 }
 
 // Selector chooses an engine or a job. What is set must all hold.
@@ -31,6 +39,8 @@ type Selector struct {
 	Address, Port  string
 	Pod, Job, Host string
 	GPUs           gpu.Selection
+	// PIDs choose processes, with the descendants that a watch has seen.
+	PIDs []string
 }
 
 // Stage is a part of the run.
@@ -65,13 +75,17 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 func ParseStage(text string, now time.Time) (s Stage, err error) {
 	name, span, named := strings.Cut(text, "=")
 	start, end, spans := strings.Cut(span, "..")
-	if s.Name = name; !named || !spans || name == "" {
+	s.Name = name
+	if !named || !spans || name == "" {
 		return s, fmt.Errorf("%q is not NAME=START..END; use such as warm=0s..30s, or two times", text)
 	}
 	for i, word := range []string{start, end} {
 		if after, err := time.ParseDuration(word); err == nil && after >= 0 {
 			s.edges[i].after = after
-		} else if s.edges[i].at, err = ParseTime(word, now); err != nil {
+			continue
+		}
+		s.edges[i].at, err = ParseTime(word, now)
+		if err != nil {
 			return s, fmt.Errorf("%w, or a distance from the run's start such as 30s", err)
 		}
 	}
@@ -107,8 +121,9 @@ func (o *Options) window(first float64) timerange.Window {
 var Metrics = append([]*schema.Metric{
 	schema.HWGPUUtilization, schema.HWGPUMemoryUsage, schema.HWPower, schema.HWEnergy, schema.GPUActivity,
 	schema.GPUPCIeThroughput, schema.GPUThrottled, schema.GPUAllocation, schema.GPUClockFrequency,
-	schema.GPURealUtilization, schema.GPUWorkloadTime, schema.GPUHealth,
+	schema.GPURealUtilization, schema.GPUWorkloadTime, schema.GPUHealth, schema.GPUFLOPUtilization,
 	schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak, schema.ProcessGPUEnergy, schema.ProcessCPUTime,
+	schema.ProcessGPUUtilization,
 	schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessCPULimit, schema.ProcessIOWaitTime,
 }, slices.DeleteFunc(slices.Clone(schema.All[:]), func(m *schema.Metric) bool {
 	return m.Component == schema.HWPower.Component || m.Component == schema.GPUHealth.Component
@@ -117,8 +132,9 @@ var Metrics = append([]*schema.Metric{
 // NewData returns data that keeps the run and its stages exact.
 func (o *Options) NewData() *timerange.Data {
 	return timerange.New(Metrics, func(first float64) (run timerange.Window, edges []float64) {
-		run = o.window(first)
-		for _, stage := range o.Stages {
+		all := o.resolved()
+		run = all.window(first)
+		for _, stage := range slices.Concat(o.Stages, all.run.stages) {
 			w := stage.window(run.From)
 			edges = append(edges, w.From, w.To)
 		}

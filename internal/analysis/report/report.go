@@ -23,18 +23,24 @@ type Report struct {
 	Notes     []Note  `json:"notes,omitempty"`
 	// ExitStatus is that of a watched command.
 	ExitStatus *int `json:"exit_status,omitempty"`
+	Job        *Job `json:"job,omitempty"`
+	// Start is the time from which the distances of --stage count. For an engine it lies before start-up and the load.
+	Start time.Time `json:"start,omitzero"`
+	Price float64   `json:"price_per_gpu_hour,omitempty"`
 	Period
 	Stages []Period `json:"stages,omitempty"`
 	// Client is the load generator's own summary.
-	Client    Values     `json:"client,omitempty"`
-	GPUs      []GPU      `json:"gpus,omitempty"`
-	Processes []Process  `json:"processes,omitempty"`
-	Startup   []Phase    `json:"startup,omitempty"`
-	Limit     *Limit     `json:"limit,omitempty"`
-	Pipeline  []Labelled `json:"omni_stages,omitempty"`
-	Transfers []Labelled `json:"omni_transfers,omitempty"`
-	Payloads  []Labelled `json:"payloads,omitempty"`
-	Plots     []Plot     `json:"-"`
+	Client     Values      `json:"client,omitempty"`
+	GPUs       []GPU       `json:"gpus,omitempty"`
+	Processes  []Process   `json:"processes,omitempty"`
+	Startup    []Phase     `json:"startup,omitempty"`
+	Limit      *Limit      `json:"limit,omitempty"`
+	Pipeline   []Labelled  `json:"omni_stages,omitempty"`
+	Transfers  []Labelled  `json:"omni_transfers,omitempty"`
+	Payloads   []Labelled  `json:"payloads,omitempty"`
+	Comparison *Comparison `json:"comparison,omitempty"`
+	Gates      []Gate      `json:"fail_if,omitempty"`
+	Plots      []Plot      `json:"-"`
 }
 
 // Engine is the engine that the report is about.
@@ -72,10 +78,12 @@ type GPU struct {
 
 // Process is a process's most memory on one GPU.
 type Process struct {
-	PID   string  `json:"pid"`
-	Title string  `json:"title"`
-	GPU   string  `json:"gpu"`
-	Peak  float64 `json:"peak_vram_bytes"`
+	PID   string `json:"pid"`
+	Title string `json:"title"`
+	GPU   string `json:"gpu"`
+	// Host is set if the run has several.
+	Host string  `json:"host,omitempty"`
+	Peak float64 `json:"peak_vram_bytes"`
 }
 
 // Labelled is a row of values.

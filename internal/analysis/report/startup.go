@@ -26,8 +26,8 @@ const (
 	launchSlack = 2
 )
 
-// startup returns the phases of an engine that was seen from its launch.
-func (s *target) startup(serving timerange.Window) []Phase {
+// addStartup adds the phases of an engine that started during the run, or a note if its launch was not seen.
+func (s *target) addStartup(report *Report, serving timerange.Window) {
 	r := s.resources()
 	ready := s.ofEngine(schema.InferenceStatus).With(schema.AttrInferenceState, "up").Span().From
 	launch := r.cpu.Span().From
@@ -36,11 +36,20 @@ func (s *target) startup(serving timerange.Window) []Phase {
 			launch = min(launch, p.Started)
 		}
 	}
-	starting := s.data.Of(schema.InferenceStatus).Where(alike(s.engine, host, schema.AttrServerPort)).With(schema.AttrInferenceState, "loading", "down")
-	// Without start times, a process is new only if there was data before it.
-	isNew := len(r.cpu) > 0 && (r.cpu[0].Started > 0 || launch > s.data.Span.From+launchSlack) && launch >= s.run.From-launchSlack
-	if !isNew || starting.Span().From >= ready || ready > s.run.To {
-		return nil
+	starting := s.data.Of(schema.InferenceStatus).Where(alike(s.engine, host, schema.AttrServerPort)).
+		With(schema.AttrInferenceState, "loading", "down")
+	if starting.Span().From >= ready || ready > s.run.To || ready <= s.run.From {
+		return
+	}
+	// Without start times, as in a Prometheus, a process is new only if there was data before it. It may have run unseen for a while.
+	hasStartTime := len(r.cpu) > 0 && r.cpu[0].Started > 0
+	isNew := len(r.cpu) > 0 && (hasStartTime || launch > s.data.Span.From+launchSlack) && launch >= s.run.From-launchSlack
+	if !isNew || !hasStartTime {
+		report.Notes = append(report.Notes, noteOver(NoteLaunchUnseen, timerange.Window{From: s.run.From, To: ready},
+			"The engine became ready at %s, but its launch was not seen, so the length of its start-up is not known.", clockTime(ready)))
+	}
+	if !isNew {
+		return
 	}
 	whole := timerange.Window{From: max(launch, s.run.From), To: ready}
 	reads, copies := burst(whole, r.reading, leastRead), burst(whole, r.toGPU.Rate, leastCopy)
@@ -67,7 +76,12 @@ func (s *target) startup(serving timerange.Window) []Phase {
 		next("copy to GPU", copies.To, "no PCIe burst outlasted the reading, as when weights are copied while they are read"),
 		next("warm-up", ready, "too short to see"),
 	}
-	return append(phases, Phase{"ready", new(max(serving.From-ready, 0)), "requests", fmt.Sprintf("it answers %s after its launch", unit.Seconds(opt.Some(whole.Length())))})
+	evidence := fmt.Sprintf("it answers %s after its launch", unit.Seconds(opt.Some(whole.Length())))
+	if !hasStartTime {
+		phases[0] = Phase{Name: "imports", Evidence: "the launch was not seen"}
+		evidence = fmt.Sprintf("it answers %s after it was first seen", unit.Seconds(opt.Some(whole.Length())))
+	}
+	report.Startup = append(phases, Phase{Name: "ready", Seconds: new(max(serving.From-ready, 0)), Resource: "requests", Evidence: evidence})
 }
 
 // burst returns the stretch that holds most of a traffic: from the first bin to

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
@@ -29,6 +28,16 @@ type target struct {
 	watched bool
 	// trust is partial if any value may lack data that left no gap behind.
 	trust timerange.Coverage
+	// allocations say when a scheduler gave the job its GPUs, if that is known.
+	allocations timerange.Set
+	// wholeGPUs says that the target's processes could not be told from others, so its values are those of whole GPUs.
+	wholeGPUs bool
+	// marks is what a watched command told of itself. It is empty for other runs.
+	marks *watchedRun
+	// price is money per GPU-hour, or 0.
+	price float64
+	// notes are about how the target was chosen.
+	notes []Note
 }
 
 func alike(a *timerange.Series, keys ...string) func(*timerange.Series) bool {
@@ -68,7 +77,7 @@ func (sel *Selector) holds(s *timerange.Series) bool {
 
 // Narrows reports whether an engine or a job is named.
 func (sel *Selector) Narrows() bool {
-	return sel.Job != "" || sel.Pod != "" || len(sel.GPUs) > 0 || sel.Port != ""
+	return sel.Job != "" || sel.Pod != "" || len(sel.GPUs) > 0 || sel.Port != "" || len(sel.PIDs) > 0
 }
 
 func (s *target) useGPUsOf(set timerange.Set) {
@@ -88,30 +97,6 @@ func (s *target) useGPUsOf(set timerange.Set) {
 	slices.SortFunc(s.gpus, func(a, b *timerange.Series) int {
 		return cmp.Or(cmp.Compare(a.Get(host), b.Get(host)), gpu.Compare(deviceOf(a), deviceOf(b)))
 	})
-}
-
-// choose finds the one engine that is meant, or else the job.
-func choose(data *timerange.Data, run timerange.Window, o *Options) (*target, error) {
-	if engine, err := chooseEngine(data, run, o); engine != nil || err != nil {
-		return engine, err
-	}
-	own, onListed, listed := o.isOwn, o.isListed, o.listedGPUs(data, run)
-	trains := slices.ContainsFunc(data.Of(presence...), own)
-	s := &target{data: data, run: run, owns: func(p *timerange.Series) bool { return o.holds(p) && (!trains || own(p)) }}
-	processes := s.ofProcesses(presence...).In(run).Where(onListed)
-	s.several = !trains && len(processes.By(schema.AttrHPCJobID, schema.AttrK8sPodUID)) > 1
-	switch {
-	case trains:
-		s.useGPUsOf(processes)
-	case o.Job != "" || o.Pod != "":
-		s.useGPUsOf(append(processes, data.Of(schema.GPUAllocation).In(run).Where(o.holds).Where(onListed)...))
-	case o.Own == nil || len(o.GPUs) > 0:
-		s.useGPUsOf(listed.Where(o.holds))
-	}
-	if len(s.gpus) == 0 && o.Own == nil && len(data.Of(schema.NemoPayloadLines)) == 0 {
-		return nil, errors.New("no engine and no GPU fits in that time; check the time range, and --job, --pod, --gpus and --host")
-	}
-	return s, nil
 }
 
 // isOwn reports whether a series is of the watched command or of one of its descendants.

@@ -94,3 +94,24 @@ func (m *Marks) markEstimated(values Values, keys ...string) {
 		}
 	}
 }
+
+// The names of the marks.
+const (
+	MarkPartial   = "partial"
+	MarkCoarse    = "coarse"
+	MarkEstimated = "estimated"
+)
+
+// Of returns the names of a value's marks.
+func (m *Marks) Of(key string) (marks []string) {
+	if slices.Contains(m.Partial, key) {
+		marks = append(marks, MarkPartial)
+	}
+	if slices.Contains(m.Coarse, key) {
+		marks = append(marks, MarkCoarse)
+	}
+	if slices.Contains(m.Estimated, key) {
+		marks = append(marks, MarkEstimated)
+	}
+	return marks
+}

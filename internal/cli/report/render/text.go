@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -18,40 +19,84 @@ func JSON(w io.Writer, r *report.Report) error {
 	return encoder.Encode(r)
 }
 
-// Text writes a report as plain text. old is one to compare with, or nil.
-func Text(w io.Writer, r, old *report.Report) error {
+// Text writes a report as plain text.
+func Text(w io.Writer, r *report.Report) error {
 	var b strings.Builder
-	prose := func(lines ...string) {
-		for _, line := range lines {
-			if line != "" {
-				fmt.Fprintf(&b, "  %s\n", strings.ReplaceAll(ansi.Wordwrap(line, 98, ""), "\n", "\n  "))
-			}
+	fmt.Fprintln(&b, title(r))
+	writeProse(&b, "", subtitle(r))
+	if notes := noteTexts(r); len(notes) > 0 {
+		fmt.Fprint(&b, "\nNotes\n")
+		for _, note := range notes {
+			writeProse(&b, "- ", note)
 		}
 	}
-	fmt.Fprintf(&b, "%s\n", title(r))
-	prose(append([]string{subtitle(r)}, noteTexts(r)...)...)
-	for _, t := range tables(r, old) {
+	if v := verdictOf(r.Limit); v != nil {
+		fmt.Fprintf(&b, "\n%s\n", v.Heading)
+		writeProse(&b, "", v.Explanation)
+		writeProse(&b, "Where: ", v.Culprit)
+		writeProse(&b, "Try: ", v.Advice)
+	}
+	for _, t := range tables(r) {
 		fmt.Fprintf(&b, "\n%s\n", t.Title)
-		prose(t.Lead)
-		widths := map[int]int{}
-		for _, row := range t.Rows {
-			for i, cell := range row {
-				widths[i] = max(widths[i], ansi.StringWidth(cell))
-			}
+		writeProse(&b, "", t.Lead)
+		writeRows(&b, t.withKeys())
+		for _, note := range t.Notes {
+			writeProse(&b, "", note)
 		}
-		for _, row := range t.Rows {
-			var line string
-			for i, cell := range row {
-				if gap := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)); t.Numeric(i) {
-					line += "  " + gap + cell
-				} else {
-					line += "  " + cell + gap
-				}
-			}
-			fmt.Fprintln(&b, strings.TrimRight(line, " "))
-		}
-		prose(t.Notes...)
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+// writeProse wraps a paragraph at spaces alone, so that a flag stays whole. An empty one is left out with its prefix.
+func writeProse(b *strings.Builder, prefix, paragraph string) {
+	const width = 100
+	line, isBegun := "  "+prefix, false
+	for word := range strings.FieldsSeq(paragraph) {
+		switch {
+		case !isBegun:
+			line, isBegun = line+word, true
+		case ansi.StringWidth(line+" "+word) > width:
+			fmt.Fprintln(b, line)
+			line = strings.Repeat(" ", 2+len(prefix)) + word
+		default:
+			line += " " + word
+		}
+	}
+	if isBegun {
+		fmt.Fprintln(b, line)
+	}
+}
+
+// withKeys puts each key beside its label, for those who look for it in the JSON or want it for --fail-if.
+func (t table) withKeys() table {
+	if len(t.Keys) == 0 {
+		return t
+	}
+	rows := make([][]string, len(t.Rows))
+	for i, row := range t.Rows {
+		rows[i] = slices.Concat(row[:1], []string{t.Keys[i]}, row[1:])
+	}
+	t.Rows, t.Numbers, t.Prose = rows, t.Numbers+1, t.Prose+1
+	return t
+}
+
+func writeRows(b *strings.Builder, t table) {
+	widths := map[int]int{}
+	for _, row := range t.Rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], ansi.StringWidth(cell))
+		}
+	}
+	for _, row := range t.Rows {
+		var line strings.Builder
+		for i, cell := range row {
+			if gap := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)); t.Numeric(i) {
+				line.WriteString("  " + gap + cell)
+			} else {
+				line.WriteString("  " + cell + gap)
+			}
+		}
+		fmt.Fprintln(b, strings.TrimRight(line.String(), " "))
+	}
 }

@@ -39,7 +39,8 @@ func (r *recorder) createSpare() {
 }
 
 func (r *recorder) use(file *os.File) {
-	if r.begun, r.path, r.file, r.out = true, file.Name(), file, file; strings.HasSuffix(r.path, ".gz") {
+	r.begun, r.path, r.file, r.out = true, file.Name(), file, file
+	if strings.HasSuffix(r.path, ".gz") {
 		r.out, _ = gzip.NewWriterLevel(file, gzip.BestSpeed) // the level is valid
 	}
 }
@@ -49,7 +50,8 @@ func (r *recorder) write(batch pmetric.Metrics) {
 		return
 	}
 	var line []byte
-	if line, r.err = new(pmetric.JSONMarshaler).MarshalMetrics(batch); r.err == nil {
+	line, r.err = new(pmetric.JSONMarshaler).MarshalMetrics(batch)
+	if r.err == nil {
 		_, r.err = r.out.Write(append(line, '\n'))
 	}
 }
@@ -58,7 +60,8 @@ func (r *recorder) close() error {
 	if r.out == nil {
 		return nil
 	}
-	if r.err = errors.Join(r.err, r.out.Close()); r.out != io.WriteCloser(r.file) {
+	r.err = errors.Join(r.err, r.out.Close())
+	if r.out != io.WriteCloser(r.file) {
 		r.err = errors.Join(r.err, r.file.Close())
 	}
 	if r.err != nil && !r.spare {

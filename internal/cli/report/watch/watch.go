@@ -19,11 +19,18 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Interval is the time between readings of this host.
 const Interval = 500 * time.Millisecond
+
+const (
+	eventSpacing = 2 * time.Microsecond
+	// maxHistory bounds the events that are kept for a spare recording.
+	maxHistory = 1 << 16
+)
 
 // Watch is a running feed that fills a report's data.
 type Watch struct {
@@ -32,7 +39,6 @@ type Watch struct {
 	options *report.Options
 	log     *zap.Logger
 	source  feed.Feed
-	procs   *proc.FS
 	stop    context.CancelFunc
 	// ended is closed when the feed has ended, with err.
 	ended chan struct{}
@@ -40,10 +46,13 @@ type Watch struct {
 	// collected gets a value whenever the data has advanced.
 	collected chan struct{}
 
-	mu sync.Mutex
-	// command is the PID of the watched command, or 0.
-	command  int
+	mu       sync.Mutex
+	family   family
 	recorder recorder
+	// began has the monotonic clock's reading at the run's start.
+	began, lastEvent time.Time
+	// pending are the events that go with the next batch. history has all, while a spare recording may yet begin.
+	pending, history []report.Event
 }
 
 // ThisHost returns the feed for watching this host.
@@ -64,15 +73,21 @@ func Start(ctx context.Context, source feed.Feed, o *report.Options, log *zap.Lo
 		return nil, err
 	}
 	w := &Watch{
-		Data: o.NewData(), options: o, log: log, source: source, procs: procs,
+		Data: o.NewData(), options: o, log: log, source: source, family: family{procs: procs, members: map[int]bool{}},
 		ended: make(chan struct{}), collected: make(chan struct{}, 1),
+	}
+	if err := w.checkPIDs(); err != nil {
+		return nil, err
 	}
 	if path != "" {
 		if err := w.recorder.create(path); err != nil {
 			return nil, err
 		}
 	}
-	w.Data.OnSeries = w.noteOwn
+	o.JustWatched = true
+	if w.isLocal() { // Another host's PIDs say nothing of ours.
+		w.Data.OnSeries = w.noteOwn
+	}
 
 	// A signal ends the command, and the watch goes on to see its last moments.
 	ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -88,17 +103,83 @@ func Start(ctx context.Context, source feed.Feed, o *report.Options, log *zap.Lo
 		return nil, errors.Join(w.err, w.recorder.close())
 	default:
 	}
-	w.locked(func() {
-		o.From = time.Now()
-		w.Data.Replan()
-	})
 	return w, nil
+}
+
+func (w *Watch) isLocal() bool {
+	_, local := w.source.(*feed.Local)
+	return local
+}
+
+// begin starts the run. program is the command's, if there is one, and visible the GPUs that it may use.
+func (w *Watch) begin(program string, visible gpu.Selection) {
+	w.began = time.Now()
+	w.emit(report.EventStart, program, 0)
+	for _, name := range visible {
+		w.emit(report.EventVisibleGPU, name, 0)
+	}
+	if w.isLocal() && !proc.InHostNamespace() {
+		w.emit(report.EventContainer, "", 0)
+	}
+	for _, name := range w.options.PIDs {
+		if pid, err := strconv.Atoi(name); err == nil {
+			w.addRoot(pid)
+		}
+	}
+	for _, s := range w.Data.Of(report.Metrics...) {
+		w.noteOwn(s)
+	}
+}
+
+// Wait is the run of a watch without a command. It ends after a time if that is set, or with the processes that were chosen.
+func (w *Watch) Wait(ctx context.Context, length time.Duration) {
+	w.locked(func() { w.begin("", nil) })
+	if length > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, length)
+		defer cancel()
+	}
+	for running := true; running; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(Interval / 5):
+			w.locked(func() { running = len(w.family.roots) == 0 || w.family.anyRootRuns() })
+		}
+	}
+}
+
+// now is the time on the data's timeline, which leaves out steps of the clock.
+func (w *Watch) now() time.Time { return w.began.Add(time.Since(w.began)).Round(0) }
+
+// emit queues an event. The caller holds the lock.
+func (w *Watch) emit(kind report.EventKind, text string, number float64) {
+	e := report.Event{Kind: kind, At: w.now(), Text: text, Number: number}
+	// Events keep their order also at the resolution of the report's times.
+	if !e.At.After(w.lastEvent.Add(eventSpacing)) {
+		e.At = w.lastEvent.Add(eventSpacing)
+	}
+	w.pending, w.lastEvent = append(w.pending, e), e.At
+}
+
+// flush hands the queued events to the report and the recording. The caller holds the lock.
+func (w *Watch) flush() {
+	if len(w.pending) == 0 {
+		return
+	}
+	batch := report.EventBatch(w.pending...)
+	if !w.recorder.begun && len(w.history) < maxHistory {
+		w.history = append(w.history, w.pending...)
+	}
+	w.pending = nil
+	w.options.Read(w.Data, batch)
+	w.recorder.write(batch)
 }
 
 // awaitData waits until the data has reached a time. A host whose clock is behind, or that is silent, is given up on.
 func (w *Watch) awaitData(until time.Time) {
 	patience := 10 * Interval
-	if _, local := w.source.(*feed.Local); !local {
+	if !w.isLocal() {
 		patience = 20 * time.Second
 	}
 	deadline := time.After(patience)
@@ -127,12 +208,12 @@ func (*Watch) Capabilities() consumer.Capabilities { return consumer.Capabilitie
 func (w *Watch) ConsumeMetrics(_ context.Context, batch pmetric.Metrics) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.Data.Read(batch)
-	// If the report will have to ask which engine is meant, the run must not be lost.
-	if !w.recorder.begun && !w.options.Narrows() {
-		if engines := w.Data.Of(schema.InferenceTokens).By(schema.AttrServerAddress, schema.AttrServerPort); len(engines) > 1 {
-			w.recorder.createSpare()
-		}
+	w.flush()
+	w.options.Read(w.Data, batch)
+	if !w.recorder.begun && w.engineIsInDoubt() {
+		w.recorder.createSpare()
+		w.recorder.write(report.EventBatch(w.history...))
+		w.history = nil
 	}
 	w.recorder.write(batch)
 	select {
@@ -142,32 +223,29 @@ func (w *Watch) ConsumeMetrics(_ context.Context, batch pmetric.Metrics) error {
 	return nil
 }
 
-// noteOwn walks up from each new process while it still runs.
-func (w *Watch) noteOwn(s *timerange.Series) {
-	if _, local := w.source.(*feed.Local); !local {
-		return // another host's PIDs say nothing of ours
+// engineIsInDoubt reports whether the flags may not choose one of the engines. The run is then recorded, so that it is not lost.
+func (w *Watch) engineIsInDoubt() bool {
+	engines := w.Data.Of(schema.InferenceTokens)
+	if port := w.options.Port; port != "" && len(engines) > 0 {
+		return len(engines.With(schema.AttrServerPort, port).By(schema.AttrServerAddress)) != 1
 	}
-	for _, key := range []string{schema.AttrProcessPID, schema.AttrInferenceServerPID} {
-		pid, _ := strconv.Atoi(s.Get(key))
-		for depth := 0; w.command != 0 && pid > 1 && depth < 64; depth++ {
-			if pid == w.command || w.options.Own[strconv.Itoa(pid)] {
-				w.options.Own[s.Get(key)] = true
-				break
-			}
-			stat, _ := w.procs.StatOf(pid)
-			pid = stat.Parent
-		}
-	}
+	return len(engines.By(schema.AttrServerAddress, schema.AttrServerPort)) > 1
 }
 
 // Stop ends the run, and waits for the readings that show its last moments.
 func (w *Watch) Stop() error {
-	// The data's timeline leaves out steps of the clock, and so does the elapsed time.
-	end := w.options.From.Add(time.Since(w.options.From))
-	w.locked(func() { w.options.To = end })
+	var end time.Time
+	w.locked(func() {
+		w.emit(report.EventEnd, "", 0)
+		end = w.now()
+	})
 	w.awaitData(end.Add(2 * Interval))
 	w.stop()
 	<-w.ended
+	w.locked(func() {
+		w.noteSurvivors()
+		w.flush()
+	})
 	return errors.Join(w.err, w.recorder.close())
 }
 

@@ -1,0 +1,166 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+)
+
+// progress is a running total that a job wrote to GPUPROC_MARKS, made to rise only.
+type progress struct {
+	points []timerange.Point
+	// written is the highest value since the total last started over, and carried is the sum of those before.
+	written, carried float64
+	// spacing is the least time between the points that are kept. It grows with the run.
+	spacing float64
+	// edges are the times at which stages began. The points next to them always stay.
+	edges []float64
+	// restarts are the times at which the total started over within a stage.
+	restarts timerange.Windows
+}
+
+const (
+	maxProgressPoints = 4096
+	// sameMoment is the time, in seconds, within which two lines count as written together.
+	sameMoment = 0.1
+	// leastProgressSpan keeps lines that a buffer let out at once from making a rate.
+	leastProgressSpan = 0.3
+)
+
+func (p *progress) add(at, value float64) {
+	if n := len(p.points); n > 0 {
+		last := p.points[n-1].At
+		inNewStage := len(p.edges) > 0 && p.edges[len(p.edges)-1] > last
+		switch {
+		case at < last:
+			return
+		case value >= p.written:
+		case inNewStage:
+			p.carried += p.written
+		case value < p.written/2:
+			p.carried += p.written
+			if len(p.restarts) < maxProgressPoints {
+				p.restarts = append(p.restarts, timerange.Window{From: last, To: at})
+			}
+		default:
+			return // Another rank is a little behind.
+		}
+	}
+	p.written = value
+	p.points = append(p.points, timerange.Point{At: at, Total: p.carried + value})
+	if len(p.points) >= maxProgressPoints {
+		p.thin()
+	}
+}
+
+// thin drops about half of the points. The first two stay, because they show whether the job was resumed.
+func (p *progress) thin() {
+	last := len(p.points) - 1
+	p.spacing = max(p.spacing, 2*(p.points[last].At-p.points[0].At)/maxProgressPoints, 1e-3)
+	kept := slices.Clone(p.points[:2])
+	for i := 2; i < last; i++ {
+		atEdge := slices.ContainsFunc(p.edges, func(edge float64) bool { return edge > p.points[i-1].At && edge <= p.points[i+1].At })
+		if atEdge || p.points[i].At-kept[len(kept)-1].At >= p.spacing {
+			kept = append(kept, p.points[i])
+		}
+	}
+	p.points = append(kept, p.points[last])
+}
+
+// origin returns the total before the first line. A job that was resumed from a checkpoint does not begin at 0.
+// since is when the job began to count if a stage shows that, and otherwise the time of the first line.
+func (p *progress) origin() (total, since float64) {
+	first := p.points[0]
+	stage, _ := slices.BinarySearch(p.edges, first.At)
+	aloneInStage := len(p.points) == 1 || (stage < len(p.edges) && p.edges[stage] < p.points[1].At)
+	switch {
+	case aloneInStage && stage > 0 && first.At-p.edges[stage-1] >= leastProgressSpan:
+		return 0, p.edges[stage-1]
+	case len(p.points) == 1 || first.Total <= 2*(p.points[1].Total-first.Total):
+		return 0, first.At
+	default:
+		return first.Total, first.At
+	}
+}
+
+// advance is what a running total did in a window.
+type advance struct {
+	count, rate timerange.Measure
+	// span is the time that the rate is taken over.
+	span timerange.Window
+	// rough says that there were too few lines, so the rate is the count over the whole window.
+	rough bool
+}
+
+// over takes the rate from the window's first line to its last, so that start-up does not dilute it.
+func (p *progress) over(w timerange.Window) advance {
+	before, since := p.origin()
+	var inside []timerange.Point
+	for _, point := range slices.Concat([]timerange.Point{{At: since, Total: before}}, p.points) {
+		switch {
+		case point.At > w.To:
+		case point.At > w.From && len(inside) > 0 && inside[len(inside)-1].At == point.At:
+			inside[len(inside)-1] = point
+		case point.At > w.From:
+			inside = append(inside, point)
+		case w.From-point.At < sameMoment:
+			before, inside = point.Total, []timerange.Point{point}
+		default:
+			before = point.Total
+		}
+	}
+	if len(inside) == 0 || inside[len(inside)-1].At <= w.From {
+		return advance{}
+	}
+
+	first, last := inside[0], inside[len(inside)-1]
+	a := advance{count: timerange.Exact(last.Total - before), span: timerange.Window{From: first.At, To: last.At}}
+	a.rate = timerange.Exact(last.Total - first.Total).Over(timerange.Exact(a.span.Length()))
+	if a.span.Length() < leastProgressSpan {
+		a.span, a.rate, a.rough = w, a.count.Over(timerange.Exact(w.Length())), true
+	}
+	a.count.Partial = p.restarts.Overlap(w)
+	a.rate.Partial = a.count.Partial
+	return a
+}
+
+// addProgress adds the values that rest on the job's own counts.
+func (s *target) addProgress(p *Period, w timerange.Window) {
+	add := func(total *progress, name, energyKey string, per float64) {
+		if len(total.points) == 0 {
+			return
+		}
+		a, rateKey := total.over(w), name+"_per_second"
+		reason := "the command counted no " + name + " in that time"
+		p.put(&p.Cost, name, a.count, reason)
+		p.put(&p.Cost, rateKey, a.rate, reason)
+
+		var u usage
+		if a.rate.OK && a.rate.Value > 0 {
+			u = s.totalUsage(a.span)
+			reason = s.absentBecause(u, noEnergy)
+		}
+		p.put(&p.Cost, energyKey, u.watts.Times(per).Over(a.rate), reason)
+		if a.rough {
+			p.markEstimated(p.Cost, rateKey, energyKey)
+		}
+		if u.shared || u.fromPower || s.wholeGPUs {
+			p.markEstimated(p.Cost, energyKey)
+		}
+	}
+	add(&s.marks.steps, "steps", "joules_per_step", 1)
+	add(&s.marks.tokens, "tokens", "joules_per_1000_tokens", 1000)
+}
+
+func (r *watchedRun) progressNotes() (notes []Note) {
+	add := func(total *progress, name string) {
+		if len(total.restarts) > 0 {
+			notes = append(notes, noteOver(NoteMarks, hullOf(total.restarts),
+				"The %s in GPUPROC_MARKS fell at %s, and are taken to have started over. Write a running total, from one rank.",
+				name, clockTime(total.restarts[0].To)))
+		}
+	}
+	add(&r.steps, "steps")
+	add(&r.tokens, "tokens")
+	return notes
+}

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+)
+
+// MaxStages bounds the stages of the flags, and those of the marks.
+const MaxStages = 64
+
+// endOfTime ends a marked stage until the next one begins.
+var endOfTime = time.Unix(1<<33, 0)
+
+// beginStage ends the current stage. Every rank may write the same line, so a repeat changes nothing.
+func (r *watchedRun) beginStage(e Event) {
+	if n := len(r.stages); n > 0 && r.stages[n-1].edges[1].at.Equal(endOfTime) {
+		if r.stages[n-1].Name == e.Text {
+			return
+		}
+		r.stages[n-1].edges[1].at = e.At
+	}
+	at := timerange.Seconds(e.At)
+	if len(r.stages) == MaxStages {
+		r.noteMark(at, fmt.Sprintf("The command marked more than %d stages. The later ones count only in the whole run.", MaxStages))
+		return
+	}
+	r.stages = append(r.stages, Stage{Name: e.Text, edges: [2]edge{{at: e.At}, {at: endOfTime}}})
+	r.steps.edges, r.tokens.edges = append(r.steps.edges, at), append(r.tokens.edges, at)
+}
+
+// addStages adds a period for each stage of the flags, which must lie in bounds, and for each that the command marked.
+func (s *target) addStages(r *Report, stages []Stage, bounds timerange.Window) {
+	for _, stage := range stages {
+		name, asked := text.Clean(stage.Name), stage.window(timerange.Seconds(r.Start))
+		w := asked.Within(bounds)
+		if w.Length() == 0 {
+			r.Notes = append(r.Notes, noteOver(NoteStage, asked, "The stage %s lies outside the run, so it is left out.", name))
+			continue
+		}
+		if cut := asked.Length() - w.Length(); cut > asked.Length()/100 {
+			r.Notes = append(r.Notes, noteOver(NoteStage, asked, "%s of the stage %s lie outside the run, so it is cut.", lengthOf(cut), name))
+		}
+		r.Stages = append(r.Stages, s.period(name, w, w))
+	}
+	for _, stage := range s.marks.stages {
+		if w := stage.window(0).Within(s.run); w.Length() > 0 {
+			r.Stages = append(r.Stages, s.period(r.unusedStageName(stage.Name), w, w))
+		}
+	}
+}
+
+// unusedStageName numbers a stage that comes again, as in "eval (2)", because a comparison pairs stages by name.
+func (r *Report) unusedStageName(name string) string {
+	unused := name
+	for n := 2; slices.ContainsFunc(r.Stages, func(p Period) bool { return p.Name == unused }); n++ {
+		unused = fmt.Sprintf("%s (%d)", name, n)
+	}
+	return unused
+}

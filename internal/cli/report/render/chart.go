@@ -1,0 +1,124 @@
+package render
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+)
+
+// A chart is drawn in a box of this size, which the page stretches.
+const chartWidth, chartHeight = 1000, 100
+
+// lineColours is how many colours the page has. Further lines are dashed.
+const lineColours = 8
+
+type chart struct {
+	Title string
+	// Top and Half label the scale, and Begin and End the times.
+	Top, Half, Begin, End string
+	Lines                 []path
+	// Measured is the time that the values are taken over.
+	Measured band
+}
+
+type path struct{ Name, Class, Path string }
+
+// band is a stretch of a chart's width, in percent.
+type band struct{ From, Width float64 }
+
+// stageBand is a stage under a chart. Stages that overlap lie in different lanes.
+type stageBand struct {
+	band
+	Name         string
+	Number, Lane int
+	// Label is the name if that has room, and else the number, which the legend explains.
+	Label string
+}
+
+func bandOf(w timerange.Window, from, to time.Time) band {
+	percent := func(t time.Time) float64 {
+		return min(max(math.Round(1e4*(timerange.Seconds(t)-w.From)/w.Length())/100, 0), 100)
+	}
+	return band{From: percent(from), Width: math.Round(100*(percent(to)-percent(from))) / 100}
+}
+
+func stageBands(w timerange.Window, stages []report.Period) (bands []stageBand) {
+	// A character takes about this percentage of the narrowest chart.
+	const characterWidth = 2.8
+	var laneEnds []time.Time
+	for i, stage := range stages {
+		b := stageBand{band: bandOf(w, stage.From, stage.To), Name: stage.Name, Number: i + 1}
+		for _, label := range []string{fmt.Sprint(b.Number), stage.Name} {
+			if float64(len(label))*characterWidth <= b.Width {
+				b.Label = label
+			}
+		}
+		for b.Lane < len(laneEnds) && laneEnds[b.Lane].After(stage.From) {
+			b.Lane++
+		}
+		if b.Lane == len(laneEnds) {
+			laneEnds = append(laneEnds, stage.To)
+		}
+		laneEnds[b.Lane] = stage.To
+		bands = append(bands, b)
+	}
+	return bands
+}
+
+// Row is the lane as a grid's row.
+func (b stageBand) Row() int { return b.Lane + 1 }
+
+func draw(plot report.Plot, r *report.Report) chart {
+	top, from, to := scaleTop(plot), timerange.Time(plot.Window.From), timerange.Time(plot.Window.To)
+	c := chart{
+		Title: plot.Title, Top: significant(top), Half: significant(top / 2), Measured: bandOf(plot.Window, r.From, r.To),
+		Begin: from.Format(time.TimeOnly + " MST"), End: "+" + roundLength(to.Sub(from)).String(),
+	}
+	for i, line := range plot.Lines {
+		class := fmt.Sprint("line", i%lineColours)
+		if i >= lineColours {
+			class += " dashed"
+		}
+		c.Lines = append(c.Lines, path{Name: line.Name, Class: class, Path: pathOf(line, top)})
+	}
+	return c
+}
+
+// scaleTop is a round number that no value exceeds.
+func scaleTop(plot report.Plot) float64 {
+	if strings.HasSuffix(plot.Title, "%") {
+		return 100
+	}
+	top := 0.01
+	for _, line := range plot.Lines {
+		for _, v := range line.Values {
+			top = max(top, v.Value)
+		}
+	}
+	step := 2 * math.Pow10(int(math.Floor(math.Log10(top/2.001))))
+	return math.Ceil(top/step-1e-6) * step
+}
+
+// pathOf draws a line as steps. A bin with a gap in it is a short dash that joins neither neighbour.
+func pathOf(line report.Line, top float64) string {
+	var d strings.Builder
+	width, joins := chartWidth/float64(len(line.Values)), false
+	for i, v := range line.Values {
+		x, y := float64(i)*width, chartHeight*(1-v.Value/top)
+		switch {
+		case !v.OK:
+		case line.Broken[i]:
+			fmt.Fprintf(&d, "M%.1f %.1fh%.1f", x+width/3, y, width/3)
+		case joins:
+			fmt.Fprintf(&d, "V%.1fH%.1f", y, x+width)
+		default:
+			fmt.Fprintf(&d, "M%.1f %.1fh%.1f", x, y, width)
+		}
+		joins = v.OK && !line.Broken[i]
+	}
+	return d.String()
+}

@@ -1,0 +1,221 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// labels are for the keys whose own words do not do.
+var labels = map[string]string{
+	"joules_per_1000_output_tokens":      "Joules per 1,000 output tokens",
+	"gpu_seconds_per_1000_output_tokens": "GPU-seconds per 1,000 tokens",
+	"joules_per_1000_tokens":             "Joules per 1,000 tokens",
+	"seconds":                            "Length, seconds",
+	"gpu_seconds":                        "GPU-seconds",
+	"joules":                             "Energy, joules",
+	"avg_gpu_utilization":                "GPU utilization",
+	"avg_real_utilization":               "Real Utilization",
+	"avg_flop_utilization":               "FLOP utilization",
+	"cost":                               "Cost at the given price",
+	"allocated_gpu_seconds":              "GPU-seconds allocated",
+	"allocated_cost":                     "Cost of the allocation",
+	"total_requests":                     "Requests",
+	"avg_kv_cache_utilization":           "Mean KV cache use",
+	report.PeakVRAMKey:                   "Peak VRAM of a process",
+	"io":                                 "Storage",
+	"cpu":                                "CPU allowance",
+}
+
+var fieldWords = map[string]string{"avg": "mean", "gpu": "GPU", "cpu": "CPU", "pcie": "PCIe", "vram": "VRAM", "1000": "1,000"}
+
+// labelOf turns a key into words for people.
+func labelOf(key string) string {
+	if class, ok := strings.CutPrefix(key, report.ClassPrefix); ok {
+		return "Time as " + classify.ClassNamed(class).Label()
+	}
+	if phase, ok := strings.CutPrefix(key, report.StartupPrefix); ok {
+		return "Start-up: " + phase
+	}
+	words := strings.Split(key, "_")
+	for i, word := range words {
+		words[i] = cmp.Or(fieldWords[word], word)
+	}
+	label := cmp.Or(labels[key], strings.Join(words, " "))
+	if label == "" || label[0] < 'a' || label[0] > 'z' || strings.HasPrefix(label, "p9") {
+		return label
+	}
+	return strings.ToUpper(label[:1]) + label[1:]
+}
+
+// countKeys are shown whole. Their values are not, where a window begins or ends between two readings.
+var countKeys = []string{"output_tokens", "total_requests", "requests", "transfers", "calls", "steps", "tokens"}
+
+// valueText writes a value by what its key says that it is.
+func valueText(key string, v opt.Float) string {
+	isTime := func(part string) bool { return strings.Contains(key, part) }
+	switch {
+	case !v.OK:
+		return unit.Dash
+	case report.IsRatio(key):
+		return unit.Number(v.Times(100), 1, "%")
+	case strings.HasSuffix(key, "bytes"):
+		return unit.Bytes(v)
+	case slices.Contains(countKeys, key):
+		return unit.Number(v, 0, "")
+	case slices.ContainsFunc([]string{"latency", "time_to", "time_per", report.StartupPrefix}, isTime) || strings.HasSuffix(key, "_time"):
+		return significant(v.Value) + " s"
+	case strings.HasSuffix(key, "cost") && v.Value >= 1:
+		return unit.Number(v, 2, "")
+	default:
+		return significant(v.Value)
+	}
+}
+
+// significant keeps four digits, and all before the point.
+func significant(v float64) string {
+	if math.Abs(v) < 1000 {
+		v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 4, 64), 64)
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	}
+	return strconv.FormatFloat(v, 'f', 0, 64)
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func title(r *report.Report) string {
+	switch {
+	case r.Engine != nil:
+		return strings.Join(strings.Fields(fmt.Sprintf("%s %s at %s on %s", r.Engine.Name, r.Engine.Model, r.Engine.Address, r.Engine.Host)), " ")
+	case r.Job == nil:
+		return "GPU run"
+	}
+	job, name := r.Job, cmp.Or(r.Job.Command, "GPU run")
+	what := cmp.Or(job.Name, job.Command)
+	switch {
+	case job.ID != "":
+		name = "Job " + job.ID
+	case job.Pod != "":
+		name = "Pod " + strings.TrimPrefix(job.Namespace+"/"+job.Pod, "/")
+	default:
+		what = ""
+	}
+	if what != "" {
+		name += " (" + what + ")"
+	}
+	if job.User != "" {
+		name += " of " + job.User
+	}
+	switch len(job.Hosts) {
+	case 0:
+		return name
+	case 1:
+		return strings.TrimSuffix(fmt.Sprintf("%s on %s of %s", name, counted(len(r.GPUs), "GPU"), job.Hosts[0]), " of ")
+	default:
+		return fmt.Sprintf("%s on %s of %s", name, counted(len(r.GPUs), "GPU"), counted(len(job.Hosts), "host"))
+	}
+}
+
+const dateLayout = time.DateTime + " MST"
+
+func roundLength(d time.Duration) time.Duration {
+	if d >= 10*time.Minute {
+		return d.Round(time.Second)
+	}
+	return d.Round(100 * time.Millisecond)
+}
+
+func subtitle(r *report.Report) string {
+	var sentences []string
+	length := roundLength(r.To.Sub(r.From))
+	switch lead := roundLength(r.From.Sub(r.Start)); {
+	case r.From.IsZero():
+	case r.Start.IsZero() || lead <= 0:
+		sentences = append(sentences, fmt.Sprintf("%s for %s.", r.From.Format(dateLayout), length))
+	default:
+		sentences = append(sentences, fmt.Sprintf("Start %s; measured for %s from %s after it.", r.Start.Format(dateLayout), length, lead))
+	}
+	sentences = append(sentences, "From "+r.Source+".")
+	if r.ExitStatus != nil {
+		sentences = append(sentences, fmt.Sprintf("Exit status %d.", *r.ExitStatus))
+	}
+	if r.Simulated {
+		sentences = append(sentences, "The GPUs are SIMULATED.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// noteTexts returns the notes, after the rules of --fail-if that failed.
+func noteTexts(r *report.Report) (texts []string) {
+	for _, gate := range r.Gates {
+		if gate.Failed {
+			texts = append(texts, fmt.Sprintf("The run fails --fail-if %s: %s.", gate.Rule, gate.Text))
+		}
+	}
+	for _, n := range r.Notes {
+		texts = append(texts, text.Clean(n.Text))
+	}
+	return texts
+}
+
+// verdict is what limits a run, in words.
+type verdict struct{ Heading, Explanation, Culprit, Advice string }
+
+var causeHeadings = map[string]string{
+	"unknown":       "No verdict",
+	"gpu":           "Limited by the GPUs themselves",
+	"cpu":           "Limited by the job's CPU allowance",
+	"io":            "Limited by storage",
+	"pcie":          "Limited by PCIe",
+	"one_process":   "Limited by one process",
+	"data_loading":  "Limited by data loading",
+	"lagging_gpu":   "Held back by one rank",
+	"throttling":    "Held back by a throttled GPU",
+	"checkpoint":    "Held back by checkpoints",
+	"never_used":    "The GPUs were never used",
+	"hang":          "The job hangs",
+	"out_of_memory": "Out of GPU memory",
+	"gpu_failed":    "A GPU failed",
+}
+
+func verdictOf(l *report.Limit) *verdict {
+	if l == nil {
+		return nil
+	}
+	return &verdict{
+		Heading: cmp.Or(causeHeadings[l.Cause], labelOf(l.Cause)), Explanation: l.Explanation, Culprit: culpritText(l.Culprit), Advice: l.Advice,
+	}
+}
+
+func culpritText(c *diagnosis.Culprit) string {
+	if c == nil {
+		return ""
+	}
+	var parts []string
+	if c.Host != "" {
+		parts = append(parts, "host "+c.Host)
+	}
+	if c.GPU != nil {
+		parts = append(parts, fmt.Sprint("GPU ", *c.GPU))
+	}
+	if c.Rank != nil {
+		parts = append(parts, fmt.Sprint("rank ", *c.Rank))
+	}
+	return strings.Join(parts, ", ")
+}
