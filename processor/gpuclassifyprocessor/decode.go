@@ -91,6 +91,11 @@ func (b *batch) decodeOwn(from *sender, name string, points pmetric.NumberDataPo
 	case schema.GPUAllocation.Name:
 		for _, p := range points.All() {
 			b.addOwn(from, round.Shares, p)
+			b.pinPod(from, p)
+		}
+	case schema.GPUAllocationEnergy.Name:
+		for _, p := range points.All() {
+			b.pinPod(from, p)
 		}
 	case schema.GPUWorkloadState.Name, schema.GPURealUtilization.Name, schema.GPUWorkloadTime.Name:
 		for _, p := range points.All() {

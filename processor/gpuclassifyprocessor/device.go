@@ -28,6 +28,8 @@ type device struct {
 	hostTime time.Duration
 	// foreignAt is when a point last showed that another processor classifies this GPU.
 	foreignAt time.Time
+	// pods holds the attributes of the pods that hold the GPU, by UID.
+	pods map[string]*pod
 
 	progress
 }
@@ -92,6 +94,7 @@ func (d *device) receive(b *batch, in *inbox) {
 		}
 		d.foreignAt = time.Time{}
 	}
+	d.forgetPods()
 	in.sort()
 	judge := func(r *round.Round) bool { return d.judge(b, r) }
 	inputs, targets := in.inputs, in.targets
@@ -108,7 +111,7 @@ func (d *device) receive(b *batch, in *inbox) {
 			targets = targets[1:]
 		}
 		for i := range inputs[:n] {
-			b.fill(r, &inputs[i])
+			d.fill(b, r, &inputs[i])
 		}
 		inputs = inputs[n:]
 	}
@@ -119,7 +122,7 @@ func (d *device) receive(b *batch, in *inbox) {
 }
 
 // fill puts a point into its round.
-func (b *batch) fill(r *round.Round, in *input) {
+func (d *device) fill(b *batch, r *round.Round, in *input) {
 	if !in.value.OK {
 		return
 	}
@@ -129,8 +132,7 @@ func (b *batch) fill(r *round.Round, in *input) {
 			b.reportOverflow(tooManyHolders)
 			return
 		}
-		holder := gpu.HolderOf(func(key string) string { return series.Text(in.point.Attributes(), key) })
-		r.AddShare(round.Share{Holder: series.HolderLabels(holder), Value: in.value.Value})
+		r.AddShare(round.Share{Holder: d.holderLabels(in.point.Attributes()), Value: in.value.Value})
 	case round.XidCounts:
 		code := series.Number(in.point.Attributes(), schema.AttrGPUXidCode)
 		r.AddXidCount(round.XidCount{Code: code, Count: in.value.Value, Start: startOf(in.point)})

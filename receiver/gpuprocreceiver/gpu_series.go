@@ -10,7 +10,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
-	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -167,7 +166,7 @@ func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 }
 
 // collect sets the current readings, and forgets the GPUs that are no longer listed.
-func (g *gpuSeries) collect(readings []device.Reading, holders map[string]alloc.Shares) {
+func (g *gpuSeries) collect(readings []device.Reading) {
 	states := make(map[string]*gpuState, len(readings))
 	for i := range readings {
 		r := &readings[i]
@@ -180,16 +179,6 @@ func (g *gpuSeries) collect(readings []device.Reading, holders map[string]alloc.
 		s.setCounters(group)
 		for _, f := range gaugeFields {
 			group.Set(gpu.Specs[f].Metric, series.FieldLabels[f], r.Values.Get(f))
-		}
-		for holder, share := range holders[r.ID] {
-			// The k8sattributes processor looks for the pod on the resource.
-			resource := g.resource.With(series.Str(schema.AttrK8sPodUID, holder.PodUID))
-			held := g.registry.Group(resource, s.labels.Join(series.HolderLabels(holder)))
-			if r.Late {
-				held.Hold()
-			} else {
-				held.Set(schema.GPUAllocation, series.Labels{}, opt.Some(share))
-			}
 		}
 	}
 	g.states = states

@@ -54,7 +54,7 @@ func energyOf(log *zap.Logger, watts, counter []float64) (points flat.Points) {
 		readings[0].Values.Set(gpu.Power, opt.Some(watts[i]))
 		readings[0].Values.Set(gpu.Energy, opt.Some(counter[i]))
 		gpus.sample(&readings[0], atSecond(float64(i)))
-		gpus.collect(readings, nil)
+		gpus.collect(readings)
 		points = append(points, flat.Of(registry.Flush(atSecond(float64(i)))).Named("hw.energy")...)
 	}
 	return points

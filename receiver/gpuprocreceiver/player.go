@@ -27,6 +27,7 @@ type player struct {
 	file     *replay.Reader
 	registry *series.Registry
 	gpus     *gpuSeries
+	held     *allocationSeries
 	pacer    pacer
 	// shift moves the times of a loop's later passes after those of the first.
 	shift time.Duration
@@ -109,14 +110,18 @@ func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	}
 	if p.gpus == nil {
 		p.gpus = newGPUSeries(p.registry, p.Resource, frame.At, p.Notices)
+		p.held = newAllocationSeries(p.registry, p.Resource, p.Notices)
 	}
 	selected := gpu.Selection(p.cfg.GPUs)
 	readings := slices.DeleteFunc(frame.Readings, func(r device.Reading) bool { return !selected.Has(&r.Device) })
+	used := make(map[string]energy, len(readings))
 	for i := range readings {
-		p.gpus.sample(&readings[i], frame.At)
+		used[readings[i].ID] = p.gpus.sample(&readings[i], frame.At)
 		p.setProcesses(&readings[i], frame.Programs)
 	}
-	p.gpus.collect(readings, alloc.Named(readings))
+	p.gpus.collect(readings)
+	p.held.sample(readings, used, alloc.Named(readings))
+	p.held.collect(readings, frame.At, asNamed)
 	return p.registry.Flush(frame.At)
 }
 

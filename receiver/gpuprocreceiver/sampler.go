@@ -32,11 +32,14 @@ type sampler struct {
 	schedulers *alloc.Schedulers
 	registry   *series.Registry
 	gpus       *gpuSeries
+	held       *allocationSeries
 	processes  *processSeries
 	host       *hostSeries
 	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
 	listed      map[string][]device.Process
 	collections int
+	// warm says that the first sample has been taken.
+	warm bool
 }
 
 func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*sampler, error) {
@@ -60,6 +63,7 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 		}, r.Notices),
 		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
 		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
+		held:       newAllocationSeries(registry, r.Resource, r.Notices),
 		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled, energySharer{lag: cfg.CollectionInterval, cadence: step}),
 		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
@@ -147,12 +151,27 @@ func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Dura
 	naming, cancel := context.WithTimeout(ctx, wait/2)
 	defer cancel()
 	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Found()), round.Now)
+	used := make(map[string]energy, len(readings))
 	for i := range readings {
 		if r := &readings[i]; s.selected(r) {
-			s.processes.sample(r, s.gpus.sample(r, round.Now), round.Now, s.tracker.Get)
+			used[r.ID] = s.gpus.sample(r, round.Now)
+			s.processes.sample(r, used[r.ID], round.Now, s.tracker.Get)
 		}
 	}
+	holders := s.schedulers.Holders(round.Now, readings, s.infoOf)
+	// The first sample only starts the counters, and stands for no time.
+	if s.warm {
+		s.held.sample(readings, used, holders)
+	}
+	s.warm = true
 	return readings
+}
+
+func (s *sampler) infoOf(pid int) identity.Info {
+	if p := s.tracker.Get(pid); p != nil {
+		return p.Info
+	}
+	return identity.Info{}
 }
 
 func (s *sampler) selected(r *device.Reading) bool { return gpu.Selection(s.cfg.GPUs).Has(&r.Device) }
@@ -192,14 +211,11 @@ func (s *sampler) checkSelection(readings []device.Reading) {
 // collect emits one batch.
 func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.Reading) {
 	s.checkSelection(readings)
-	holders := s.schedulers.Holders(readings, func(pid int) (info identity.Info) {
-		if p := s.tracker.Get(pid); p != nil {
-			info = p.Info
-		}
-		return info
-	})
 	readings = slices.DeleteFunc(readings, func(r device.Reading) bool { return !s.selected(&r) })
-	s.gpus.collect(readings, holders)
+	s.gpus.collect(readings)
+	describing, cancel := context.WithTimeout(ctx, min(s.step/4, longestWait/2))
+	defer cancel()
+	s.held.collect(readings, now, func(key gpu.Holder) (gpu.Holder, bool) { return s.schedulers.Describe(describing, key) })
 	s.processes.collect(s.tracker.All(), readings, now)
 	s.host.collect(ctx, now)
 	s.Collect(ctx, s.registry, now)

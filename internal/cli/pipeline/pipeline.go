@@ -51,7 +51,7 @@ func (c Config) PresentOnly() {
 		}
 		return switches
 	}
-	c.Receiver.Metrics = off(schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO)
+	c.Receiver.Metrics = off(schema.GPUAllocationEnergy, schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO)
 	c.Classifier.Metrics = off(schema.GPUWorkloadTime, schema.GPUAllocationTime)
 }
 

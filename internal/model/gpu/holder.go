@@ -7,6 +7,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
+// MaxHolders bounds the holders that are reported for one GPU.
+const MaxHolders = 256
+
 // NoScheduler is the scheduler of a holder that is a user outside any job or pod.
 const NoScheduler = "none"
 

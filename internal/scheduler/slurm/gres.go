@@ -2,55 +2,80 @@ package slurm
 
 import (
 	"cmp"
-	"os"
+	"context"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
+// Order is a way in which SLURM numbers a node's GPUs.
+type Order int
+
+// The orders. With AutoDetect=nvml SLURM sorts by device file, and then by a position that it keeps in each GPU's Links.
+const (
+	// ByDeviceFile is the order of the files in gres.conf, or of their minor numbers where it lists none.
+	ByDeviceFile Order = iota
+	// WholeGPUsFirst is NVML's order, followed by the MIG instances, which have had no Links since SLURM 23.02.7.
+	WholeGPUsFirst
+	// Interleaved is the order before 23.02.7, in which a MIG instance's position is the one within its GPU.
+	Interleaved
+	// NumOrders is the number of orders.
+	NumOrders
+)
+
+func (o Order) String() string {
+	return [...]string{"by device file", "NVML's, whole GPUs first", "NVML's, as before SLURM 23.02.7"}[o]
+}
+
 // Layout says how SLURM numbers this node's GPUs.
 type Layout struct {
-	// Detected says that SLURM finds the GPUs itself and numbers them in NVML's
-	// order. Otherwise they stand in the order of their device files.
-	Detected bool
-	// Minors are the N of the /dev/nvidiaN that gres.conf lists, ascending.
+	Order Order
+	// Minors are the minor numbers of the device files that gres.conf lists, in its order.
 	Minors []int
-	// DeviceFiles counts the host's /dev/nvidiaN.
+	// DeviceFiles counts the host's GPU device files.
 	DeviceFiles int
+	// Err says why gres.conf could not be read in full, which makes Order a guess.
+	Err error
 }
 
 // ReadLayout reads the gres.conf that SLURM would.
-func ReadLayout(root, node string) Layout {
-	var layout Layout
-	dirs := []string{"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf"}
-	if conf := os.Getenv("SLURM_CONF"); conf != "" {
-		dirs = []string{filepath.Dir(conf)}
-	}
-	for _, dir := range dirs {
-		if conf, err := os.ReadFile(filepath.Join(root, dir, "gres.conf")); err == nil {
-			layout = parseLayout(string(conf), node)
-			break
+func ReadLayout(root, node string) Layout { return readLayout(context.Background(), run, root, node) }
+
+func readLayout(ctx context.Context, run runner, root, node string) Layout {
+	lines, err := readConf(root, "gres.conf")
+	layout := parseLayout(lines, node)
+	if layout.Order == WholeGPUsFirst {
+		version, _ := run(ctx, "scontrol", "--version")
+		if interleaves(version) {
+			layout.Order = Interleaved
 		}
 	}
-	files, _ := filepath.Glob(filepath.Join(root, "dev/nvidia[0-9]*"))
-	layout.DeviceFiles = len(files)
+	files, _ := filepath.Glob(filepath.Join(root, nvidia.DeviceFilePrefix+"[0-9]*"))
+	layout.DeviceFiles, layout.Err = len(files), err
 	return layout
 }
 
-var deviceFile = regexp.MustCompile(`^/dev/nvidia\[?([\d,-]+)\]?$`)
+var (
+	deviceFile    = regexp.MustCompile(`^` + nvidia.DeviceFilePrefix + `\[?([\d,-]+)\]?$`)
+	versionNumber = regexp.MustCompile(`(\d+)\.(\d+)\.(\d+)`)
+)
 
-func parseLayout(conf, node string) (layout Layout) {
+func interleaves(version string) bool {
+	var numbers [3]int
+	for i := range numbers {
+		numbers[i], _ = strconv.Atoi(group(versionNumber, version, i+1))
+	}
+	return numbers[0] > 0 && slices.Compare(numbers[:], []int{23, 2, 7}) < 0
+}
+
+func parseLayout(lines []confLine, node string) (layout Layout) {
 	var global, local string
-	for line := range strings.Lines(strings.ReplaceAll(conf, "\\\n", " ")) {
-		line, _, _ = strings.Cut(line, "#")
-		keys := map[string]string{}
-		for word := range strings.FieldsSeq(line) {
-			key, value, _ := strings.Cut(word, "=")
-			keys[strings.ToLower(key)] = strings.Trim(value, `"`)
-		}
+	for _, keys := range lines {
 		switch nodes := keys["nodename"]; {
 		case nodes == "" && keys["name"] == "":
 			global = cmp.Or(keys["autodetect"], global)
@@ -59,50 +84,95 @@ func parseLayout(conf, node string) (layout Layout) {
 			continue
 		}
 		local = cmp.Or(keys["autodetect"], local)
-		for _, file := range splitList(keys["file"]) {
-			if m := deviceFile.FindStringSubmatch(file); m != nil && strings.EqualFold(keys["name"], "gpu") {
-				layout.Minors = append(layout.Minors, expand(m[1])...)
+		if strings.EqualFold(keys["name"], "gpu") {
+			for _, file := range splitList(keys["file"]) {
+				layout.Minors = append(layout.Minors, expand(group(deviceFile, file, 1))...)
 			}
 		}
 	}
-	layout.Detected = strings.EqualFold(cmp.Or(local, global), "nvml")
-	slices.Sort(layout.Minors)
+	switch detect := strings.ToLower(cmp.Or(local, global)); {
+	case strings.Contains(detect, "nvml"), strings.Contains(detect, "full"): // "full" tries NVML first.
+		layout.Order = WholeGPUsFirst
+	case strings.Contains(detect, "nvidia"): // This plugin sets no Links, which leaves the files' order.
+		slices.Sort(layout.Minors)
+	}
 	return layout
 }
 
-// Device returns the GPU that a GRES index means, or nil if it is not among
-// devices. devices must be in NVML's order, each board before its instances.
-// ok is false if the index cannot be placed at all.
-func (l Layout) Device(index int, devices []*gpu.Device) (d *gpu.Device, ok bool) {
-	partitioned := slices.ContainsFunc(devices, func(d *gpu.Device) bool { return d.Partitioned })
-	if !l.Detected && !partitioned {
-		minor := index
-		if len(l.Minors) > 0 {
-			if index >= len(l.Minors) {
-				return nil, false
-			}
-			minor = l.Minors[index]
-		}
-		at := slices.IndexFunc(devices, func(d *gpu.Device) bool { return d.Minor == minor })
-		if at < 0 {
-			return nil, !slices.ContainsFunc(devices, func(d *gpu.Device) bool { return d.Minor < 0 })
-		}
-		return devices[at], true
+// Numbering returns the device of each GRES index, with nil for one that is not among devices.
+// It is empty if no index can be placed. devices must be in NVML's order, each GPU before its MIG instances.
+func (l Layout) Numbering(devices []*gpu.Device) []*gpu.Device {
+	if l.Order == ByDeviceFile {
+		return l.byDeviceFile(devices)
 	}
-	// A MIG instance is a GRES in place of its board.
-	var listed []*gpu.Device
-	boards := 0
+	// Inside a device cgroup some GPUs are hidden, and positions mean nothing.
+	if l.Hides(devices) {
+		return nil
+	}
+	type resource struct {
+		device   *gpu.Device
+		position int
+	}
+	var resources []resource
+	instances := map[string]int{}
+	for _, d := range devices {
+		switch {
+		case d.Parent != "":
+			for range max(len(d.Aliases), 1) { // Each compute instance is a GRES.
+				position := gpu.MaxDevices
+				if l.Order == Interleaved {
+					position = instances[d.Parent]
+				}
+				resources = append(resources, resource{device: d, position: position})
+				instances[d.Parent]++
+			}
+		case !d.Partitioned && (len(l.Minors) == 0 || d.Minor < 0 || slices.Contains(l.Minors, d.Minor)):
+			resources = append(resources, resource{device: d, position: d.Index})
+		}
+	}
+	slices.SortStableFunc(resources, func(a, b resource) int {
+		return cmp.Or(a.position-b.position, a.device.Minor-b.device.Minor, gpu.Compare(a.device, b.device))
+	})
+	numbering := make([]*gpu.Device, len(resources))
+	for i, r := range resources {
+		numbering[i] = r.device
+	}
+	return numbering
+}
+
+func (l Layout) byDeviceFile(devices []*gpu.Device) (numbering []*gpu.Device) {
+	// Without detection, gres.conf names MIG instances by files that we cannot match to them.
+	if slices.ContainsFunc(devices, func(d *gpu.Device) bool { return d.Partitioned }) {
+		return nil
+	}
+	for _, d := range devices {
+		index := d.Minor
+		if len(l.Minors) > 0 {
+			index = slices.Index(l.Minors, d.Minor)
+		}
+		if index >= 0 && index < maxGRES {
+			numbering = append(numbering, make([]*gpu.Device, max(index+1-len(numbering), 0))...)
+			numbering[index] = d
+		}
+	}
+	return numbering
+}
+
+// Hides reports whether the host has physical GPUs that are not among devices, as seen from inside a job.
+func (l Layout) Hides(devices []*gpu.Device) bool {
+	visible := 0
 	for _, d := range devices {
 		if d.Parent == "" {
-			boards++
-		}
-		if !d.Partitioned && (len(l.Minors) == 0 || d.Parent != "" || slices.Contains(l.Minors, d.Minor)) {
-			listed = append(listed, d)
+			visible++
 		}
 	}
-	// Inside a device cgroup some boards are hidden, and positions mean nothing.
-	if !l.Detected || boards < l.DeviceFiles || index >= len(listed) {
-		return nil, false
+	return visible < l.DeviceFiles
+}
+
+// Device returns the GPU that a GRES index means, and whether it is among devices.
+func (l Layout) Device(index int, devices []*gpu.Device) (d *gpu.Device, ok bool) {
+	if numbering := l.Numbering(devices); index >= 0 && index < len(numbering) {
+		d = numbering[index]
 	}
-	return listed[index], true
+	return d, d != nil
 }

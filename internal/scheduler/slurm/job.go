@@ -1,84 +1,192 @@
 package slurm
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // Job is a job as this node sees it.
 type Job struct {
-	ID, SLUID, User string
+	// Holder has the job's id and attributes, which are safe to show.
+	Holder     gpu.Holder
+	SLUID, UID string
 	// Running is false for a job that waits or has ended. A suspended one keeps its GPUs.
 	Running bool
 	// Shares maps each of the job's GRES indices on this node to the part that it holds.
 	Shares map[int]float64
+	// Unreadable says why the record does not tell which GPUs the job holds here, or is empty.
+	Unreadable string
+	counts     gresCounts
 }
 
+// gresCounts is how many GPUs, shards and MPS shares are in use.
+type gresCounts [3]int
+
+var gresKinds = map[string]int{"gpu": 0, "shard": 1, "mps": 2}
+
 var (
-	idLine     = regexp.MustCompile(`^JobId=(\d+) `)
-	sluidLine  = regexp.MustCompile(`(?m)^\s+SLUID=(\w+)`)
-	userLine   = regexp.MustCompile(`(?m)^\s+UserId=(\S+)\((\d+)\) GroupId=`)
-	stateLine  = regexp.MustCompile(`(?m)^\s+JobState=(\w+) `)
-	detailLine = regexp.MustCompile(`(?m)^\s+Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)$`)
-	gresItem   = regexp.MustCompile(`^(gpu|shard|mps)[^(]*\((IDX:)?([\d,/-]+)\)$`)
+	idLine        = regexp.MustCompile(`^JobId=(\d+) (?:ArrayJobId=(\d+) ArrayTaskId=(\S+) )?(?:.*?JobName=(.*))?`)
+	sluidLine     = regexp.MustCompile(`(?m)^\s+SLUID=(\w+)`)
+	userLine      = regexp.MustCompile(`(?m)^\s+UserId=(.+?)\((\d+)\) GroupId=`)
+	accountLine   = regexp.MustCompile(`(?m)^\s+Priority=.*? Account=(.*) QOS=(\S*)`)
+	partitionLine = regexp.MustCompile(`(?m)^\s+Partition=(\S+)`)
+	stateLine     = regexp.MustCompile(`(?m)^\s+JobState=(\w+) `)
+	detailLine    = regexp.MustCompile(`(?m)^\s+Nodes=(\S+) (CPU_IDs=.*)$`)
+	detailGRES    = regexp.MustCompile(`^CPU_IDs=\S* Mem=\d+ GRES=(\S*)(?: |$)`)
+	gresItem      = regexp.MustCompile(`^\w+(?::[^(]*)?\((?:IDX:([\d,-]+)|([\d,/]+))\)$`)
+	// gresCount allows for the type "(null)", which sinfo prints for a GRES that has none.
+	gresCount = regexp.MustCompile(`^\w+(?::\(null\)|:[^:(]+)?:(\d+)(?:\(|$)`)
 )
 
 var errNoJob = errors.New("scontrol's answer is not one job's record")
 
-// ParseJob reads the first record that `scontrol --details show job` prints.
-// A job's name and comment can hold line breaks and so forge lines. A record
-// with two owners, states or grants on this node is therefore refused.
-func ParseJob(output, node string) (Job, error) {
-	record, _, _ := strings.Cut(output, "\n\nJobId=")
-	id, users, states := idLine.FindStringSubmatch(record), userLine.FindAllStringSubmatch(record, 2), stateLine.FindAllStringSubmatch(record, 2)
+// ParseJob reads what `scontrol --details show job NAME` prints. A job's name and comment can hold line breaks
+// and so forge lines. A record with two owners, states or grants on this node is therefore refused.
+func ParseJob(output, name, node string) (Job, error) {
+	record, err := recordOf(output, name)
+	if err != nil {
+		return Job{}, err
+	}
+	id := idLine.FindStringSubmatch(record)
+	users, states := userLine.FindAllStringSubmatch(record, 2), stateLine.FindAllStringSubmatch(record, 2)
 	if id == nil || len(users) != 1 || len(states) != 1 {
 		return Job{}, errNoJob
 	}
-	job := Job{ID: id[1], User: users[0][1]}
-	if job.User == "nobody" { // scontrol's word for a user whom it cannot name
-		job.User = users[0][2]
+	user, uid := users[0][1], users[0][2]
+	if user == "nobody" { // This is scontrol's word for a user whom it cannot name.
+		user = uid
 	}
-	if m := sluidLine.FindStringSubmatch(record); m != nil {
-		job.SLUID = m[1]
+	job := Job{UID: uid, SLUID: group(sluidLine, record, 1), Running: holdsResources(states[0][1])}
+	// The name comes before the owner and the comment after these lines, so the first of each after the owner is SLURM's.
+	rest := record[userLine.FindStringIndex(record)[1]:]
+	job.Holder = gpu.Holder{
+		Scheduler: identity.Slurm, Job: id[1], User: label(user),
+		Account:   label(group(accountLine, rest, 1)),
+		Partition: label(group(partitionLine, rest, 1)),
+		QOS:       label(group(accountLine, rest, 2)),
+		JobName:   label(text.MaskSecrets(id[4])),
+		ArrayJob:  id[2], ArrayTask: label(id[3]),
 	}
-	switch states[0][1] {
-	case "RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING":
-		job.Running = true
-	}
-	for _, m := range detailLine.FindAllStringSubmatch(record, -1) {
-		if !InHostlist(m[1], node) {
-			continue
+	var details []string
+	for _, m := range detailLine.FindAllStringSubmatch(rest, -1) {
+		if InHostlist(m[1], node) {
+			details = append(details, m[2])
 		}
-		if job.Shares != nil {
-			return Job{}, errNoJob
-		}
-		job.Shares = parseGRES(m[2])
+	}
+	switch {
+	case len(details) > 1:
+		return Job{}, errNoJob
+	case len(details) == 1:
+		job.readDetail(details[0])
+	case job.Running:
+		job.Unreadable = "no line of the record names the node " + node
 	}
 	return job, nil
 }
 
-// parseGRES reads gpu:a100:2(IDX:0-1), and shard:3(0/4,3/4) with a fraction per GPU.
-func parseGRES(list string) map[int]float64 {
-	shares := map[int]float64{}
-	for _, item := range splitList(list) {
-		m := gresItem.FindStringSubmatch(item)
-		switch {
-		case m == nil:
-		case m[2] != "":
-			for _, i := range expand(m[3]) {
-				shares[i] = 1
-			}
-		default:
-			for i, fraction := range strings.Split(m[3], ",") {
-				held, of, _ := strings.Cut(fraction, "/")
-				a, _ := strconv.Atoi(held)
-				if b, _ := strconv.Atoi(of); a > 0 && b >= a && i < maxGRES {
-					shares[i] = float64(a) / float64(b)
-				}
-			}
+// recordOf picks a job's record. For the task that has its array's id, scontrol prints the records of all tasks.
+func recordOf(output, name string) (string, error) {
+	records := strings.Split(strings.ReplaceAll(output, "\n\nJobId=", "\n\x00JobId="), "\x00")
+	if len(records) == 1 {
+		return records[0], nil
+	}
+	var found []string
+	for _, record := range records {
+		if group(idLine, record, 2) != name {
+			return "", errNoJob
+		}
+		if group(idLine, record, 1) == name {
+			found = append(found, record)
 		}
 	}
-	return shares
+	if len(found) != 1 {
+		return "", errNoJob
+	}
+	return found[0], nil
+}
+
+func holdsResources(state string) bool {
+	switch state {
+	case "RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING":
+		return true
+	default:
+		return false
+	}
+}
+
+func (j *Job) readDetail(detail string) {
+	m := detailGRES.FindStringSubmatch(detail)
+	understood := m != nil
+	if understood {
+		j.Shares, understood = parseGRES(m[1])
+		j.counts = countGRES(m[1])
+	}
+	if !understood {
+		j.Unreadable = label(detail)
+	}
+}
+
+// parseGRES reads gpu:a100:2(IDX:0-1), and shard:3(0/4,3/4) with a fraction per GPU.
+// It reports whether every item that is about GPUs said which.
+func parseGRES(list string) (shares map[int]float64, understood bool) {
+	shares, understood = map[int]float64{}, true
+	for _, item := range splitList(list) {
+		if _, ofGPUs := gresKinds[gresName(item)]; !ofGPUs {
+			continue
+		}
+		indices := expand(group(gresItem, item, 1))
+		for _, i := range indices {
+			shares[i] = 1
+		}
+		found := len(indices) > 0
+		for i, fraction := range strings.Split(group(gresItem, item, 2), ",") {
+			numerator, denominator, _ := strings.Cut(fraction, "/")
+			held, _ := strconv.Atoi(numerator)
+			all, _ := strconv.Atoi(denominator)
+			if held > 0 && all >= held && i < maxGRES {
+				shares[i], found = float64(held)/float64(all), true
+			}
+		}
+		understood = understood && found
+	}
+	return shares, understood
+}
+
+// countGRES adds up the GRES of a job's detail line, or of a node's GresUsed.
+func countGRES(list string) (counts gresCounts) {
+	for _, item := range splitList(list) {
+		if kind, ofGPUs := gresKinds[gresName(item)]; ofGPUs {
+			count, _ := strconv.Atoi(group(gresCount, item, 1))
+			counts[kind] += cmp.Or(count, len(expand(group(gresItem, item, 1))))
+		}
+	}
+	return counts
+}
+
+func gresName(item string) string {
+	return item[:strings.IndexAny(item+":", ":(")]
+}
+
+// group returns a group of a pattern's first match, or "".
+func group(pattern *regexp.Regexp, s string, n int) string {
+	if m := pattern.FindStringSubmatch(s); m != nil {
+		return m[n]
+	}
+	return ""
+}
+
+// label makes a field of a record an attribute value.
+func label(field string) string {
+	if field == "(null)" {
+		return ""
+	}
+	value, _ := text.Label(strings.TrimSpace(field))
+	return value
 }

@@ -4,18 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
@@ -26,39 +21,73 @@ type Options struct {
 	Root string
 	// Node is SLURM's name of this host. Empty means to ask SLURM.
 	Node string
-	// Poll is how often the controller is asked for this node's jobs, or 0 for never.
+	// Poll is how often the controller is asked about jobs that have no step here, or 0 for never.
 	Poll time.Duration
 }
 
 const (
-	commandTimeout = 15 * time.Second
-	retryFailed    = 30 * time.Second
+	retryFailed = 30 * time.Second
 	// unconfirmedFor is how long a job without a cgroup here outlives the controller's last word of it.
 	unconfirmedFor = 10 * time.Minute
+	// refreshEvery is how often a job that runs here is asked about all the same, since a cgroup can outlive its job.
+	refreshEvery = 30 * time.Minute
 	// searchEvery is how often a host without SLURM's commands is looked at again.
 	searchEvery = time.Minute
+	// rereadEvery is how often the configuration is read. Without a local one, slurmd fetches it after we have started.
+	rereadEvery = 5 * time.Minute
 	// MaxJobs bounds the jobs known on one node.
 	MaxJobs = 4096
 )
 
-// Watcher keeps the jobs of this node with few requests to the controller: one
-// when a job's cgroup comes, a few when it goes, and a slow poll for jobs that
-// have no step here. Only one goroutine may use it.
+const onlyProcesses = "counts as holding a GPU only while it has a process there."
+
+var (
+	errNoNode = errors.New("sinfo does not list this node")
+
+	noCommands = notice.Notice{
+		Key:     "slurm.no_commands",
+		Problem: "SLURM jobs run here but scontrol is not on the PATH, so a job has no account and " + onlyProcesses,
+		Remedy:  "Add SLURM's commands to the PATH.",
+	}
+	noAnswer = notice.Notice{
+		Key:       "slurm.no_answer",
+		Problem:   "SLURM does not say which GPUs a job holds, so such a job " + onlyProcesses,
+		Remedy:    "Check that squeue and `scontrol show job` work for the collector's user (see PrivateData), and slurm.node_name.",
+		CLIRemedy: "Check that squeue and `scontrol show job` work for you (see PrivateData).",
+	}
+	unreadableRecord = notice.Notice{
+		Key:       "slurm.unreadable_record",
+		Problem:   "A SLURM job's record does not say which GPUs it holds here, so such a job " + onlyProcesses,
+		Remedy:    "Check that `scontrol --details show job` prints GRES=gpu…(IDX:…) for this node, and slurm.node_name.",
+		CLIRemedy: "Check that `scontrol --details show job` prints GRES=gpu…(IDX:…) for this node.",
+	}
+	tooManyJobs = notice.Notice{
+		Key: "slurm.too_many_jobs", Problem: "More than 4096 SLURM jobs are on this node, so each of the rest " + onlyProcesses,
+	}
+)
+
+// Watcher keeps the jobs of this node with few requests to the controller: one when a job's cgroup comes,
+// a few when it goes, and a slow poll for jobs that have no step here. Only one goroutine may use it.
 type Watcher struct {
 	options Options
 	notices *notice.Board
+	run     runner
 	layout  Layout
 	known   map[string]*entry // by id, or by SLUID where only that was seen
-	// installed says that the commands have been found, and looking spaces out the search for them.
-	installed        bool
-	looking, polling pace.Clock
+	// installed says that the commands have been found.
+	installed          bool
+	searching, reading pace.Clock
+	// containsJobs says that every job gets a cgroup, and sawCgroup that we can see those.
+	containsJobs, sawCgroup bool
+	nextPoll, nextListing   time.Time
 	// quietUntil keeps us from pressing a controller that does not answer.
 	quietUntil time.Time
 }
 
 type entry struct {
-	job                Job
-	answered, failed   bool
+	job              Job
+	answered, failed bool
+	// local says that the job has a cgroup or a process here.
 	local              bool
 	confirmed, askedAt time.Time
 	// recheck is the wait before the controller is asked again, or 0.
@@ -67,202 +96,189 @@ type entry struct {
 
 // NewWatcher returns a watcher that knows no job yet.
 func NewWatcher(options Options, notices *notice.Board) *Watcher {
-	return &Watcher{options: options, notices: notices, known: map[string]*entry{}}
+	options.Root = cmp.Or(options.Root, "/")
+	return &Watcher{options: options, notices: notices, run: runBesideScontrol, known: map[string]*entry{}}
 }
 
-// Installed reports whether SLURM's commands are on the PATH.
-func Installed() bool {
-	_, err := exec.LookPath("scontrol")
-	return err == nil
-}
-
-// State is what SLURM has said.
+// State is what SLURM has said. It is not changed once it has been returned.
 type State struct {
 	Layout Layout
-	// Jobs are those that run.
-	Jobs []Job
-	// Unanswered holds the ids and SLUIDs of which SLURM could not tell.
-	Unanswered map[string]bool
+	// Running holds the jobs that hold resources, in the order of their names.
+	Running []*Job
+	// Jobs holds the jobs that SLURM has described, also those that have ended, by id and by SLUID.
+	Jobs map[string]*Job
+	// failed holds the names of which SLURM could not tell, and noCommands says that it cannot be asked at all.
+	failed     map[string]bool
+	noCommands bool
 }
 
-// LocalJobs returns the ids or SLUIDs of the jobs that have a cgroup on this host.
-func LocalJobs(root string) (jobs []string) {
-	for _, pattern := range []string{"*.slice/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*"} {
-		dirs, _ := filepath.Glob(filepath.Join(root, "sys/fs/cgroup", pattern))
-		for _, dir := range dirs {
-			if job := identity.ParseCgroup(dir).Job; job != "" {
-				jobs = append(jobs, job)
-			}
-		}
-	}
-	return jobs
+// Awaits reports whether an answer about a job is still to come.
+func (s *State) Awaits(name string) bool {
+	return !s.noCommands && s.Jobs[name] == nil && !s.failed[name] && isJobName(name)
 }
 
-// withoutCommands is Update on a host that lacks SLURM's commands.
-func (w *Watcher) withoutCommands(local []string) State {
-	if len(local) > 0 {
-		w.notices.Warn("SLURM jobs run here but scontrol is not on the PATH, so a job counts as holding a GPU only while it has a process there. Add SLURM's commands to the collector's PATH.")
-	}
-	state := State{Unanswered: map[string]bool{}}
-	for _, name := range local {
-		state.Unanswered[name] = true
-	}
-	return state
-}
-
-// Update asks what has to be asked. seen are the jobs of followed processes.
+// Update asks what has to be asked. seen are the jobs of the processes on GPUs.
 func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) State {
-	if !w.installed && !w.looking.Due(now, searchEvery) {
-		return w.withoutCommands(seen)
+	local := slices.Clone(seen)
+	if w.installed || w.searching.Due(now, searchEvery) {
+		w.installed = w.installed || Installed()
+		local = append(local, LocalJobs(w.options.Root)...)
+		w.sawCgroup = w.sawCgroup || len(local) > len(seen)
 	}
-	local := append(LocalJobs(w.options.Root), seen...)
-	if w.installed = w.installed || Installed(); !w.installed {
-		return w.withoutCommands(local)
+	if !w.installed {
+		if len(local) > 0 {
+			w.notices.Report(noCommands)
+		}
+		return State{noCommands: true}
 	}
-	if w.polling.Last.IsZero() {
-		w.options.Node = cmp.Or(w.options.Node, NodeName(ctx))
-		w.layout = ReadLayout(w.options.Root, w.options.Node)
+	if w.options.Node == "" {
+		w.options.Node = nodeName(ctx, w.run)
 	}
-	for _, name := range local {
-		w.learnOf(name)
+	if w.reading.Due(now, rereadEvery) {
+		w.layout, w.containsJobs = readLayout(ctx, w.run, w.options.Root, w.options.Node), containsJobs(w.options.Root)
 	}
-	if w.polling.Due(now, cmp.Or(w.options.Poll, time.Hour)) && w.options.Poll > 0 {
+	w.markLocal(now, local)
+	w.askDue(ctx, now)
+	if w.options.Poll > 0 && !now.Before(w.nextPoll) && !now.Before(w.quietUntil) {
 		w.poll(ctx, now)
 	}
-	for name, e := range w.known {
-		isLocal := slices.Contains(local, name) || slices.Contains(local, e.job.ID)
-		if e.local != isLocal && e.answered {
-			// The controller hears of a job's end a moment after its cgroup goes. A requeued job comes back with other GPUs.
-			e.recheck, e.askedAt = time.Second, time.Time{}
-		}
-		if e.local = isLocal; isLocal {
-			e.confirmed = now
-		}
-		if !e.answered || (e.recheck > 0 && now.Sub(e.askedAt) >= e.recheck) {
-			w.ask(ctx, now, name, e)
-		}
-		if !isLocal && ((e.answered && !e.job.Running) || now.Sub(e.confirmed) > max(unconfirmedFor, 3*w.options.Poll)) {
-			delete(w.known, name)
-		}
-	}
+	// This is for the jobs that the poll has found, and for those whose GPUs have gone to a new job.
+	w.askDue(ctx, now)
+	maps.DeleteFunc(w.known, func(_ string, e *entry) bool {
+		ended := e.answered && !e.job.Running
+		return !e.local && (ended || now.Sub(e.confirmed) > max(unconfirmedFor, 3*w.options.Poll))
+	})
 	return w.state()
 }
 
-func (w *Watcher) learnOf(name string) {
-	// A name from a process's environment could be anything, such as an option.
-	if w.find(name) != nil || identity.ParseCgroup("/slurm/job_"+name).Job != name && identity.ParseCgroup("/slurm/"+name).Job != name {
-		return
+func (w *Watcher) markLocal(now time.Time, names []string) {
+	local := map[*entry]bool{}
+	for _, name := range names {
+		local[w.learnOf(name)] = true
 	}
-	if len(w.known) >= MaxJobs {
-		w.notices.Overflow(notice.Allocations, 1, "More than 4096 SLURM jobs are on this node, so the rest have no gpu.allocation.")
-		return
+	for _, e := range w.known {
+		// The controller hears of a job's end a moment after its cgroup goes. A requeued job comes back with other GPUs.
+		if e.local != local[e] && e.answered {
+			e.recheck = time.Second
+		}
+		e.local = local[e]
+		if e.local {
+			e.confirmed = now
+		}
 	}
-	w.known[name] = &entry{}
 }
 
-func (w *Watcher) find(name string) *entry {
+// learnOf returns a job's entry, adding it if need be. It is nil for a name that is no job's, and past the limit.
+func (w *Watcher) learnOf(name string) *entry {
 	if e := w.known[name]; e != nil {
 		return e
 	}
 	for _, e := range w.known {
-		if e.job.ID == name {
+		if e.job.Holder.Job == name || e.job.SLUID == name {
 			return e
 		}
 	}
-	return nil
+	if !isJobName(name) {
+		return nil
+	}
+	if len(w.known) >= MaxJobs {
+		w.notices.ReportOverflow(notice.Allocations, 1, tooManyJobs)
+		return nil
+	}
+	w.known[name] = &entry{}
+	return w.known[name]
 }
 
-func (w *Watcher) poll(ctx context.Context, now time.Time) {
-	out, err := run(ctx, "squeue", "--noheader", "--all", "--nodelist="+w.options.Node, "--states=RUNNING,SUSPENDED,CONFIGURING", "--format=%A")
-	if err != nil {
-		w.fail(ctx, now, err)
-		return
-	}
-	for id := range strings.FieldsSeq(out) {
-		w.learnOf(id)
-		if e := w.find(id); e != nil {
-			e.confirmed = now
-			e.answered = e.answered && e.job.Running
+func (w *Watcher) askDue(ctx context.Context, now time.Time) {
+	for name, e := range w.known {
+		wait := e.recheck
+		switch {
+		case e.failed:
+			wait = retryFailed
+		case !e.answered:
+			wait = time.Nanosecond
+		case wait == 0 && e.local:
+			wait = refreshEvery
+		}
+		if wait > 0 && now.Sub(e.askedAt) >= wait {
+			w.ask(ctx, now, name, e)
 		}
 	}
-	maps.DeleteFunc(w.known, func(_ string, e *entry) bool { return e.answered && !e.local && !e.confirmed.Equal(now) })
 }
 
 func (w *Watcher) ask(ctx context.Context, now time.Time, name string, e *entry) {
-	if now.Before(w.quietUntil) || (e.failed && now.Sub(e.askedAt) < retryFailed) {
+	if now.Before(w.quietUntil) {
 		e.failed = true
 		return
 	}
 	e.askedAt = now
-	out, err := run(ctx, "scontrol", "--details", "show", "job", name)
+	out, err := w.run(ctx, "scontrol", "--details", "show", "job", name)
 	var job Job
 	switch {
 	case err == nil:
-		job, err = ParseJob(out, w.options.Node)
-	case strings.Contains(err.Error(), "Invalid job id") && e.answered:
-		job, err = Job{ID: e.job.ID}, nil // purged
+		job, err = ParseJob(out, name, w.options.Node)
+	case isUnknownJob(err) && e.answered: // The controller has purged it.
+		job, err = Job{Holder: e.job.Holder, SLUID: e.job.SLUID, UID: e.job.UID}, nil
 	}
-	if e.failed = err != nil; e.failed {
+	e.failed = err != nil
+	if e.failed {
 		w.fail(ctx, now, err)
 		return
 	}
-	e.job, e.answered = job, true
-	if e.recheck *= 2; e.recheck > time.Minute || (e.local && job.Running) {
+	if job.Unreadable != "" {
+		w.notices.ReportFailure(notice.Scheduler, unreadableRecord, zap.String("job", name), zap.String("record", job.Unreadable))
+	}
+	if job.Running && !e.job.Running {
+		w.recheckEarlierHolders(&job)
+	}
+	e.job, e.answered, e.confirmed = job, true, now
+	e.recheck *= 2
+	if e.recheck > time.Minute || (e.local && job.Running) {
 		e.recheck = 0
 	}
 }
+
+// recheckEarlierHolders has the jobs asked about that hold the same whole GPUs as a new one, since they have probably ended.
+func (w *Watcher) recheckEarlierHolders(job *Job) {
+	for _, e := range w.known {
+		for index, share := range job.Shares {
+			if e.job.Running && share+e.job.Shares[index] > 1 {
+				e.recheck = time.Second
+			}
+		}
+	}
+}
+
+func isUnknownJob(err error) bool { return strings.Contains(err.Error(), "Invalid job id") }
 
 func (w *Watcher) fail(ctx context.Context, now time.Time, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if !errors.Is(err, errNoJob) && !strings.Contains(err.Error(), "Invalid job id") {
+	if !errors.Is(err, errNoJob) && !isUnknownJob(err) {
 		w.quietUntil = now.Add(retryFailed)
 	}
-	w.notices.Fail(notice.Scheduler, "SLURM does not say which GPUs a job holds, so such a job counts as holding a GPU only while it has a process there. "+
-		"Check that squeue and `scontrol show job` work for the collector's user (see PrivateData), and slurm.node_name.", zap.Error(err))
+	w.notices.ReportFailure(notice.Scheduler, noAnswer, zap.Error(err))
+}
+
+// running returns copies of the jobs that hold resources. A job that is known by both its id and its SLUID is there once.
+func (w *Watcher) running() (jobs []*Job) {
+	ids := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(w.known)) {
+		if job := w.known[name].job; job.Running && !ids[job.Holder.Job] {
+			jobs, ids[job.Holder.Job] = append(jobs, &job), true
+		}
+	}
+	return jobs
 }
 
 func (w *Watcher) state() State {
-	state := State{Layout: w.layout, Unanswered: map[string]bool{}}
-	for _, name := range slices.Sorted(maps.Keys(w.known)) {
-		switch e := w.known[name]; {
-		case !e.answered:
-			state.Unanswered[name] = e.failed
-		case e.job.Running && !slices.ContainsFunc(state.Jobs, func(j Job) bool { return j.ID == e.job.ID }):
-			state.Jobs = append(state.Jobs, e.job)
+	state := State{Layout: w.layout, Running: w.running(), Jobs: map[string]*Job{}, failed: map[string]bool{}}
+	for name, e := range w.known {
+		state.failed[name] = e.failed
+		if job := e.job; job.Holder.Job != "" {
+			state.Jobs[name], state.Jobs[job.Holder.Job], state.Jobs[cmp.Or(job.SLUID, name)] = &job, &job, &job
 		}
 	}
 	return state
-}
-
-// NodeName returns SLURM's name of this host.
-func NodeName(ctx context.Context) string {
-	host, _ := os.Hostname()
-	host, _, _ = strings.Cut(host, ".")
-	out, _ := run(ctx, "scontrol", "show", "aliases", host)
-	if names := strings.Fields(out); len(names) > 0 {
-		return names[0]
-	}
-	return host
-}
-
-// Ping reports why the controller cannot be asked about a node, or nil.
-func Ping(ctx context.Context, node string) error {
-	_, err := run(ctx, "squeue", "--noheader", "--nodelist="+node, "--format=%A")
-	return err
-}
-
-func run(ctx context.Context, command string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, command, args...)
-	cmd.WaitDelay = time.Second
-	// A user's SQUEUE_USERS and the like would filter the answer.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCONTROL_") })
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s: %w: %s", command, err, strings.ReplaceAll(strings.TrimSpace(string(exit.Stderr)), "\n", "; "))
-	}
-	return string(out), err
 }

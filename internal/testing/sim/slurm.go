@@ -1,19 +1,26 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// SlurmJob is a job that the simulated scontrol and squeue know.
+// SlurmJob is a job that the simulated scontrol, sinfo and squeue know.
 type SlurmJob struct {
 	ID   int    `yaml:"id"`
 	User string `yaml:"user"`
+	// Name, Account, Partition and QOS have defaults.
+	Name      string `yaml:"name"`
+	Account   string `yaml:"account"`
+	Partition string `yaml:"partition"`
+	QOS       string `yaml:"qos"`
 	// GPUs are GRES indices, which follow the device files.
 	GPUs []int `yaml:"gpus"`
 }
@@ -29,29 +36,49 @@ func (h *Host) Install(name, script string) error {
 // installSlurm also keeps a simulation from asking a real cluster.
 func (h *Host) installSlurm() error {
 	return errors.Join(
-		h.Install("squeue", `ls "$dir/slurm" | sed -n 's/^job-//p'`),
+		h.Install("squeue", `ls "$dir/slurm" | sed -n 's/^job-\(.*\)/\1 RUNNING sim[01-02]/p'`),
+		h.Install("sinfo", `echo "sim01 gpu:$(cat "$dir"/slurm/job-* 2>/dev/null | awk -F'GRES=gpu:' '{n += $2} END {print n + 0}')"`),
 		h.Install("scontrol", `case "$*" in
 "show aliases"*) echo sim01 ;;
 *) cat "$dir/slurm/job-$4" 2>/dev/null || { echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1; } ;;
 esac`))
 }
 
-// SetSlurmJobs replaces the running jobs.
+// SetSlurmJobs replaces the running jobs. One that stays is never missing in between.
 func (h *Host) SetSlurmJobs(jobs ...SlurmJob) error {
-	old, _ := filepath.Glob(filepath.Join(h.Dir, "slurm", "job-*"))
+	ended, _ := filepath.Glob(filepath.Join(h.Dir, "slurm", "job-*"))
+	draft := filepath.Join(h.Dir, "slurm", "draft")
 	var errs []error
-	for _, path := range old {
+	for _, job := range jobs {
+		path := filepath.Join(h.Dir, "slurm", "job-"+strconv.Itoa(job.ID))
+		ended = slices.DeleteFunc(ended, func(old string) bool { return old == path })
+		errs = append(errs, os.WriteFile(draft, []byte(job.record()), 0o644), os.Rename(draft, path))
+	}
+	for _, path := range ended {
 		errs = append(errs, os.Remove(path))
 	}
-	for _, job := range jobs {
-		var indices []string
-		for _, index := range job.GPUs {
-			indices = append(indices, strconv.Itoa(index))
-		}
-		record := fmt.Sprintf("JobId=%d JobName=simulated\n   UserId=%s(1500) GroupId=users(100) MCS_label=N/A\n"+
-			"   JobState=RUNNING Reason=None\n"+
-			"     Nodes=sim[01-02] CPU_IDs=0-7 Mem=65536 GRES=gpu:%d(IDX:%s)\n\n", job.ID, job.User, len(indices), strings.Join(indices, ","))
-		errs = append(errs, os.WriteFile(filepath.Join(h.Dir, "slurm", "job-"+strconv.Itoa(job.ID)), []byte(record), 0o644))
-	}
 	return errors.Join(errs...)
+}
+
+const slurmRecord = `JobId=%d JobName=%s
+   UserId=%s(1500) GroupId=users(100) MCS_label=N/A
+   Priority=1 Nice=0 Account=%s QOS=%s
+   JobState=RUNNING Reason=None
+   Partition=%s AllocNode:Sid=login:1
+     Nodes=sim[01-02] CPU_IDs=0-7 Mem=65536 GRES=%s
+
+`
+
+// record returns what `scontrol --details show job` prints.
+func (j *SlurmJob) record() string {
+	var indices []string
+	for _, index := range j.GPUs {
+		indices = append(indices, strconv.Itoa(index))
+	}
+	gres := ""
+	if len(indices) > 0 {
+		gres = fmt.Sprintf("gpu:%d(IDX:%s)", len(indices), strings.Join(indices, ","))
+	}
+	return fmt.Sprintf(slurmRecord, j.ID, cmp.Or(j.Name, "simulated"), j.User,
+		cmp.Or(j.Account, "research"), cmp.Or(j.QOS, "normal"), cmp.Or(j.Partition, "gpu"), gres)
 }

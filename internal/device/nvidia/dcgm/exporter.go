@@ -14,8 +14,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// maxHolders bounds the pods and jobs that a scrape can name for one GPU.
-const maxHolders = 256
+// maxHolders bounds the pods and jobs that a scrape can name for one GPU. It is one too many, so that the limit is logged.
+const maxHolders = gpu.MaxHolders + 1
 
 // Exporter reads successive scrapes of one dcgm-exporter.
 type Exporter struct {

@@ -1,0 +1,99 @@
+package slurm
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"time"
+)
+
+const (
+	// jobsPerPoll is the length of the queue up to which it may be listed at every poll. A longer one is listed that much less often.
+	jobsPerPoll = 250
+	// longestListingGap bounds the time for which a job without a step here can go unseen.
+	longestListingGap = 30 * time.Minute
+)
+
+// jitter spreads the requests of nodes that started together over a quarter more or less than d.
+func jitter(d time.Duration) time.Duration { return d*3/4 + rand.N(d/2+1) }
+
+// poll looks for jobs that hold GPUs here without a cgroup or a process. The controller can only send its whole queue,
+// so that is the last resort: the node's own record says whether more is in use than the known jobs hold.
+func (w *Watcher) poll(ctx context.Context, now time.Time) {
+	w.nextPoll = now.Add(jitter(w.options.Poll))
+	if w.containsJobs && w.sawCgroup {
+		return
+	}
+	used, err := w.usedOnNode(ctx)
+	if err == nil {
+		// One job can take the place of another between two polls, which the node's record does not show.
+		for name, e := range w.known {
+			if e.job.Running && e.job.counts != (gresCounts{}) && (!e.local || used != w.held()) && !e.askedAt.Equal(now) {
+				w.ask(ctx, now, name, e)
+			}
+		}
+		held, accounted := w.held(), true
+		for kind := range used {
+			accounted = accounted && used[kind] <= held[kind]
+		}
+		if accounted {
+			return
+		}
+	}
+	if !now.Before(w.nextListing) && !now.Before(w.quietUntil) {
+		w.listQueue(ctx, now)
+	}
+}
+
+// usedOnNode asks for this node's record alone, as sinfo does for a single name. `scontrol show node` loads every node.
+func (w *Watcher) usedOnNode(ctx context.Context) (gresCounts, error) {
+	out, err := w.run(ctx, "sinfo", "--noheader", "--all", "--Node", "--nodes="+w.options.Node, "--Format=NodeList:256,GresUsed:4096")
+	if err != nil {
+		return gresCounts{}, err
+	}
+	// A node has a line per partition, and none if PrivateData hides it.
+	line, _, _ := strings.Cut(out, "\n")
+	fields := strings.Fields(line)
+	if len(fields) != 2 || fields[0] != w.options.Node {
+		return gresCounts{}, errNoNode
+	}
+	return countGRES(fields[1]), nil
+}
+
+// held adds up what the known jobs hold.
+func (w *Watcher) held() (held gresCounts) {
+	for _, job := range w.running() {
+		for kind, count := range job.counts {
+			held[kind] += count
+		}
+	}
+	return held
+}
+
+// listQueue picks this node's jobs from the whole queue. squeue's own filters work on the same reply, and would hide its length.
+func (w *Watcher) listQueue(ctx context.Context, now time.Time) {
+	out, err := w.run(ctx, "squeue", "--noheader", "--all", "--states=all", "--format=%A %T %N")
+	if err != nil {
+		w.fail(ctx, now, err)
+		return
+	}
+	jobs := 0
+	listed := map[*entry]bool{}
+	for line := range strings.Lines(out) {
+		jobs++
+		fields := strings.Fields(line)
+		// A job whose line lacks the state or the nodes may be ours, which scontrol then tells.
+		if len(fields) == 0 || (len(fields) > 1 && !holdsResources(fields[1])) || (len(fields) > 2 && !InHostlist(fields[2], w.options.Node)) {
+			continue
+		}
+		if e := w.learnOf(fields[0]); e != nil {
+			listed[e], e.confirmed = true, now
+			e.answered = e.answered && e.job.Running // It may have been requeued.
+		}
+	}
+	maps.DeleteFunc(w.known, func(_ string, e *entry) bool { return !e.local && !listed[e] })
+	if jobs > jobsPerPoll {
+		w.nextListing = now.Add(jitter(min(w.options.Poll*time.Duration(jobs)/jobsPerPoll, longestListingGap)))
+	}
+}

@@ -1,0 +1,163 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+)
+
+// cluster is a controller and a watcher of its node n1, on a clock of their own.
+type cluster struct {
+	*Watcher
+	t    *testing.T
+	now  time.Time
+	logs *observer.ObservedLogs
+	// gpus holds the GRES index of each job on n1, and elsewhere is the number of other jobs.
+	gpus            map[string]int
+	elsewhere       int
+	down, hidesNode bool
+	calls           map[string]int
+}
+
+func newCluster(t *testing.T, files map[string]string) *cluster {
+	core, logs := observer.New(zap.InfoLevel)
+	c := &cluster{t: t, now: time.Unix(1e9, 0), logs: logs, gpus: map[string]int{}, calls: map[string]int{}}
+	c.Watcher = NewWatcher(Options{Root: hostWith(t, files), Node: "n1", Poll: 2 * time.Minute}, notice.NewBoard(zap.New(core)))
+	c.installed, c.run = true, c.answer
+	return c
+}
+
+func (c *cluster) answer(_ context.Context, command string, args ...string) (string, error) {
+	c.calls[command]++
+	switch {
+	case c.down:
+		return "", errors.New("Unable to contact slurm controller")
+	case command == "sinfo" && c.hidesNode:
+		return "", nil
+	case command == "sinfo":
+		return fmt.Sprintf("n1   gpu:h100:%d(IDX:0)   \n", len(c.gpus)), nil
+	case command == "squeue":
+		out := strings.Repeat("900 RUNNING n[2-3]\n901 PENDING \n", c.elsewhere/2)
+		for id := range c.gpus {
+			out += id + " RUNNING n[1-2]\n"
+		}
+		return out, nil
+	}
+	id := args[len(args)-1]
+	index, ok := c.gpus[id]
+	if !ok {
+		return "", errors.New("Invalid job id specified")
+	}
+	return fmt.Sprintf("JobId=%s JobName=x\n UserId=ada(1) GroupId=a\n JobState=RUNNING \n Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:%d)\n",
+		id, index), nil
+}
+
+// pass lets time pass, and returns the ids of the running jobs.
+func (c *cluster) pass(d time.Duration, seen ...string) (ids []string) {
+	var state State
+	for end := c.now.Add(d); c.now.Before(end); c.now = c.now.Add(min(d, 10*time.Second)) {
+		state = c.Update(c.t.Context(), c.now, seen)
+	}
+	for _, job := range state.Running {
+		ids = append(ids, job.Holder.Job)
+	}
+	return ids
+}
+
+const jobCgroup = "sys/fs/cgroup/system.slice/slurmstepd.scope/job_1"
+
+func TestTheQueueIsListedOnlyForWhatIsUnaccountedFor(t *testing.T) {
+	c := newCluster(t, map[string]string{jobCgroup + "/cgroup.procs": ""})
+	c.gpus["1"] = 0
+	assert.Equal(t, []string{"1"}, c.pass(time.Hour))
+	assert.Zero(t, c.calls["squeue"])
+	assert.InDelta(t, 30, c.calls["sinfo"], 11)
+
+	c.gpus["2"] = 1
+	assert.Equal(t, []string{"1", "2"}, c.pass(time.Hour), "a job without a step here")
+	assert.Equal(t, 1, c.calls["squeue"])
+
+	delete(c.gpus, "2")
+	c.gpus["3"] = 1
+	assert.Equal(t, []string{"1", "3"}, c.pass(3*time.Minute), "another job on the same GPU")
+
+	delete(c.gpus, "1")
+	assert.Equal(t, []string{"3"}, c.pass(3*time.Minute), "a cgroup that outlives its job")
+	assert.Empty(t, c.logs.All())
+}
+
+func TestNothingIsPolledWhereEveryJobGetsACgroup(t *testing.T) {
+	c := newCluster(t, map[string]string{
+		"etc/slurm/slurm.conf": "ClusterName=Big\nInclude %c.conf", "etc/slurm/big.conf": "PrologFlags=Alloc,Contain",
+		jobCgroup + "/cgroup.procs": "",
+	})
+	c.gpus["1"] = 0
+	assert.Equal(t, []string{"1"}, c.pass(20*time.Minute))
+	assert.Equal(t, map[string]int{"scontrol": 1}, c.calls)
+
+	require.NoError(t, os.RemoveAll(filepath.Join(c.options.Root, jobCgroup)))
+	delete(c.gpus, "1")
+	assert.Empty(t, c.pass(time.Second))
+}
+
+func TestALongQueueIsListedLessOften(t *testing.T) {
+	listings := func(jobs int) int {
+		c := newCluster(t, nil)
+		c.hidesNode, c.elsewhere, c.gpus["1"] = true, jobs, 0
+		assert.Equal(t, []string{"1"}, c.pass(2*time.Hour))
+		return c.calls["squeue"]
+	}
+	assert.InDelta(t, 60, listings(100), 21)
+	assert.InDelta(t, 6, listings(2500), 2)
+}
+
+func TestPollsAreSpreadOut(t *testing.T) {
+	gaps := map[time.Duration]bool{}
+	for range 20 {
+		c := newCluster(t, nil)
+		start := c.now
+		c.pass(time.Second)
+		assert.InDelta(t, 120, c.nextPoll.Sub(start).Seconds(), 30)
+		gaps[c.nextPoll.Sub(start)] = true
+	}
+	assert.Greater(t, len(gaps), 10)
+}
+
+func TestANewJobOnAGPUEndsTheOneBefore(t *testing.T) {
+	c := newCluster(t, nil)
+	c.gpus["1"] = 0
+	assert.Equal(t, []string{"1"}, c.pass(time.Second))
+	c.gpus = map[string]int{"2": 0}
+	assert.Equal(t, []string{"2"}, c.pass(time.Second, "2"))
+}
+
+func TestAControllerThatIsDownIsLeftAlone(t *testing.T) {
+	c := newCluster(t, nil)
+	c.down, c.gpus["1"] = true, 0
+	state := c.Update(t.Context(), c.now, []string{"1", "2", "--help"})
+	assert.False(t, state.Awaits("1") || state.Awaits("2") || state.Awaits("--help"))
+	c.pass(29*time.Second, "1", "2")
+	assert.Equal(t, map[string]int{"scontrol": 1}, c.calls)
+	assert.Equal(t, 1, c.logs.Len())
+	c.down = false
+	assert.Equal(t, []string{"1"}, c.pass(time.Minute, "1"))
+}
+
+func TestARecordThatNamesAnotherNodeIsLogged(t *testing.T) {
+	c := newCluster(t, nil)
+	c.options.Node, c.gpus["1"] = "misspelt", 0
+	c.pass(time.Second, "1")
+	assert.Equal(t, 1, c.logs.FilterMessageSnippet("does not say which GPUs it holds here").Len())
+}
