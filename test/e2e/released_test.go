@@ -127,7 +127,7 @@ func TestAReleasedHistoryReachesTheBrowser(t *testing.T) {
 	require.Len(t, frames, 8)
 
 	path, address := file(t, saved), testkit.Address(t)
-	monitor := testkit.Start(t, gpuproc(t, testkit.NewHost(t, "a100"), "monitor", "--discover=false", "--history-file", path,
+	monitor := testkit.Start(t, gpuproc(t, testkit.NewHost(t), "monitor", "--discover=false", "--history-file", path,
 		"--port", strings.TrimPrefix(address, "127.0.0.1:")))
 	monitor.Await("http://")
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
