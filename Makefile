@@ -75,7 +75,7 @@ conformance: build
 # Each fuzz target gets a fixed number of inputs on top of its seeds. FUZZTIME=5m looks further.
 FUZZTIME ?= 20000x
 fuzz:
-	grep -roE --include='*_test.go' '^func Fuzz\w+' internal receiver processor exporter connector | while IFS=': ' read -r file _ name; do \
+	grep -roE --include='*_test.go' '^func Fuzz\w+' internal receiver processor exporter connector extension | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit 1; \
 	done
 
@@ -90,7 +90,7 @@ bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
 	done
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $$(grep -rl --include='*_test.go' '^func Benchmark' \
-		internal receiver processor exporter connector | xargs dirname | sort -u | sed 's,^,./,')
+		internal receiver processor exporter connector extension | xargs dirname | sort -u | sed 's,^,./,')
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
