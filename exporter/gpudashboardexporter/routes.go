@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/history"
 	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 //go:embed web/*.html web/*.css web/*.js web/*.svg
@@ -33,7 +34,8 @@ func (d *dashboard) routes(local bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A web site can point its own name at 127.0.0.1, and would then be of the same origin.
 		if local && !isLocal((&url.URL{Host: r.Host}).Hostname()) {
-			http.Error(w, "This dashboard listens on localhost and answers only to that name. Open it as localhost, or let it listen on another address.", http.StatusForbidden)
+			http.Error(w, "This dashboard listens on localhost and answers only to that name. "+
+				"Open it as localhost, or let it listen on another address.", http.StatusForbidden)
 			return
 		}
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; frame-ancestors 'none'")
@@ -53,6 +55,7 @@ type hello struct {
 	Window  int64   `json:"window"`
 	TopN    int     `json:"topN"`
 	Classes []class `json:"classes"`
+	history.Layout
 }
 
 type class struct {
@@ -70,9 +73,9 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request) {
 	case d.browsers <- struct{}{}:
 		defer func() { <-d.browsers }()
 	default:
-		const full = "The dashboard has reached its limit of 32 browsers. Close one."
-		d.notices.Warn(full)
-		http.Error(w, full, http.StatusServiceUnavailable)
+		full := notice.Notice{Key: "dashboard.full", Problem: "The dashboard has reached its limit of 32 browsers.", Remedy: "Close one."}
+		d.notices.Report(full)
+		http.Error(w, full.Problem+" "+full.Remedy, http.StatusServiceUnavailable)
 		return
 	}
 	conn, err := websocket.Accept(w, r, nil)
@@ -94,7 +97,8 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request) {
 		}
 		// The kernel's buffers would hide a stalled browser for minutes.
 		if time.Since(pinged) > stalled {
-			if pinged = time.Now(); !send(conn.Ping) {
+			pinged = time.Now()
+			if !send(conn.Ping) {
 				return
 			}
 		}
@@ -114,7 +118,7 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d *dashboard) hello(host string) hello {
-	h := hello{Host: host, Window: d.cfg.Window.Milliseconds(), TopN: d.cfg.TopN}
+	h := hello{Host: host, Window: d.cfg.Window.Milliseconds(), TopN: d.cfg.TopN, Layout: history.CurrentLayout}
 	for c := range classify.NumClasses {
 		h.Classes = append(h.Classes, class{c.String(), c.Label(), c.Bottleneck()})
 	}

@@ -1,30 +1,43 @@
+/** @import { Store } from "./store.js" */
 /** @import { Timeline } from "./timeline.js" */
 
-/** The names of each table's columns. @type {Record<string, string[]>} */
-const names = {
-  s: ["cpu_pct", "ram_mib", "net_rx_kib_s", "net_tx_kib_s", "disk_read_kib_s", "disk_write_kib_s"],
-  g: ["util_pct", "real_util_pct", "class", "vram_mib", "vram_total_mib", "pcie_rx_kib_s", "pcie_tx_kib_s", "power_w", "temp_c"],
-  e: ["output_tokens_s", "running", "waiting", "kv_cache_pct", "first_token_ms"],
-  u: ["vram_mib", "util_pct"],
-  p: ["cpu_pct", "ram_mib", "disk_read_kib_s", "disk_write_kib_s", "io_read_kib_s", "io_write_kib_s"],
-  n: ["cpu_pct"],
-};
+/**
+ * Returns the CSV columns of one table's entities that show in some frames.
+ * @param {Store} store
+ * @param {number[]} frames the first and the last
+ * @param {Table} table
+ * @param {number} [gpu] whose processes, for the table u
+ */
+function columnsOf(store, [first, last], table, gpu) {
+  const tracks = [...store.table(table, gpu).values()].filter((t) => t.last >= first && t.first <= last);
+  return tracks.flatMap((track) => {
+    const e = store.entity(track.id);
+    const place = gpu !== undefined && `on gpu ${store.entity(gpu).label}`;
+    const words = table === "s" ? ["host"] : [e.kind, e.pid, e.label, table === "g" && `(${e.model})`, place];
+    const names = /** @type {Columns[Table][]} */ (track.names.filter((name) => name !== "gpu"));
+    return names.map((name) => ({
+      title: [...words, name].filter(Boolean).join(" "),
+      at: track.column(name),
+      dictionary: store.settings.dictionaries[name],
+    }));
+  });
+}
 
 /**
  * Returns what is in view, with a row per frame and a column per series. Each
  * title starts with a word of ours, so no spreadsheet takes one for a formula.
  * @param {Timeline} timeline
  */
-export function toCSV({ store, frames: [first, last] }) {
-  const columns = Object.keys(names).flatMap((kind) => [...store.tables].filter(([name]) => name[0] === kind).flatMap(([name, table]) =>
-    [...table.values()].filter((t) => t.last >= first && t.first <= last).flatMap((track) => {
-      const s = store.subject(track.id);
-      const words = kind === "s" ? ["host"] : [s.kind, s.pid, s.label, kind === "g" && `(${s.model})`, kind === "u" && `on gpu ${store.subject(Number(name.slice(1))).label}`];
-      return names[kind].map((column, i) => ({ title: [...words, column].filter(Boolean).join(" "), at: track.column(i), isClass: column === "class" }));
-    })));
+export function toCSV({ store, frames }) {
+  const [first, last] = frames;
+  const columns = [
+    .../** @type {const} */ (["s", "g", "e"]).flatMap((table) => columnsOf(store, frames, table)),
+    ...[...store.table("g").keys()].flatMap((gpu) => columnsOf(store, frames, "u", gpu)),
+    .../** @type {const} */ (["p", "n"]).flatMap((table) => columnsOf(store, frames, table)),
+  ];
   const lines = [["timestamp", ...columns.map((c) => `"${c.title.replaceAll('"', '""')}"`)].join()];
   for (let frame = first; frame <= last; frame++) {
-    const cells = columns.map(({ at, isClass }) => (Number.isNaN(at(frame)) ? "" : isClass ? store.settings.classes[at(frame)]?.name : at(frame)));
+    const cells = columns.map(({ at, dictionary }) => (Number.isNaN(at(frame)) ? "" : dictionary?.[at(frame)] ?? at(frame)));
     lines.push([(store.time(frame) / 1000).toFixed(3), ...cells].join());
   }
   return `${lines.join("\n")}\n`;

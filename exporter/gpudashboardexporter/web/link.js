@@ -23,7 +23,7 @@ export class Link {
   /** For how many milliseconds frames have been overdue, or 0. */
   get silence() {
     const silence = performance.now() - this.heard;
-    return silence > 2000 + 2 * Math.min(this.store.step, 30000) ? silence : 0;
+    return silence > this.store.overdue ? silence : 0;
   }
 
   #connect() {
@@ -52,7 +52,7 @@ export class Link {
       }
       // The history that comes again after a reconnection is no sign of life.
       const before = this.newest;
-      this.store.take(message);
+      this.store.apply(message);
       this.newest = Math.max(before, this.store.time(this.store.last) || 0);
       if (this.newest !== before || !(this.loading || message.reset)) this.heard = performance.now();
       this.loading = message.more ?? false;

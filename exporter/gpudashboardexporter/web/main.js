@@ -39,7 +39,7 @@ function draw() {
   }
   for (const id of tracks.keys()) if (!gpus.has(id)) gpus.set(id, new GPUPanel(timeline, id));
   find("#no-gpus").hidden = gpus.size > 0 || store.times.length < 5;
-  find("#simulated").hidden = ![...gpus.keys()].some((id) => store.subject(id).model?.startsWith("Simulated"));
+  find("#simulated").hidden = ![...gpus.keys()].some((id) => store.entity(id).model?.startsWith("Simulated"));
   document.body.classList.toggle("many", gpus.size > 1);
   const panels = [host, ...gpus.values()];
   for (const panel of panels) panel.update();

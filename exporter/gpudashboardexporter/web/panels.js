@@ -1,4 +1,4 @@
-// What each chart shows. The numbers of columns are those of protocol.d.ts.
+// What each chart shows.
 import { Chart, topSeries } from "./chart.js";
 import { add, find, write } from "./dom.js";
 import { joined, percent, plain, rate, size } from "./format.js";
@@ -11,43 +11,47 @@ import { colour, colourOf, colourOfBottleneck } from "./theme.js";
 /** @typedef {(frame: number) => number} Column */
 
 /**
+ * @template {Table} T
  * @param {Store} store
- * @param {string} table
+ * @param {T} table
  * @param {number} id
- * @param {number} column
+ * @param {Columns[T]} column
  * @returns {Column}
  */
 export const columnOf = (store, table, id, column) => store.table(table).get(id)?.column(column) ?? (() => NaN);
 
 /**
- * @param {Track} track
- * @param {number} first of two columns
+ * A process's reads and writes together.
+ * @param {Track<"p">} track
+ * @param {"disk" | "io"} kind
  * @returns {Column}
  */
-function sumOf(track, first) {
-  const [a, b] = [track.column(first), track.column(first + 1)];
-  return (frame) => a(frame) + b(frame);
+function trafficOf(track, kind) {
+  const [read, written] = [track.column(`${kind}_read_kib_s`), track.column(`${kind}_write_kib_s`)];
+  return (frame) => read(frame) + written(frame);
 }
 
 /**
- * Stacks a table's subjects.
+ * Stacks a table's entities.
+ * @template {Table} T
  * @param {Timeline} timeline
- * @param {string} table
- * @param {(track: Track) => Column} values
+ * @param {Map<number, Track<T>>} table
+ * @param {(track: Track<T>) => Column} values
  * @param {Column} measured has a value in the frames that were measured
  * @returns {Content}
  */
 function stack(timeline, table, values, measured) {
   const { store, frames } = timeline;
-  const tracks = [...store.table(table).values()].filter((t) => t.last >= frames[0] && t.first <= frames[1]);
+  const byName = table === store.table("n");
+  const tracks = [...table.values()].filter((t) => t.last >= frames[0] && t.first <= frames[1]);
   const all = tracks.map((track) => {
-    const { label, pid } = store.subject(track.id);
-    return { label: pid ? `${label} ${pid}` : label, colour: colourOf(store.subject(track.id)), at: values(track) };
+    const { label, pid } = store.entity(track.id);
+    return { label: pid ? `${label} ${pid}` : label, colour: colourOf(store.entity(track.id)), at: values(track) };
   });
   return {
-    series: topSeries(all, store.settings.topN, frames, table === "n"),
+    series: topSeries(all, store.settings.topN, frames, byName),
     stacked: (frame) => !Number.isNaN(measured(frame)),
-    marks: table === "n" ? [] : tracks.flatMap((track) => marksOf(store, track.id)),
+    marks: byName ? [] : tracks.flatMap((track) => marksOf(store, track.id)),
   };
 }
 
@@ -58,10 +62,11 @@ function stack(timeline, table, values, measured) {
  * @returns {Mark[]}
  */
 export function marksOf(store, id) {
-  const { started } = store.subject(id);
+  const { started } = store.entity(id);
   const after = (store.table("p").get(id)?.last ?? NaN) + 1;
-  const marks = started ? [{ time: started, colour: colourOf(store.subject(id)), exit: false }] : [];
-  if (!Number.isNaN(columnOf(store, "s", 0, 0)(after))) marks.push({ time: store.time(after), colour: colourOf(store.subject(id)), exit: true });
+  const marks = started ? [{ time: started, colour: colourOf(store.entity(id)), exit: false }] : [];
+  const measured = !Number.isNaN(columnOf(store, "s", 0, "cpu_pct")(after));
+  if (measured) marks.push({ time: store.time(after), colour: colourOf(store.entity(id)), exit: true });
   return marks;
 }
 
@@ -73,23 +78,53 @@ export function marksOf(store, id) {
  */
 const line = (label, ink, at, filled = false) => ({ label, colour: colour(ink), at, filled });
 
+/**
+ * The class of each frame. A bottleneck other than the class's usual one is named too.
+ * @param {Hello} settings
+ * @param {Column} classAt
+ * @param {Column} bottleneckAt
+ * @returns {Content["band"]}
+ */
+function workloadBand({ classes, dictionaries }, classAt, bottleneckAt) {
+  const bottlenecks = dictionaries.bottleneck ?? [];
+  const bands = (dictionaries.class ?? []).map((name) => {
+    const { label = name, bottleneck: usual = "" } = classes.find((c) => c.name === name) ?? {};
+    const plainBand = { label, colour: colourOfBottleneck(usual) };
+    const others = bottlenecks.map((b) => (b === usual ? plainBand : { label: `${label}, ${b}-bound`, colour: colourOfBottleneck(b) }));
+    return { plainBand, others };
+  });
+  return (frame) => {
+    const band = bands[classAt(frame)];
+    return band?.others[bottleneckAt(frame)] ?? band?.plainBand;
+  };
+}
+
 export class HostPanel {
   /** @param {Timeline} timeline */
   constructor(timeline) {
     const [parent, allIO] = [find("#system .charts"), find("#all-io")];
-    /** @param {number} column */
-    const host = (column) => columnOf(timeline.store, "s", 0, column);
-    const diskColumn = () => (allIO.matches(":checked") ? 4 : 2);
+    const { store } = timeline;
+    /** @param {Columns["s"]} column */
+    const host = (column) => columnOf(store, "s", 0, column);
     allIO.addEventListener("change", timeline.changed);
     this.charts = [
-      new Chart(parent, timeline, "CPU by process name, of the whole machine", percent, () => ({ ...stack(timeline, "n", (t) => t.column(0), host(0)), top: 100 })),
-      new Chart(parent, timeline, "Disk per process, read and written", rate, () => stack(timeline, "p", (t) => sumOf(t, diskColumn()), host(0))),
-      new Chart(parent, timeline, "CPU per process, of one core", percent, () => stack(timeline, "p", (t) => t.column(0), host(0))),
+      new Chart(parent, timeline, "CPU by process name, of the whole machine", percent, () => ({
+        ...stack(timeline, store.table("n"), (t) => t.column("cpu_pct"), host("cpu_pct")),
+        top: 100,
+      })),
+      new Chart(parent, timeline, "Disk per process, read and written", rate, () =>
+        stack(timeline, store.table("p"), (t) => trafficOf(t, allIO.matches(":checked") ? "io" : "disk"), host("cpu_pct"))),
+      new Chart(parent, timeline, "CPU per process, of one core", percent, () =>
+        stack(timeline, store.table("p"), (t) => t.column("cpu_pct"), host("cpu_pct"))),
       new Chart(parent, timeline, "Network and disks", rate, () => ({
-        series: [line("Received", "blue", host(2), true), line("Sent", "violet", host(3)), line("Read", "green", host(4)), line("Written", "orange", host(5))],
+        series: [
+          line("Received", "blue", host("net_rx_kib_s"), true), line("Sent", "violet", host("net_tx_kib_s")),
+          line("Read", "green", host("disk_read_kib_s")), line("Written", "orange", host("disk_write_kib_s")),
+        ],
       })),
     ];
-    this.update = () => write(find("#totals"), `CPU ${percent(host(0)(timeline.frame))} · RAM ${size(host(1)(timeline.frame))}`);
+    this.update = () =>
+      write(find("#totals"), `CPU ${percent(host("cpu_pct")(timeline.frame))} · RAM ${size(host("ram_mib")(timeline.frame))}`);
   }
 }
 
@@ -108,17 +143,20 @@ export class GPUPanel {
     this.detail = add(heading, "span", "detail");
     this.engine = add(heading, "span", "engine");
     const parent = add(this.section, "div", "charts");
-    /** @param {number} column */
+    /** @param {Columns["g"]} column */
     const gpu = (column) => columnOf(timeline.store, "g", id, column);
     this.charts = [
-      new Chart(parent, timeline, "VRAM by process", size, () => this.#memory(gpu(2), gpu(3), gpu(4))),
-      new Chart(parent, timeline, "Utilization and Real Utilization", percent, () => {
-        const [classAt, classes] = [gpu(2), timeline.store.settings.classes.map((c) => ({ label: c.label, colour: colourOfBottleneck(c.bottleneck) }))];
-        return { top: 100, series: [line("Utilization", "grey", gpu(0), true), line("Real", "green", gpu(1), true)], band: (frame) => classes[classAt(frame)] };
-      }),
-      new Chart(parent, timeline, "PCIe", rate, () => ({ series: [line("To the GPU", "violet", gpu(5), true), line("From it", "blue", gpu(6))] })),
+      new Chart(parent, timeline, "VRAM by process", size, () => this.#memory(gpu("class"), gpu("vram_mib"), gpu("vram_total_mib"))),
+      new Chart(parent, timeline, "Utilization and Real Utilization", percent, () => ({
+        top: 100,
+        series: [line("Utilization", "grey", gpu("util_pct"), true), line("Real", "green", gpu("real_util_pct"), true)],
+        band: workloadBand(timeline.store.settings, gpu("class"), gpu("bottleneck")),
+      })),
+      new Chart(parent, timeline, "PCIe", rate, () => ({
+        series: [line("To the GPU", "violet", gpu("pcie_rx_kib_s"), true), line("From it", "blue", gpu("pcie_tx_kib_s"))],
+      })),
       new Chart(parent, timeline, "Power and temperature", plain(" W"), () => ({
-        series: [line("Power", "orange", gpu(7), true), { ...line("Temperature", "red", gpu(8)), format: plain(" °C") }],
+        series: [line("Power", "orange", gpu("power_w"), true), { ...line("Temperature", "red", gpu("temp_c")), format: plain(" °C") }],
       })),
     ];
   }
@@ -130,31 +168,36 @@ export class GPUPanel {
    * @returns {Content}
    */
   #memory(present, used, total) {
-    const content = stack(this.timeline, `u${this.id}`, (t) => t.column(0), present);
+    const content = stack(this.timeline, this.timeline.store.table("u", this.id), (t) => t.column("vram_mib"), present);
     const top = total(this.timeline.store.table("g").get(this.id)?.last ?? -1);
-    // Without any process, as on a remote exporter, the GPU's own figure is all there is.
+    // Without any process, as on a remote exporter, the GPU's own value is all there is.
     if (content.series.length === 0 && used(this.timeline.frames[1]) > 0) content.series = [line("No known process", "grey", used)];
     return { ...content, top };
   }
 
   update() {
     const { store, frame } = this.timeline;
-    const gpu = store.subject(this.id);
+    const gpu = store.entity(this.id);
     write(this.title, `GPU ${gpu.label}`);
     write(this.health, gpu.health?.replaceAll("_", " ") ?? "");
     write(this.detail, joined(gpu.model, gpu.holder));
-    const servers = [...store.table(`u${this.id}`).values()].filter((t) => t.last >= frame).map((t) => store.subject(t.id).serverPid);
-    const engines = [...store.table("e").values()].filter((t) => t.first <= frame && t.last >= frame && servers.includes(store.subject(t.id).serverPid ?? -1));
-    write(this.engine, engines.map((track) => describeEngine(store.subject(track.id), (column) => track.column(column)(frame))).join("; "));
+    const servers = [...store.table("u", this.id).values()].filter((t) => t.last >= frame).map((t) => store.entity(t.id).serverPid);
+    const engines = [...store.table("e").values()]
+      .filter((t) => t.first <= frame && t.last >= frame && servers.includes(store.entity(t.id).serverPid ?? -1));
+    const lines = engines.map((track) => describeEngine(store.entity(track.id), (column) => track.column(column)(frame)));
+    write(this.engine, lines.join("; "));
   }
 }
 
 /**
- * @param {Subject} engine
- * @param {(column: number) => number} value
+ * @param {Entity} engine
+ * @param {(column: Columns["e"]) => number} value
  */
 function describeEngine(engine, value) {
   const count = plain("");
-  if (engine.health !== "up" && Number.isNaN(value(1))) return joined(engine.label, engine.model, engine.health);
-  return joined(engine.label, engine.model, `${count(value(0))} tokens/s`, `queue ${count(value(2))}`, `KV cache ${percent(value(3))}`, `first token ${plain(" ms")(value(4))}`);
+  if (engine.health !== "up" && Number.isNaN(value("running"))) return joined(engine.label, engine.model, engine.health);
+  return joined(
+    engine.label, engine.model, `${count(value("output_tokens_s"))} tokens/s`, `queue ${count(value("waiting"))}`,
+    `KV cache ${percent(value("kv_cache_pct"))}`, `first token ${plain(" ms")(value("first_token_ms"))}`,
+  );
 }

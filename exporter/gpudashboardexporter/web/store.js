@@ -1,16 +1,21 @@
 // The history, as columns. Frames are numbered from the first that the page got.
 
-/** One subject's rows. NaN was not measured. */
+/**
+ * One entity's rows. NaN was not measured.
+ * @template {Table} T
+ */
 export class Track {
   /**
    * @param {number} id
    * @param {number} first its first frame
+   * @param {string[]} names of its columns
    */
-  constructor(id, first) {
+  constructor(id, first, names) {
     this.id = id;
     this.first = first;
+    this.names = names;
     /** @type {number[][]} */
-    this.columns = [];
+    this.columns = names.map(() => []);
   }
 
   /** Its latest frame. */
@@ -21,38 +26,37 @@ export class Track {
   /**
    * @param {number} frame
    * @param {Row} row
-   * @param {number} from the row's first cell
    */
-  add(frame, row, from) {
-    for (let i = from; i < row.length; i++) {
-      const column = (this.columns[i - from] ??= []);
+  add(frame, row) {
+    for (let i = 0; i < this.columns.length; i++) {
+      const column = this.columns[i];
       while (column.length < frame - this.first) column.push(NaN);
-      column.push(row[i] ?? NaN);
+      column.push(row[i + 1] ?? NaN);
     }
   }
 
   /**
-   * @param {number} column
+   * @param {Columns[T]} name
    * @returns {(frame: number) => number}
    */
-  column(column) {
-    const values = this.columns[column] ?? [];
+  column(name) {
+    const values = this.columns[this.names.indexOf(name)] ?? [];
     return (frame) => (frame >= this.first ? values[frame - this.first] ?? NaN : NaN);
   }
 }
 
 export class Store {
   /** @type {Hello} */
-  settings = { host: "", window: 900000, topN: 12, classes: [] };
-  /** @type {Map<number, Subject>} */
-  subjects = new Map();
+  settings = { host: "", window: 900000, topN: 12, classes: [], columns: {}, dictionaries: {} };
+  /** @type {Map<number, Entity>} */
+  entities = new Map();
   /** times[0] is frame number first. @type {number[]} */
   times = [];
   first = 0;
-  /** The usual distance of two frames. */
-  step = Infinity;
-  /** Tracks by kind and subject, and those of processes on a GPU by the GPU's id. @type {Map<string, Map<number, Track>>} */
-  tables = new Map();
+  /** After how many milliseconds without a frame the data is stale. */
+  overdue = Infinity;
+  /** Tracks by table and entity. The table u is split by GPU. @type {Map<string, Map<number, Track<any>>>} */
+  #tables = new Map();
 
   get last() {
     return this.first + this.times.length - 1;
@@ -77,49 +81,53 @@ export class Store {
     return this.first + low;
   }
 
-  /** @param {string} name g, p, n, e, s, or u and a GPU's id */
-  table(name) {
-    const table = this.tables.get(name) ?? new Map();
-    this.tables.set(name, table);
-    return /** @type {Map<number, Track>} */ (table);
+  /**
+   * @template {Table} T
+   * @param {T} name
+   * @param {number} [gpu] whose processes, for the table u
+   * @returns {Map<number, Track<T>>}
+   */
+  table(name, gpu) {
+    const key = name + (gpu ?? "");
+    const table = this.#tables.get(key) ?? new Map();
+    this.#tables.set(key, table);
+    return table;
   }
 
   /** @param {Update} update */
-  take(update) {
+  apply(update) {
     if (update.reset) {
       this.times = [];
-      this.step = Infinity;
-      this.subjects.clear();
-      this.tables.clear();
+      this.entities.clear();
+      this.#tables.clear();
     }
-    for (const subject of update.subjects) this.subjects.set(subject.id, subject);
+    this.overdue = update.overdue ?? Infinity;
+    for (const entity of update.subjects) this.entities.set(entity.id, entity);
     for (const frame of update.frames) this.#add(frame);
   }
 
   /** @param {Frame} frame */
   #add(frame) {
-    const before = this.time(this.last);
-    const distance = frame.t - before;
     // A frame without rows keeps lines from crossing a gap.
-    if (distance > 3 * this.step + 500) this.times.push(before + this.step);
-    if (distance > 0) this.step = this.step === Infinity ? distance : 0.7 * this.step + 0.3 * Math.min(distance, 4 * this.step);
+    if (frame.gap && this.times.length > 0) this.times.push(this.time(this.last) + 1);
     this.times.push(frame.t);
     for (const name of /** @type {const} */ (["g", "p", "n", "e", "s"])) {
       const table = this.table(name);
-      for (const row of frame[name] ?? []) this.#put(table, row, 1);
+      for (const row of frame[name]) this.#put(table, name, row);
     }
-    for (const row of frame.u) this.#put(this.table(`u${row[1]}`), row, 2);
+    const gpuCell = 1 + (this.settings.columns.u ?? []).indexOf("gpu");
+    for (const row of frame.u) this.#put(this.table("u", Number(row[gpuCell])), "u", row);
   }
 
   /**
-   * @param {Map<number, Track>} table
+   * @param {Map<number, Track<any>>} table
+   * @param {Table} name
    * @param {Row} row
-   * @param {number} from
    */
-  #put(table, row, from) {
-    let track = table.get(row[0]);
-    if (!track) table.set(row[0], (track = new Track(row[0], this.last)));
-    track.add(this.last, row, from);
+  #put(table, name, row) {
+    const track = table.get(row[0]) ?? new Track(row[0], this.last, this.settings.columns[name] ?? []);
+    table.set(track.id, track);
+    track.add(this.last, row);
   }
 
   /**
@@ -131,7 +139,7 @@ export class Store {
     if (keep - this.first < 200) return;
     this.times.splice(0, keep - this.first);
     this.first = keep;
-    for (const table of this.tables.values()) {
+    for (const table of this.#tables.values()) {
       for (const track of table.values()) {
         if (track.last < keep) table.delete(track.id);
         for (const column of track.columns) column.splice(0, keep - track.first);
@@ -141,7 +149,7 @@ export class Store {
   }
 
   /** @param {number} id */
-  subject(id) {
-    return this.subjects.get(id) ?? /** @type {Subject} */ ({ id, ordinal: 0, kind: "process", key: "", label: "unnamed" });
+  entity(id) {
+    return this.entities.get(id) ?? /** @type {Entity} */ ({ id, ordinal: 0, kind: "process", key: "", label: "unnamed" });
   }
 }

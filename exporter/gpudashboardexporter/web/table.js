@@ -10,8 +10,9 @@ const maxRows = 200;
 /** @type {Format} */
 const time = (t) => (Number.isNaN(t) ? "" : clock(t));
 /** Columns with a format hold numbers. @type {[string, Format?][]} */
-const columns = [["Process"], ["PID", String], ["User"], ["Job or pod"], ["Model"], ["GPU"], ["VRAM", size], ["GPU time", percent], ["CPU", percent],
-  ["RAM", size], ["Disk read", rate], ["Written", rate], ["Started", time], ["Exited", time]];
+const columns = [["Process"], ["PID", String], ["User"], ["Job or pod"], ["Model"], ["GPU"],
+  ["VRAM", size], ["GPU time", percent], ["CPU", percent], ["RAM", size],
+  ["Disk read", rate], ["Written", rate], ["Started", time], ["Exited", time]];
 
 /** The processes in view, with their values at the cursor. */
 export class ProcessTable {
@@ -37,15 +38,21 @@ export class ProcessTable {
     const { store, frame, frames } = this.timeline;
     const gpus = [...store.table("g").keys()];
     return [...store.table("p").values()].filter((t) => t.last >= frames[0] && t.first <= frames[1]).map((track) => {
-      const p = store.subject(track.id);
+      const p = store.entity(track.id);
       const uses = gpus.flatMap((gpu) => {
-        const use = store.table(`u${gpu}`).get(track.id);
-        return use && use.last >= frames[0] ? [{ gpu: store.subject(gpu).label, use }] : [];
+        const use = store.table("u", gpu).get(track.id);
+        return use && use.last >= frames[0] ? [{ gpu: store.entity(gpu).label, use }] : [];
       });
-      /** @param {number} column */
-      const overGPUs = (column) => uses.map(({ use }) => use.column(column)(frame)).reduce((sum, v) => (Number.isNaN(v) ? sum : (sum || 0) + v), NaN);
-      const cells = [p.label, p.pid ?? NaN, p.user ?? "", p.holder ?? "", p.model ?? "", uses.map((u) => u.gpu).join(", "), overGPUs(0), overGPUs(1),
-        ...[0, 1, 2, 3].map((column) => track.column(column)(frame)), p.started ?? NaN, marksOf(store, track.id).find((m) => m.exit)?.time ?? NaN];
+      /** @param {Columns["u"]} column */
+      const overGPUs = (column) =>
+        uses.map(({ use }) => use.column(column)(frame)).reduce((sum, v) => (Number.isNaN(v) ? sum : (sum || 0) + v), NaN);
+      /** @param {Columns["p"]} column */
+      const own = (column) => track.column(column)(frame);
+      const cells = [
+        p.label, p.pid ?? NaN, p.user ?? "", p.holder ?? "", p.model ?? "", uses.map((u) => u.gpu).join(", "),
+        overGPUs("vram_mib"), overGPUs("util_pct"), own("cpu_pct"), own("ram_mib"), own("disk_read_kib_s"), own("disk_write_kib_s"),
+        p.started ?? NaN, marksOf(store, track.id).find((m) => m.exit)?.time ?? NaN,
+      ];
       return { id: track.id, cells, gone: frame < track.first || frame > track.last };
     });
   }
@@ -65,7 +72,7 @@ export class ProcessTable {
       for (const [, format] of columns) add(row, "td", format ? "number" : "");
     }).forEach((row, i) => {
       row.classList.toggle("gone", rows[i].gone);
-      paint(row.children[0].children[0], colourOf(this.timeline.store.subject(rows[i].id)));
+      paint(row.children[0].children[0], colourOf(this.timeline.store.entity(rows[i].id)));
       rows[i].cells.forEach((cell, k) => write(row.children[k + 1], columns[k][1]?.(Number(cell)) ?? String(cell)));
     });
   }

@@ -10,9 +10,10 @@ export function colour(name) {
 
 /**
  * An ordinal lasts as long as its process, also across reloads. The golden angle keeps neighbours apart.
- * @param {Subject} subject
+ * @param {Entity} entity
  */
-export const colourOf = ({ ordinal }) => `oklch(${Number(colour("lightness")) + ((ordinal % 3) - 1) * 0.05} 0.14 ${(115 + ordinal * 137.508) % 360})`;
+export const colourOf = ({ ordinal }) =>
+  `oklch(${Number(colour("lightness")) + ((ordinal % 3) - 1) * 0.05} 0.14 ${(115 + ordinal * 137.508) % 360})`;
 
 /** @type {Record<string, string>} */
 const bottlenecks = { compute: "green", memory: "blue", io: "violet", mixed: "orange", idle: "grey" };

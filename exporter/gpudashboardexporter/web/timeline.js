@@ -88,7 +88,8 @@ export class Timeline {
     element.addEventListener("pointerup", (event) => {
       const [anchor, cursor] = [this.anchor, this.cursor];
       this.anchor = null;
-      if (anchor !== null && cursor !== null && Math.abs(event.offsetX - pressedAt) > 5) this.hold([Math.min(anchor, cursor), Math.max(anchor, cursor)]);
+      const dragged = Math.abs(event.offsetX - pressedAt) > 5;
+      if (anchor !== null && cursor !== null && dragged) this.hold([Math.min(anchor, cursor), Math.max(anchor, cursor)]);
     });
     element.addEventListener("pointercancel", () => (this.anchor = null));
     element.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.point(null));

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 const (
 	maxBytes    = 20 << 20
-	maxSubjects = 8192
+	maxEntities = 8192
 	// messageBytes is about how much one message holds.
 	messageBytes = 256 << 10
 )
@@ -28,87 +29,108 @@ type History struct {
 
 	mu sync.Mutex
 	// frames[0] has the sequence number first.
-	frames       []stored
+	frames       []frame
 	first, bytes int
-	subjects     map[[2]string]*known
+	entities     map[entityKey]*known
 	nextID       int
 	ordinals     map[string]int
-	// version counts changes of subjects, and epoch the times that all was dropped.
+	// version counts changes of entities, and epoch the times that all frames were moved.
 	version, epoch int
 	now, swept     int64
+	cadence        reader.Cadence
 	changed        chan struct{}
 	scratch        []byte
 }
 
-type stored struct {
-	at   int64
-	json []byte
-}
-
 type known struct {
-	Subject
+	Entity
 	version int
 	seen    int64
 }
 
 // New returns an empty history.
 func New(window time.Duration, notices *notice.Board) *History {
-	return &History{window: window, notices: notices, subjects: map[[2]string]*known{}, nextID: 1, ordinals: map[string]int{}, changed: make(chan struct{})}
+	return &History{
+		window: window, notices: notices,
+		entities: map[entityKey]*known{}, nextID: 1, ordinals: map[string]int{}, changed: make(chan struct{}),
+	}
 }
 
-// clockJump is how far time must go back to be taken for another clock, and not for a late batch.
-const clockJump = 10 * time.Second
-
-// Add appends a snapshot.
+// Add appends a snapshot. After a step of the host's clock, the frames so far move with it.
 func (h *History) Add(s *live.Snapshot) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if at := s.At.UnixMilli(); at < h.now-clockJump.Milliseconds() {
-		h.notices.Warn("Time has gone back, so the dashboard's history starts anew.")
-		h.first, h.frames, h.bytes, h.swept = h.first+len(h.frames), nil, 0, 0
-		h.epoch++
-	} else if at <= h.now {
-		return
+	at := s.At.UnixMilli()
+	h.shift(s.ClockStep.Milliseconds())
+	if at <= h.now {
+		// The clock was set back at an unknown moment, such as between two runs of the dashboard.
+		h.shift(at - h.now - int64(1000*reader.GapAfter(h.cadence.Step())) - 1)
 	}
-	h.now = s.At.UnixMilli()
+	h.now = at
 	h.append(h.encode(s))
 	close(h.changed)
 	h.changed = make(chan struct{})
 }
 
-func (h *History) append(json []byte) {
-	h.frames, h.bytes = append(h.frames, stored{h.now, json}), h.bytes+len(json)
+// shift moves all times by some milliseconds. Readers then start anew.
+func (h *History) shift(by int64) {
+	if by == 0 {
+		return
+	}
+	h.cadence = reader.Cadence{}
+	for i := range h.frames {
+		h.frames[i].at += by
+		h.cadence.Next(float64(h.frames[i].at) / 1000)
+	}
+	for _, k := range h.entities {
+		k.seen += by
+	}
+	h.now, h.swept, h.epoch = h.now+by, h.swept+by, h.epoch+1
+}
+
+func (h *History) append(tables []byte) {
+	afterGap := h.cadence.Next(float64(h.now) / 1000)
+	h.frames, h.bytes = append(h.frames, frame{at: h.now, afterGap: afterGap, tables: tables}), h.bytes+len(tables)
 	for len(h.frames) > 1 {
 		if h.frames[0].at >= h.now-h.window.Milliseconds() {
 			if h.bytes <= maxBytes {
 				break
 			}
-			h.notices.Warn("The dashboard's history has reached its limit of 20 MiB, so it is shorter than the window. A longer collection interval makes room.")
+			h.notices.Report(notice.Notice{
+				Key:     "history.full",
+				Problem: "The dashboard's history has reached its limit of 20 MiB, so it is shorter than the window.",
+				Remedy:  "A longer collection interval makes room.",
+			})
 		}
-		h.bytes -= len(h.frames[0].json)
-		h.frames[0], h.frames, h.first = stored{}, h.frames[1:], h.first+1
+		h.bytes -= len(h.frames[0].tables)
+		h.frames[0], h.frames, h.first = frame{}, h.frames[1:], h.first+1
 	}
 	if h.now-h.swept > time.Minute.Milliseconds() {
 		h.swept = h.now
-		maps.DeleteFunc(h.subjects, func(_ [2]string, k *known) bool { return k.seen < h.frames[0].at || k.seen > h.now })
+		maps.DeleteFunc(h.entities, func(_ entityKey, k *known) bool { return k.seen < h.frames[0].at || k.seen > h.now })
 	}
 }
 
-// identify returns a subject's id, or -1 if there is no room for another.
-func (h *History) identify(s Subject) int {
-	k := h.subjects[[2]string{s.Kind, s.Key}]
+// identify returns an entity's id, or -1 if there is no room for another.
+func (h *History) identify(s Entity) int {
+	k := h.entities[s.key()]
 	if k == nil {
-		if len(h.subjects) >= maxSubjects {
-			h.notices.Warn("More than 8192 processes and names are in the dashboard's window, so new ones are left out. Shorten the window.")
+		if len(h.entities) >= maxEntities {
+			h.notices.Report(notice.Notice{
+				Key:     "history.entities",
+				Problem: "More than 8192 processes and names are in the dashboard's window, so new ones are left out.",
+				Remedy:  "Shorten the window.",
+			})
 			return -1
 		}
 		h.ordinals[s.Kind]++
-		k = &known{Subject: Subject{ID: h.nextID, Ordinal: h.ordinals[s.Kind]}}
-		h.subjects[[2]string{s.Kind, s.Key}], h.nextID = k, h.nextID+1
+		k = &known{Entity: Entity{ID: h.nextID, Ordinal: h.ordinals[s.Kind]}}
+		h.entities[s.key()], h.nextID = k, h.nextID+1
 	}
-	if s.ID, s.Ordinal = k.ID, k.Ordinal; s != k.Subject {
+	s.ID, s.Ordinal = k.ID, k.Ordinal
+	if s != k.Entity {
 		h.version++
-		k.Subject, k.version = s, h.version
+		k.Entity, k.version = s, h.version
 	}
 	k.seen = h.now
 	return k.ID
@@ -140,16 +162,19 @@ func (h *History) Next(c *Cursor) (message []byte, wait <-chan struct{}) {
 		if n > 0 {
 			m.WriteByte(',')
 		}
-		m.Write(frames[n].json)
+		m.Write(frames[n].appendJSON(m.AvailableBuffer()))
 	}
-	rest := envelope{Reset: reset, More: n < len(frames), Subjects: []Subject{}}
+	rest := envelope{Reset: reset, More: n < len(frames), Entities: []Entity{}}
 	if c.version < h.version {
-		for _, k := range h.subjects {
+		for _, k := range h.entities {
 			if k.version > c.version {
-				rest.Subjects = append(rest.Subjects, k.Subject)
+				rest.Entities = append(rest.Entities, k.Entity)
 			}
 		}
-		slices.SortFunc(rest.Subjects, func(a, b Subject) int { return a.ID - b.ID })
+		slices.SortFunc(rest.Entities, func(a, b Entity) int { return a.ID - b.ID })
+	}
+	if step := h.cadence.Step(); step > 0 {
+		rest.Overdue = int64(1000 * reader.GapAfter(step))
 	}
 	c.next, c.version = max(c.next, h.first)+n, h.version
 	tail, _ := json.Marshal(rest) // it holds only texts, integers and flags
@@ -160,8 +185,10 @@ func (h *History) Next(c *Cursor) (message []byte, wait <-chan struct{}) {
 
 // envelope is a message but for its frames.
 type envelope struct {
-	Subjects []Subject `json:"subjects"`
+	Entities []Entity `json:"subjects"`
 	// Reset says to drop all that came before, and More that the history goes on in the next message.
 	Reset bool `json:"reset,omitempty"`
 	More  bool `json:"more,omitempty"`
+	// Overdue is after how many milliseconds without a frame the data is stale.
+	Overdue int64 `json:"overdue,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
@@ -16,8 +17,11 @@ type hostState struct {
 	snapshot *Snapshot
 
 	// now is the time of the newest reading, and collectedAt that of the newest one of the gpuproc receiver.
-	now, collectedAt float64
-	cadence          reader.Cadence
+	now         float64
+	collectedAt opt.Float
+	cadence     reader.Cadence
+	// offset is the reader's at the last collection.
+	offset float64
 	// changed and collected are about the batch that is being applied.
 	changed, collected bool
 	driverFailed       bool
@@ -35,8 +39,8 @@ func (h *hostState) add(sample *reader.Sample) {
 	h.late = 0
 
 	switch component := c.Metric.Component; {
-	case component == schema.HWPower.Component && sample.At > h.collectedAt:
-		h.collectedAt, h.collected = sample.At, true
+	case component == schema.HWPower.Component && !h.collectedAt.AtLeast(sample.At):
+		h.collectedAt, h.collected = opt.Some(sample.At), true
 		h.now = max(h.now, sample.At)
 	case component != schema.GPUHealth.Component:
 		h.now = max(h.now, sample.At)
@@ -83,7 +87,8 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 	s.GPUs, s.Processes, s.Engines, s.DriverFailed = gpus.list(), processes.list(), engines.list(), h.driverFailed
 
 	if h.collected {
-		s.At, s.AfterGap = clock(h.collectedAt), h.cadence.Next(h.collectedAt)
+		s.At, s.AfterGap = clock(h.collectedAt.Value), h.cadence.Next(h.collectedAt.Value)
+		s.ClockStep, h.offset = time.Duration((h.offset-offset)*float64(time.Second)), offset
 	}
 	s.Step = time.Duration(h.cadence.Step() * float64(time.Second))
 	h.collected = false

@@ -24,6 +24,8 @@ type Snapshot struct {
 	Step time.Duration
 	// AfterGap says that collections are missing before this one.
 	AfterGap bool
+	// ClockStep is how far the host's clock has jumped since the collection before.
+	ClockStep time.Duration
 	// GPUs are in the order of gpu.Compare, and Processes in that of their PIDs.
 	GPUs      []GPU
 	Processes []Process

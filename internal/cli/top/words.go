@@ -37,6 +37,8 @@ func classOf(g *live.GPU, s *live.Snapshot) (style, string) {
 		return alarm, "STALE " + lag.Round(time.Second).String()
 	case g.Partitioned && g.Class == classify.Unknown:
 		return faint, "MIG board"
+	case g.Bottleneck == classify.MemoryBound.Bottleneck() && g.Class.Bottleneck() != g.Bottleneck:
+		return classStyle(classify.MemoryBound), "mem-bound " + g.Class.Label()
 	default:
 		return classStyle(g.Class), g.Class.Label()
 	}

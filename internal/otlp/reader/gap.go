@@ -11,7 +11,10 @@ const (
 
 // IsGap reports whether the time between two readings is a gap in the data,
 // given the usual step between them. Both are in seconds.
-func IsGap(interval, step float64) bool { return interval > max(gapSteps*step, step+gapSlack) }
+func IsGap(interval, step float64) bool { return interval > GapAfter(step) }
+
+// GapAfter returns the longest interval that is no gap.
+func GapAfter(step float64) float64 { return max(gapSteps*step, step+gapSlack) }
 
 // cadence estimates the usual step of a series: the median of its latest
 // intervals, which a gap does not move and a new collection interval soon does.

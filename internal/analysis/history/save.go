@@ -1,0 +1,78 @@
+package history
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
+)
+
+const saveEvery = 2 * time.Second
+
+// Keep adds to a file until ctx ends, and writes it anew when half of it has left the window.
+func (h *History) Keep(ctx context.Context, path string) {
+	s := saver{History: h, path: path}
+	save := func(time.Time) {
+		if err := s.save(); err != nil {
+			s.cursor = Cursor{}
+			h.notices.Report(notice.Notice{
+				Key:     "history.unsaved",
+				Problem: "The dashboard's history cannot be saved, so it will not survive a restart.",
+				Remedy:  "Choose a writable history file, or none.",
+			}, zap.Error(err))
+		}
+	}
+	pace.Every(ctx, saveEvery, save)
+	save(time.Now())
+}
+
+type saver struct {
+	*History
+	path    string
+	cursor  Cursor
+	written int
+}
+
+func (s *saver) save() error {
+	s.mu.Lock()
+	anew := !s.cursor.begun || s.cursor.epoch != s.epoch || s.written > 2*s.bytes+1<<20
+	s.mu.Unlock()
+	if !anew {
+		return s.write(s.path, os.O_APPEND, "")
+	}
+	if old, err := os.Open(s.path); err == nil {
+		_ = old.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err // it was not loaded, so it must not be replaced
+	}
+	s.cursor, s.written = Cursor{}, 0
+	first, _ := json.Marshal(currentHeader) // it holds only texts and an integer
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+		return err
+	}
+	if err := s.write(s.path+".new", os.O_CREATE|os.O_TRUNC, string(first)+"\n"); err != nil {
+		return err
+	}
+	return os.Rename(s.path+".new", s.path)
+}
+
+func (s *saver) write(path string, flags int, first string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|flags, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(first)
+	for message, _ := s.Next(&s.cursor); message != nil && err == nil; message, _ = s.Next(&s.cursor) {
+		_, err = file.Write(append(message, '\n'))
+		s.written += len(message)
+	}
+	return errors.Join(err, file.Close())
+}
