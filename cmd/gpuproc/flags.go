@@ -62,7 +62,8 @@ func (f *sourceFlags) config(ctx context.Context, interval time.Duration) (cfg p
 	}
 	switch {
 	case f.gpus != "" && !strings.EqualFold(f.gpus, "all"):
-		if r.GPUs, err = visible.Parse(f.gpus); err != nil {
+		r.GPUs, err = visible.Parse(f.gpus)
+		if err != nil {
 			return cfg, "", fmt.Errorf("--gpus: %w", err)
 		}
 		chosenBy = "--gpus"
@@ -81,9 +82,11 @@ func (f *sourceFlags) chooseBackend(r *gpuprocreceiver.Config) error {
 	isURL := f.replay == "" && strings.Contains(source, "://")
 	switch backend {
 	case "auto", "nvml", "dcgm":
-		if r.Backend = backend; source == "" {
+		r.Backend = backend
+		if source == "" {
 			return nil
-		} else if backend != "auto" {
+		}
+		if backend != "auto" {
 			return fmt.Errorf("--backend %s reads this host and takes no source; leave one of them out", backend)
 		}
 	case "prometheus", gpuprocreceiver.BackendDCGMExporter:
@@ -150,8 +153,8 @@ type engineFlags struct {
 }
 
 func (f *engineFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.endpoints, "endpoint", nil, "`URL` of an engine's metrics page")
-	cmd.Flags().BoolVar(&f.discover, "discover", true, "find inference engines among this host's processes, and read their metrics pages")
+	cmd.Flags().StringArrayVar(&f.endpoints, "endpoint", nil, "`URL` of an engine's metrics endpoint")
+	cmd.Flags().BoolVar(&f.discover, "discover", true, "find inference engines among this host's processes, and read their metrics endpoints")
 }
 
 func (f *engineFlags) apply(cfg *pipeline.Config) {

@@ -31,7 +31,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), doctorCommand())
+	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), doctorCommand(), versionCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := root.ExecuteContext(ctx)
@@ -45,3 +45,12 @@ func main() {
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, "gpuproc:", err) }
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "gpuproc version", version) },
+	}
+}

@@ -55,15 +55,17 @@ func monitorCommand() *cobra.Command {
 	flags.IntVar(&f.diskInterval, "disk-interval", 1000, "`milliseconds` between readings of the disks")
 	flags.IntVar(&f.window, "window", 900, "`seconds` of history")
 	flags.IntVar(&f.topN, "top-n", 12, "`processes` per chart; the rest are added up as Other")
-	flags.StringArrayVar(&f.match, "match", nil, "also follow processes whose command line matches this `regexp`, before they touch a GPU")
-	flags.StringVar(&f.historyFile, "history-file", "", "`file` in which history survives a restart, or none (default: in ~/.local/state/gpuproc)")
+	flags.StringArrayVar(&f.match, "match", nil, "also track processes whose command line matches this `regexp`")
+	flags.StringVar(&f.historyFile, "history-file", "",
+		"`file` in which history survives a restart, or none (default: in ~/.local/state/gpuproc)")
 	return cmd
 }
 
 func (f *monitorFlags) run(cmd *cobra.Command) error {
 	if err := errors.Join(
 		inRange("port", f.port, 1, 65535, ""), inRange("window", f.window, 10, 86400, " seconds"), inRange("top-n", f.topN, 1, 100, ""),
-		inRange("main-interval", f.mainInterval, 100, 60000, " milliseconds"), inRange("disk-interval", f.diskInterval, 100, 60000, " milliseconds"),
+		inRange("main-interval", f.mainInterval, 100, 60000, " milliseconds"),
+		inRange("disk-interval", f.diskInterval, 100, 60000, " milliseconds"),
 	); err != nil {
 		return err
 	}

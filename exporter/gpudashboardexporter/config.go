@@ -43,7 +43,8 @@ func (c *Config) Validate() (err error) {
 // historyPath names the default file after the port, which only one process can hold.
 func (c *Config) historyPath() string {
 	home, err := os.UserHomeDir()
-	dir := cmp.Or(os.Getenv("STATE_DIRECTORY"), filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local/state")), "gpuproc"))
+	stateHome := cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local/state"))
+	dir := cmp.Or(os.Getenv("STATE_DIRECTORY"), filepath.Join(stateHome, "gpuproc"))
 	switch _, port, _ := net.SplitHostPort(c.Server.NetAddr.Endpoint); {
 	case c.HistoryFile == "none", c.HistoryFile == "" && err != nil && !filepath.IsAbs(dir):
 		return ""

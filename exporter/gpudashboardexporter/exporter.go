@@ -52,7 +52,10 @@ const (
 )
 
 func newDashboard(cfg *Config, telemetry component.TelemetrySettings) *dashboard {
-	d := &dashboard{cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger), state: live.NewState(), browsers: make(chan struct{}, maxBrowsers)}
+	d := &dashboard{
+		cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger),
+		state: live.NewState(), browsers: make(chan struct{}, maxBrowsers),
+	}
 	d.history = d.newHistory()
 	d.latest.Store(&heard{Snapshot: &live.Snapshot{}})
 	return d
@@ -67,7 +70,9 @@ func (d *dashboard) Start(ctx context.Context, host component.Host) error {
 		return fmt.Errorf("the dashboard cannot listen: %w; choose a free port on one of this host's addresses", err)
 	}
 	address, _ := listener.Addr().(*net.TCPAddr)
-	if d.server, err = d.cfg.Server.ToServer(ctx, host.GetExtensions(), d.telemetry, d.routes(address != nil && address.IP.IsLoopback())); err != nil {
+	routes := d.routes(address != nil && address.IP.IsLoopback())
+	d.server, err = d.cfg.Server.ToServer(ctx, host.GetExtensions(), d.telemetry, routes)
+	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	ctx, d.stop = context.WithCancel(context.Background())

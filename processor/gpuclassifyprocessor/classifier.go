@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/processor"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
@@ -36,6 +37,8 @@ type classifier struct {
 
 // host is the state of one sender.
 type host struct {
+	// exporter remembers the scale of the host's dcgm-exporter.
+	exporter dcgm.Exporter
 	// resource is a copy of the sender's resource, for ending its series after it has gone silent.
 	resource  pcommon.Resource
 	name      string

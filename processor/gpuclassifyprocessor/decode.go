@@ -69,7 +69,7 @@ func (b *batch) eachMetric(visit func(from *sender, name string, points pmetric.
 func (b *batch) decode() {
 	b.eachMetric(func(from *sender, name string, points pmetric.NumberDataPointSlice) {
 		if column, ok := dcgm.ByName(name); ok {
-			b.decodeDCGM(from, column, points)
+			b.decodeDCGM(from, name, column, points)
 		} else {
 			b.decodeOwn(from, name, points)
 		}
@@ -138,7 +138,7 @@ func selectInput(fields []gpu.Field, attributes pcommon.Map) (gpu.Field, bool) {
 	return series.SelectField(fields, attributes)
 }
 
-func (b *batch) decodeDCGM(from *sender, column dcgm.Column, points pmetric.NumberDataPointSlice) {
+func (b *batch) decodeDCGM(from *sender, metric string, column dcgm.Column, points pmetric.NumberDataPointSlice) {
 	if column.Field != dcgm.ThrottleMask && column.Field != dcgm.LastXid && !slices.Contains(inputFields, column.Field) {
 		return
 	}
@@ -151,7 +151,7 @@ func (b *batch) decodeDCGM(from *sender, column dcgm.Column, points pmetric.Numb
 		// An exporter's resource is that of its own pod, and still the only place for the results.
 		d.fromDCGM, b.homes[d.host] = true, from.resource
 		in := b.inboxOf(d)
-		row := input{at: p.Timestamp(), point: p, field: column.Field, value: column.Convert(series.Value(p))}
+		row := input{at: p.Timestamp(), point: p, field: column.Field, value: d.host.exporter.Convert(metric, column, series.Value(p))}
 		switch column.Field {
 		case dcgm.ThrottleMask:
 			var reasons gpu.Values

@@ -121,6 +121,8 @@ type stuckWatch struct {
 
 const stuckFor = 3 * time.Second
 
+const profilingStartsWithin = 8 * time.Second
+
 // explain logs why a GPU has no score.
 func (d *device) explain(b *batch, in classify.Inputs, workload classify.Workload) {
 	s := &d.stuck
@@ -142,9 +144,10 @@ func (d *device) explain(b *batch, in classify.Inputs, workload classify.Workloa
 		b.notices.Resolve(d.stuckKey())
 	}
 
-	// The first rounds of a source often lack counters that need two samples.
+	// The first rounds of a source often lack counters that need two samples, and dcgmi takes some seconds to give any.
 	lacksScore := !workload.Score.OK && in.Graphics.Or(in.Utilization).OK
-	if lacksScore && d.accepted > 2 && !d.explained {
+	awaited := d.accepted > 2 && (in.Tensor.OK || d.fromDCGM || d.elapsed >= profilingStartsWithin)
+	if lacksScore && awaited && !d.explained {
 		b.notices.Report(missingCounters(in.Missing(), d.fromDCGM))
 		d.explained = true
 	}

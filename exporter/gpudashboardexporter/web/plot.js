@@ -151,7 +151,8 @@ export class Plot {
       if (ink === inkAt(frame + 1) && frame <= this.last) continue;
       if (ink) {
         this.context.fillStyle = ink;
-        this.context.fillRect(this.x(store.time(from)), this.bottom + 3, this.x(store.time(frame)) - this.x(store.time(from)), this.floor - this.bottom - 3);
+        const left = this.x(store.time(from));
+        this.context.fillRect(left, this.bottom + 3, this.x(store.time(frame)) - left, this.floor - this.bottom - 3);
       }
       from = frame;
     }

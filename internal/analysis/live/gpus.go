@@ -52,8 +52,11 @@ func (b *gpuBuilder) add(c *cell) {
 		g.Holders = append(g.Holders, gpu.HolderOf(c.Get))
 	case c.isField:
 		g.Set(c.field, c.value)
-		if c.field == gpu.PCIeReplays {
+		switch c.field {
+		case gpu.PCIeReplays:
 			g.ReplayRate = c.rate.Float
+		case gpu.Energy:
+			g.EnergyEstimated = c.Get(schema.AttrGPUAttribution) == "estimated"
 		}
 		// Counters linger after their GPU has gone.
 		if !c.IsCounter() {

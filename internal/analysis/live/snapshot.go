@@ -78,6 +78,8 @@ type GPU struct {
 	Class           classify.Class
 	Bottleneck      string
 	Health          classify.Health
+	// EnergyEstimated says that the energy is integrated from power.
+	EnergyEstimated bool
 	// ReplayRate is PCIe replays per second.
 	ReplayRate opt.Float
 	Holders    []gpu.Holder

@@ -30,7 +30,7 @@ type Config struct {
 	Engines *inferencereceiver.Config
 }
 
-// NewConfig returns the defaults. Views need no stamps, and miss no batch, so nothing lingers.
+// NewConfig returns the defaults. Views need no annotations, and miss no batch, so nothing lingers.
 func NewConfig() Config {
 	c := Config{
 		Receiver:   gpuprocreceiver.NewFactory().CreateDefaultConfig().(*gpuprocreceiver.Config),
@@ -42,7 +42,7 @@ func NewConfig() Config {
 	return c
 }
 
-// PresentOnly switches off the totals and peaks that no live view shows.
+// PresentOnly switches off the counters and peaks that no live view shows.
 func (c Config) PresentOnly() {
 	off := func(metrics ...*schema.Metric) map[string]schema.Switch {
 		switches := map[string]schema.Switch{}
@@ -65,7 +65,7 @@ type Pipeline struct {
 type controls interface {
 	// Ended gives the outcome of a replay when it is over.
 	Ended() <-chan error
-	// Follow follows a process and its descendants.
+	// Follow tracks a process and its descendants.
 	Follow(pid int)
 }
 
@@ -77,7 +77,13 @@ func (Host) GetExtensions() map[component.ID]component.Component { return nil }
 
 // Telemetry returns settings that only log.
 func Telemetry(log *zap.Logger) component.TelemetrySettings {
-	return component.TelemetrySettings{Logger: log, TracerProvider: notraces.NewTracerProvider(), MeterProvider: nometrics.NewMeterProvider()}
+	return component.TelemetrySettings{
+		Logger: log, TracerProvider: notraces.NewTracerProvider(), MeterProvider: nometrics.NewMeterProvider(),
+	}
+}
+
+func receiverSettings(f receiver.Factory, log *zap.Logger) receiver.Settings {
+	return receiver.Settings{ID: component.NewID(f.Type()), TelemetrySettings: Telemetry(log)}
 }
 
 // Start starts a pipeline that ends in next.
@@ -86,18 +92,19 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 		return nil, err
 	}
 	classifiers, receivers := gpuclassifyprocessor.NewFactory(), gpuprocreceiver.NewFactory()
-	classifier, err := classifiers.CreateMetrics(ctx, processor.Settings{ID: component.NewID(classifiers.Type()), TelemetrySettings: Telemetry(log)}, cfg.Classifier, next)
+	settings := processor.Settings{ID: component.NewID(classifiers.Type()), TelemetrySettings: Telemetry(log)}
+	classifier, err := classifiers.CreateMetrics(ctx, settings, cfg.Classifier, next)
 	if err != nil {
 		return nil, err
 	}
-	source, err := receivers.CreateMetrics(ctx, receiver.Settings{ID: component.NewID(receivers.Type()), TelemetrySettings: Telemetry(log)}, cfg.Receiver, classifier)
+	source, err := receivers.CreateMetrics(ctx, receiverSettings(receivers, log), cfg.Receiver, classifier)
 	if err != nil {
 		return nil, err
 	}
 	components := []component.Component{classifier, source}
 	if (cfg.Engines.Discover || len(cfg.Engines.Endpoints) > 0) && cfg.Receiver.Backend != gpuprocreceiver.BackendReplay {
 		factory := inferencereceiver.NewFactory()
-		engines, err := factory.CreateMetrics(ctx, receiver.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: Telemetry(log)}, cfg.Engines, next)
+		engines, err := factory.CreateMetrics(ctx, receiverSettings(factory, log), cfg.Engines, next)
 		if err != nil {
 			return nil, err
 		}

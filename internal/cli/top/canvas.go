@@ -28,8 +28,9 @@ const (
 )
 
 var escapes = [...]string{
-	plain: "\x1b[m", bold: "\x1b[;1m", faint: "\x1b[;2m", selected: "\x1b[;7m", alarm: "\x1b[;1;7;31m", red: "\x1b[;31m", green: "\x1b[;32m",
-	yellow: "\x1b[;33m", blue: "\x1b[;34m", magenta: "\x1b[;35m", cyan: "\x1b[;36m", brightRed: "\x1b[;91m", brightCyan: "\x1b[;96m",
+	plain: "\x1b[m", bold: "\x1b[;1m", faint: "\x1b[;2m", selected: "\x1b[;7m", alarm: "\x1b[;1;7;31m",
+	red: "\x1b[;31m", green: "\x1b[;32m", yellow: "\x1b[;33m", blue: "\x1b[;34m", magenta: "\x1b[;35m",
+	cyan: "\x1b[;36m", brightRed: "\x1b[;91m", brightCyan: "\x1b[;96m",
 }
 
 type cell struct {
@@ -50,7 +51,8 @@ func newCanvas(w, h int) canvas { return canvas{make([]cell, w*h), w, w, h} }
 
 // part returns the canvas within a rectangle.
 func (c canvas) part(x, y, w, h int) canvas {
-	if w, h = min(w, c.w-x), min(h, c.h-y); x < 0 || y < 0 || w <= 0 || h <= 0 {
+	w, h = min(w, c.w-x), min(h, c.h-y)
+	if x < 0 || y < 0 || w <= 0 || h <= 0 {
 		return canvas{}
 	}
 	return canvas{c.cells[y*c.stride+x:], c.stride, w, h}

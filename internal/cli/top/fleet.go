@@ -49,9 +49,12 @@ func (m *model) drawCard(c canvas, g *live.GPU, chosen bool) {
 		y += height + 1
 	}
 	percent := func(f gpu.Field) string { return unit.Percent(g.Get(f)) }
-	c.pairs(y, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM), "GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
-	c.pairs(y+1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)), "NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
-	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)), "Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
+	c.pairs(y, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM),
+		"GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
+	c.pairs(y+1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)),
+		"NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
+	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)),
+		"Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
 
 	c = c.below(y + 3)
 	if engines := enginesOf(g, m.now); engines != "" {
@@ -98,13 +101,16 @@ func (m *model) fleetColumns(withSummary bool) []column[*live.GPU] {
 		return column[*live.GPU]{title: title, width: width, from: from, text: func(g *live.GPU) string { return format(g.Get(f)) }}
 	}
 	columns := []column[*live.GPU]{
-		{title: "GPU", width: m.nameWidth(), left: true, draw: func(c canvas, g *live.GPU) { c.text(0, 0, nameStyle(g.ID == m.chosen), g.Name()) }},
+		{title: "GPU", width: m.nameWidth(), left: true,
+			draw: func(c canvas, g *live.GPU) { c.text(0, 0, nameStyle(g.ID == m.chosen), g.Name()) }},
 		{title: "MODEL", width: 9, grow: 7, from: 110, left: true, text: modelOf},
 		{title: "REAL", width: 4, draw: func(c canvas, g *live.GPU) { c.right(0, bold, unit.Percent(g.Score)) }},
 		{title: "█ real ░ util", width: 8, grow: 22, left: true, draw: canvas.bar},
 		{title: "UTIL", width: 4, text: func(g *live.GPU) string { return unit.Percent(g.Busy()) }},
-		{title: "CLASS", width: 20, left: true, draw: func(c canvas, g *live.GPU) { s, class := classOf(g, m.now); c.text(0, 0, s, class) }},
-		field("SM", 4, 100, gpu.SM, unit.Percent), field("TENS", 4, 100, gpu.Tensor, unit.Percent), field("DRAM", 4, 100, gpu.DRAM, unit.Percent),
+		{title: "CLASS", width: 20, left: true,
+			draw: func(c canvas, g *live.GPU) { s, class := classOf(g, m.now); c.text(0, 0, s, class) }},
+		field("SM", 4, 100, gpu.SM, unit.Percent), field("TENS", 4, 100, gpu.Tensor, unit.Percent),
+		field("DRAM", 4, 100, gpu.DRAM, unit.Percent),
 		{title: "MEMORY", width: 10, from: 62, text: memoryOf},
 		field("POWER", 5, 70, gpu.Power, unit.Watts), field("TEMP", 5, 76, gpu.Temperature, unit.Celsius),
 		field("PCIE ↓", 7, 130, gpu.PCIeReceive, unit.Rate), field("PCIE ↑", 7, 130, gpu.PCIeTransmit, unit.Rate),
@@ -144,7 +150,8 @@ func (m *model) drawTable(c canvas) {
 	}
 	from, to := window(c, len(gpus)*lines, 1, m.cursor())
 	for i := from / lines; i < to/lines; i++ {
-		if t.row(c, (i-from)*lines, &gpus[i]); lines == 2 {
+		t.row(c, (i-from)*lines, &gpus[i])
+		if lines == 2 {
 			detail(c.part(t[0].width+1, 2*i+1, c.w, 1), &gpus[i])
 		}
 	}

@@ -8,15 +8,16 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
-// drawFocus draws every figure of the chosen GPU with its trend.
+// drawFocus draws every value of the chosen GPU with its trend.
 func (m *model) drawFocus(c canvas) {
 	g := &m.now.GPUs[m.cursor()]
 	history := m.traces[g.ID]
 	c = m.drawTitle(c, g, false)
 	s, class := classOf(g, m.now)
 	m.drawSummary(c.part(c.text(0, 0, s, class)+2, 0, c.w, 1), g)
-	c.pairs(1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)), "Replays", unit.Number(g.ReplayRate, 1, "/s"),
-		"Clocks", megahertz(g.Get(gpu.SMClock))+" "+megahertz(g.Get(gpu.MemoryClock)), "Energy", unit.Number(g.Get(gpu.Energy).Times(1/3.6e6), 2, "kWh"),
+	c.pairs(1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)),
+		"Replays", unit.Number(g.ReplayRate, 1, "/s"),
+		"Clocks", megahertz(g.Get(gpu.SMClock))+" "+megahertz(g.Get(gpu.MemoryClock)), "Energy", energyOf(g),
 		"Memory", unit.Celsius(g.Get(gpu.MemoryTemperature)), "Limit", unit.Watts(g.Get(gpu.PowerLimit)), "", g.ID)
 	c = c.below(2)
 

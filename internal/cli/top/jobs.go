@@ -29,13 +29,13 @@ func (j *job) holder() string {
 	return j.Job
 }
 
-// jobColumn is a column and its order. Figures sort largest first.
+// jobColumn is a column and its order. Numbers sort largest first.
 type jobColumn struct {
 	column[*job]
 	compare func(a, b *job) int
 }
 
-func figure(title string, width, from int, get func(*job) opt.Float, format func(opt.Float) string) jobColumn {
+func numeric(title string, width, from int, get func(*job) opt.Float, format func(opt.Float) string) jobColumn {
 	key := func(j *job) float64 { return get(j).Or(opt.Some(-1)).Value }
 	return jobColumn{
 		column[*job]{title: title, width: width, from: from, text: func(j *job) string { return format(get(j)) }},
@@ -53,21 +53,22 @@ func label(title string, width, grow, from int, get func(*job) string) jobColumn
 
 var jobColumns = []jobColumn{
 	{column[*job]{title: "GPU", left: true, text: func(j *job) string { return j.name }}, func(a, b *job) int { return a.gpu - b.gpu }},
-	{column[*job]{title: "PID", width: 7, text: func(j *job) string { return strconv.Itoa(j.PID) }}, func(a, b *job) int { return a.PID - b.PID }},
+	{column[*job]{title: "PID", width: 7, text: func(j *job) string { return strconv.Itoa(j.PID) }},
+		func(a, b *job) int { return a.PID - b.PID }},
 	label("USER", 6, 8, 0, func(j *job) string { return j.User }),
 	label("JOB", 7, 6, 70, (*job).holder),
-	figure("VRAM", 5, 0, func(j *job) opt.Float { return j.use.Memory }, unit.Bytes),
-	figure("UTIL", 5, 0, func(j *job) opt.Float { return j.use.Utilization }, unit.Percent),
+	numeric("VRAM", 5, 0, func(j *job) opt.Float { return j.use.Memory }, unit.Bytes),
+	numeric("UTIL", 5, 0, func(j *job) opt.Float { return j.use.Utilization }, unit.Percent),
 	{column[*job]{title: "PCIE/s", width: 7, from: 60, text: func(j *job) string {
 		if j.use.Estimated && j.pcie().OK {
 			return "~" + unit.Bytes(j.pcie())
 		}
 		return unit.Bytes(j.pcie())
-	}}, figure("", 0, 0, (*job).pcie, nil).compare},
-	figure("DISK/s", 7, 78, func(j *job) opt.Float { return j.Disk[0].Plus(j.Disk[1]) }, unit.Bytes),
-	figure("IO/s", 6, 120, func(j *job) opt.Float { return j.IO[0].Plus(j.IO[1]) }, unit.Bytes),
-	figure("CPU", 5, 0, func(j *job) opt.Float { return j.CPU }, unit.Percent),
-	figure("RAM", 5, 110, func(j *job) opt.Float { return j.Memory }, unit.Bytes),
+	}}, numeric("", 0, 0, (*job).pcie, nil).compare},
+	numeric("DISK/s", 7, 78, func(j *job) opt.Float { return j.Disk[0].Plus(j.Disk[1]) }, unit.Bytes),
+	numeric("IO/s", 6, 120, func(j *job) opt.Float { return j.IO[0].Plus(j.IO[1]) }, unit.Bytes),
+	numeric("CPU", 5, 0, func(j *job) opt.Float { return j.CPU }, unit.Percent),
+	numeric("RAM", 5, 110, func(j *job) opt.Float { return j.Memory }, unit.Bytes),
 	label("PROCESS", 12, 20, 0, func(j *job) string { return j.Title }),
 	label("MODEL", 12, 36, 100, func(j *job) string { return j.Model }),
 }
@@ -82,7 +83,7 @@ func (m *model) jobs(id string) (rows []*job) {
 		}
 		for _, use := range p.Uses {
 			if at := slices.IndexFunc(gpus, func(g live.GPU) bool { return g.ID == use.GPU }); at >= 0 && (id == "" || id == use.GPU) {
-				rows = append(rows, &job{p, use, at, gpus[at].Name()})
+				rows = append(rows, &job{Process: p, use: use, gpu: at, name: gpus[at].Name()})
 			}
 		}
 	}
@@ -102,7 +103,8 @@ func (m *model) drawJobs(c canvas, id string, scroll int) {
 	columns := make([]column[*job], len(jobColumns))
 	for i := range columns {
 		// On a narrow screen the model has no column, and stands for its process.
-		if columns[i] = jobColumns[i].column; columns[i].title == "PROCESS" && c.w < 100 {
+		columns[i] = jobColumns[i].column
+		if columns[i].title == "PROCESS" && c.w < 100 {
 			columns[i].text = func(j *job) string { return cmp.Or(j.Model, j.Title, unit.Dash) }
 		}
 	}

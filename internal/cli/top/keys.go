@@ -68,7 +68,8 @@ func (m *model) sideways(by int) {
 		return
 	}
 	for range jobColumns {
-		if m.order = (m.order + by + len(jobColumns)) % len(jobColumns); jobColumns[m.order].from <= m.w {
+		m.order = (m.order + by + len(jobColumns)) % len(jobColumns)
+		if jobColumns[m.order].from <= m.w {
 			return
 		}
 	}

@@ -7,20 +7,22 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// measure is a figure that has a bar, a trend or a plot.
+// measure is a value that has a bar, a trend or a plot.
 type measure struct {
 	name   string
 	get    func(*live.GPU) opt.Float
 	format func(opt.Float) string
 	// full returns the top of the scale. Where it is absent, the highest value so far is.
 	full func(*live.GPU) opt.Float
-	// rare says that the row is left out of a GPU that lacks the figure.
+	// rare says that the row is left out of a GPU that lacks the value.
 	rare bool
 }
 
 func field(f gpu.Field) func(*live.GPU) opt.Float {
 	return func(g *live.GPU) opt.Float { return g.Get(f) }
 }
+
+func flopUtilization(g *live.GPU) opt.Float { return g.FLOPUtilization }
 
 func constant(v opt.Float) func(*live.GPU) opt.Float { return func(*live.GPU) opt.Float { return v } }
 
@@ -57,6 +59,7 @@ var (
 		measure{name: "Temperature", get: field(gpu.Temperature), format: unit.Celsius, full: constant(opt.Some(100))},
 		traffic("NVLink", (*live.GPU).NVLink),
 		ratio("FP16", field(gpu.FP16)), ratio("FP32", field(gpu.FP32)), ratio("FP64", field(gpu.FP64)),
+		measure{name: "FLOP util (est.)", get: flopUtilization, format: unit.Percent, full: constant(opt.Some(1)), rare: true},
 		rare("Tensor HMMA", gpu.HMMA), rare("Tensor IMMA", gpu.IMMA), rare("Tensor DFMA", gpu.DFMA), rare("Tensor DMMA", gpu.DMMA),
 	)
 )

@@ -15,6 +15,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 var errNoGPU = errors.New("no GPU to show; see the lines above, or run `gpuproc doctor`. " +
@@ -136,6 +138,10 @@ func writeRows(out *gpucsv.Writer, s *live.Snapshot) error {
 		row := gpucsv.Row{
 			Device: g.Device, Values: g.Values, At: g.At,
 			Score: g.Score, Status: g.Class.Label(), Health: g.Health.Level, ReplayRate: g.ReplayRate,
+		}
+		// A CSV has no way to mark an estimate, and a replay works it out again from the power.
+		if g.EnergyEstimated {
+			row.Values.Set(gpu.Energy, opt.Float{})
 		}
 		if err := out.Write(&row); err != nil {
 			return err

@@ -41,7 +41,8 @@ func (m *model) drawChart(c canvas, ms *measure, gpus []live.GPU, chosen int) {
 	for k := range gpus {
 		i := (chosen + 1 + k) % len(gpus) // the chosen one lies on top
 		for x, g := range m.traces[gpus[i].ID].across(len(ratios), m.options.History) {
-			if ratios[x] = (opt.Float{}); g != nil {
+			ratios[x] = opt.Float{}
+			if g != nil {
 				ratios[x] = ms.get(g).Over(top)
 			}
 		}

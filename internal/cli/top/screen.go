@@ -60,7 +60,7 @@ var screens = [...]struct{ name, keys string }{
 
 const helpText = `Real Utilization (█) is a weighted sum of SM, tensor, DRAM and graphics activity.
 GPU utilization (░) is only the time in which any kernel ran.
-A dash was not measured. ~ is a process's estimated share of its GPU's figure.
+A dash was not measured. ~ is a process's estimated share of its GPU's value.
 
 1 2 3 4, tab   Fleet, Focus, Plot, Job      :focus ID   one GPU
 ↑ ↓ j k        choose or scroll             :plot       charts
@@ -131,7 +131,8 @@ func (m *model) drawTotals(c canvas) {
 		score.Add(g.Score)
 		busy.Add(g.Busy())
 		used, limit = used.Sum(g.Get(gpu.MemoryUsed)), limit.Sum(g.Get(gpu.MemoryLimit))
-		if gpus++; g.Score.Or(g.Busy()).AtLeast(0.2) || g.MemoryShare().AtLeast(0.2) {
+		gpus++
+		if g.Score.Or(g.Busy()).AtLeast(0.2) || g.MemoryShare().AtLeast(0.2) {
 			active++
 		}
 	}
@@ -139,7 +140,9 @@ func (m *model) drawTotals(c canvas) {
 		c = c.part(c.text(0, 0, alarm, fmt.Sprintf(" %d unhealthy ", unhealthy))+1, 0, c.w, 1)
 	}
 	system := &m.now.System
-	c.pairs(0, "Active", fmt.Sprintf("%d/%d", active, gpus), "Real", unit.Percent(score.Take()), "Util", unit.Percent(busy.Take()), "Power", unit.Watts(power),
-		"VRAM", unit.Bytes(used)+"/"+unit.Bytes(limit), "CPU", unit.Percent(system.CPU), "RAM", unit.Bytes(system.MemoryUsed)+"/"+unit.Bytes(system.MemoryTotal),
-		"Net", "↓"+unit.Rate(system.Network[0])+" ↑"+unit.Rate(system.Network[1]), "Disk read", unit.Rate(system.Disk[0]), "written", unit.Rate(system.Disk[1]))
+	c.pairs(0, "Active", fmt.Sprintf("%d/%d", active, gpus), "Real", unit.Percent(score.Take()), "Util", unit.Percent(busy.Take()),
+		"Power", unit.Watts(power), "VRAM", unit.Bytes(used)+"/"+unit.Bytes(limit),
+		"CPU", unit.Percent(system.CPU), "RAM", unit.Bytes(system.MemoryUsed)+"/"+unit.Bytes(system.MemoryTotal),
+		"Net", "↓"+unit.Rate(system.Network[0])+" ↑"+unit.Rate(system.Network[1]),
+		"Disk read", unit.Rate(system.Disk[0]), "written", unit.Rate(system.Disk[1]))
 }

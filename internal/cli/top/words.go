@@ -36,9 +36,9 @@ func classOf(g *live.GPU, s *live.Snapshot) (style, string) {
 	case lag > lateAfter:
 		return alarm, "STALE " + lag.Round(time.Second).String()
 	case g.Partitioned && g.Class == classify.Unknown:
-		return faint, "MIG board"
+		return faint, "in MIG mode"
 	case g.Bottleneck == classify.MemoryBound.Bottleneck() && g.Class.Bottleneck() != g.Bottleneck:
-		return classStyle(classify.MemoryBound), "mem-bound " + g.Class.Label()
+		return classStyle(classify.MemoryBound), "memory-bound compute"
 	default:
 		return classStyle(g.Class), g.Class.Label()
 	}
@@ -72,6 +72,14 @@ func memoryOf(g *live.GPU) string {
 		return unit.Number(gib(gpu.MemoryUsed), 1, "G")
 	}
 	return unit.Number(gib(gpu.MemoryUsed), 1, "") + "/" + unit.Number(gib(gpu.MemoryLimit), 0, "G")
+}
+
+func energyOf(g *live.GPU) string {
+	energy := unit.Number(g.Get(gpu.Energy).Times(1/3.6e6), 2, "kWh")
+	if g.EnergyEstimated {
+		return "~" + energy
+	}
+	return energy
 }
 
 func megahertz(v opt.Float) string { return unit.Number(v.Times(1e-6), 0, "MHz") }
@@ -121,7 +129,8 @@ func enginesOf(g *live.GPU, s *live.Snapshot) string {
 			parts = append(parts, e.Name+" "+strings.ReplaceAll(e.State, "_", " "))
 			continue
 		}
-		parts = append(parts, unit.Number(e.OutputRate, 0, "")+" tok/s  queue "+unit.Number(e.Waiting, 0, "")+"  KV "+unit.Percent(e.KVCache)+"  TTFT "+unit.Seconds(e.FirstToken))
+		parts = append(parts, unit.Number(e.OutputRate, 0, "")+" tok/s  queue "+unit.Number(e.Waiting, 0, "")+
+			"  KV "+unit.Percent(e.KVCache)+"  TTFT "+unit.Seconds(e.FirstToken))
 	}
 	return join(parts...)
 }

@@ -59,7 +59,7 @@ func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) {
 		s.xidAt = now
 	}
 	s.energy, s.uncorrected = energy.Or(s.energy), uncorrected.Or(s.uncorrected)
-	if now.Sub(s.eccAt) > errorMemory {
+	if !s.energy.OK && now.Sub(s.eccAt) > errorMemory {
 		s.eccAt = time.Time{}
 	}
 	if !s.energy.OK && now.Sub(s.xidAt) > errorMemory {

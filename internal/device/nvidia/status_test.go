@@ -31,6 +31,12 @@ func TestStatusOverTime(t *testing.T) {
 			{minute: 1, fields: fields{gpu.ECCUncorrected: 4}, degraded: true},
 			{minute: 12, fields: fields{gpu.ECCUncorrected: 4}},
 		},
+		"an ECC error lasts until a reset where one can be seen": {
+			{fields: fields{gpu.ECCUncorrected: 0, gpu.Energy: 500}},
+			{minute: 1, fields: fields{gpu.ECCUncorrected: 1, gpu.Energy: 600}, degraded: true},
+			{minute: 30, fields: fields{gpu.ECCUncorrected: 1, gpu.Energy: 900}, degraded: true},
+			{minute: 31, fields: fields{gpu.ECCUncorrected: 0, gpu.Energy: 5}},
+		},
 		"a missing value is no repair": {
 			{fields: fields{gpu.RowRemapPending: 1}, degraded: true},
 			{minute: 20, degraded: true},

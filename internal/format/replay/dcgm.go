@@ -47,7 +47,7 @@ func (r *Reader) readScrape() (*tick, error) {
 	if err != nil && (len(scrape) == 0 || !errors.Is(err, io.EOF)) {
 		return nil, err
 	}
-	samples, err := dcgm.ParsePage(scrape)
+	samples, err := r.exporter.Parse(scrape)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("in the scrape that ends here, %w; mend or remove that line", err)

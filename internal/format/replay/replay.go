@@ -46,6 +46,7 @@ type Options struct {
 
 // Reader reads one file.
 type Reader struct {
+	exporter dcgm.Exporter
 	Options
 	file  *os.File
 	lines *lines

@@ -103,6 +103,18 @@ func (e *Exporter) learn(raw opt.Float) {
 	}
 }
 
+// Convert is Column.Convert for rows that come one at a time. A GPU_UTIL_RATIO of 1 is taken
+// for 100% until the exporter has shown its scale, since that never makes a busy GPU idle.
+func (e *Exporter) Convert(metric string, column Column, raw opt.Float) opt.Float {
+	if metric == utilizationRatio {
+		e.learn(raw)
+		if raw == opt.Some(1) && e.fullUtilization > 0 {
+			return opt.Some(1 / e.fullUtilization)
+		}
+	}
+	return column.Convert(raw)
+}
+
 // meaningOfOne goes by the best evidence: other values of the metric, the GPU's graphics activity, and the units
 // of the exporter's other metrics. Without any, the utilization is left out.
 func (e *Exporter) meaningOfOne(s *Sample, names []string) opt.Float {

@@ -1,0 +1,111 @@
+package top
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
+)
+
+// batches is a feed of a file.
+type batches []pmetric.Metrics
+
+func (batches) Name() string { return "a test" }
+func (batches) Live() bool   { return false }
+
+func (all batches) Run(_ context.Context, _ *zap.Logger, consume feed.Consumer) error {
+	for _, b := range all {
+		if err := consume(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const card = " hw.id=GPU-a gpu.index=0"
+
+func collection(host string, at float64, values map[string]float64) pmetric.Metrics {
+	var points []batch.Point
+	for name, v := range values {
+		points = append(points, batch.Point{Series: name + card, At: at, Value: v})
+	}
+	return batch.Of(host, points...)
+}
+
+func twoHosts() (all batches) {
+	for i := range 3 {
+		for host, watts := range map[string]float64{"alpha": 100, "beta": 500} {
+			all = append(all, collection(host, 1.7e9+float64(i), map[string]float64{"hw.power": watts + float64(i)}))
+		}
+	}
+	return all
+}
+
+func once(t *testing.T, source feed.Feed, options Options) string {
+	t.Helper()
+	var out strings.Builder
+	require.NoError(t, Once(t.Context(), source, options, zap.NewNop(), &out, 132))
+	return out.String()
+}
+
+func TestOnceShowsTheEndOfAFileForEachHost(t *testing.T) {
+	assert.Regexp(t, `(?s)alpha.*102W.*beta.*502W`, once(t, twoHosts(), Options{}))
+	assert.NotContains(t, once(t, twoHosts(), Options{Host: "beta"}), "alpha")
+}
+
+func TestAKernelThatFillsTheCardAndWaitsForMemorySaysSo(t *testing.T) {
+	const state = "gpu.workload.state gpu.workload.class=compute_heavy gpu.workload.bottleneck="
+	for bottleneck, want := range map[string]string{"compute": "compute-heavy", "memory": "memory-bound compute"} {
+		source := batches{collection("h", 1.7e9, map[string]float64{"hw.power": 1, state + bottleneck: 1})}
+		assert.Contains(t, once(t, source, Options{}), want)
+	}
+}
+
+func TestACSVIsOfOneHostAndHoldsNoEstimate(t *testing.T) {
+	columns, err := gpucsv.Select("power_w,energy_j")
+	require.NoError(t, err)
+	export := func(source feed.Feed) (string, error) {
+		var out strings.Builder
+		err := Export(t.Context(), source, Options{}, zap.NewNop(), gpucsv.NewWriter(&out, columns), false)
+		return out.String(), err
+	}
+	_, err = export(twoHosts())
+	require.ErrorContains(t, err, "--host")
+
+	csv, err := export(batches{collection("h", 1e-9, map[string]float64{"hw.power": 7, "hw.energy gpu.attribution=estimated": 9})})
+	require.NoError(t, err)
+	assert.Equal(t, "power_w,energy_j\n7.0000,\n", csv)
+}
+
+func TestEveryScreenFitsAnySizeAndTheKeysGoThroughTheHosts(t *testing.T) {
+	m := newModel(Options{History: 10}, nil)
+	state := live.NewState()
+	for _, b := range twoHosts() {
+		m.Update(state.Apply(b))
+	}
+	first := m.now.Host
+	m.switchHost(1)
+	assert.NotEqual(t, first, m.now.Host)
+	m.switchHost(1)
+	assert.Equal(t, first, m.now.Host)
+
+	for s := range screens {
+		m.show(screen(s))
+		for _, size := range [][2]int{{1, 1}, {20, 5}, {80, 24}, {200, 50}} {
+			c := newCanvas(size[0], size[1])
+			m.draw(c)
+			for line := range strings.Lines(c.render(false)) {
+				assert.LessOrEqual(t, width(strings.TrimSuffix(line, "\n")), size[0], "screen %d at %v", s, size)
+			}
+		}
+	}
+}
