@@ -104,7 +104,7 @@ func TestTopScrollsThrough56Instances(t *testing.T) {
 		}
 	})
 	term := testkit.NewTerminal(t, 80, 24, gpuproc(t, host, "top", "--discover=false"))
-	term.Await(`(?s)Active 0/56.*\n0 .*MIG board.*\n0-mig7 +0%.*1–19 of 64`)
+	term.Await(`(?s)Active 0/56.*\n0 .*in MIG mode.*\n0-mig7 +0%.*1–19 of 64`)
 	term.Press("End")
 	term.Await(`(?s)7-mig13 .*46–64 of 64`)
 	term.Press("Enter")

@@ -51,7 +51,10 @@ func (c Config) PresentOnly() {
 		}
 		return switches
 	}
-	c.Receiver.Metrics = off(schema.GPUAllocationEnergy, schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO)
+	c.Receiver.Metrics = off(
+		schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO, schema.GPUAllocationEnergy,
+		schema.ProcessTreeCPUTime, schema.ProcessTreeIO, schema.ProcessTreeDiskIO,
+	)
 	c.Classifier.Metrics = off(schema.GPUWorkloadTime, schema.GPUAllocationTime)
 }
 
