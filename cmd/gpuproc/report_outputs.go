@@ -97,6 +97,10 @@ func checkWritable(output namedFile) error {
 
 // write writes each form of the report, whatever becomes of the others.
 func (f *reportFlags) write(stdout io.Writer, r *report.Report) error {
+	// Files come first, because a reader that closes standard output ends this program.
+	if f.json == stdoutName {
+		return errors.Join(save(f.html, stdout, r, render.HTML), render.JSON(stdout, r))
+	}
 	err := errors.Join(save(f.json, stdout, r, render.JSON), save(f.html, stdout, r, render.HTML))
 	if f.takesStdout() {
 		return err

@@ -167,7 +167,7 @@ func TestStartUpPhasesAndThePage(t *testing.T) {
 
 	page := testkit.NewBrowser(t, 1200, 1700, "file://"+html)
 	page.Await("body", `(?s)SIMULATED.*joules per 1,000 output tokens.*Tokens per second.*<i>late.*reading weights`)
-	assert.Equal(t, "8 0", page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
+	assert.Equal(t, "10 0", page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
 	page.Picture("report")
 }
 
@@ -257,19 +257,25 @@ func TestReportsMistakesComeBeforeTheRun(t *testing.T) {
 	t.Parallel()
 	witness := filepath.Join(t.TempDir(), "ran")
 	for flags, want := range map[string]string{
-		"":                                     "give a source",
-		"--json /nowhere/r.json RUN":           "give a file that you can write",
-		"--compare " + sample + " RUN":         "give a file that `gpuproc report --json` wrote",
-		"--stage warm RUN":                     "not NAME=START..END",
-		"--stage a=9s..3s RUN":                 "does not end after it starts",
-		"--record " + sample + " RUN":          "record to a new file",
-		"--recording " + sample + " RUN":       "leave them out",
-		"--prometheus localhost:1":             "needs a time range",
-		"--from yesterday --recording x":       "is no time; use such as",
-		"--from -1s --recording " + sample:     "the data runs from",
-		"--job 1 --recording " + sample:        "no engine and no GPU fits",
-		"--endpoint x:1 --recording " + sample: "no engine on port 1.*--endpoint 127.0.0.1",
-		"-- no-such-program":                   "not found",
+		"":                                      "give a source",
+		"--json /nowhere/r.json RUN":            "give a file that you can write",
+		"--compare " + sample + " RUN":          "give a file that `gpuproc report --json` wrote",
+		"--stage warm RUN":                      "not NAME=START..END",
+		"--stage a=9s..3s RUN":                  "does not end after it starts",
+		"--record " + sample + " RUN":           "record to a new file",
+		"--recording " + sample + " RUN":        "leave them out",
+		"--prometheus localhost:1":              "needs a time range",
+		"--from yesterday --recording x":        "is no time; use such as",
+		"--from -1s --recording " + sample:      "the data runs from",
+		"--job 1 --recording " + sample:         "no engine and no GPU fits",
+		"--endpoint x:1 --recording " + sample:  "no engine on port 1.*--endpoint 127.0.0.1",
+		"--stage a=0s..1s --stage a=1s..2s RUN": "two stages are named",
+		"--fail-if jouls>1 RUN":                 "no key of the cost",
+		"--fail-if joules>+5% RUN":              "add --compare",
+		"--fail-if cost>5 RUN":                  "add --price",
+		"--price -1 RUN":                        "no price",
+		"--json both --html ./both RUN":         "would overwrite",
+		"-- no-such-program":                    "not found",
 	} {
 		assert.Regexp(t, "(?s)"+want, refuse(t, gpuproc(t, nil, strings.Fields("report "+strings.Replace(flags, "RUN", "-- touch "+witness, 1))...)))
 	}

@@ -113,7 +113,10 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 	if s.engine != nil {
 		seconds.Coverage = seconds.And(s.tally(w, active).rate(s.progressCounters()).Coverage)
 	}
-	p.put(&p.Cost, "seconds", seconds, "")
+	if len(s.gpus) > 0 && !u.share.OK && !u.shared && len(p.Summary) == 0 {
+		seconds = timerange.Measure{} // It would be the only value of a window that lies in a gap.
+	}
+	p.put(&p.Cost, "seconds", seconds, noData)
 	p.put(&p.Cost, "gpu_seconds", gpuSeconds, because(noData))
 	p.put(&p.Cost, "joules", u.joules, because(noEnergy))
 	p.put(&p.Cost, "avg_gpu_utilization", s.meanOverGPUs(active, s.ownUtilization), because(noUtilization))
@@ -142,7 +145,7 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 	}
 }
 
-// addAllocation adds what a scheduler bills: also the time in which the job held GPUs without a process on them.
+// addAllocation adds what a scheduler bills where that is more, as when a job held GPUs before it used them.
 func (s *target) addAllocation(p *Period) {
 	var held timerange.Measure
 	for i, ofGPU := range s.allocations.By(host, id) {
@@ -152,7 +155,9 @@ func (s *target) addAllocation(p *Period) {
 		}
 		held = seconds
 	}
-	if !held.OK || s.several {
+	// Readings of the two begin at different moments, so a small difference means nothing.
+	const clearlyMore = 1.02
+	if !held.AtLeast(clearlyMore*p.Cost.Get("gpu_seconds").Value) || s.several {
 		return
 	}
 	p.put(&p.Cost, "allocated_gpu_seconds", held, noData)

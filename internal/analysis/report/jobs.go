@@ -96,6 +96,9 @@ func chooseJob(data *timerange.Data, run timerange.Window, o *Options) *target {
 	if usesGPU || (o.Own != nil && !isNamed && len(o.GPUs) == 0) {
 		s.owns = own
 	}
+	if usesGPU && len(o.PIDs) > 0 && len(o.run.parents) == 0 {
+		s.owns = withWorkers(data, own)
+	}
 	processes := s.ofProcesses(presence...).In(run).Where(o.isListed)
 	allocations := data.Of(schema.GPUAllocation).In(run).Where(o.holds).Where(o.isListed).Where(isScheduled)
 	switch {
@@ -109,8 +112,38 @@ func chooseJob(data *timerange.Data, run timerange.Window, o *Options) *target {
 		s.useOnlyJob(o, slices.Concat(processes, allocations))
 	default:
 		s.useContainersGPUs(o)
+		s.noteWorkOfOthers(o)
 	}
 	return s
+}
+
+// withWorkers widens --pid in data that does not say who started whom. A process that is on no GPU, such as a
+// loader, belongs to the chosen ones if it has their user and their title, and no other process on a GPU has those.
+func withWorkers(data *timerange.Data, chosen func(*timerange.Series) bool) func(*timerange.Series) bool {
+	onGPU, workers := data.Of(presence...), map[[2]string]bool{}
+	for _, p := range data.Of(schema.ProcessCPUTime) {
+		parents := onGPU.Where(alike(p, host, schema.AttrProcessOwner, schema.AttrHPCJobID)).Where(func(g *timerange.Series) bool {
+			title := g.Get(schema.AttrProcessTitle)
+			return title != "" && strings.HasPrefix(p.Get(schema.AttrProcessTitle), title)
+		})
+		workers[[2]string{p.Host, p.Get(pid)}] = len(parents) > 0 && len(parents.Where(chosen)) == len(parents)
+	}
+	for _, p := range onGPU {
+		delete(workers, [2]string{p.Host, p.Get(pid)})
+	}
+	return func(p *timerange.Series) bool { return chosen(p) || workers[[2]string{p.Host, p.Get(pid)}] }
+}
+
+// noteWorkOfOthers tells how to count GPUs that worked while no watched process was on one.
+func (s *target) noteWorkOfOthers(o *Options) {
+	others := &target{data: s.data, run: s.run}
+	others.useGPUsOf(o.listedGPUs(s.data, s.run).Where(s.works))
+	if len(s.gpus) == 0 && len(others.gpus) > 0 {
+		s.notes = append(s.notes, noteOver(NoteNotOnGPU, s.run,
+			"No watched process was seen on a GPU, but others used %s. If the command has its work done elsewhere, "+
+				"as `docker run` and a load generator do, choose that work with --gpus, --pid, --job or --endpoint.",
+			others.gpuLabels(others.gpus)))
+	}
 }
 
 func isScheduled(s *timerange.Series) bool {

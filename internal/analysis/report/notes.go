@@ -45,6 +45,7 @@ const (
 	NoteSharedGPU       NoteKind = "shared_gpu"
 	NoteWholeGPU        NoteKind = "whole_gpu"
 	NoteMissingCounters NoteKind = "missing_counters"
+	NoteNotOnGPU        NoteKind = "not_on_gpu"
 	NoteLaunchUnseen    NoteKind = "launch_unseen"
 	NoteUnlikeRuns      NoteKind = "unlike_runs"
 	// NoteSource is a warning from reading the data, such as a skipped line or an assumed step.
@@ -136,7 +137,8 @@ func (s *target) lostGPUNotes() (notes []Note) {
 	for _, g := range s.gpus {
 		if lost := s.failures(g); len(lost) > 0 {
 			notes = append(notes, noteOver(NoteGPULost, hullOf(lost),
-				"GPU %s of %s was lost %s. Look for an Xid in that host's kernel log.", deviceOf(g).Name(), g.Host, stretchOf(lost)))
+				"GPU %s of %s was lost %s, so there is no data of it for that time. Look for an Xid in that host's kernel log.",
+				deviceOf(g).Name(), g.Host, stretchOf(lost)))
 		}
 	}
 	return notes

@@ -21,6 +21,7 @@ type chart struct {
 	// Top and Half label the scale, and Begin and End the times.
 	Top, Half, Begin, End string
 	Lines                 []path
+	HasLegend             bool
 	// Measured is the time that the values are taken over.
 	Measured band
 }
@@ -78,6 +79,8 @@ func draw(plot report.Plot, r *report.Report) chart {
 		Title: plot.Title, Top: significant(top), Half: significant(top / 2), Measured: bandOf(plot.Window, r.From, r.To),
 		Begin: from.Format(time.TimeOnly + " MST"), End: "+" + roundLength(to.Sub(from)).String(),
 	}
+	// A single line needs its name if it is of one GPU among several.
+	c.HasLegend = len(plot.Lines) > 1 || (len(r.GPUs) > 1 && strings.Contains(plot.Lines[0].Name, "GPU "))
 	for i, line := range plot.Lines {
 		class := fmt.Sprint("line", i%lineColours)
 		if i >= lineColours {

@@ -14,11 +14,11 @@ import (
 
 func tables(r *report.Report) []table {
 	all := slices.Concat(
-		[]table{gates(r.Gates), changes(r)},
+		[]table{gates(r.Gates)},
 		periods(r, "Cost", slices.Concat(report.CostKeys, report.OptionalCostKeys), nil),
 		periods(r, "Summary", report.SummaryKeys, r.Client),
 		[]table{
-			checks(r.Limit), startup(r.Startup), classes(r), gpus(r.GPUs), processes(r.Processes),
+			changes(r), checks(r.Limit), startup(r.Startup), classes(r), gpus(r.GPUs), processes(r.Processes),
 			labelled("Omni stages", "stage/replica", r.Pipeline), labelled("Omni transfers", "stages", r.Transfers),
 			labelled("NeMo-RL payloads", "boundary", r.Payloads),
 		},
