@@ -30,10 +30,12 @@ type MetricConfig = schema.Switch
 func (c *Config) Validate() error {
 	_, err := schema.Disabled(metadata.Type.String(), c.Metrics)
 	if c.CollectionInterval < 100*time.Millisecond {
-		err = errors.Join(err, fmt.Errorf("collection_interval: %s is under 100ms; use a duration with a unit, such as 10s", c.CollectionInterval))
+		const message = "collection_interval: %s is under 100ms; use a duration with a unit, such as 10s"
+		err = errors.Join(err, fmt.Errorf(message, c.CollectionInterval))
 	}
 	if c.StaleAfter < 2*c.CollectionInterval {
-		err = errors.Join(err, fmt.Errorf("stale_after: %s is under two collections; set it above the time between two training steps, such as 6h", c.StaleAfter))
+		const message = "stale_after: %s is under two collections; set it above the time between two training steps, such as 6h"
+		err = errors.Join(err, fmt.Errorf(message, c.StaleAfter))
 	}
 	return err
 }

@@ -2,7 +2,9 @@ package gpudashboardexporter
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,9 +30,15 @@ var (
 	processMemory = newGauge("gpu_memory_used_gib", "GPU memory that a process holds, in GiB.", perGiB, "gpu", "pid", "process_name")
 	cpu           = newGauge("cpu_utilization_percent", "Busy share of the whole machine.", 100)
 	groupCPU      = newGauge("cpu_process_percent", "Share of the whole machine used by the processes of one name.", 100, "process_name")
-	network       = [2]gauge{newGauge("network_recv_mbps", "Network traffic received, in MiB/s.", perMiB), newGauge("network_sent_mbps", "Network traffic sent, in MiB/s.", perMiB)}
-	disk          = [2]gauge{newGauge("disk_read_mbps", "Reads from disks, in MiB/s.", perMiB), newGauge("disk_write_mbps", "Writes to disks, in MiB/s.", perMiB)}
-	boardGauges   = map[gpu.Field]gauge{
+	network       = [2]gauge{
+		newGauge("network_recv_mbps", "Network traffic received, in MiB/s.", perMiB),
+		newGauge("network_sent_mbps", "Network traffic sent, in MiB/s.", perMiB),
+	}
+	disk = [2]gauge{
+		newGauge("disk_read_mbps", "Reads from disks, in MiB/s.", perMiB),
+		newGauge("disk_write_mbps", "Writes to disks, in MiB/s.", perMiB),
+	}
+	gpuGauges = map[gpu.Field]gauge{
 		gpu.MemoryLimit:  newGauge("gpu_memory_total_gib", "Size of the GPU's memory, in GiB.", perGiB, "gpu"),
 		gpu.Utilization:  newGauge("gpu_utilization_percent", "Share of time in which any kernel ran.", 100, "gpu"),
 		gpu.Temperature:  newGauge("gpu_temperature_celsius", "Temperature of the GPU.", 1, "gpu"),
@@ -61,25 +69,26 @@ func (d dynamoGauges) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, v.Value*g.scale, labels...)
 		}
 	}
-	// Dynamo knows boards only, so a process on a MIG instance counts under its board.
-	boards := map[string]string{}
+	// Dynamo knows physical GPUs only, so a process on a MIG instance counts under its GPU.
+	indices := map[string]string{}
 	for i := range s.GPUs {
 		g := &s.GPUs[i]
-		if boards[g.ID] = strconv.Itoa(g.Index); !g.Instance() {
-			for f, gauge := range boardGauges {
-				emit(gauge, g.Get(f), boards[g.ID])
+		indices[g.ID] = strconv.Itoa(g.Index)
+		if !g.Instance() {
+			for f, gauge := range gpuGauges {
+				emit(gauge, g.Get(f), indices[g.ID])
 			}
 		}
 	}
 	for i := range s.Processes {
 		p, held := &s.Processes[i], map[string]opt.Float{}
 		for _, use := range p.Uses {
-			if board, ok := boards[use.GPU]; ok {
-				held[board] = held[board].Sum(use.Memory)
+			if index, ok := indices[use.GPU]; ok {
+				held[index] = held[index].Sum(use.Memory)
 			}
 		}
-		for board, bytes := range held {
-			emit(processMemory, bytes, board, strconv.Itoa(p.PID), processName(p))
+		for index, bytes := range held {
+			emit(processMemory, bytes, index, strconv.Itoa(p.PID), processName(p, s.Launchers[p.ServerPID]))
 		}
 	}
 	emit(cpu, s.System.CPU)
@@ -92,9 +101,12 @@ func (d dynamoGauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func processName(p *live.Process) string {
-	if p.Engine != "" && p.Model != "" {
-		return fmt.Sprintf("%s, %s, PID=%d", p.Title, p.Model, p.PID)
+// processName names a process as Dynamo's monitor does. launcher is the test or script that started its engine.
+func processName(p *live.Process, launcher string) string {
+	runsScript := strings.HasPrefix(p.Executable, "python") && p.Title != "" && !strings.HasPrefix(p.Title, "python")
+	if p.Engine == "" && !runsScript {
+		return fmt.Sprintf("%s:%d", p.Executable, p.PID)
 	}
-	return fmt.Sprintf("%s:%d", p.Executable, p.PID)
+	parts := []string{p.Title, p.Model, launcher, "PID=" + strconv.Itoa(p.PID)}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }

@@ -155,7 +155,7 @@ attributes:
   inference.engine:
     description: Inference engine that the process belongs to.
     type: string
-    enum: [vllm, vllm_omni, sglang, tgi, tensorrt_llm, llama_cpp, dynamo]
+    enum: [vllm, vllm_omni, sglang, tgi, tensorrt_llm, llama_cpp, dynamo, nim, lmdeploy, triton, ollama]
     requirement_level: conditionally_required
   inference.server.pid:
     description: Process id of the engine's server.

@@ -18,13 +18,13 @@ import (
 type Config struct {
 	// CollectionInterval is how often each engine is scraped.
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
-	// Endpoints are the URLs of engines' metrics pages.
+	// Endpoints are the URLs of engines' metrics endpoints.
 	Endpoints []string `mapstructure:"endpoints"`
 	// Discover also finds engines among this host's processes.
 	Discover bool `mapstructure:"discover"`
 	// Client has the time limit of all scrapes, and the headers and TLS of the listed ones.
 	Client confighttp.ClientConfig `mapstructure:"client"`
-	// Linger is how long an ended engine's totals are repeated.
+	// Linger is how long an ended engine's counters are repeated.
 	Linger time.Duration `mapstructure:"linger"`
 	// HostName replaces the kernel's name of the host.
 	HostName string `mapstructure:"host_name"`
@@ -47,7 +47,8 @@ func (c *Config) Validate() error {
 	_, metricsErr := schema.Disabled(metadata.Type.String(), c.Metrics)
 	errs := []error{endpointsErr, metricsErr, proc.CheckRoot(c.RootPath)}
 	if c.CollectionInterval < 100*time.Millisecond {
-		errs = append(errs, fmt.Errorf("collection_interval: %s is under 100ms; use a duration with a unit, such as 10s", c.CollectionInterval))
+		const message = "collection_interval: %s is under 100ms; use a duration with a unit, such as 10s"
+		errs = append(errs, fmt.Errorf(message, c.CollectionInterval))
 	}
 	if c.Client.Timeout < time.Millisecond {
 		errs = append(errs, fmt.Errorf("client.timeout: %s is no time limit; use a duration with a unit, such as 5s", c.Client.Timeout))

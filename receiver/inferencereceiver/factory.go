@@ -29,5 +29,5 @@ func createDefaultConfig() component.Config {
 func createMetrics(_ context.Context, set receiver.Settings, config component.Config, next consumer.Metrics) (receiver.Metrics, error) {
 	cfg := config.(*Config)
 	base, err := emit.NewReceiver(set, next, emit.Options{Scope: metadata.ScopeName, HostName: cfg.HostName, Switches: cfg.Metrics})
-	return &engineReceiver{Receiver: base, cfg: cfg}, err
+	return &engineReceiver{Receiver: base, cfg: cfg, urgent: make(chan struct{}, 1)}, err
 }

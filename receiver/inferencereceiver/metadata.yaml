@@ -25,7 +25,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   gen_ai.request.model:
-    description: The model, from the page or else from the command line.
+    description: The model, from the engine's metrics or else from the command line.
     type: string
     requirement_level: conditionally_required
   gen_ai.token.type:
@@ -33,18 +33,58 @@ attributes:
     type: string
     enum: [input, output]
     requirement_level: conditionally_required
+  hpc.job.id:
+    description: Id of the batch job.
+    type: string
+    requirement_level: conditionally_required
+  inference.audio.threshold:
+    description: The longest underrun that counts as continuous, in milliseconds.
+    type: string
+    requirement_level: conditionally_required
+  inference.deployment:
+    description: Equal for the servers that make tokens together, on any host.
+    type: string
+    requirement_level: conditionally_required
+  inference.deployment.scope:
+    description: What ties the servers of a deployment together. With name, it is only a model or a namespace that others may use too.
+    type: string
+    enum: [server, job, address, name]
+    requirement_level: conditionally_required
+  inference.diffusion.phase:
+    description: Part of a diffusion request.
+    type: string
+    enum: [preprocess, execute, step, forward, denoise_step, kv_load, vae_decode, postprocess]
+    requirement_level: conditionally_required
   inference.engine:
     description: The engine.
     type: string
-    enum: [vllm, vllm_omni, sglang, tgi, tensorrt_llm, llama_cpp, dynamo]
+    enum: [vllm, vllm_omni, sglang, tgi, tensorrt_llm, llama_cpp, dynamo, nim, lmdeploy, triton, ollama]
+    requirement_level: conditionally_required
+  inference.executor:
+    description: Set if the server's workers are actors on Ray.
+    type: string
+    enum: [ray]
     requirement_level: conditionally_required
   inference.finish_reason:
     description: Why a request ended, in the engine's words, where it says.
     type: string
     requirement_level: conditionally_required
+  inference.launcher:
+    description: The pytest test, or else the shell script, that started the server.
+    type: string
+    requirement_level: conditionally_required
+  inference.rank:
+    description: The data-parallel rank behind the port, where one server has a port for each.
+    type: int
+    requirement_level: conditionally_required
   inference.replica:
     description: Replica of that stage.
     type: string
+    requirement_level: conditionally_required
+  inference.role:
+    description: The server's part in its deployment. It is absent for one that serves whole requests.
+    type: string
+    enum: [prefill, decode, prefill_or_decode, frontend, worker]
     requirement_level: conditionally_required
   inference.server.pid:
     description: PID of the engine's server, if it runs on this host. The GPU process series have the same.
@@ -55,7 +95,7 @@ attributes:
     type: string
     requirement_level: conditionally_required
   inference.state:
-    description: Whether the page can be read.
+    description: Whether the metrics endpoint can be read.
     type: string
     enum: [up, loading, down, no_metrics]
     requirement_level: conditionally_required
@@ -107,12 +147,26 @@ metrics:
     unit: "s"
     histogram: {value_type: double, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, gen_ai.provider.name, gen_ai.operation.name]
+  inference.audio.continuous_requests:
+    enabled: true
+    description: Requests whose underruns stayed under a threshold.
+    stability: development
+    unit: "{request}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica, inference.audio.threshold]
   inference.audio.duration:
     enabled: true
     description: Length of the audio of a request.
     stability: development
     unit: "s"
     histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.audio.frames:
+    enabled: true
+    description: Audio frames that were made.
+    stability: development
+    unit: "{frame}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
   inference.audio.real_time_factor:
     enabled: true
@@ -121,6 +175,13 @@ metrics:
     unit: "1"
     histogram: {value_type: double, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.audio.skipped_requests:
+    enabled: true
+    description: Requests that ended without audio.
+    stability: development
+    unit: "{request}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica, inference.finish_reason]
   inference.audio.time_to_first_packet:
     enabled: true
     description: Time from a request to its first audio.
@@ -128,6 +189,48 @@ metrics:
     unit: "s"
     histogram: {value_type: double, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.audio.underrun:
+    enabled: true
+    description: Longest time for which a request's listener ran out of audio.
+    stability: development
+    unit: "s"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.diffusion.duration:
+    enabled: true
+    description: Time of a part of a diffusion request.
+    stability: development
+    unit: "s"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica, inference.diffusion.phase]
+  inference.diffusion.steps:
+    enabled: true
+    description: Denoising steps of a request.
+    stability: development
+    unit: "{step}"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
+  inference.image.pixels:
+    enabled: true
+    description: Pixels of an image.
+    stability: development
+    unit: "{pixel}"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
+  inference.image.time_to_first_packet:
+    enabled: true
+    description: Time from a request to its first image.
+    stability: development
+    unit: "s"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.images:
+    enabled: true
+    description: Images that were made.
+    stability: development
+    unit: "{image}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
   inference.kv_cache.utilization:
     enabled: true
     description: Share of the KV cache in use, as a mean over the engine's ranks.
@@ -142,6 +245,13 @@ metrics:
     unit: "{preemption}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
+  inference.request.tokens:
+    enabled: true
+    description: Tokens per request, as a sum and a count without buckets.
+    stability: development
+    unit: "{token}"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, gen_ai.token.type]
   inference.requests:
     enabled: true
     description: Requests that have ended.
@@ -163,6 +273,27 @@ metrics:
     unit: "{request}"
     gauge: {value_type: int}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
+  inference.server.gpus:
+    enabled: true
+    description: GPUs that the server's command line asks for, on all nodes. It is absent if the command line does not say.
+    stability: development
+    unit: "{gpu}"
+    gauge: {value_type: int}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.deployment]
+  inference.server.info:
+    enabled: true
+    description: 1 for each server on this host, also one without a metrics endpoint. It names the server's deployment.
+    stability: development
+    unit: "{server}"
+    gauge: {value_type: int}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, hpc.job.id, inference.deployment, inference.deployment.scope, inference.role, inference.executor, inference.rank, inference.launcher]
+  inference.stage.batch_size:
+    enabled: true
+    description: Requests in one batch of a diffusion stage.
+    stability: development
+    unit: "{request}"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
   inference.stage.kv_cache.utilization:
     enabled: true
     description: Share of a stage's KV cache in use.

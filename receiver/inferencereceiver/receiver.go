@@ -31,6 +31,8 @@ type engineReceiver struct {
 	local   *http.Client
 	targets []*target
 	found   chan *discover.Server
+	// urgent asks for a round out of turn.
+	urgent  chan struct{}
 	running sync.WaitGroup
 }
 
@@ -66,7 +68,7 @@ func (r *engineReceiver) Start(ctx context.Context, host component.Host) error {
 		if r.cfg.Discover {
 			r.running.Go(func() { r.discover(ctx) })
 		}
-		pace.Every(ctx, r.cfg.CollectionInterval, func(now time.Time) { r.collect(ctx, now) })
+		r.loop(ctx)
 		r.running.Wait()
 		client.CloseIdleConnections()
 		r.local.CloseIdleConnections()
@@ -81,23 +83,25 @@ func (r *engineReceiver) discover(ctx context.Context) {
 	pace.Every(ctx, max(r.cfg.CollectionInterval/2, time.Second), func(now time.Time) {
 		matcher.Search(now)
 		for _, pid := range matcher.Found() {
-			if server := r.finder.Engine(pid); server != nil && len(r.found) < cap(r.found) {
-				r.found <- server
+			for _, server := range r.finder.Engines(pid) {
+				if len(r.found) < cap(r.found) {
+					r.found <- server
+				}
 			}
 		}
 	})
 }
 
 func (r *engineReceiver) updateTargets() {
-	r.targets = slices.DeleteFunc(r.targets, func(t *target) bool { return t.listed == nil && !t.server.Alive() })
+	r.targets = slices.DeleteFunc(r.targets, func(t *target) bool { return t.listed == nil && !t.found.Alive() })
 	for len(r.found) > 0 {
 		server := <-r.found
 		switch {
-		case slices.ContainsFunc(r.targets, func(t *target) bool { return t.listed == nil && t.server.PID == server.PID }):
+		case slices.ContainsFunc(r.targets, func(t *target) bool { return t.listed == nil && sameEndpoint(t.found, server) }):
 		case len(r.targets) >= maxEngines:
 			r.Notices.Report(notice.Notice{Key: "engine.too_many", Problem: "More than 256 engines run here, so the rest are left out."})
 		default:
-			r.targets = append(r.targets, newTarget(&scraper{client: r.local, server: server}))
+			r.targets = append(r.targets, newTarget(&scraper{client: r.local, found: server}))
 		}
 	}
 }
@@ -132,5 +136,30 @@ func (r *engineReceiver) collect(ctx context.Context, now time.Time) {
 
 // shadowed reports whether a discovered engine is also listed.
 func (r *engineReceiver) shadowed(t *target) bool {
-	return t.listed == nil && slices.ContainsFunc(r.targets, func(other *target) bool { return other.listed != nil && other.last.pid == t.server.PID })
+	lists := func(other *target) bool { return other.listed != nil && sameEndpoint(&other.last.server, t.found) }
+	return t.listed == nil && slices.ContainsFunc(r.targets, lists)
+}
+
+func sameEndpoint(a, b *discover.Server) bool { return a.PID == b.PID && a.Rank == b.Rank }
+
+// ScrapeNow asks for a round out of turn. The CLI calls it where a stage of a benchmark ends.
+func (r *engineReceiver) ScrapeNow() {
+	select {
+	case r.urgent <- struct{}{}:
+	default:
+	}
+}
+
+func (r *engineReceiver) loop(ctx context.Context) {
+	ticker := time.NewTicker(r.cfg.CollectionInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		r.collect(ctx, time.Now())
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		case <-r.urgent:
+			ticker.Reset(r.cfg.CollectionInterval)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package inferencereceiver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -12,46 +13,53 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
-	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/inference/discover"
 	"github.com/gpuproc/gpuproc/internal/inference/engine"
+	"github.com/gpuproc/gpuproc/internal/inference/launch"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
-// scraper fetches one engine's page. One scrape runs at a time.
+// scraper reads one metrics endpoint. One scrape runs at a time.
 type scraper struct {
 	client *http.Client
 	finder discover.Finder
-	// listed is the URL of a listed engine, and server the process of a discovered one.
+	// listed is the URL of a listed engine, and found the process of a discovered one.
 	listed *url.URL
-	server *discover.Server
+	found  *discover.Server
 
-	// behind is the process of a listed engine. Looking for it is dear, so it is tried less and less often.
+	// behind is the process of a listed engine. Looking for it is costly, so it is tried less and less often.
 	behind    *discover.Server
 	searching pace.Clock
 	patience  time.Duration
 	buffer    bytes.Buffer
+	// path replaces that of the listed URL.
+	path string
+	// engine is that of the last scrape, if it succeeded.
+	engine string
+	// counts says that the engine has shown a value other than 0.
+	counts bool
 }
 
 // result is the outcome of a scrape.
 type result struct {
 	// at is the time of the round in which it counted.
-	at   time.Time
-	page *engine.Page
-	err  error
-	host string
-	port int
-	// pid is 0 unless the engine runs on this host.
-	pid     int
-	started time.Time
-	info    identity.Info
+	at     time.Time
+	scrape *engine.Scrape
+	err    error
+	host   string
+	port   int
+	// server is the zero value unless the engine runs on this host.
+	server discover.Server
 }
 
 // starting reports whether an engine of this host was surely not serving yet.
 func (r *result) starting() bool {
-	return r.info.Engine != "" && (errors.Is(r.err, discover.ErrNotListening) || errors.Is(r.err, promtext.StatusError(http.StatusServiceUnavailable)))
+	unavailable := promtext.StatusError(http.StatusServiceUnavailable)
+	return r.server.Info.Engine != "" && (errors.Is(r.err, discover.ErrNotListening) || errors.Is(r.err, unavailable))
 }
+
+var errNoStatistics = errors.New("its statistics are off, so every value is 0")
 
 func portOf(u *url.URL) int {
 	if port, err := strconv.Atoi(u.Port()); err == nil {
@@ -70,33 +78,62 @@ func sameServer(next *http.Request, before []*http.Request) error {
 }
 
 func (s *scraper) scrape(ctx context.Context) (r result) {
-	u, server := s.listed, s.server
+	last := s.engine
+	s.engine = ""
+	u, server := s.listed, s.found
 	if u == nil {
 		address, err := server.Address()
 		if err != nil {
-			return result{err: err, port: server.Ports[0], pid: server.PID, started: server.Started, info: server.Info}
+			return result{err: err, port: cmp.Or(server.Ports...), server: *server}
 		}
 		u = &url.URL{Scheme: "http", Host: address.String(), Path: server.Path}
 	}
 	var peer *net.TCPAddr
 	trace := &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { peer, _ = c.Conn.RemoteAddr().(*net.TCPAddr) }}
-	header, err := promtext.Fetch(httptrace.WithClientTrace(ctx, trace), s.client, u.String(), &s.buffer)
-	if inner, ok := errors.AsType[*url.Error](err); ok {
-		err = inner.Err // the URL may hold a key
-	}
-	if r.host, r.port, r.err = u.Hostname(), portOf(u), err; err == nil {
-		r.page, r.err = engine.Parse(s.buffer.Bytes())
-	}
-	if started, err := strconv.ParseFloat(header.Get("Process-Start-Time-Unix"), 64); err == nil && r.page != nil {
-		r.page.Started = opt.Some(started)
-	}
+	header, err := s.fetch(httptrace.WithClientTrace(ctx, trace), u)
+	r = result{host: u.Hostname(), port: portOf(u), err: err}
 	if server == nil {
 		server = s.resolve(peer, r.port)
 	}
 	if server != nil {
-		r.pid, r.started, r.info = server.PID, server.Started, server.Info
+		r.server = *server
+	}
+	if err != nil {
+		return r
+	}
+	r.scrape, r.err = engine.Parse(s.buffer.Bytes(), engine.Hints{Engine: last, SeveralNodes: r.server.Launch.SeveralNodes()})
+	if r.err != nil {
+		return r
+	}
+	s.engine, s.counts = r.scrape.Engine, s.counts || !r.scrape.IsBlank()
+	if !s.counts && r.server.Launch.MayLackStatistics() {
+		r.scrape, r.err = nil, errNoStatistics
+		return r
+	}
+	if started, err := strconv.ParseFloat(header.Get("Process-Start-Time-Unix"), 64); err == nil {
+		r.scrape.Started = opt.Some(started)
 	}
 	return r
+}
+
+// fetch tries NIM's path if a listed engine has nothing at the usual one, and keeps it if it answers.
+func (s *scraper) fetch(ctx context.Context, u *url.URL) (http.Header, error) {
+	asked := *u
+	asked.Path = cmp.Or(s.path, u.Path)
+	header, err := promtext.Fetch(ctx, s.client, asked.String(), &s.buffer)
+	if errors.Is(err, promtext.StatusError(http.StatusNotFound)) {
+		s.path = ""
+		if s.listed != nil && asked.Path == "/metrics" {
+			asked.Path = launch.NIMPath
+			if nimHeader, nimErr := promtext.Fetch(ctx, s.client, asked.String(), &s.buffer); nimErr == nil {
+				s.path, header, err = launch.NIMPath, nimHeader, nil
+			}
+		}
+	}
+	if inner, ok := errors.AsType[*url.Error](err); ok {
+		err = inner.Err // the URL may hold a key
+	}
+	return header, err
 }
 
 func (s *scraper) resolve(peer *net.TCPAddr, port int) *discover.Server {

@@ -79,7 +79,7 @@ func TestDynamosGauges(t *testing.T) {
 		return strings.Count(page, "# TYPE dynamo_") == 12 && strings.Contains(page, `dynamo_cpu_process_percent{process_name="python3"}`)
 	})
 	for _, want := range []string{
-		fmt.Sprintf(`dynamo_gpu_memory_used_gib{gpu="0",pid="%s",process_name="python3:%[1]s"} 2`, job.ID),
+		fmt.Sprintf(`dynamo_gpu_memory_used_gib{gpu="0",pid="%s",process_name="train.py, PID=%[1]s"} 2`, job.ID),
 		fmt.Sprintf(`dynamo_gpu_memory_used_gib{gpu="0",pid="%s",process_name="VLLM::EngineCore, org/model, PID=%[1]s"} 1`, worker.ID),
 		`dynamo_gpu_memory_total_gib{gpu="0"} 79.6474609375`, `dynamo_gpu_utilization_percent{gpu="0"} 50`, `dynamo_gpu_temperature_celsius{gpu="0"} 33`,
 	} {

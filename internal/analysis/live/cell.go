@@ -28,6 +28,7 @@ type cell struct {
 	// fresh says that the reading came after the last snapshot.
 	fresh bool
 	rate  rate
+	stall stall
 
 	// The rest is worked out from the attributes of one revision.
 	revision int

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
@@ -28,25 +29,36 @@ func (s *Snapshot) EnginesOn(id string) []Engine {
 
 var engineMetrics = []*schema.Metric{
 	schema.InferenceStatus, schema.InferenceTokens, schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting,
-	schema.InferenceKVCacheUtilization, schema.GenAIServerTimeToFirstToken,
+	schema.InferenceKVCacheUtilization, schema.GenAIServerTimeToFirstToken, schema.InferenceServerInfo,
 }
 
 // engineSpan, in seconds, evens out engines that count a request's tokens only at its end.
 const engineSpan = 3
 
 // engineBuilder gathers the engines of a snapshot.
-type engineBuilder struct{ byKey map[engineKey]*engineDraft }
+type engineBuilder struct {
+	byKey map[engineKey]*engineDraft
+	// launchers holds the test or script that started each server, by its PID.
+	launchers map[int]string
+}
 
 type engineKey struct{ model, address string }
 
 type engineDraft struct {
 	Engine
 	// newest is the latest reading of a gauge, and status the latest state.
-	newest, status            *cell
+	newest, status, output    *cell
 	firstTokens, firstSeconds opt.Float
 }
 
 func (b *engineBuilder) add(c *cell) {
+	if c.Metric == schema.InferenceServerInfo {
+		if b.launchers == nil {
+			b.launchers = map[int]string{}
+		}
+		b.launchers[c.Number(schema.AttrInferenceServerPID)] = c.Get(schema.AttrInferenceLauncher)
+		return
+	}
 	key := engineKey{c.Get(schema.AttrGenAIRequestModel), c.Get(schema.AttrServerAddress) + ":" + c.Get(schema.AttrServerPort)}
 	e := b.byKey[key]
 	if e == nil {
@@ -69,7 +81,7 @@ func (b *engineBuilder) add(c *cell) {
 	case c.Metric == schema.InferenceKVCacheUtilization:
 		e.KVCache = c.value
 	case c.Metric == schema.InferenceTokens && c.Get(schema.AttrGenAITokenType) == "output":
-		e.OutputRate = c.rate.Float
+		e.output = later(e.output, c)
 	case c.Part == reader.CountPart:
 		e.firstTokens = c.rate.Float
 	case c.Part == reader.SumPart:
@@ -85,6 +97,7 @@ func (b *engineBuilder) list() (list []Engine) {
 		}
 		e := draft.Engine
 		e.State, e.FirstToken = "up", draft.firstSeconds.Over(draft.firstTokens)
+		e.OutputRate = draft.outputRate()
 		if draft.status != nil && draft.status.Get(schema.AttrInferenceState) != "up" {
 			e = Engine{State: draft.status.Get(schema.AttrInferenceState)}
 		}
@@ -96,4 +109,41 @@ func (b *engineBuilder) list() (list []Engine) {
 		return cmp.Or(a.PID-b.PID, cmp.Compare(a.Address, b.Address), cmp.Compare(a.Model, b.Model))
 	})
 	return list
+}
+
+// stall watches a token counter for the standstills and jumps of an engine that counts a request only at its end.
+type stall struct {
+	value float64
+	// since is when the counter last moved or the engine was last idle, and seen when it was last read.
+	since, seen float64
+	// until is when the last jump has left the rate.
+	until float64
+}
+
+// outputRate is absent while a long request keeps the counter still, and after the jump at that request's end.
+func (d *engineDraft) outputRate() opt.Float {
+	c := d.output
+	if c == nil {
+		return opt.Float{}
+	}
+	if !engine.CountsAtEnd(c.Get(schema.AttrInferenceEngine)) {
+		return c.rate.Float
+	}
+	const longest = engineSpan / 3.0
+	s, moved, idle := &c.stall, c.value.Value != c.stall.value, d.Running.OK && d.Running.Value == 0
+	if standstill := s.seen - s.since; moved && standstill >= longest {
+		s.until = c.at + max(2*engineSpan+c.Step(), standstill)
+	}
+	if moved || idle || s.since == 0 {
+		s.value, s.since = c.value.Value, c.at
+	}
+	s.seen = c.at
+	switch {
+	case c.at < s.until && idle && !moved:
+		return opt.Some(0)
+	case c.at < s.until, !idle && (c.at-s.since >= longest || c.rate.Value == 0):
+		return opt.Float{}
+	default:
+		return c.rate.Float
+	}
 }

@@ -85,6 +85,7 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		c.fresh = false
 	}
 	s.GPUs, s.Processes, s.Engines, s.DriverFailed = gpus.list(), processes.list(), engines.list(), h.driverFailed
+	s.Launchers = engines.launchers
 
 	if h.collected {
 		s.At, s.AfterGap = clock(h.collectedAt.Value), h.cadence.Next(h.collectedAt.Value)

@@ -31,6 +31,8 @@ type Snapshot struct {
 	Processes []Process
 	System    System
 	Engines   []Engine
+	// Launchers holds the test or script that started each engine's server, by its PID.
+	Launchers map[int]string
 	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
 	Collected bool
 	// DriverFailed says that reading GPUs has failed at some time.

@@ -1,4 +1,4 @@
-// Package promtext reads the wanted samples of a Prometheus text page.
+// Package promtext reads the wanted samples of a scrape in Prometheus's text format.
 package promtext
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Sample is one line of a page.
+// Sample is one line of a scrape.
 type Sample struct{ metric *dto.Metric }
 
 // Label returns a label's value, or "".
@@ -54,10 +54,10 @@ func (s Sample) Key(except ...string) string {
 	return string(key)
 }
 
-// Value returns the sample's value. An infinity has none.
+// Value returns the sample's value. A NaN or an infinity has none.
 func (s Sample) Value() opt.Float {
 	v := s.metric.GetUntyped().GetValue()
-	return opt.Float{Value: v, OK: !math.IsInf(v, 0)}
+	return opt.Float{Value: v, OK: !math.IsInf(v, 0) && !math.IsNaN(v)}
 }
 
 // Page holds samples by the name on their lines, so a histogram is three entries.
@@ -68,9 +68,9 @@ func Name(line []byte) []byte {
 	return line[:max(bytes.IndexAny(line, "{ \t"), 0)]
 }
 
-// Parse reads the lines whose name is wanted. The parser sees nothing else: that
-// saves most of its time, and real pages have wrong or repeated TYPE lines, titles
-// and the value -nan, each of which it would refuse.
+// Parse reads the lines whose name is wanted, and fails on a malformed one. The parser sees nothing else:
+// that saves most of its time, and real endpoints have wrong or repeated TYPE lines, titles and the
+// value -nan, each of which it would refuse.
 func Parse(text []byte, wanted func(name []byte) bool) (Page, error) {
 	var kept bytes.Buffer
 	for line := range bytes.Lines(text) {
@@ -80,22 +80,59 @@ func Parse(text []byte, wanted func(name []byte) bool) (Page, error) {
 			kept.WriteByte('\n')
 		}
 	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(kept.Bytes()))
-	if fault, ok := errors.AsType[expfmt.ParseError](err); ok {
-		line := bytes.Split(kept.Bytes(), []byte("\n"))[max(fault.Line-1, 0)]
-		return nil, fmt.Errorf("a line of %.80q is not Prometheus text: %.200s", Name(line), fault.Msg)
+	page := Page{}
+	if err := page.add(kept.Bytes()); err != nil {
+		return nil, err
 	}
-	page := make(Page, len(families))
-	for name, family := range families {
-		for _, m := range family.GetMetric() {
-			page[name] = append(page[name], Sample{m})
-		}
-	}
-	return page, err
+	return page, nil
 }
 
-// MaxPage is the longest page that is read.
+// ParseLenient is Parse for a scrape in which one bad line must not cost the others. It leaves out the
+// lines that are malformed or have no value, and returns their names. An OpenMetrics exemplar is ignored.
+func ParseLenient(text []byte, wanted func(name []byte) bool) (page Page, skipped map[string]bool) {
+	var kept bytes.Buffer
+	for line := range bytes.Lines(text) {
+		line = bytes.TrimSpace(line)
+		if wanted(Name(line)) {
+			sample, _, _ := bytes.Cut(line, []byte(" # {"))
+			kept.Write(sample)
+			kept.WriteByte('\n')
+		}
+	}
+	page, skipped = Page{}, map[string]bool{}
+	if page.add(kept.Bytes()) != nil {
+		for line := range bytes.Lines(kept.Bytes()) {
+			if page.add(line) != nil {
+				skipped[string(Name(line))] = true
+			}
+		}
+	}
+	for name, samples := range page {
+		page[name] = slices.DeleteFunc(samples, func(s Sample) bool { return !s.Value().OK })
+		if len(page[name]) < len(samples) {
+			skipped[name] = true
+		}
+	}
+	return page, skipped
+}
+
+// add adds all samples of some lines, or none.
+func (p Page) add(lines []byte) error {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(lines))
+	if fault, ok := errors.AsType[expfmt.ParseError](err); ok {
+		line := bytes.Split(lines, []byte("\n"))[max(fault.Line-1, 0)]
+		return fmt.Errorf("a line of %.80q is not Prometheus text: %.200s", Name(line), fault.Msg)
+	}
+	for name, family := range families {
+		for _, m := range family.GetMetric() {
+			p[name] = append(p[name], Sample{metric: m})
+		}
+	}
+	return err
+}
+
+// MaxPage is the longest scrape that is read.
 const MaxPage = 16 << 20
 
 // StatusError is an HTTP status other than 200.
@@ -105,7 +142,7 @@ func (s StatusError) Error() string {
 	return fmt.Sprintf("the answer is %d %s", int(s), http.StatusText(int(s)))
 }
 
-// Fetch gets a page into buffer, and returns the response's header.
+// Fetch reads a metrics endpoint into buffer, and returns the response's header.
 func Fetch(ctx context.Context, client *http.Client, url string, buffer *bytes.Buffer) (http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -121,9 +158,10 @@ func Fetch(ctx context.Context, client *http.Client, url string, buffer *bytes.B
 		return nil, StatusError(response.StatusCode)
 	}
 	buffer.Reset()
-	if _, err = buffer.ReadFrom(io.LimitReader(response.Body, MaxPage+1)); buffer.Len() > MaxPage {
+	_, err = buffer.ReadFrom(io.LimitReader(response.Body, MaxPage+1))
+	if buffer.Len() > MaxPage {
 		*buffer = bytes.Buffer{}
-		return nil, errors.New("the page is longer than the limit of 16 MiB")
+		return nil, errors.New("the answer is longer than the limit of 16 MiB")
 	}
 	return response.Header, err
 }

@@ -189,6 +189,8 @@ func findEngine(info *Info, family []relative) {
 		info.Engine = family[0].command.worker()
 		return
 	}
+	// Ollama can run its models in a llama-server of its own, which is no engine to be scraped.
+	at = max(at, slices.IndexFunc(family, func(r relative) bool { return r.command.Server() == Ollama }))
 	// A forked child keeps its parent's command line.
 	for at+1 < len(family) && slices.Equal(family[at].argv, family[at+1].argv) {
 		at++

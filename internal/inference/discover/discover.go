@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/inference/launch"
 )
 
 // Server is an engine's process.
@@ -18,9 +19,12 @@ type Server struct {
 	PID     int
 	Started time.Time
 	Info    identity.Info
-	// Ports are those that its command line or the engine's default names, and Path is its metrics endpoint's.
-	Ports []int
-	Path  string
+	// Launch is how it was started, and Launcher the test or script that did so.
+	Launch   launch.Launch
+	Launcher string
+	// ConfigErr says why the file with its further options could not be read.
+	ConfigErr error
+	launch.Endpoint
 
 	fs *proc.FS
 	// startTicks identifies the process, whatever is done to the clock.
@@ -42,20 +46,28 @@ func (f Finder) server(pid int) *Server {
 	if err != nil || statErr != nil {
 		return nil
 	}
-	return &Server{PID: pid, Started: f.FS.Started(&stat), Info: info.Info, fs: f.FS, startTicks: stat.Start}
+	s := &Server{PID: pid, Started: f.FS.Started(&stat), Info: info.Info, fs: f.FS, startTicks: stat.Start}
+	s.Rank = -1
+	if info.ServerPID != 0 {
+		s.Launch, s.ConfigErr = f.readLaunch(pid)
+		s.Launcher = f.Launcher(pid)
+	}
+	return s
 }
 
-// Engine returns the engine that a process is the HTTP server of, or nil.
-func (f Finder) Engine(pid int) *Server {
+// Engines returns a server for each metrics endpoint of a process, if that is an engine's server. One without an
+// endpoint, such as a further node of an engine, is returned once, without ports.
+func (f Finder) Engines(pid int) (all []*Server) {
 	s := f.server(pid)
 	if s == nil || s.Info.ServerPID != pid {
 		return nil
 	}
-	s.Ports, s.Path = f.Command(pid).MetricsEndpoint()
-	if len(s.Ports) == 0 {
-		return nil
+	for _, endpoint := range s.Launch.Endpoints() {
+		one := *s
+		one.Endpoint = endpoint
+		all = append(all, &one)
 	}
-	return s
+	return all
 }
 
 // Alive reports whether the process still runs.
@@ -70,8 +82,10 @@ func (s *Server) Listens() bool { return s.socket.held() }
 // Why a server has no address.
 var (
 	ErrNotListening = errors.New("it does not listen on its port yet")
-	ErrForbidden    = errors.New("its sockets cannot be read; run the collector as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
-	ErrUnreachable  = errors.New("it is in another network namespace, on no address that leads there; let it listen on 0.0.0.0")
+	ErrForbidden    = errors.New("its sockets cannot be read")
+	ErrUnreachable  = errors.New("it is in another network namespace, on no address that leads there")
+	ErrSleeps       = errors.New("it sleeps when idle, and reading its metrics would wake it")
+	ErrNoEndpoint   = errors.New("it has no metrics endpoint")
 )
 
 // maxFamily bounds the descendants that are searched for the socket.
@@ -81,10 +95,15 @@ const maxFamily = 256
 // server or a descendant listens there: a stray request can hang a training
 // job's rendezvous port.
 func (s *Server) Address() (netip.AddrPort, error) {
-	if s.Listens() {
+	switch {
+	case len(s.Ports) == 0:
+		return netip.AddrPort{}, ErrNoEndpoint
+	case s.Launch.Sleeps():
+		return netip.AddrPort{}, ErrSleeps
+	case s.Listens():
 		return s.address, nil
 	}
-	n := network{s.fs, s.PID}
+	n := network{fs: s.fs, pid: s.PID}
 	if n.id() == "" && s.Alive() {
 		return netip.AddrPort{}, ErrForbidden
 	}
@@ -136,7 +155,7 @@ func (f Finder) Behind(address netip.AddrPort) (found *Server) {
 	pids, _ := f.FS.PIDs()
 	byNetwork := map[string]map[string]netip.Addr{"": nil}
 	for _, pid := range pids {
-		n := network{f.FS, pid}
+		n := network{fs: f.FS, pid: pid}
 		listeners, seen := byNetwork[n.id()]
 		if !seen {
 			if n.ours() == inOurs && (inOurs || slices.Contains(n.addresses(), ip)) {
@@ -152,8 +171,18 @@ func (f Finder) Behind(address netip.AddrPort) (found *Server) {
 		if socket, ok := holding(f.FS, pid, listeners); ok {
 			if s := f.server(pid); s != nil && (found == nil || (found.Info.ServerPID == 0 && s.Info.ServerPID != 0)) {
 				found, s.socket = s, socket
+				s.Rank = rankAt(s.Launch.Endpoints(), int(address.Port()))
 			}
 		}
 	}
 	return found
+}
+
+func rankAt(endpoints []launch.Endpoint, port int) int {
+	for _, endpoint := range endpoints {
+		if slices.Contains(endpoint.Ports, port) {
+			return endpoint.Rank
+		}
+	}
+	return -1
 }

@@ -87,7 +87,7 @@ func holding(fs *proc.FS, pid int, listeners map[string]netip.Addr) (socket, boo
 		path := fs.Path(pid, "fd/"+fd.Name())
 		link, _ := os.Readlink(path)
 		if bound, ok := listeners[link]; ok {
-			return socket{path, link, bound}, true
+			return socket{path: path, link: link, bound: bound}, true
 		}
 	}
 	return socket{}, false

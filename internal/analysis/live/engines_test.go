@@ -1,0 +1,44 @@
+package live
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
+)
+
+// counterCell feeds one counter's samples to a cell.
+type counterCell struct{ cell }
+
+func (c *counterCell) Sample(s *reader.Sample) {
+	c.Series = s.Series
+	c.add(s)
+}
+
+func (*counterCell) Event(reader.Event) {}
+
+func TestALiveRateIsRightOrAbsent(t *testing.T) {
+	const rate, busy = 700, 40
+	for requestSeconds, shown := range map[int]bool{1: true, 4: false, 10: false} {
+		var c counterCell
+		r := reader.New(reader.Options{Metrics: []*schema.Metric{schema.InferenceTokens}, MaxSeries: 9}, &c)
+		for second := range busy + 2 {
+			tokens := float64(min(second, busy) / requestSeconds * requestSeconds * rate)
+			r.Read(batch.Of("a", batch.Point{Series: "inference.tokens inference.engine=llama_cpp", At: 1e9 + float64(second), Value: tokens}))
+			draft := engineDraft{output: &c.cell}
+			draft.Running = opt.Some(float64(min(max(busy-second, 0), 1)))
+			switch got := draft.outputRate(); {
+			case second > 0 && second < busy && shown:
+				assert.Equal(t, opt.Some(rate), got)
+			case second <= busy && !shown:
+				assert.False(t, got.OK, "%v at %d s of requests of %d s", got, second, requestSeconds)
+			case !shown:
+				assert.Equal(t, opt.Some(0), got, "at rest")
+			}
+		}
+	}
+}
