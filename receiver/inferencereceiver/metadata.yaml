@@ -46,9 +46,9 @@ attributes:
     type: string
     requirement_level: conditionally_required
   inference.deployment.scope:
-    description: What ties the servers of a deployment together. With name, it is only a model or a namespace that others may use too.
+    description: What ties the servers of a deployment together. With name, it is only a model or the default namespace, which others may use too.
     type: string
-    enum: [server, job, address, name]
+    enum: [server, job, address, namespace, name]
     requirement_level: conditionally_required
   inference.diffusion.phase:
     description: Part of a diffusion request.

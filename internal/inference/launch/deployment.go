@@ -24,7 +24,9 @@ const (
 	ScopeServer  = "server"
 	ScopeJob     = "job"
 	ScopeAddress = "address"
-	ScopeName    = "name"
+	// ScopeNamespace is a Dynamo namespace that somebody has chosen.
+	ScopeNamespace = "namespace"
+	ScopeName      = "name"
 )
 
 // Ray is the value of inference.executor.
@@ -138,6 +140,8 @@ func (l *Launch) Deployment(job, own string) (name, scope string) {
 		return "job " + job + " " + name, ScopeJob
 	case address != "":
 		return address + " " + name, ScopeAddress
+	case l.Server() == identity.Dynamo && name != "dynamo/dynamo":
+		return name, ScopeNamespace
 	default:
 		return name, ScopeName
 	}

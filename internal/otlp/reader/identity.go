@@ -36,7 +36,8 @@ var kinds = func() (kinds [len(schema.All)]kind) {
 		case m == schema.ProcessGPUEnergy, m == schema.ProcessIOWaitTime, m == schema.ProcessGroupCPUUtilization:
 		case strings.HasPrefix(m.Name, "process."):
 			kinds[m.Index] = ofProcess
-		case m.Component == schema.InferenceStatus.Component && m != schema.InferenceStatus:
+		case m == schema.InferenceStatus, m == schema.InferenceServerInfo, m == schema.InferenceServerGpus:
+		case m.Component == schema.InferenceStatus.Component:
 			kinds[m.Index] = ofEngine
 		}
 	}
