@@ -23,9 +23,9 @@ var classLabels = func() (labels [classify.NumClasses]series.Labels) {
 	return labels
 }()
 
-// addTo adds the spans to a group's counter per class. Every class is kept open, so that increase() sees the
-// first seconds of each.
-func (s spans) addTo(group *series.Group, m *schema.Metric, share float64, at time.Time) {
+// addTo adds the spans to a group's counter per class. If used is nil, every class is kept open, so that increase()
+// sees the first seconds of each.
+func (s spans) addTo(group *series.Group, m *schema.Metric, share float64, at time.Time, used *usedClasses) {
 	since := at.Add(-s.known - s.unknown)
 	for c := range classify.NumClasses {
 		var spent time.Duration
@@ -35,7 +35,9 @@ func (s spans) addTo(group *series.Group, m *schema.Metric, share float64, at ti
 		if c == classify.Unknown {
 			spent += s.unknown
 		}
-		group.Add(m, classLabels[c], spent.Seconds()*share, since)
+		if used == nil || used.record(c, spent) {
+			group.Add(m, classLabels[c], spent.Seconds()*share, since)
+		}
 	}
 }
 
@@ -45,6 +47,8 @@ const maxHolders = 1024
 // holder is a job or pod that holds the GPU, or did lately.
 type holder struct {
 	group *series.Group
+	// used is nil unless the classes are sparse.
+	used *usedClasses
 	// round is the number of the last round that it was charged for, and at the GPU's elapsed time then.
 	round int
 	at    time.Duration
@@ -63,6 +67,9 @@ func (d *device) chargeHolders(b *batch, r *round.Round) {
 				d.holders = map[string]*holder{}
 			}
 			h = &holder{group: series.NewGroup(d.labels.Join(share.Holder))}
+			if b.cfg.SparseClasses {
+				h.used = new(usedClasses)
+			}
 			d.holders[share.Holder.Key()] = h
 		}
 		if h.round == d.accepted {
@@ -72,7 +79,7 @@ func (d *device) chargeHolders(b *batch, r *round.Round) {
 		if h.round != d.accepted-1 {
 			spent.unknown = 0 // A job that did not hold the GPU before a gap is not charged with it.
 		}
-		spent.addTo(h.group, schema.GPUAllocationTime, share.Value, r.At)
+		spent.addTo(h.group, schema.GPUAllocationTime, share.Value, r.At, h.used)
 		h.round, h.at = d.accepted, d.elapsed
 	}
 }

@@ -108,6 +108,7 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 		b.annotate(&b.withoutGPU[i], annotation{})
 	}
 	b.sweep()
+	dropMetrics(metrics, c.cfg.Drop)
 	if b.overflow > 0 {
 		c.telemetry.ProcessorGpuclassifyOverflow.Add(ctx, b.overflow)
 	}

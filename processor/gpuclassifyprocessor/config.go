@@ -29,6 +29,10 @@ type Config struct {
 	HealthRecovery time.Duration `mapstructure:"health_recovery"`
 	// MaxGPUs is the most GPUs that the processor keeps state for.
 	MaxGPUs int `mapstructure:"max_gpus"`
+	// SparseClasses opens a holder's counter of a class only once it has time in that class.
+	SparseClasses bool `mapstructure:"sparse_classes"`
+	// Drop lists metrics that are removed once they have been read.
+	Drop []string `mapstructure:"drop"`
 	// Metrics switches single metrics off.
 	Metrics map[string]MetricConfig `mapstructure:"metrics"`
 
@@ -68,6 +72,11 @@ func (c *Config) Validate() error {
 		if !canAnnotate(name) {
 			errs = append(errs, fmt.Errorf("annotate: %q is not a per-GPU or per-process gauge; "+
 				"list names such as process.gpu.utilization, hw.power or DCGM_FI_DEV_GPU_UTIL", name))
+		}
+	}
+	for _, name := range c.Drop {
+		if schema.Lookup(name) == nil {
+			errs = append(errs, fmt.Errorf("drop: %q is not one of our metrics; list names such as gpu.activity", name))
 		}
 	}
 	return errors.Join(errs...)

@@ -98,7 +98,7 @@ func (d *device) write(b *batch, at time.Time, spent spans) {
 		d.group.Set(schema.GPURealUtilization, series.Labels{}, opt.Float{Value: score.Value / 100, OK: score.OK})
 		d.group.Set(schema.GPUFLOPUtilization, estimatedLabels, v.flops)
 		d.group.Set(schema.GPUWorkloadState, v.stateLabels, opt.Some(1))
-		spent.addTo(d.group, schema.GPUWorkloadTime, 1, at)
+		spent.addTo(d.group, schema.GPUWorkloadTime, 1, at, nil)
 		d.group.Set(schema.GPUHealth, v.healthLabels, opt.Float{Value: 1, OK: v.health.Level != ""})
 	}
 	// Backends refuse a second point of a series at one timestamp.
