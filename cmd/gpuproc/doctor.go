@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gpuproc/gpuproc/internal/cli/doctor"
@@ -27,7 +30,8 @@ func doctorCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON")
-	cmd.Flags().StringVar(&options.RootPath, "root-path", "/", "where the host's / is mounted")
+	cmd.Flags().StringVar(&options.RootPath, "root-path", cmp.Or(os.Getenv("HOST_ROOT"), "/"),
+		"where the host's / is mounted; HOST_ROOT sets the default, as in the chart's pod")
 	cmd.Flags().StringVar(&options.LibraryPath, "nvml-library", "", "path of libnvidia-ml.so.1 (default: the loader's search)")
 	return cmd
 }

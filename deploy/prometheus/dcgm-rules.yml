@@ -17,9 +17,10 @@ groups:
             {__name__=~"hw_(status|power_watts|temperature_celsius|gpu_utilization_ratio|gpu_memory_usage_bytes)", hw_id!=""}
           )
       # The same, with the exporter's labels. The hw_id of a MIG instance is the UUID, a slash and the instance's id.
+      # The Prometheus Operator's pod, namespace and container name the collector, so they are replaced or dropped.
       - record: hw_id:dcgm_labels:group
         expr: |
-          group without (gpu_index, hw_model, hw_parent, hpc_job_id, k8s_namespace_name, k8s_pod_name) (
+          group without (gpu_index, hw_model, hw_parent, hpc_job_id, k8s_namespace_name, k8s_pod_name, container) (
             label_replace(label_replace(label_replace(label_replace(label_replace(
             label_replace(label_replace(label_replace(label_replace(label_replace(hw_id:gpu_sole_holder:group,
               "gpu", "$1", "gpu_index", "(.+)"),
@@ -30,8 +31,8 @@ groups:
               "Hostname", "$1", "instance", "(.+)"),
               "hostname", "$1", "instance", "(.+)"),
               "hpc_job", "$1", "hpc_job_id", "(.+)"),
-              "namespace", "$1", "k8s_namespace_name", "(.+)"),
-              "pod", "$1", "k8s_pod_name", "(.+)")
+              "namespace", "$1", "k8s_namespace_name", "(.*)"),
+              "pod", "$1", "k8s_pod_name", "(.*)")
           )
 
       - record: DCGM_FI_DEV_GPU_UTIL

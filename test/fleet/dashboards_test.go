@@ -22,7 +22,19 @@ type dashboard struct {
 		List []struct{ Name, Type, Query string }
 	}
 	Panels []struct {
-		Title   string
+		Title, Type, Description string
+		Datasource               struct{ UID string }
+		FieldConfig              struct {
+			Defaults struct {
+				Unit       string
+				Thresholds struct {
+					Steps []struct {
+						Color string
+						Value float64
+					}
+				}
+			}
+		}
 		Targets []struct{ Expr string }
 	}
 }
@@ -79,13 +91,14 @@ func hurriedSettings(t *testing.T, target string) string {
 	return testkit.WriteFiles(t, t.TempDir(), files)
 }
 
-func requireDashboardData(t *testing.T, server *testkit.Prometheus) {
+func requireDashboardData(t *testing.T, server *testkit.Prometheus, names ...string) {
 	t.Helper()
 	server.Await(`system_memory_usage_bytes{job="gpuproc", instance!=""}`) // as the alerts name a host
-	for _, name := range []string{"fleet", "job", "engine"} {
+	for _, name := range names {
 		d, values := loadDashboard(t, name), []string{"$__rate_interval", "1m"}
 		for _, variable := range d.Templating.List {
-			if m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); variable.Type == "query" {
+			if variable.Type == "query" {
+				m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query)
 				choices := server.Await(fmt.Sprintf("count by (%s) (%s)", m[2], strings.NewReplacer(values...).Replace(m[1])))
 				value := choices[0].Labels[m[2]]
 				for _, other := range choices {
@@ -124,7 +137,7 @@ func TestEveryDashboardQueryHasData(t *testing.T) {
 	dir := hurriedSettings(t, listen)
 	prometheus := testkit.StartPrometheusIn(t, dir)
 	victoria := testkit.StartVictoriaMetrics(t, testkit.Program(t, "victoria-metrics"), dir, "-promscrape.config="+dir+"/victoriametrics.yml")
-	requireDashboardData(t, prometheus)
-	requireDashboardData(t, victoria)
+	requireDashboardData(t, prometheus, "fleet", "job", "engine")
+	requireDashboardData(t, victoria, "fleet", "job", "engine")
 	requireReport(t, victoria)
 }

@@ -36,14 +36,14 @@ func TestEveryDashboardQueryHasDataThatWasPushed(t *testing.T) {
 	t.Run("Prometheus", func(t *testing.T) {
 		server := startReceiving(t, hurriedSettings(t, testkit.Address(t)), testkit.Address(t))
 		through(t, server.URL+"/api/v1/otlp")
-		requireDashboardData(t, server)
+		requireDashboardData(t, server, "fleet", "job", "engine")
 		requireReport(t, server)
 	})
 	t.Run("VictoriaMetrics", func(t *testing.T) {
 		dir := hurriedSettings(t, testkit.Address(t))
 		server := testkit.StartVictoriaMetrics(t, current("victoria-metrics"), dir, "-opentelemetry.usePrometheusNaming", "-relabelConfig="+dir+"/victoriametrics-relabel.yml")
 		through(t, server.URL+"/opentelemetry")
-		requireDashboardData(t, server)
+		requireDashboardData(t, server, "fleet", "job", "engine")
 		requireReport(t, server)
 	})
 }

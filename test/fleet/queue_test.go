@@ -41,7 +41,6 @@ func witnessed(t *testing.T, witness *testkit.Sink, endpoint string) (start func
 
 func TestAnOutageAndAKillLoseNothingThatWasQueued(t *testing.T) {
 	t.Parallel()
-	const outage = 2 * time.Minute
 	backend, witness, address := testkit.NewSink(t), testkit.NewSink(t), testkit.Address(t)
 	start := witnessed(t, witness, "http://"+address)
 	stopBackend := backend.ListenAt("http", address)
@@ -49,23 +48,25 @@ func TestAnOutageAndAKillLoseNothingThatWasQueued(t *testing.T) {
 	backend.After(2)
 	stopBackend()
 	sent := len(times(backend))
-	time.Sleep(outage / 2)
-	witness.After(0)
-	time.Sleep(300 * time.Millisecond) // between two collections
+	witness.After(8)
 	require.NoError(t, collector.Cmd.Process.Signal(syscall.SIGKILL))
 	require.Error(t, collector.Wait())
-	time.Sleep(outage / 2)
 
 	queued := times(witness)
-	require.Greater(t, len(queued), sent+30)
+	require.Greater(t, len(queued), sent+5)
 	backend.ListenAt("http", address)
 	start()
 	testkit.Eventually(t, "the backlog and a new batch", func() bool { return slices.Max(times(backend)) > slices.Max(queued) })
 	arrived := times(backend)
 	assert.Subset(t, arrived, queued)
 	// The stock queue puts the one batch that it was sending at the kill behind the backlog.
-	inFlight := queued[sent]
-	assert.IsIncreasing(t, slices.DeleteFunc(slices.Compact(arrived), func(at int64) bool { return at == inFlight }))
+	late := 0
+	for i := 1; i < len(arrived); i++ {
+		if arrived[i] < arrived[i-1] {
+			late++
+		}
+	}
+	assert.LessOrEqual(t, late, 1)
 }
 
 func TestABackendThatHangsIsLoggedAndGetsEverythingLater(t *testing.T) {

@@ -7,63 +7,43 @@ app.kubernetes.io/name: gpuproc
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
-{{- define "gpuproc.config" -}}
-{{- if not (or .Values.prometheus.enabled .Values.otlp.endpoint) }}
-{{- fail "the metrics would go nowhere; set prometheus.enabled or otlp.endpoint" }}
+{{- define "gpuproc.operatorLabels" -}}
+{{ merge (include "gpuproc.labels" . | fromYaml) (.Values.prometheus.labels | default dict) | toYaml }}
 {{- end }}
-receivers:
-  gpuproc: &node
-    collection_interval: {{ .Values.collectionInterval }}
-    host_name: ${env:NODE_NAME}
-    root_path: ${env:HOST_ROOT}
-  {{- if .Values.discoverEngines }}
-  inference:
-    <<: *node
-    discover: true
-  {{- end }}
-processors:
-  memory_limiter: {check_interval: 1s, limit_percentage: 80, spike_limit_percentage: 15}
-  k8s_attributes:
-    filter: {node_from_env_var: NODE_NAME}
-    wait_for_metadata: true
-    extract:
-      metadata: [k8s.pod.name, k8s.namespace.name]
-    pod_association:
-      - sources: [{from: resource_attribute, name: k8s.pod.uid}]
-  # Prometheus drops a resource's attributes, and gpuclassify takes a holder's from its points.
-  transform/labels:
-    metric_statements:
-      - set(datapoint.attributes["k8s.pod.name"], resource.attributes["k8s.pod.name"]) where resource.attributes["k8s.pod.name"] != nil
-      - set(datapoint.attributes["k8s.namespace.name"], resource.attributes["k8s.namespace.name"]) where resource.attributes["k8s.pod.name"] != nil
-  gpuclassify: {}
-exporters:
-  {{- if .Values.prometheus.enabled }}
-  prometheus:
-    endpoint: "[${env:POD_IP}]:{{ .Values.prometheus.port }}"
-    without_scope_info: true
-  {{- end }}
-  {{- if .Values.otlp.endpoint }}
-  otlp_http:
-    endpoint: {{ .Values.otlp.endpoint | quote }}
-    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
-    sending_queue: {storage: file_storage, sizer: bytes, queue_size: 1073741824, num_consumers: 1}
-    retry_on_failure: {max_interval: 15s, max_elapsed_time: 0s}
-  {{- end }}
-extensions:
-  health_check:
-    endpoint: "[${env:POD_IP}]:13133"
-  {{- if .Values.otlp.endpoint }}
-  file_storage:
-    directory: ${env:STATE_DIRECTORY}
-  {{- end }}
-service:
-  extensions: [health_check{{ if .Values.otlp.endpoint }}, file_storage{{ end }}]
-  telemetry:
-    logs: {disable_caller: true, disable_stacktrace: true}
-    metrics: {level: none}
-  pipelines:
-    metrics:
-      receivers: [gpuproc{{ if .Values.discoverEngines }}, inference{{ end }}]
-      processors: [memory_limiter, k8s_attributes, transform/labels, gpuclassify]
-      exporters: {{ compact (list (ternary "prometheus" "" .Values.prometheus.enabled) (ternary "" "otlp_http" (empty .Values.otlp.endpoint))) | toJson }}
+
+{{- /* A key that is set to null is left out. Some versions of Helm keep it. */}}
+{{- define "gpuproc.nodeSelector" -}}
+{{- $selector := dict }}
+{{- range $key, $value := .Values.nodeSelector }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $selector $key (toString $value) }}{{ end }}
+{{- end }}
+{{- toJson $selector }}
+{{- end }}
+
+{{- define "gpuproc.securityContext" -}}
+{{- $context := deepCopy (.Values.securityContext | default dict) }}
+{{- if .Values.mig.enabled }}
+{{- $capabilities := $context.capabilities | default dict }}
+{{- $_ := set $capabilities "add" (append ($capabilities.add | default list) "SYS_ADMIN" | uniq) }}
+{{- $_ := set $context "capabilities" $capabilities }}
+{{- end }}
+{{- /* Kubernetes refuses to forbid escalation for such a container. */}}
+{{- if or .Values.mig.enabled $context.privileged }}
+{{- $_ := unset $context "allowPrivilegeEscalation" }}
+{{- end }}
+{{- if and .Values.appArmorProfile (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
+{{- $_ := set $context "appArmorProfile" ($context.appArmorProfile | default .Values.appArmorProfile) }}
+{{- end }}
+{{- toJson $context }}
+{{- end }}
+
+{{- define "gpuproc.podAnnotations" -}}
+{{- $annotations := dict "checksum/config" (include (print .Template.BasePath "/configmap.yaml") . | sha256sum) }}
+{{- /* Before Kubernetes 1.30 the AppArmor profile is an annotation. */}}
+{{- if and .Values.appArmorProfile (semverCompare "<1.30-0" .Capabilities.KubeVersion.Version) }}
+{{- $profile := .Values.appArmorProfile }}
+{{- $names := dict "Unconfined" "unconfined" "RuntimeDefault" "runtime/default" "Localhost" (print "localhost/" $profile.localhostProfile) }}
+{{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/gpuproc" (get $names $profile.type) }}
+{{- end }}
+{{- mergeOverwrite $annotations (.Values.podAnnotations | default dict) | toYaml }}
 {{- end }}

@@ -8,9 +8,8 @@ spec:
     matchLabels: {{- include "gpuproc.labels" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpuproc.labels" . | nindent 8 }}
-      annotations:
-        checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum }}
+      labels: {{- merge (include "gpuproc.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations: {{- include "gpuproc.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ include "gpuproc.name" . }}
       hostPID: true # the driver names processes by the host's PIDs
@@ -21,7 +20,9 @@ spec:
       priorityClassName: {{ . }}
       {{- end }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
+      nodeSelector: {{ include "gpuproc.nodeSelector" . }}
+      affinity: {{ toJson .Values.affinity }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       tolerations: {{ toJson .Values.tolerations }}
       containers:
         - name: gpuproc
@@ -34,38 +35,53 @@ spec:
             - {name: HOST_ROOT, value: /host}
             - {name: STATE_DIRECTORY, value: /var/lib/gpuproc}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- with .Values.otlp.headersSecret }}
             - {name: GPUPROC_OTLP_HEADERS, valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: headers}}}
             {{- end }}
+            {{- if .Values.mig.enabled }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           {{- if .Values.prometheus.enabled }}
           ports:
             - {name: metrics, containerPort: {{ .Values.prometheus.port }}}
+            {{- if .Values.otlp.endpoint }}
+            - {name: own-metrics, containerPort: 8888}
+            {{- end }}
           {{- end }}
           readinessProbe:
             httpGet: {port: 13133}
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            runAsUser: 0 # Kubernetes gives added capabilities to no other user
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
-            seccompProfile: {type: RuntimeDefault}
+          securityContext: {{ include "gpuproc.securityContext" . }}
           volumeMounts:
             - {name: config, mountPath: /etc/gpuproc, readOnly: true}
             - {name: proc, mountPath: /host/proc, readOnly: true}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: passwd, mountPath: /host/etc/passwd, readOnly: true}
             - {name: devices, mountPath: /host/var/lib/kubelet/device-plugins, readOnly: true}
+            - {name: pod-resources, mountPath: /host/var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: pod-logs, mountPath: /host/var/log/pods, readOnly: true}
             {{- if .Values.otlp.endpoint }}
             - {name: queue, mountPath: /var/lib/gpuproc}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ include "gpuproc.name" . }}}}
         - {name: proc, hostPath: {path: /proc}}
         - {name: sys, hostPath: {path: /sys}}
         - {name: passwd, hostPath: {path: /etc/passwd}}
-        - {name: devices, hostPath: {path: /var/lib/kubelet/device-plugins}}
+        - {name: devices, hostPath: {path: /var/lib/kubelet/device-plugins}} # the kubelet keeps it here whatever its root
+        - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletPath "/pod-resources" | quote }}}}
+        - {name: pod-logs, hostPath: {path: /var/log/pods}} # only the directories' names are read, for the pods' UIDs
         {{- if .Values.otlp.endpoint }}
         - {name: queue, hostPath: {path: {{ .Values.otlp.queuePath | quote }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}

@@ -1,0 +1,182 @@
+# An alert about a GPU has the labels of the job or pod that holds it, so that Alertmanager can route it to its user.
+# A shared GPU raises one alert for each holder.
+groups:
+  - name: gpuproc-alerts
+    interval: 1m
+    rules:
+      # Who holds each GPU. The holder of a MIG instance is also a holder of its physical GPU.
+      - record: hw_id:gpu_holder:group
+        expr: |
+          group without (hw_parent) (
+            gpu_allocation > 0
+            or label_replace(group without (hw_id) (gpu_allocation{hw_parent!=""} > 0), "hw_id", "$1", "hw_parent", "(.+)")
+          )
+      # The physical GPUs that each host has. MIG instances come and go with the configuration.
+      - record: hw_id:gpu_present:group
+        expr: group by (instance, hw_id, gpu_index) ({__name__=~"gpu_health|hw_status", hw_id!="", hw_parent=""})
+      - record: instance:gpu_present:count
+        expr: count by (instance) (group by (instance, hw_id) (hw_id:gpu_present:group))
+
+      # Idle in 57 of the last 60 minutes. Missing data is never idle.
+      - alert: GPUAllocatedButIdle
+        expr: |
+          gpu_allocation > 0 and count_over_time(
+            (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[59m59s:1m]
+          ) >= 57
+        for: 4m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} has been held and idle for an hour.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+          description: Ask its user whether the job is stuck or forgotten. If it is, end it to free the GPU.
+
+      - alert: GPUBusyButEmpty
+        expr: |
+          (
+            hw_id:gpu_holder:group * on (instance, hw_id) group_left ()
+              max by (instance, hw_id) (avg_over_time(gpu_real_utilization_ratio[10m]))
+            or on (instance, hw_id) avg_over_time(gpu_real_utilization_ratio[10m])
+          ) < 0.2
+            and on (instance, hw_id) avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[10m]) > 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is over 90% utilized with Real Utilization under 20%.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+          description: >-
+            Its kernels are very small, or it waits for another rank. Look for a hung rank, or try larger batches.
+
+      # topk keeps the join valid while an old and a new reason overlap.
+      - alert: GPUUnhealthy
+        expr: |
+          hw_id:gpu_holder:group * on (instance, hw_id) group_left (gpu_health_level, gpu_health_reason)
+            topk by (instance, hw_id) (1, gpu_health{gpu_health_level="crit"})
+          or on (instance, hw_id) gpu_health{gpu_health_level="crit"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is critical: {{ $labels.gpu_health_reason }}.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+          description: >-
+            Drain the node, and read the Xid lines in dmesg. Then stop the collector, and reset the GPU or reboot.
+            If the fault comes back, have the GPU replaced.
+
+      # The ten minutes are in the expression, so that they do not start again with each short job.
+      - alert: GPUDegraded
+        expr: |
+          (
+            hw_id:gpu_holder:group * on (instance, hw_id) group_left (gpu_health_level, gpu_health_reason)
+              topk by (instance, hw_id) (1, gpu_health{gpu_health_level=~"hot|warn"})
+            or on (instance, hw_id) gpu_health{gpu_health_level=~"hot|warn"}
+          ) and on (instance, hw_id)
+            count_over_time(group by (instance, hw_id) (gpu_health{gpu_health_level=~"hot|warn"})[10m59s:1m]) >= 11
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is degraded: {{ $labels.gpu_health_reason }}.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+          description: >-
+            For heat, check the node's fans and inlet temperature. For link or memory errors, drain the node when its
+            jobs end, and reseat or test the GPU.
+
+      # A GPU that was replaced is not missing, since the host has as many as before.
+      - alert: GPUMissing
+        expr: |
+          max by (instance, hw_id, gpu_index) (last_over_time(hw_id:gpu_present:group[1d]))
+            unless on (instance, hw_id) hw_id:gpu_present:group
+            and on (instance) instance:gpu_present:count < max_over_time(instance:gpu_present:count[1d])
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is missing.
+            {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q,hw_id=%q}[1h])" $labels.instance $labels.hw_id }}
+            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $in := .Labels }} Held in the last hour by
+            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
+          description: >-
+            Drain the node, and look for Xid 79 in dmesg and for the GPU in lspci. It usually needs a power cycle.
+
+      # The collector reports, but has no GPU: it had some in the last day, or it cannot open the driver.
+      - alert: GPUDriverMissing
+        expr: |
+          group by (instance) (
+            last_over_time(instance:gpu_present:count[1d]) or gpuproc_errors_total{gpuproc_source="driver"} > 0
+          )
+            unless on (instance) instance:gpu_present:count
+            and on (instance) system_memory_usage_bytes{job="gpuproc", system_memory_state="used"}
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} reports no GPU.
+            {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q}[1h])" $labels.instance }}
+            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $in := .Labels }} Held in the last hour by
+            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
+          description: >-
+            Drain the node. Run `gpuproc doctor` there, which names the cause. After a driver upgrade, reboot.
+
+      # `up` says nothing of a host that pushes, or that is behind a gateway.
+      - alert: GpuprocSilent
+        expr: |
+          group by (instance) (last_over_time(system_memory_usage_bytes{job="gpuproc", system_memory_state="used"}[6h]))
+            unless group by (instance) (last_over_time(system_memory_usage_bytes{job="gpuproc", system_memory_state="used"}[2m]))
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The collector of {{ $labels.instance }} has been silent for five minutes.
+            {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q}[1h])" $labels.instance }}
+            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $in := .Labels }} Held in the last hour by
+            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
+          description: Check that the host is up, that its clock is right, and what the collector has logged.
+
+      - alert: GpuprocLimitReached
+        expr: sum by (instance, gpuproc_limit) (increase(gpuproc_overflow_total{gpuproc_limit!="label_length"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The collector of {{ $labels.instance }} leaves data out at its limit on {{ $labels.gpuproc_limit }}.
+          description: Its log names the limit, and the setting that raises it where there is one.
+
+      # These two need the collector's own metrics: see docs/fleet.md. Their counters end in _total on some servers,
+      # and first appear with the first loss, which increase() would miss.
+      - alert: GpuprocDroppingData
+        expr: |
+          sum by (instance, exporter) (
+            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"} > 0
+          ) unless sum by (instance, exporter) (
+            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"}
+          ) == sum by (instance, exporter) (
+            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"} offset 15m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: The collector at {{ $labels.instance }} has dropped points in {{ $labels.exporter }}.
+          description: The backend refused them, or the queue or its disk is full. The collector's log has the cause.
+      - alert: GpuprocQueueFilling
+        expr: |
+          max by (instance, exporter) (
+            otelcol_exporter_queue_size / otelcol_exporter_queue_capacity > 0.5
+            or min_over_time(otelcol_exporter_queue_size[5m]) > max_over_time(otelcol_exporter_queue_size[5m] offset 6m)
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue of {{ $labels.exporter }} at {{ $labels.instance }} keeps growing, or is over half full.
+          description: Check the backend, and the collector's log for the cause. New points are dropped once the queue is full.
