@@ -22,7 +22,7 @@ SOURCES := go.mod go.sum build/version $(shell find cmd internal receiver proces
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
-.PHONY: build install dist dist-test run demo test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
+.PHONY: build install dist dist-test cluster-test run demo test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(BIN)/otelcol-gpu $(BIN)/gpuproc
@@ -45,6 +45,11 @@ dist-test: dist build bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/serve
 	go test -tags dist -count=1 -v -timeout 30m ./test/dist
 	go test -tags dist -count=1 -v -run 'Pushed|PrometheusKeeps' ./test/fleet
 
+# Runs the chart on a real Kubernetes and the .deb under a live systemd, each in namespaces of its own.
+# It needs root on Debian, cgroup v1, micromamba, and the packages that `make dist` has written.
+cluster-test: bin/otelcol-gpu-k8s bin/gpuproc .tools/kubernetes
+	go test -tags dist -count=1 -v -timeout 30m ./test/cluster
+
 run: bin/otelcol-gpu
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
 	bin/otelcol-gpu --config $(CONFIG)
@@ -66,7 +71,7 @@ race-binaries: $(OCB)
 	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpucheck)
 
 # What .ci/run needs after the tests.
-ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/helm bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
 
 conformance: build
 	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
@@ -142,6 +147,9 @@ $(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorrece
 
 .tools/cc:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge gcc_impl_linux-$(CONDA_ARCH)=13 sysroot_linux-$(CONDA_ARCH)=2.17
+
+.tools/kubernetes:
+	scripts/cluster-deps $(CURDIR)/$@ || { rm -rf $@; exit 1; }
 
 .tools/helm:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm
