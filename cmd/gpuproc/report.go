@@ -33,9 +33,11 @@ func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [flags] [-- COMMAND]",
 		Short: "Say how a run went, what limited it, and what a token cost",
-		Example: "  gpuproc report -- python train.py\n  gpuproc report --endpoint localhost:8000 --html run.html -- inference-perf --config load.yaml\n" +
-			"  gpuproc report --job 4242 --duration 60s\n  gpuproc report --prometheus http://localhost:9090 --from -15m --stage warm=0s..1m\n" +
-			"  gpuproc report --recording run.jsonl --json new.json --compare old.json",
+		Example: `  gpuproc report -- python train.py
+  gpuproc report --endpoint localhost:8000 --html run.html -- inference-perf --config load.yaml
+  gpuproc report --job 4242 --duration 60s --price 2.50
+  gpuproc report --prometheus http://localhost:9090 --from -15m --stage warm=0s..1m
+  gpuproc report --recording run.jsonl --compare old.json --fail-if 'joules_per_step>+10%'`,
 		RunE: f.run,
 	}
 	f.weightFlags.register(cmd)

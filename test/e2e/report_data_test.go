@@ -95,7 +95,8 @@ func TestWrongClocksGiveRightValuesOrMarks(t *testing.T) {
 		r, _ := reportOf(t, nil, "--recording", recording)
 		assert.NotEmpty(t, r.Notes, name)
 		assert.InEpsilon(t, 123, figureOf(r, "joules_per_1000_output_tokens"), 0.2, name)
-		for key, want := range map[string]float64{"joules_per_1000_output_tokens": 123, "output_tokens_per_second": 2400, "output_tokens": 30845} {
+		truth := map[string]float64{"joules_per_1000_output_tokens": 123, "output_tokens_per_second": 2400, "output_tokens": 30845}
+		for key, want := range truth {
 			if !slices.Contains(r.Partial, key) {
 				assert.InEpsilon(t, want, figureOf(r, key), 0.02, "%s with %s", key, name)
 			}

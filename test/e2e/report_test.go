@@ -37,7 +37,8 @@ func reportOf(t *testing.T, host *testkit.Host, args ...string) (*report.Report,
 // watching starts a report whose command says its PID and then waits until end is called.
 func watching(t *testing.T, host *testkit.Host, script string, flags ...string) (p *testkit.Process, end func() error) {
 	t.Helper()
-	cmd := gpuproc(t, host, append(append([]string{"report"}, flags...), "--", "sh", "-c", script+"\n"+`echo "running $$"; read -r line || true`)...)
+	cmd := gpuproc(t, host,
+		append(append([]string{"report"}, flags...), "--", "sh", "-c", script+"\n"+`echo "running $$"; read -r line || true`)...)
 	input, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	p = testkit.Start(t, cmd)
@@ -78,12 +79,14 @@ func TestThreeSourcesAgreeWithPaperAndWithPrometheus(t *testing.T) {
 
 	live := loadReport(t, dir+"/live.json")
 	recorded, _ := reportOf(t, nil, choice, "--recording", dir+"/run.jsonl")
-	stored, _ := reportOf(t, nil, choice, "--prometheus", prometheus.URL, "--from", from.Format(time.RFC3339Nano), "--to", to.Format(time.RFC3339Nano))
+	stored, _ := reportOf(t, nil, choice, "--prometheus", prometheus.URL, "--from", from.Format(time.RFC3339Nano), "--to",
+		to.Format(time.RFC3339Nano))
 	for _, r := range []*report.Report{live, recorded, stored} {
 		require.Len(t, r.Summary, len(report.SummaryKeys), r.Source)
 		for key, want := range map[string]float64{
-			"joules_per_1000_output_tokens": 400, "gpu_seconds_per_1000_output_tokens": 1, "output_tokens_per_second": 1000, "avg_real_utilization": 0.6225,
-			"avg_prompt_tokens": 200, "avg_request_latency": 2.06, "avg_queue_length": 2, "avg_kv_cache_utilization": 0.4,
+			"joules_per_1000_output_tokens": 400, "gpu_seconds_per_1000_output_tokens": 1, "output_tokens_per_second": 1000,
+			"avg_real_utilization": 0.6225,
+			"avg_prompt_tokens":    200, "avg_request_latency": 2.06, "avg_queue_length": 2, "avg_kv_cache_utilization": 0.4,
 		} {
 			assert.InEpsilon(t, want, figureOf(r, key), 0.07, "%s from %s", key, r.Source)
 		}
@@ -102,13 +105,16 @@ func TestThreeSourcesAgreeWithPaperAndWithPrometheus(t *testing.T) {
 		return time.UnixMilli(int64(0.5 + 1000*prometheus.Query("timestamp(inference_requests_total"+ours+")", at)[0].Value))
 	}
 	a, b := scrape(from.Add(5*time.Second)), scrape(from.Add(11*time.Second))
-	part, _ := reportOf(t, nil, choice, "--prometheus", prometheus.URL, "--from", a.Format(time.RFC3339Nano), "--to", b.Format(time.RFC3339Nano))
+	part, _ := reportOf(t, nil, choice, "--prometheus", prometheus.URL, "--from", a.Format(time.RFC3339Nano), "--to",
+		b.Format(time.RFC3339Nano))
 	window := fmt.Sprintf("[%dms]", b.Sub(a).Milliseconds())
 	for key, query := range map[string]string{
-		"output_tokens":           `sum(increase(inference_tokens_total{gen_ai_token_type="output",` + ours[1:] + window + "))",
-		"requests_per_second":     "sum(rate(gen_ai_server_request_duration_seconds_count" + ours + window + "))",
-		"p99_request_latency":     "histogram_quantile(0.99, sum by (le) (rate(gen_ai_server_request_duration_seconds_bucket" + ours + window + ")))",
-		"p90_time_to_first_token": "histogram_quantile(0.9, sum by (le) (rate(gen_ai_server_time_to_first_token_seconds_bucket" + ours + window + ")))",
+		"output_tokens":       `sum(increase(inference_tokens_total{gen_ai_token_type="output",` + ours[1:] + window + "))",
+		"requests_per_second": "sum(rate(gen_ai_server_request_duration_seconds_count" + ours + window + "))",
+		"p99_request_latency": "histogram_quantile(0.99, sum by (le) (rate(gen_ai_server_request_duration_seconds_bucket" +
+			ours + window + ")))",
+		"p90_time_to_first_token": "histogram_quantile(0.9, sum by (le) (rate(gen_ai_server_time_to_first_token_seconds_bucket" +
+			ours + window + ")))",
 	} {
 		assert.InEpsilon(t, prometheus.Query(query, b)[0].Value, figureOf(part, key), 1e-5, key)
 	}
@@ -126,7 +132,8 @@ func TestARunBetweenTwoEnginesIsKept(t *testing.T) {
 	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
 	complaint := refuse(t, cmd)
 	assert.Contains(t, complaint, fmt.Sprint("--endpoint 127.0.0.1:", second.Port))
-	r, _ := reportOf(t, nil, "--recording", regexp.MustCompile(`--recording (\S+)`).FindStringSubmatch(complaint)[1], "--endpoint", fmt.Sprint("localhost:", first.Port))
+	r, _ := reportOf(t, nil, "--recording", regexp.MustCompile(`--recording (\S+)`).FindStringSubmatch(complaint)[1],
+		"--endpoint", fmt.Sprint("localhost:", first.Port))
 	assert.Equal(t, "a", r.Engine.Model)
 	assert.Contains(t, r.Absent["joules_per_1000_output_tokens"], "--gpus")
 }
@@ -167,7 +174,8 @@ func TestStartUpPhasesAndThePage(t *testing.T) {
 
 	page := testkit.NewBrowser(t, 1200, 1700, "file://"+html)
 	page.Await("body", `(?s)SIMULATED.*joules per 1,000 output tokens.*Tokens per second.*<i>late.*reading weights`)
-	assert.Equal(t, "10 0", page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
+	assert.Equal(t, "10 0",
+		page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
 	page.Picture("report")
 }
 
@@ -230,7 +238,8 @@ const clientSummary = `{"load_summary": {"count": 9}, "successes": {"count": 8, 
 func TestAnUnreachablePrometheusIsOneMessageAndAFallback(t *testing.T) {
 	t.Parallel()
 	client := file(t, "\ufeff"+clientSummary)
-	base := []string{"report", "--prometheus", "http://user:abc123@" + testkit.Address(t), "--from", "2026-01-01T00:00:00Z", "--to", "2026-01-02T00:00:00Z"}
+	base := []string{"report", "--prometheus", "http://user:abc123@" + testkit.Address(t), "--from", "2026-01-01T00:00:00Z",
+		"--to", "2026-01-02T00:00:00Z"}
 	stdout, stderr, err := outcome(t, gpuproc(t, nil, append(base, "--requests", client)...))
 	require.NoError(t, err)
 	assert.Regexp(t, `^gpuproc: the Prometheus at .* cannot be read: .*client's figures alone\n$`, stderr)
@@ -277,7 +286,8 @@ func TestReportsMistakesComeBeforeTheRun(t *testing.T) {
 		"--json both --html ./both RUN":         "would overwrite",
 		"-- no-such-program":                    "not found",
 	} {
-		assert.Regexp(t, "(?s)"+want, refuse(t, gpuproc(t, nil, strings.Fields("report "+strings.Replace(flags, "RUN", "-- touch "+witness, 1))...)))
+		assert.Regexp(t, "(?s)"+want,
+			refuse(t, gpuproc(t, nil, strings.Fields("report "+strings.Replace(flags, "RUN", "-- touch "+witness, 1))...)))
 	}
 	_, err := os.Stat(witness)
 	assert.ErrorIs(t, err, os.ErrNotExist)

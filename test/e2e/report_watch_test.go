@@ -83,7 +83,8 @@ func TestARunsOwnRecordingGivesTheSameReport(t *testing.T) {
 	assert.Equal(t, new(7), live.ExitStatus)
 	require.Len(t, live.GPUs, 1)
 	assert.Equal(t, "2", live.GPUs[0].Name)
-	assert.Contains(t, notesOfKind(live, report.NoteSurvivor), fmt.Sprintf("PID %d (sleep) outlived the command and still holds 60.0 GiB", child))
+	assert.Contains(t, notesOfKind(live, report.NoteSurvivor),
+		fmt.Sprintf("PID %d (sleep) outlived the command and still holds 60.0 GiB", child))
 	assert.Contains(t, notesOfKind(live, report.NoteMarks), "Line 2")
 	require.Len(t, live.Stages, 2)
 	assert.InDelta(t, 4, live.Stages[1].Cost.Get("steps").Value, 0)
@@ -97,7 +98,7 @@ func TestARunsOwnRecordingGivesTheSameReport(t *testing.T) {
 	want, _ := json.Marshal([]any{live.Notes, live.Job, live.Limit, live.Processes, live.ExitStatus, live.From, live.To})
 	got, _ := json.Marshal([]any{again.Notes, again.Job, again.Limit, again.Processes, again.ExitStatus, again.From, again.To})
 	assert.JSONEq(t, string(want), string(got))
-	livePeriods := append(live.Stages, live.Period)
+	livePeriods := slices.Concat(live.Stages, []report.Period{live.Period})
 	for i, period := range append(again.Stages, again.Period) {
 		assert.ElementsMatch(t, livePeriods[i].Cost, period.Cost)
 		assert.ElementsMatch(t, livePeriods[i].Classes, period.Classes)
@@ -108,7 +109,8 @@ func TestAWrongEndpointCostsOnlyANote(t *testing.T) {
 	t.Parallel()
 	host := testkit.NewHost(t, "h100")
 	host.Run("python3", "server.py").On(0, 100, training)
-	cmd := gpuproc(t, host, "report", "--discover=false", "--endpoint", testkit.Address(t), "--json", "-", "--", "sh", "-c", "echo hello; sleep 2")
+	cmd := gpuproc(t, host, "report", "--discover=false", "--endpoint", testkit.Address(t), "--json", "-", "--", "sh", "-c",
+		"echo hello; sleep 2")
 	stdout, stderr, err := outcome(t, cmd)
 	require.NoError(t, err)
 	assert.Contains(t, stderr, "hello", "standard output has the JSON alone")
@@ -151,7 +153,7 @@ func TestAReportInAPIDNamespace(t *testing.T) {
 			inner := gpuproc(t, host, "report", "--discover=false", "--record", dir+"/run.jsonl", "--json", dir+"/r.json",
 				"--", "sh", "-c", `echo "running $$"; read -r line || true`)
 			cmd := exec.Command("sh", append([]string{"-c", `mount -t proc proc /proc && exec "$@"`, "sh"}, inner.Args...)...)
-			cmd.Env = append(inner.Env, "CUDA_VISIBLE_DEVICES=1,2")
+			cmd.Env = slices.Concat(inner.Env, []string{"CUDA_VISIBLE_DEVICES=1,2"})
 			cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 			input, err := cmd.StdinPipe()
 			require.NoError(t, err)
@@ -196,7 +198,8 @@ func TestAnOutageAndALostGPUAreNotes(t *testing.T) {
 	const job = `gpus: [h100, h100]
 slurm: [{id: 77, user: u, gpus: [0, 1]}]
 jobs:
-  - &rank {command: [python3, pretrain.py], env: [SLURM_JOB_ID=77], phases: [{cpu: 0.01, vram: 70000, utilization: 100, sm: 91, tensor: 66}]}
+  - &rank {command: [python3, pretrain.py], env: [SLURM_JOB_ID=77],
+      phases: [{cpu: 0.01, vram: 70000, utilization: 100, sm: 91, tensor: 66}]}
   - {<<: *rank, gpu: 1}
 `
 	for name, faults := range map[string]string{

@@ -47,7 +47,8 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	r.Notes = slices.Concat(s.commandNotes(o), s.notes, source.Notes, notes, s.dataNotes(asked), s.marks.progressNotes())
 	// active is where the work was done: without start-up, and without the time before and after the load.
 	// bounds is all of the time that is the target's.
-	active, bounds := run, run
+	var active timerange.Window
+	bounds := run
 	if s.engine != nil {
 		r.Engine = &Engine{
 			Name: s.engine.Get(schema.AttrInferenceEngine), Model: s.engine.Get(schema.AttrGenAIRequestModel),

@@ -67,7 +67,8 @@ func (r *Report) Compare(old *Report) {
 	}
 	r.Comparison = c
 	for _, difference := range r.differences(old) {
-		r.Notes = append(r.Notes, Note{Kind: NoteUnlikeRuns, From: r.From, To: r.To, Text: "The two runs are not alike: " + text.Clean(difference) + "."})
+		sentence := "The two runs are not alike: " + text.Clean(difference) + "."
+		r.Notes = append(r.Notes, Note{Kind: NoteUnlikeRuns, From: r.From, To: r.To, Text: sentence})
 	}
 }
 

@@ -57,7 +57,7 @@ func TestAComparisonRanksChangesAndKeepsTheirMarks(t *testing.T) {
 
 func TestRules(t *testing.T) {
 	for text, fails := range map[string]bool{
-		"joules>1000": true, "joules>1200": false, "joules>=1200": true, " Joules < 1.3e3 ": true, "joules<1200": false,
+		"joules>1000": true, "joules>1200": false, "joules>=1200": true, "Joules < 1.3e3": true, "joules<1200": false,
 		"joules>+10%": true, "joules>+20%": false, "joules+10%": true, "joules<-10%": false, "joules<+30%": true,
 		"avg_gpu_utilization<70%": true, "avg_gpu_utilization<0.55": false,
 		// These are absent, partial, and partial in the earlier report.

@@ -60,7 +60,7 @@ func (s *target) readings(g *timerange.Series) timerange.Set {
 }
 
 // meanOverGPUs averages a value of each GPU. It is partial if some GPUs lack it.
-func (s *target) meanOverGPUs(w timerange.Window, of func(*timerange.Series, timerange.Window) timerange.Measure) (mean timerange.Measure) {
+func (s *target) meanOverGPUs(w timerange.Window, of gpuMeasurer) (mean timerange.Measure) {
 	var measured float64
 	for _, g := range s.gpus {
 		m := of(g, w)

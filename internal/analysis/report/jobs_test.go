@@ -12,7 +12,8 @@ import (
 func TestTheOnlyJobIsChosenWithItsGPUs(t *testing.T) {
 	for name, s := range map[string]story{
 		"a scheduled job": hostOf(4).running(1, "process.pid=1 hpc.job.id=7", 0, 60).running(3, "process.pid=2 hpc.job.id=7", 0, 60),
-		"numbered ranks":  hostOf(4).running(1, "process.pid=1 process.title=rank0", 0, 60).running(3, "process.pid=2 process.title=rank1", 0, 60),
+		"numbered ranks": hostOf(4).running(1, "process.pid=1 process.title=rank0", 0, 60).running(3,
+			"process.pid=2 process.title=rank1", 0, 60),
 		"beside a display server": hostOf(4).running(1, trainer, 0, 60).running(3, trainer, 0, 60).with(story{
 			"process.gpu.memory.usage process.pid=5 process.title=Xorg" + gpuAttributes(0): steady(4 << 20),
 			"process.gpu.utilization process.pid=5 process.title=Xorg" + gpuAttributes(0):  steady(0),

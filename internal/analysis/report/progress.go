@@ -64,7 +64,8 @@ func (p *progress) thin() {
 			kept = append(kept, p.points[i])
 		}
 	}
-	p.points = append(kept, p.points[last])
+	kept = append(kept, p.points[last])
+	p.points = kept
 }
 
 // origin returns the total before the first line. A job that was resumed from a checkpoint does not begin at 0.

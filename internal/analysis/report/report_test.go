@@ -130,7 +130,8 @@ func TestIdleTimeAndTheLastScrapeDiluteNothing(t *testing.T) {
 
 func TestTheEndOfTheDataIsNotTheEndOfTheLoad(t *testing.T) {
 	o := Options{From: timerange.Time(origin + 3), To: timerange.Time(origin + 93)}
-	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "seconds": 90}, &serves(8000, 0, 0, 999).report(t, o, 105, 15).Period)
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "seconds": 90},
+		&serves(8000, 0, 0, 999).report(t, o, 105, 15).Period)
 }
 
 func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
@@ -145,14 +146,16 @@ func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
 
 func TestStages(t *testing.T) {
 	var o Options
-	for _, text := range []string{"half=0s..80s", fmt.Sprintf("full=%d..%s", int(origin+80), timerange.Time(origin+110).Format(time.RFC3339)), "never=1h..2h"} {
+	full := fmt.Sprintf("full=%d..%s", int(origin+80), timerange.Time(origin+110).Format(time.RFC3339))
+	for _, text := range []string{"half=0s..80s", full, "never=1h..2h"} {
 		stage, err := ParseStage(text, time.Now())
 		require.NoError(t, err)
 		o.Stages = append(o.Stages, stage)
 	}
 	r := serves(8000, 0, 40, 110).report(t, o, 5000.0/4, 1)
 	require.Len(t, r.Stages, 2)
-	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400, "joules_per_1000_output_tokens": 500}, &r.Stages[0])
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400,
+		"joules_per_1000_output_tokens": 500}, &r.Stages[0])
 	assertFigures(t, onPaper, &r.Stages[1])
 	assert.Contains(t, r.Notes[0].Text, "never lies outside")
 }
@@ -171,7 +174,8 @@ func TestThePublishedVector(t *testing.T) {
 	}
 	r := s.report(t, Options{}, 30, 1)
 	for name, want := range map[string][]float64{
-		"request_latency": {0.15, 0.27, 0.297}, "time_to_first_token": {0.0073214286, 0.0094642857, 0.0099464286}, "time_per_output_token": {0.005, 0.009, 0.0099},
+		"request_latency": {0.15, 0.27, 0.297}, "time_to_first_token": {0.0073214286, 0.0094642857, 0.0099464286},
+		"time_per_output_token": {0.005, 0.009, 0.0099},
 	} {
 		for i, prefix := range []string{"median_", "p90_", "p99_"} {
 			assert.InDelta(t, want[i], r.Summary.Get(prefix+name).Value, 1e-10, prefix+name)
@@ -185,7 +189,9 @@ func TestThePublishedVector(t *testing.T) {
 
 func TestARestartLosesNoTokens(t *testing.T) {
 	s := serves(8000, 0, 0, 100)
-	s["inference.tokens gen_ai.token.type=output"+engineOn(8000)] = func(t float64) float64 { return 1000 * (t - 50*min(float64(int(t)/51), 1)) }
+	s["inference.tokens gen_ai.token.type=output"+engineOn(8000)] = func(t float64) float64 {
+		return 1000 * (t - 50*min(float64(int(t)/51), 1))
+	}
 	assertFigures(t, map[string]float64{"output_tokens": 100000}, &s.report(t, Options{}, 100, 1).Period)
 }
 
@@ -250,9 +256,11 @@ func TestWhatLimitsATrainingRun(t *testing.T) {
 func TestOmniTables(t *testing.T) {
 	stage, transfer := engineOn(8000)+" inference.stage=1 inference.replica=0", " inference.transfer.stage=2 inference.transfer.replica=0"
 	r := serves(8000, 0, 0, 10).with(story{
-		"inference.stage.request.duration le=+Inf" + stage: rising(2, 0, 10), "inference.stage.request.duration le=sum" + stage: rising(3, 0, 10),
-		"inference.audio.duration le=+Inf" + stage: rising(2, 0, 10), "inference.audio.duration le=sum" + stage: rising(8, 0, 10),
-		"inference.transfer.size le=+Inf" + stage + transfer: rising(2, 0, 10), "inference.transfer.size le=sum" + stage + transfer: rising(512, 0, 10),
+		"inference.stage.request.duration le=+Inf" + stage: rising(2, 0, 10),
+		"inference.stage.request.duration le=sum" + stage:  rising(3, 0, 10),
+		"inference.audio.duration le=+Inf" + stage:         rising(2, 0, 10), "inference.audio.duration le=sum" + stage: rising(8, 0, 10),
+		"inference.transfer.size le=+Inf" + stage + transfer: rising(2, 0, 10),
+		"inference.transfer.size le=sum" + stage + transfer:  rising(512, 0, 10),
 	}).report(t, Options{}, 10, 1)
 	assert.Equal(t, []Labelled{{Name: "1/0", Figures: Values{{"requests", 20}, {"avg_latency", 1.5}, {"audio_seconds", 80}}}}, r.Pipeline)
 	assert.Equal(t, []Labelled{{Name: "1/0 to 2/0", Figures: Values{{"transfers", 20}, {"bytes", 5120}}}}, r.Transfers)

@@ -76,6 +76,9 @@ func (s *target) totalUsage(w timerange.Window) (total usage) {
 	return total
 }
 
+// gpuMeasurer returns a value of one GPU over a window.
+type gpuMeasurer func(*timerange.Series, timerange.Window) timerange.Measure
+
 // ownUtilization is a GPU's utilization without that of other jobs.
 func (s *target) ownUtilization(g *timerange.Series, w timerange.Window) timerange.Measure {
 	whole, u := s.busy(g).Mean(w), s.usage(g, w)
@@ -86,7 +89,7 @@ func (s *target) ownUtilization(g *timerange.Series, w timerange.Window) timeran
 }
 
 // ownCounter returns the mean of a value that rests on a GPU's profiling counters, which cannot be split among processes.
-func (s *target) ownCounter(m *schema.Metric) func(*timerange.Series, timerange.Window) timerange.Measure {
+func (s *target) ownCounter(m *schema.Metric) gpuMeasurer {
 	return func(g *timerange.Series, w timerange.Window) timerange.Measure {
 		if s.usage(g, w).isMixed() {
 			return timerange.Measure{Coverage: timerange.Coverage{Partial: true}}

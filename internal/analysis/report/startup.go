@@ -81,7 +81,8 @@ func (s *target) addStartup(report *Report, serving timerange.Window) {
 		phases[0] = Phase{Name: "imports", Evidence: "the launch was not seen"}
 		evidence = fmt.Sprintf("it answers %s after it was first seen", unit.Seconds(opt.Some(whole.Length())))
 	}
-	report.Startup = append(phases, Phase{Name: "ready", Seconds: new(max(serving.From-ready, 0)), Resource: "requests", Evidence: evidence})
+	phases = append(phases, Phase{Name: "ready", Seconds: new(max(serving.From-ready, 0)), Resource: "requests", Evidence: evidence})
+	report.Startup = phases
 }
 
 // burst returns the stretch that holds most of a traffic: from the first bin to

@@ -163,7 +163,8 @@ func (o *Options) checkOneWatchedRun(data *timerange.Data) error {
 func (s *target) commandNotes(o *Options) (notes []Note) {
 	end := timerange.Window{From: s.run.To, To: s.run.To}
 	if o.ExitStatus != nil && *o.ExitStatus != 0 {
-		notes = append(notes, noteOver(NoteCommandFailed, end, "The command failed with exit status %d%s.", *o.ExitStatus, signalOf(*o.ExitStatus)))
+		notes = append(notes,
+			noteOver(NoteCommandFailed, end, "The command failed with exit status %d%s.", *o.ExitStatus, signalOf(*o.ExitStatus)))
 	}
 	if o.run.program != "" && math.IsInf(o.run.window.To, 1) {
 		notes = append(notes, noteOver(NoteGap, end, "The recording ends before the command did, so its exit status is not known."))

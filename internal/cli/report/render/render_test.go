@@ -32,7 +32,8 @@ func TestBothFormsLeadWithTheJobTheNotesAndTheVerdict(t *testing.T) {
 	var text, page strings.Builder
 	require.NoError(t, Text(&text, jobReport()))
 	require.NoError(t, HTML(&page, jobReport()))
-	const order = `(?s)train.py\) of ada on 2 GPUs of gpu17.*A gap.*The job hangs.*host gpu17, GPU 0, rank 8.*Look at its stack.*Energy, joules`
+	const order = `(?s)train.py\) of ada on 2 GPUs of gpu17.*A gap.*The job hangs.*` +
+		`host gpu17, GPU 0, rank 8.*Look at its stack.*Energy, joules`
 	assert.Regexp(t, order, text.String())
 	assert.Regexp(t, order, page.String())
 	assert.Regexp(t, `Steps +steps +100\n`, text.String())

@@ -102,7 +102,8 @@ func counted(n int, noun string) string {
 func title(r *report.Report) string {
 	switch {
 	case r.Engine != nil:
-		return strings.Join(strings.Fields(fmt.Sprintf("%s %s at %s on %s", r.Engine.Name, r.Engine.Model, r.Engine.Address, r.Engine.Host)), " ")
+		return strings.Join(strings.Fields(fmt.Sprintf("%s %s at %s on %s", r.Engine.Name, r.Engine.Model, r.Engine.Address,
+			r.Engine.Host)), " ")
 	case r.Job == nil:
 		return "GPU run"
 	}
