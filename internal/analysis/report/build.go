@@ -83,6 +83,8 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 func (o *Options) findWindow(data *timerange.Data, asked timerange.Window) (timerange.Window, []Note, error) {
 	run := asked.Within(data.Span)
 	switch {
+	case data.Span.Length() == 0 && len(data.LeftOut()) > 0:
+		return run, nil, errors.New("the data goes back in time; put its lines in the order of their times")
 	case data.Span.Length() == 0:
 		return run, nil, errors.New("there are not two readings to work with; check the source and the time range, or watch for longer")
 	case run.Length() == 0:

@@ -173,6 +173,10 @@ func (s *target) addClasses(p *Period, w timerange.Window, coverage timerange.Co
 	mixed := s.mixedGPUs(w)
 	coverage.Partial = coverage.Partial || len(mixed) > 0
 	times := s.ofGPUs(schema.GPUWorkloadTime).Where(func(t *timerange.Series) bool { return !slices.ContainsFunc(mixed, alike(t, host, id)) })
+	// The processor counts no time that it cannot be sure of.
+	if all := float64(len(s.gpus)-len(mixed)) * w.Length(); times.Increase(w).Below(0.98*all - float64(len(s.gpus))*times.Step()) {
+		coverage.Partial = true
+	}
 	for class := range classify.NumClasses {
 		spent := times.With(schema.AttrGPUWorkloadClass, class.String()).Increase(w)
 		if spent.AtLeast(0.05) {

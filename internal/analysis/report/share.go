@@ -1,6 +1,7 @@
 package report
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -35,8 +36,11 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 
 	energy := s.ofGPU(g, schema.HWEnergy)
 	u.fromPower = len(energy) == 0 || energy.Get(schema.AttrGPUAttribution) == "estimated"
-	if len(energy) == 0 {
-		energy = s.ofGPU(g, schema.HWPower)
+	if power := s.ofGPU(g, schema.HWPower); len(energy) == 0 || lags(energy, power, w) {
+		energy, u.fromPower = power, true
+	} else {
+		// The counter is the only witness of the clock.
+		u.share.Partial = u.share.Partial || energy.Coverage(w).Partial
 	}
 	u.watts = energy.Rate(w).By(u.share)
 	u.joules = u.watts.Times(w.Length())
@@ -44,6 +48,13 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 		u.joules = energy.Increase(w).By(u.share)
 	}
 	return u
+}
+
+// lags reports whether an energy counter that is stuck, or is updated less often than it is read, is off the power's integral.
+func lags(energy, power timerange.Set, w timerange.Window) bool {
+	counted, drawn := energy.Rate(w), power.Rate(w)
+	rested := slices.ContainsFunc(energy, func(s *timerange.Series) bool { return s.Rested })
+	return rested && drawn.OK && math.Abs(counted.Value-drawn.Value) > 0.02*drawn.Value && (!drawn.Partial || counted.Value == 0)
 }
 
 // shareOf returns the target's part of what all processes of a GPU have of a metric.

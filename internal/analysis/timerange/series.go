@@ -13,6 +13,8 @@ type Series struct {
 	*reader.Series
 	// Peak is the highest value within the run, and Last the latest one.
 	Peak, Last opt.Float
+	// Rested says that the counter has stood still between two readings.
+	Rested bool
 
 	data     *Data
 	curve    curve
@@ -60,12 +62,13 @@ func (s *Series) add(sample *reader.Sample) {
 			s.resets = append(s.resets[:n-2], s.resets[n-2].Hull(s.resets[n-1]))
 		}
 	}
+	s.addDoubt(interval, sample.Doubt)
 	switch {
 	case !s.IsCounter() && sample.Interval == reader.Measured:
 		s.measure(interval, sample.Value*interval.Length())
-		s.addDoubt(interval, sample.Doubt)
 	case sample.Interval == reader.Measured && sample.Rise.OK:
 		s.measure(interval, sample.Rise.Value)
+		s.Rested = s.Rested || sample.Rise.Value == 0
 	default:
 		s.skip(interval, sample.Rise)
 	}
@@ -151,7 +154,7 @@ func (s *Series) bridged(w Window) (rise float64) {
 	return rise
 }
 
-// tolerableDoubt is the share of a gauge's integral that single missing collections may put in doubt.
+// tolerableDoubt is the share of an integral or a rise that may be in doubt.
 const tolerableDoubt = 0.01
 
 // disturbed reports whether the series has a gap or a reset in a window, or its values or times there

@@ -97,6 +97,7 @@ func TestAPrometheusWarningIsANoticeAndOverlappingAnswersCountOnce(t *testing.T)
 	server := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/series") {
 			assert.Contains(t, r.FormValue("match[]"), `hpc_job_id="7\"}"`)
+			assert.Contains(t, r.FormValue("match[]"), "hw_status", "a host whose GPUs are all lost must be found")
 			fmt.Fprint(w, `{"status":"success","data":[{"instance":"n.1"}]}`)
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -38,8 +39,14 @@ func (l *Local) Track(pid int) {
 	}
 }
 
+// slowestLog is the longest step of a log whose time is still counted. Scripts often log every few minutes.
+const slowestLog = time.Hour
+
 // Run implements Feed.
 func (l *Local) Run(ctx context.Context, log *zap.Logger, consume Consumer) error {
+	if !l.Live() {
+		l.Config.Classifier.StaleAfter = max(l.Config.Classifier.StaleAfter, slowestLog)
+	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	// Each receiver sends from a goroutine of its own.

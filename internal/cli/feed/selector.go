@@ -48,7 +48,9 @@ func (s Selector) matchers() []string {
 // findHosts returns a matcher of the chosen hosts, so that a fleet's other series are never fetched.
 func (q *querier) findHosts(ctx context.Context, from, to time.Time) (matcher string, err error) {
 	var names, selectors []string
-	for _, m := range []*schema.Metric{schema.InferenceTokens, schema.ProcessGPUMemoryUsage, schema.GPUAllocation, schema.HWPower} {
+	// A GPU that is lost has only its status.
+	signs := []*schema.Metric{schema.InferenceTokens, schema.ProcessGPUMemoryUsage, schema.GPUAllocation, schema.HWPower, schema.HWStatus}
+	for _, m := range signs {
 		names = append(names, NameOf(m))
 	}
 	for _, m := range q.Selector.matchers() {

@@ -28,8 +28,8 @@ const gpusWithin, scoresWithin = 10 * time.Second, 2 * time.Second
 // settled passes on the collections that have GPUs, and ends with an error if there
 // is none. Of this host it leaves out the first ones, which lack profiling counters.
 func settled(ctx context.Context, source feed.Feed, options Options, log *zap.Logger, show func(*live.Snapshot) error) error {
-	_, local := source.(*feed.Local)
-	warmingUp := local && source.Live()
+	local := isThisHost(source)
+	warmingUp := local
 	began := time.Now()
 	var first time.Time
 
@@ -68,13 +68,12 @@ func scored(s *live.Snapshot) bool {
 func Once(ctx context.Context, source feed.Feed, options Options, log *zap.Logger, out io.Writer, width int) error {
 	options.still, options.replay = true, !source.Live()
 	m := newModel(options, nil)
-	_, local := source.(*feed.Local)
 	collections := 0
 	err := settled(ctx, source, options, log, func(s *live.Snapshot) error {
 		m.update(s)
 		collections++
 		// The rates of processes need a second reading. A file and a server's one answer end by themselves.
-		if local && source.Live() && collections == 2 {
+		if isThisHost(source) && collections == 2 {
 			return feed.ErrEnough
 		}
 		return nil
@@ -89,6 +88,7 @@ func Once(ctx context.Context, source feed.Feed, options Options, log *zap.Logge
 	var screens []string
 	for _, name := range m.hostNames() {
 		m.showHost(name)
+		m.tick(time.Now())
 		screens = append(screens, m.still(width))
 	}
 	_, err = fmt.Fprintln(out, strings.Join(screens, "\n\n"))
@@ -110,22 +110,32 @@ func (m *model) still(width int) string {
 	return strings.TrimRight(c.render(false), "\n")
 }
 
-// Export writes CSV until the feed or ctx ends or out is closed, or with once, one collection.
-// The CSV has no column for the host, so a second host is refused.
+// Export writes CSV until the feed or ctx ends or out is closed. With once it writes one collection: the present,
+// or the end of a file. The CSV has no column for the host, so a second host is refused.
 func Export(ctx context.Context, source feed.Feed, options Options, log *zap.Logger, out *gpucsv.Writer, once bool) error {
-	var first *live.Snapshot
-	return quiet(settled(ctx, source, options, log, func(s *live.Snapshot) error {
-		if first == nil {
-			first = s
+	var latest *live.Snapshot
+	err := settled(ctx, source, options, log, func(s *live.Snapshot) error {
+		if latest != nil && s.Host != latest.Host {
+			return fmt.Errorf("%s has the hosts %s and %s, and a CSV is of one; choose it with --host", source.Name(), latest.Host, s.Host)
 		}
-		if s.Host != first.Host {
-			return fmt.Errorf("%s has the hosts %s and %s, and a CSV is of one; choose it with --host", source.Name(), first.Host, s.Host)
+		latest = s
+		switch {
+		case !once:
+			return writeRows(out, s)
+		case isThisHost(source):
+			return feed.ErrEnough
 		}
-		if err := writeRows(out, s); err != nil || !once {
-			return err
-		}
-		return feed.ErrEnough
-	}))
+		return nil
+	})
+	if err == nil && once && latest != nil {
+		err = writeRows(out, latest)
+	}
+	return quiet(err)
+}
+
+func isThisHost(source feed.Feed) bool {
+	_, local := source.(*feed.Local)
+	return local && source.Live()
 }
 
 // writeRows writes the GPUs that the snapshot has new readings of.

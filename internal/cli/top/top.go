@@ -39,9 +39,13 @@ type Options struct {
 // watch runs a feed, and hands the snapshots of each batch to show.
 func watch(ctx context.Context, source feed.Feed, options Options, log *zap.Logger, show func([]*live.Snapshot) error) error {
 	state := live.NewState()
+	_, stored := source.(*feed.Prometheus)
 	return source.Run(ctx, log, func(batch pmetric.Metrics) error {
 		var chosen []*live.Snapshot
 		for _, s := range state.Apply(batch) {
+			if stored && s.At.Before(s.Heard) {
+				s.Heard = s.At // A server also answers with the last samples of a host that has gone silent.
+			}
 			if options.Host == "" || options.Host == s.Host {
 				chosen = append(chosen, s.Only(options.GPUs))
 			}

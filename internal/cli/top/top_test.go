@@ -86,6 +86,15 @@ func TestACSVIsOfOneHostAndHoldsNoEstimate(t *testing.T) {
 	assert.Equal(t, "power_w,energy_j\n7.0000,\n", csv)
 }
 
+func TestOneCSVRowIsTheLatest(t *testing.T) {
+	columns, err := gpucsv.Select("power_w")
+	require.NoError(t, err)
+	var out strings.Builder
+	require.NoError(t, Export(t.Context(), twoHosts(), Options{Host: "beta"}, zap.NewNop(), gpucsv.NewWriter(&out, columns), true))
+	assert.Equal(t, "power_w\n502.0000\n", out.String())
+	assert.ErrorContains(t, Export(t.Context(), twoHosts(), Options{}, zap.NewNop(), gpucsv.NewWriter(&out, columns), true), "--host")
+}
+
 func TestEveryScreenFitsAnySizeAndTheKeysGoThroughTheHosts(t *testing.T) {
 	m := newModel(Options{History: 10}, nil)
 	state := live.NewState()

@@ -3,6 +3,7 @@ package cell
 import (
 	"testing"
 	"time"
+	_ "time/tzdata" // for a machine without zones
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,5 +71,20 @@ func TestClockCarriesTheDateOver(t *testing.T) {
 		second, err := clock.Parse(times[1])
 		require.NoError(t, err)
 		assert.Equal(t, 2*time.Second, second.Sub(first))
+	}
+}
+
+func TestLocalTimesGoOnThroughTheEndOfSummerTime(t *testing.T) {
+	for name, change := range map[string]string{"America/New_York": "2026-11-01T06:00:00Z", "Europe/Berlin": "2026-10-25T01:00:00Z"} {
+		zone, err := time.LoadLocation(name)
+		require.NoError(t, err)
+		middle, err := time.Parse(time.RFC3339, change)
+		require.NoError(t, err)
+		clock := Clock{Zone: zone}
+		for want := middle.Add(-2 * time.Hour); want.Before(middle.Add(2 * time.Hour)); want = want.Add(10 * time.Minute) {
+			got, err := clock.Parse(want.In(zone).Format("2006/01/02 15:04:05.000"))
+			require.NoError(t, err)
+			assert.Equal(t, want, got.UTC(), name)
+		}
 	}
 }

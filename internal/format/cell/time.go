@@ -124,7 +124,7 @@ func (c *Clock) parseCalendar(text string) (time.Time, error) {
 	case err != nil || text == "":
 		return time.Time{}, errTime
 	case at.Year() > 0:
-		return at, nil
+		return c.inRepeatedHour(at), nil
 	case strings.HasPrefix(c.layout, "Jan"):
 		c.Yearless = true
 		at = at.AddDate(c.Saved.Year(), 0, 0)
@@ -135,6 +135,25 @@ func (c *Clock) parseCalendar(text string) (time.Time, error) {
 	default:
 		return c.onSomeDay(at), nil
 	}
+}
+
+// inRepeatedHour settles a local time that comes twice when summer time ends. It takes the
+// first of the two, unless the log has passed that.
+func (c *Clock) inRepeatedHour(at time.Time) time.Time {
+	first, second := at, at
+	if before := at.Add(-time.Hour); before.Hour() == at.Hour() {
+		first = before
+	} else if after := at.Add(time.Hour); after.Hour() == at.Hour() {
+		second = after
+	}
+	namesZone := strings.Contains(c.layout, "Z07") || strings.Contains(c.layout, "MST")
+	switch {
+	case namesZone:
+		return at
+	case first.Before(c.last.Add(-time.Minute)):
+		return second
+	}
+	return first
 }
 
 // onSomeDay gives a time of day a date, and moves to the next day at midnight.

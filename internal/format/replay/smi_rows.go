@@ -117,6 +117,11 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 	}
 	if row == nil || s.foreign {
 		if header := smi.ParseHeader(content); header != nil {
+			if s.above != nil && slices.ContainsFunc(header.Unknown(), startsWithDigit) {
+				s.skip(s.lines.number, "it was cut, and a header follows on the same line")
+				s.block++
+				return nil, nil
+			}
 			return nil, s.useHeader(header, content)
 		}
 		if s.isTime(content) && !s.lines.unended {
@@ -143,6 +148,8 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 	}
 	return s.place(row, content)
 }
+
+func startsWithDigit(text string) bool { return strings.IndexAny(text, "0123456789") == 0 }
 
 func (s *smiRows) place(row *smi.Row, content string) (placed *smiRow, err error) {
 	if s.above != nil && row.Host != s.above.Host && row.Host != "" && s.above.Host != "" {

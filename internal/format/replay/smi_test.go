@@ -88,6 +88,15 @@ func TestMessagesAndLostGPUs(t *testing.T) {
 	assert.Equal(t, []string{KeySkippedLine + "/6", KeySkippedLine + "/7"}, p.keys)
 }
 
+func TestALogThatWasCutAndThenAppendedToLosesOneLine(t *testing.T) {
+	const header, row = "timestamp, index, power.draw [W]\n", "2026/01/31 10:00:01.000, 0, 20.00 W"
+	for cut := 1; cut < len(row); cut++ {
+		p := play(t, header+"2026/01/31 10:00:00.000, 0, 10.00 W\n"+row[:cut]+header+"2026/01/31 10:00:02.000, 0, 30.00 W\n", Options{})
+		require.NoError(t, p.err, row[:cut])
+		assert.Equal(t, "0 0=10; 2 0=30", p.summary(gpu.Power), row[:cut])
+	}
+}
+
 func TestDisorder(t *testing.T) {
 	log := func(rows ...string) string {
 		return "timestamp,index,power.draw\n17000000" + strings.Join(rows, ",5\n17000000") + ",5\n"

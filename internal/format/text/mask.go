@@ -32,6 +32,7 @@ var (
 		regexp.MustCompile(`(?i)((?:^|[\s"'\[(])--?` + secretName + `\s+)(?:"[^"]*"|'[^']*'|[^\s"-][^\s"]*)`),
 		regexp.MustCompile(`(?i)("` + secretName + `"\s*:\s*")(?:[^"\\]|\\.)+`),
 		regexp.MustCompile(`(?i)(\b(?:authorization|x-api-key|api-key)\s*[:=]\s*(?:(?:bearer|basic|token)\s+)?)[^\s"']+`),
+		regexp.MustCompile(`(?i)((?:^|[^\w.?&/@-])` + secretName + `:)[^\s":/\])][^\s"\])]*`),
 		regexp.MustCompile(`(\bBearer\s+)[\w.~+/=-]{8,}`),
 		regexp.MustCompile(`(?i)(&` + secretName + `=)[^\s"&]+`),
 	}

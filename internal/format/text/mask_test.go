@@ -87,3 +87,12 @@ func FuzzMask(f *testing.F) {
 		assert.Equal(t, "https://***@host?t=***", MaskURL(u.String()))
 	})
 }
+
+func TestASecretAfterAColon(t *testing.T) {
+	for title, want := range map[string]string{
+		"api_key:s3cret": "api_key:***", "worker[password:s3cret]": "worker[password:***]",
+		"auth::Worker": "auth::Worker", "invalid token: unexpected end": "invalid token: unexpected end",
+	} {
+		assert.Equal(t, want, MaskSecrets(title))
+	}
+}

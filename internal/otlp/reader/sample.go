@@ -1,6 +1,11 @@
 package reader
 
-import "github.com/gpuproc/gpuproc/internal/model/opt"
+import (
+	"math"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
 
 // Interval says what is known of the time between a sample and the one before it.
 type Interval uint8
@@ -25,7 +30,8 @@ type Sample struct {
 	Value    float64
 
 	// Doubt is by how much a gauge's integral would differ, had the value before it held through a
-	// collection that is missing from a Measured interval.
+	// collection that is missing from a Measured interval. On an energy counter it is what the rise
+	// lacks if an odd interval has used as much as a usual one, as after a small step of the clock.
 	Doubt float64
 
 	// Rise is what a counter has added since From. It is absent if that is not known.
@@ -56,6 +62,9 @@ func (s *Series) advance(p *point, c *clock, sample *Sample) bool {
 		s.judgeInterval(sample, c)
 		if s.IsCounter() {
 			s.countRise(sample, p, c)
+		}
+		if s.Metric == schema.HWEnergy {
+			s.doubtClock(sample)
 		}
 	}
 	if p.start != 0 && (s.readings == 0 || sample.Reset) {
@@ -103,4 +112,19 @@ func (s *Series) countRise(sample *Sample, p *point, c *clock) {
 		sample.Rise = opt.Float{Value: sample.Value, OK: explained && s.steps == c.steps}
 		s.beforeZero = opt.Float{Value: s.value, OK: sample.Value == 0 && s.value > 0}
 	}
+}
+
+// doubtClock holds an interval's energy against the power of the interval before it.
+func (s *Series) doubtClock(sample *Sample) {
+	interval, rise, watts := sample.At-sample.From, sample.Rise.Value, s.watts
+	s.watts = 0
+	if sample.Interval != Measured || sample.Reset || rise == 0 {
+		return
+	}
+	byClock, byStep := watts*interval-rise, watts*s.cadence.step-rise
+	if watts > 0 && math.Abs(byStep) < math.Abs(byClock)/4 {
+		sample.Doubt = byClock
+		return
+	}
+	s.watts = rise / interval
 }

@@ -36,6 +36,8 @@ type Series struct {
 	steps int
 	// unjudged is a first interval that was taken as measured because no step was known yet.
 	unjudged float64
+	// watts is an energy counter's rate in its latest interval, or 0.
+	watts float64
 	// beforeZero is the counter's value before it fell to exactly 0 in the latest reading.
 	beforeZero opt.Float
 }

@@ -147,6 +147,8 @@ func subtitle(r *report.Report) string {
 	length := roundLength(r.To.Sub(r.From))
 	switch lead := roundLength(r.From.Sub(r.Start)); {
 	case r.From.IsZero():
+	case r.From.Year() == 1970: // where a log without dates is put
+		sentences = append(sentences, fmt.Sprintf("Undated, %s long.", length))
 	case r.Start.IsZero() || lead <= 0:
 		sentences = append(sentences, fmt.Sprintf("%s for %s.", r.From.Format(dateLayout), length))
 	default:

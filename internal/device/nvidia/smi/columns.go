@@ -159,7 +159,7 @@ var monitorColumns = byEachName(map[string]column{
 	"pid":                 is(pid),
 	"command":             is(processName),
 
-	"type jpg ofa bar1 ccpm pviol tviol intutil ci ci_id": is(ignored),
+	"type jpg ofa bar1 ccpm pviol intutil ci ci_id": is(ignored),
 
 	// sm is the share of time with a kernel running, which is utilization. The SMs' activity is smutil.
 	"sm":         holds(gpu.Utilization, percent),
@@ -169,6 +169,7 @@ var monitorColumns = byEachName(map[string]column{
 	"pwr":        holds(gpu.Power, watts),
 	"gtemp temp": holds(gpu.Temperature, celsius),
 	"mtemp":      holds(gpu.MemoryTemperature, celsius),
+	"tviol":      says(gpu.ThrottleSWThermal),
 	"mclk":       holds(gpu.MemoryClock, hertz),
 	"pclk":       holds(gpu.SMClock, hertz),
 	"fb":         holds(gpu.MemoryUsed, memory),
