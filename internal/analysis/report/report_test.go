@@ -89,7 +89,8 @@ func (s story) report(t *testing.T, o Options, seconds, step float64) *Report {
 }
 
 func engineOn(port int) string {
-	return fmt.Sprintf(" server.address=127.0.0.1 server.port=%d inference.server.pid=%[1]d inference.engine=vllm gen_ai.request.model=m", port)
+	return fmt.Sprintf(" server.address=127.0.0.1 server.port=%d inference.server.pid=%[1]d", port) +
+		" inference.engine=vllm gen_ai.request.model=m"
 }
 
 // serves is an engine that writes 1000 tokens a second between two times, on a GPU that draws 100 W and then 300 W more.

@@ -105,7 +105,8 @@ func (w *Watch) openMarks() *marksFile {
 		w.locked(func() { w.emit(kind, text, number) })
 	})
 	if err != nil {
-		w.log.Warn("GPUPROC_MARKS is not read, because its file cannot be made. Set TMPDIR to a directory that you can write to.", zap.Error(err))
+		w.log.Warn("GPUPROC_MARKS is not read, because its file cannot be made. Set TMPDIR to a directory that you can write to.",
+			zap.Error(err))
 	}
 	return marks
 }
