@@ -111,7 +111,7 @@ func (s *splitRequest) narrow(names []string, reason string) (*http.Response, er
 		case err != nil:
 			return nil, err
 		case isRefusal(response):
-			failed, err := s.narrow(half, readReason(response))
+			failed, err := s.narrow(half, readReason(response)) //nolint:bodyclose // A failed response goes to the caller.
 			if failed != nil || err != nil {
 				return failed, err
 			}

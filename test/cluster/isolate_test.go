@@ -38,7 +38,8 @@ func isolate(t *testing.T) (inside bool) {
 
 	const enter = `for cgroup in $CGROUPS; do echo $$ > "$cgroup/cgroup.procs"; done
 		exec unshare --pid --fork --kill-child --mount-proc --net --uts --ipc --cgroup sh "$@"`
-	cmd := exec.Command("sh", "-ec", enter, "sh", "testdata/isolate.sh", os.Args[0], "-test.v", "-test.timeout=12m", "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command("sh", "-ec", enter, "sh", "testdata/isolate.sh",
+		os.Args[0], "-test.v", "-test.timeout=12m", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), isolatedVariable+"=1", "CGROUPS="+strings.Join(newCgroups(t), " "),
 		"PATH="+tools+"/bin:"+tools+"/debian/usr/bin:"+os.Getenv("PATH")+":/usr/sbin")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

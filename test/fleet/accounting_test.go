@@ -43,7 +43,8 @@ func history() (jobs []job) {
 	for g := range 2 {
 		for at := 60; at < day-900; {
 			length := 120 + random.IntN(480)
-			jobs = append(jobs, job{len(jobs), g, at, at + length, []string{"ada", "bo"}[random.IntN(2)], []string{"busy", "idle", "low", "unknown"}[random.IntN(4)]})
+			user, column := []string{"ada", "bo"}[random.IntN(2)], []string{"busy", "idle", "low", "unknown"}[random.IntN(4)]
+			jobs = append(jobs, job{id: len(jobs), gpu: g, from: at, to: at + length, user: user, column: column})
 			at += length + 20 + random.IntN(120)
 		}
 	}
@@ -71,7 +72,8 @@ func scraped(t *testing.T, jobs []job) map[string]map[int]float64 {
 			for _, p := range flat.Of(sink.AllMetrics()[0]).Named(schema.GPUAllocationTime.Name) {
 				name := fmt.Sprintf("gpu_allocation_time_seconds_total{hpc_job_id=%q,process_owner=%q,gpu_workload_class=%q}",
 					p.Attributes["hpc.job.id"], p.Attributes["process.owner"], p.Attributes["gpu.workload.class"])
-				if exposed[name] = p.Value; p.Ended {
+				exposed[name] = p.Value
+				if p.Ended {
 					delete(exposed, name)
 				}
 			}
@@ -95,13 +97,14 @@ func collect(registry *series.Registry, jobs []job, second int) {
 		for _, j := range jobs {
 			if j.gpu == g && j.from <= second && second < j.to {
 				activity = map[string]opt.Float{"busy": opt.Some(0.9), "idle": opt.Some(0), "low": opt.Some(0.1)}[j.column]
-				registry.Group(series.Labels{}, labels.Join(series.HolderLabels(gpu.Holder{Job: strconv.Itoa(j.id), User: j.user}))).Set(schema.GPUAllocation, series.Labels{}, opt.Some(1))
+				holder := series.HolderLabels(gpu.Holder{Job: strconv.Itoa(j.id), User: j.user})
+				registry.Group(series.Labels{}, labels.Join(holder)).Set(schema.GPUAllocation, series.Labels{}, opt.Some(1))
 			}
 		}
-		subject := registry.Group(series.Labels{}, labels)
-		subject.Set(schema.HWGPUMemoryUsage, series.Labels{}, opt.Some(1))
+		group := registry.Group(series.Labels{}, labels)
+		group.Set(schema.HWGPUMemoryUsage, series.Labels{}, opt.Some(1))
 		for _, f := range []gpu.Field{gpu.SM, gpu.Tensor, gpu.DRAM, gpu.Graphics} {
-			subject.Set(gpu.Specs[f].Metric, series.FieldLabels[f], activity)
+			group.Set(gpu.Specs[f].Metric, series.FieldLabels[f], activity)
 		}
 	}
 }
@@ -111,7 +114,8 @@ func TestGPUHoursMatchAKnownHistoryWithinOnePercent(t *testing.T) {
 	t.Parallel()
 	jobs := history()
 	var test strings.Builder
-	fmt.Fprintf(&test, "rule_files: [%s]\ntests:\n- interval: %ds\n  input_series:\n", testkit.Path("deploy/prometheus/rules.yml"), scrapeEvery)
+	fmt.Fprintf(&test, "rule_files: [%s]\ntests:\n- interval: %ds\n  input_series:\n",
+		testkit.Path("deploy/prometheus/rules.yml"), scrapeEvery)
 	for name, samples := range scraped(t, jobs) {
 		if slices.Max(slices.Collect(maps.Values(samples))) == 0 {
 			continue // it adds nothing, and would take promtool most of its time
@@ -139,8 +143,9 @@ func TestGPUHoursMatchAKnownHistoryWithinOnePercent(t *testing.T) {
 			for _, user := range []string{"ada", "bo"} {
 				if strings.Contains(panel.Title, "GPU-hours") {
 					// A miss shows as a sample: the relative error.
-					miss := fmt.Sprintf(`abs((sum((%s) and on (process_owner) label_replace(vector(1), "process_owner", %q, "", "")) or vector(0)) / %g - 1) > 0.01`,
-						panel.Targets[i].Expr, user, known[[2]string{user, column}])
+					ofUser := fmt.Sprintf(`label_replace(vector(1), "process_owner", %q, "", "")`, user)
+					miss := fmt.Sprintf(`abs((sum((%s) and on (process_owner) %s) or vector(0)) / %g - 1) > 0.01`,
+						panel.Targets[i].Expr, ofUser, known[[2]string{user, column}])
 					fmt.Fprintf(&test, "  - {eval_time: 24h, expr: %q, exp_samples: []}\n", miss)
 				}
 			}

@@ -76,7 +76,8 @@ func startAgent(t *testing.T, gateway string) {
 	worker.On(2, 100, load)
 	engine.Serve(sim.Serving{Tokens: 1000})
 	testkit.Shipped(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + gateway},
-		fmt.Sprintf("receivers::inference: {collection_interval: 200ms, endpoints: ['http://localhost:%d']}", engine.Port), "service::pipelines::metrics::receivers: [gpuproc, inference]")
+		fmt.Sprintf("receivers::inference: {collection_interval: 200ms, endpoints: ['http://localhost:%d']}", engine.Port),
+		"service::pipelines::metrics::receivers: [gpuproc, inference]")
 }
 
 // hurriedSettings returns a directory with the servers' shipped settings, only faster and with another target.
@@ -123,7 +124,8 @@ func requireDashboardData(t *testing.T, server *testkit.Prometheus, names ...str
 func requireReport(t *testing.T, server *testkit.Prometheus) {
 	t.Helper()
 	testkit.AwaitText(t, `output_tokens_per_second +(9[5-9]\d|10[0-4]\d)\b`, func() string {
-		out, _ := testkit.Command(nil, testkit.Binary(t, "gpuproc"), "report", "--prometheus", server.URL, "--from", "-1m").CombinedOutput() // it fails until there is data
+		report := testkit.Command(nil, testkit.Binary(t, "gpuproc"), "report", "--prometheus", server.URL, "--from", "-1m")
+		out, _ := report.CombinedOutput() // it fails until there is data
 		return string(out)
 	})
 }
@@ -132,7 +134,8 @@ func requireReport(t *testing.T, server *testkit.Prometheus) {
 func TestEveryDashboardQueryHasData(t *testing.T) {
 	t.Parallel()
 	gateway, listen := testkit.Address(t), testkit.Address(t)
-	testkit.Shipped(t, nil, "gateway-scrape.yaml", []string{"GPUPROC_LISTEN=" + listen, "GPUPROC_HTTP=" + gateway, "GPUPROC_GRPC=" + testkit.Address(t)}).Await("Everything is ready")
+	env := []string{"GPUPROC_LISTEN=" + listen, "GPUPROC_HTTP=" + gateway, "GPUPROC_GRPC=" + testkit.Address(t)}
+	testkit.Shipped(t, nil, "gateway-scrape.yaml", env).Await("Everything is ready")
 	startAgent(t, gateway)
 	dir := hurriedSettings(t, listen)
 	prometheus := testkit.StartPrometheusIn(t, dir)

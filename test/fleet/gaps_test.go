@@ -24,16 +24,17 @@ const (
 // newDamagedHistory has one job that starts at some time, with gaps of up to five hours and collector restarts.
 func newDamagedHistory(random *rand.Rand, longestGap int, restarts bool) damagedHistory {
 	var h damagedHistory
-	start, value, gapFrom, gapTo := 60*random.IntN(120), 0, 0, 0
+	start, value, gapTo := 60*random.IntN(120), 0, 0
 	for second := 0; second <= historySeconds; second += historyStep {
 		if second > start {
 			value += historyStep
 			h.held += historyStep
 		}
 		if second > gapTo+300 && second < historySeconds-longestGap-300 && random.IntN(60) == 0 {
-			gapFrom, gapTo = second, second+random.IntN(longestGap)
-			if gapTo-gapFrom > 100*60 {
-				h.missed += gapTo - gapFrom + 2*historyStep
+			gap := random.IntN(longestGap)
+			gapTo = second + gap
+			if gap > 100*60 {
+				h.missed += gap + 2*historyStep
 			}
 		}
 		inGap := second < gapTo

@@ -5,6 +5,7 @@ package fleet
 import (
 	"fmt"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,17 +22,16 @@ func current(name string) string { return testkit.Path(".tools/servers/" + name)
 // startReceiving starts a Prometheus with the shipped settings that takes OTLP.
 func startReceiving(t *testing.T, dir, address string) *testkit.Prometheus {
 	t.Helper()
-	return testkit.StartServer(t, address, exec.Command(current("prometheus"), "--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data",
-		"--web.listen-address="+address, "--web.enable-otlp-receiver"))
+	return testkit.StartServer(t, address, exec.Command(current("prometheus"), "--config.file="+dir+"/prometheus.yml",
+		"--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address, "--web.enable-otlp-receiver"))
 }
 
 func TestEveryDashboardQueryHasDataThatWasPushed(t *testing.T) {
 	t.Parallel()
 	through := func(t *testing.T, endpoint string) {
 		t.Helper()
-		gateway := testkit.Address(t)
-		testkit.Shipped(t, nil, "gateway.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint, "GPUPROC_HTTP=" + gateway, "GPUPROC_GRPC=" + testkit.Address(t)}).Await("Everything is ready")
-		startAgent(t, gateway)
+		_, url := startGateway(t, "gateway.yaml", endpoint, nil)
+		startAgent(t, strings.TrimPrefix(url, "http://"))
 	}
 	t.Run("Prometheus", func(t *testing.T) {
 		server := startReceiving(t, hurriedSettings(t, testkit.Address(t)), testkit.Address(t))
@@ -41,7 +41,8 @@ func TestEveryDashboardQueryHasDataThatWasPushed(t *testing.T) {
 	})
 	t.Run("VictoriaMetrics", func(t *testing.T) {
 		dir := hurriedSettings(t, testkit.Address(t))
-		server := testkit.StartVictoriaMetrics(t, current("victoria-metrics"), dir, "-opentelemetry.usePrometheusNaming", "-relabelConfig="+dir+"/victoriametrics-relabel.yml")
+		server := testkit.StartVictoriaMetrics(t, current("victoria-metrics"), dir,
+			"-opentelemetry.usePrometheusNaming", "-relabelConfig="+dir+"/victoriametrics-relabel.yml")
 		through(t, server.URL+"/opentelemetry")
 		requireDashboardData(t, server, "fleet", "job", "engine")
 		requireReport(t, server)

@@ -34,8 +34,10 @@ func witnessed(t *testing.T, witness *testkit.Sink, endpoint string) (start func
 	t.Helper()
 	host, state := testkit.NewHost(t, "h100"), t.TempDir()
 	return func() *testkit.Process {
-		return testkit.Shipped(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint, "STATE_DIRECTORY=" + state, "GPUPROC_INTERVAL=1s"},
-			"exporters::otlp_grpc: {endpoint: '"+witness.Listen("grpc")+"', tls: {insecure: true}}", "service::pipelines::metrics::exporters: [otlp_http, otlp_grpc]")
+		return testkit.Shipped(t, host, "otlp.yaml",
+			[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint, "STATE_DIRECTORY=" + state, "GPUPROC_INTERVAL=1s"},
+			"exporters::otlp_grpc: {endpoint: '"+witness.Listen("grpc")+"', tls: {insecure: true}}",
+			"service::pipelines::metrics::exporters: [otlp_http, otlp_grpc]")
 	}
 }
 
@@ -84,7 +86,8 @@ func TestABackendThatHangsIsLoggedAndGetsEverythingLater(t *testing.T) {
 	}))
 	t.Cleanup(backend.Close)
 	began := time.Now()
-	collector := testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL}, "exporters::otlp_http::timeout: 5s")
+	collector := testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL},
+		"exporters::otlp_http::timeout: 5s")
 	collector.Await("Will retry the request")
 	assert.Regexp(t, "Timeout|deadline exceeded", collector.Output())
 	works.Store(true)
@@ -97,8 +100,10 @@ func TestAFullDiskIsLoggedAndPasses(t *testing.T) {
 	t.Parallel()
 	testkit.NeedRoot(t)
 	host, state, address := testkit.NewHost(t, "h100"), t.TempDir(), testkit.Address(t)
-	inner := testkit.ShippedCommand(t, host, "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "STATE_DIRECTORY=" + state})
-	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -t tmpfs -o size=2m disk "$0" && head -c 1500000 /dev/zero > "$0/other" && exec "$@"`, state}, inner.Args...)...)
+	inner := testkit.ShippedCommand(t, host, "otlp.yaml",
+		[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "STATE_DIRECTORY=" + state})
+	const onSmallDisk = `mount -t tmpfs -o size=2m disk "$0" && head -c 1500000 /dev/zero > "$0/other" && exec "$@"`
+	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", onSmallDisk, state}, inner.Args...)...)
 	cmd.Env = inner.Env
 	collector := testkit.Start(t, cmd)
 	collector.Await("no space left on device")

@@ -21,7 +21,7 @@ groups:
       - alert: GPUAllocatedButIdle
         expr: |
           gpu_allocation > 0 and count_over_time(
-            (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[59m59s:1m]
+            (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[1h:1m]
           ) >= 57
         for: 4m
         labels: {severity: warning}
@@ -78,7 +78,7 @@ groups:
               topk by (instance, hw_id) (1, gpu_health{gpu_health_level=~"hot|warn"})
             or on (instance, hw_id) gpu_health{gpu_health_level=~"hot|warn"}
           ) and on (instance, hw_id)
-            count_over_time(group by (instance, hw_id) (gpu_health{gpu_health_level=~"hot|warn"})[10m59s:1m]) >= 11
+            count_over_time(group by (instance, hw_id) (gpu_health{gpu_health_level=~"hot|warn"})[11m:1m]) >= 11
         labels: {severity: warning}
         annotations:
           summary: >-
