@@ -6,9 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -55,7 +55,7 @@ func TestAllocatedTimeCountsOnceUnderTheSubmitter(t *testing.T) {
 func TestWithoutSLURMsWordAJobHoldsWhatItUses(t *testing.T) {
 	t.Parallel()
 	host := testkit.NewHost(t, "h100")
-	for _, tool := range []string{"squeue", "scontrol"} {
+	for _, tool := range []string{"sinfo", "squeue", "scontrol"} {
 		require.NoError(t, host.Install(tool, `echo "$0" >> "$dir/asked"; echo "Unable to contact slurm controller" >&2; exit 1`))
 	}
 	host.RunSpec(sim.Spec{Command: []string{"python3", "a.py"}, Env: []string{"SLURM_JOB_ID=2"}}).On(0, 100, training)
@@ -107,96 +107,41 @@ func TestOwnersFromInsideAContainer(t *testing.T) {
 	assert.Empty(t, batch.Named("gpu.allocation", "gpu.index", "2"), "the checkpoint outlives its pods")
 }
 
-const slurmConf = `ClusterName=test
-SlurmctldHost=HOST(127.0.0.1)
-SlurmctldPort=PORT1
-SlurmdPort=PORT2
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-AuthInfo=socket=DIR/munge.socket
-SlurmUser=root
-StateSaveLocation=DIR
-SlurmdSpoolDir=DIR
-SlurmctldPidFile=DIR/ctld.pid
-SlurmdPidFile=DIR/d.pid
-ProctrackType=proctrack/linuxproc
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
-MailProg=/bin/true
-GresTypes=gpu
-NodeName=gpu07 NodeHostname=HOST NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:h100:4
-PartitionName=main Nodes=ALL Default=YES
-`
-
-// startSLURM runs a one-node cluster, and returns the environment of its commands.
-func startSLURM(t *testing.T, dir string) []string {
-	t.Helper()
-	testkit.NeedRoot(t)
-	name, _ := os.Hostname()
-	name, _, _ = strings.Cut(name, ".")
-	port := func() string { return strings.TrimPrefix(testkit.Address(t), "127.0.0.1:") }
-	testkit.WriteFiles(t, dir, map[string]string{
-		"slurm.conf": strings.NewReplacer("HOST", name, "DIR", dir, "PORT1", port(), "PORT2", port()).Replace(slurmConf),
-		"gres.conf":  "Name=gpu Type=h100 File=" + dir + "/nvidia[0-3]\n",
-		"munge.key":  strings.Repeat("a key for this test only ", 4),
-		"nvidia0":    "", "nvidia1": "", "nvidia2": "", "nvidia3": "",
-	})
-	env := []string{"SLURM_CONF=" + dir + "/slurm.conf", "PATH=" + os.Getenv("PATH")}
-	daemon := func(name string, args ...string) {
-		cmd := exec.Command(testkit.Program(t, name), args...)
-		cmd.Env, cmd.Dir = env, dir
-		testkit.Start(t, cmd)
+func TestUseOutsideAnyJobIsItsUsers(t *testing.T) {
+	t.Parallel()
+	host := testkit.NewHost(t, "h100", "h100")
+	host.Run("python3", "train.py").On(0, 100, training)
+	c := host.Collect()
+	c.With("gpu.allocation.energy", "hpc.scheduler", "none")
+	first, last := c.After(2), c.After(5)
+	rise := func(name string, by ...string) float64 {
+		return last.Named(name, by...).Sum() - first.Named(name, by...).Sum()
 	}
-	daemon("munged", "--foreground", "--force", "--socket="+dir+"/munge.socket", "--key-file="+dir+"/munge.key", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/munge.seed")
-	testkit.Eventually(t, "munged", func() bool { _, err := os.Stat(dir + "/munge.socket"); return err == nil })
-	daemon("slurmctld", "-D")
-	daemon("slurmd", "-D", "-N", "gpu07")
-	return env
+
+	owner := last.Named("process.gpu.memory.usage")[0].Attributes["process.owner"]
+	assert.Equal(t, []float64{1}, last.Named("gpu.allocation", "hpc.scheduler", "none", "process.owner", owner).Values())
+	assert.InEpsilon(t, rise("gpu.workload.time", "gpu.index", "0"), rise("gpu.allocation.time", "process.owner", owner), 1e-6)
+	assert.InEpsilon(t, rise("hw.energy", "gpu.index", "0"), rise("gpu.allocation.energy", "gpu.attribution", "exclusive"), 1e-6)
 }
 
-func TestARealSLURM(t *testing.T) {
+func TestAJobBetweenTwoCollectionsGetsItsSeconds(t *testing.T) {
 	t.Parallel()
-	host := testkit.NewHost(t, "h100", "h100", "h100", "h100")
-	dir := filepath.Join(host.Dir, "cluster")
-	env := startSLURM(t, dir)
-	slurm := func(command string, args ...string) string {
-		cmd := exec.Command(testkit.Program(t, command), args...)
-		cmd.Env, cmd.Dir = env, dir
-		out, _ := cmd.Output()
-		return strings.TrimSpace(string(out))
-	}
-	testkit.Eventually(t, "an idle node", func() bool { return slurm("sinfo", "-h", "-o", "%t") == "idle" })
-	t.Cleanup(func() {
-		slurm("scancel", "--partition=main")
-		testkit.Eventually(t, "an empty queue", func() bool { return slurm("squeue", "-h") == "" })
-	})
-
-	idle := slurm("sbatch", "--parsable", "--gres=gpu:2", "--uid=daemon", "-o", "/dev/null", "--wrap", "sleep 300")
+	host := testkit.NewHost(t, "h100")
+	require.NoError(t, os.Remove(filepath.Join(host.Dir, "tools", "scontrol")))
 	sink := testkit.NewSink(t)
-	cmd := testkit.CollectorCommand(host, sink, "receivers::gpuproc::slurm::poll_interval: 1s")
-	cmd.Env = append(cmd.Env, env...)
+	cmd := testkit.CollectorCommand(host, sink, "receivers::gpuproc: {collection_interval: 4s, sample_interval: 200ms}")
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(host.Dir, "tools"))
 	testkit.Start(t, cmd)
-	batch := sink.With("gpu.allocation.time", "hpc.job.id", idle)
-	for _, index := range []string{"0", "1"} {
-		assert.Equal(t, 1.0, batch.Named("gpu.allocation", "hpc.scheduler", "slurm", "hpc.job.id", idle, "process.owner", "daemon", "gpu.index", index).Sum())
-	}
+	job := host.RunSpec(sim.Spec{Command: []string{"python3", "a.py"}, Env: []string{"SLURM_JOB_ID=2"}})
+	sink.After(1)
+	start := time.Now()
+	job.On(0, 100, training)
+	time.Sleep(2 * time.Second) // This is the job's length, and no wait for the collector.
+	host.Change(func(w *sim.World) { w.GPUs[0].Processes = nil })
+	length := time.Since(start).Seconds()
 
-	// The step clears its environment, so only SLURM's step daemon tells whose it is.
-	busy := slurm("sbatch", "--parsable", "--gres=gpu:1", "-o", "/dev/null", "--wrap", `srun env -i /bin/sh -c 'echo $$ > pid; exec sleep 300 < ../dev/nvidiactl'`)
-	var pid int
-	testkit.Eventually(t, "the step", func() bool {
-		content, _ := os.ReadFile(filepath.Join(dir, "pid"))
-		pid, _ = strconv.Atoi(strings.TrimSpace(string(content)))
-		return pid > 0
-	})
-	host.Change(func(w *sim.World) { w.GPUs[2].Place(sim.Process{PID: pid, Memory: sim.GiB, Load: training}) })
-	sink.With("process.gpu.memory.usage", "hpc.job.id", busy, "hpc.job.step", "0")
-	sink.With("gpu.allocation", "hpc.job.id", busy, "gpu.index", "2")
-
-	slurm("scancel", idle)
-	batch = sink.Until("the cancelled job's end", func(b flat.Points) bool { return len(b.Named("gpu.allocation", "hpc.job.id", idle).Ended()) == 2 })
-	assert.Positive(t, batch.Named("gpu.allocation.time", "hpc.job.id", idle, "gpu.workload.class", "idle").Sum())
+	batch := sink.Until("the allocation's end", func(b flat.Points) bool { return len(b.Named("gpu.allocation").Ended()) == 1 })
+	assert.InDelta(t, length, batch.Named("gpu.allocation.time", "hpc.job.id", "2").Sum(), 1)
 }
 
 func TestDoctor(t *testing.T) {

@@ -24,6 +24,8 @@ type Job struct {
 	// Unreadable says why the record does not tell which GPUs the job holds here, or is empty.
 	Unreadable string
 	counts     gresCounts
+	// run changes when the job is requeued or resized, which are the only ways for it to get other GPUs.
+	run string
 }
 
 // gresCounts is how many GPUs, shards and MPS shares are in use.
@@ -38,6 +40,8 @@ var (
 	accountLine   = regexp.MustCompile(`(?m)^\s+Priority=.*? Account=(.*) QOS=(\S*)`)
 	partitionLine = regexp.MustCompile(`(?m)^\s+Partition=(\S+)`)
 	stateLine     = regexp.MustCompile(`(?m)^\s+JobState=(\w+) `)
+	restartsField = regexp.MustCompile(` Restarts=(\d+) `)
+	nodeListLine  = regexp.MustCompile(`(?m)^\s+NodeList=(\S+)`)
 	detailLine    = regexp.MustCompile(`(?m)^\s+Nodes=(\S+) (CPU_IDs=.*)$`)
 	detailGRES    = regexp.MustCompile(`^CPU_IDs=\S* Mem=\d+ GRES=(\S*)(?: |$)`)
 	gresItem      = regexp.MustCompile(`^\w+(?::[^(]*)?\((?:IDX:([\d,-]+)|([\d,/]+))\)$`)
@@ -74,6 +78,7 @@ func ParseJob(output, name, node string) (Job, error) {
 		JobName:   label(text.MaskSecrets(id[4])),
 		ArrayJob:  id[2], ArrayTask: label(id[3]),
 	}
+	job.run = group(restartsField, rest, 1) + " " + group(nodeListLine, rest, 1)
 	var details []string
 	for _, m := range detailLine.FindAllStringSubmatch(rest, -1) {
 		if InHostlist(m[1], node) {

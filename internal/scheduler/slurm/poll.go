@@ -4,11 +4,14 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
 
 const (
+	// rechecksPerPoll bounds the requests of a poll that finds nothing new.
+	rechecksPerPoll = 4
 	// jobsPerPoll is the length of the queue up to which it may be listed at every poll. A longer one is listed that much less often.
 	jobsPerPoll = 250
 	// longestListingGap bounds the time for which a job without a step here can go unseen.
@@ -27,12 +30,7 @@ func (w *Watcher) poll(ctx context.Context, now time.Time) {
 	}
 	used, err := w.usedOnNode(ctx)
 	if err == nil {
-		// One job can take the place of another between two polls, which the node's record does not show.
-		for name, e := range w.known {
-			if e.job.Running && e.job.counts != (gresCounts{}) && (!e.local || used != w.held()) && !e.askedAt.Equal(now) {
-				w.ask(ctx, now, name, e)
-			}
-		}
+		w.recheckJobs(ctx, now, used != w.held())
 		held, accounted := w.held(), true
 		for kind := range used {
 			accounted = accounted && used[kind] <= held[kind]
@@ -43,6 +41,25 @@ func (w *Watcher) poll(ctx context.Context, now time.Time) {
 	}
 	if !now.Before(w.nextListing) && !now.Before(w.quietUntil) {
 		w.listQueue(ctx, now)
+	}
+}
+
+// recheckJobs asks whether the known jobs with GPUs still run: all of them if the node's record has changed. Otherwise a few
+// of those without a step here take turns, since one job can replace another without a trace in that record.
+func (w *Watcher) recheckJobs(ctx context.Context, now time.Time, all bool) {
+	var names []string
+	for name, e := range w.known {
+		if e.job.Running && e.job.counts != (gresCounts{}) && (all || !e.local) && !e.askedAt.Equal(now) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return w.known[a].askedAt.Compare(w.known[b].askedAt) })
+	for i, name := range names {
+		if all || i < rechecksPerPoll {
+			w.ask(ctx, now, name, w.known[name])
+		} else {
+			w.known[name].confirmed = now // The node's record vouches for it until its turn.
+		}
 	}
 }
 
@@ -71,7 +88,8 @@ func (w *Watcher) held() (held gresCounts) {
 	return held
 }
 
-// listQueue picks this node's jobs from the whole queue. squeue's own filters work on the same reply, and would hide its length.
+// listQueue picks this node's jobs from the whole queue. squeue's own filters work on the same reply,
+// would hide its length, and with --nodelist load every node as well.
 func (w *Watcher) listQueue(ctx context.Context, now time.Time) {
 	out, err := w.run(ctx, "squeue", "--noheader", "--all", "--states=all", "--format=%A %T %N")
 	if err != nil {

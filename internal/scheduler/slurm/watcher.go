@@ -212,14 +212,7 @@ func (w *Watcher) ask(ctx context.Context, now time.Time, name string, e *entry)
 		return
 	}
 	e.askedAt = now
-	out, err := w.run(ctx, "scontrol", "--details", "show", "job", name)
-	var job Job
-	switch {
-	case err == nil:
-		job, err = ParseJob(out, name, w.options.Node)
-	case isUnknownJob(err) && e.answered: // The controller has purged it.
-		job, err = Job{Holder: e.job.Holder, SLUID: e.job.SLUID, UID: e.job.UID}, nil
-	}
+	job, err := w.fetch(ctx, name, e.job)
 	e.failed = err != nil
 	if e.failed {
 		w.fail(ctx, now, err)
@@ -235,6 +228,35 @@ func (w *Watcher) ask(ctx context.Context, now time.Time, name string, e *entry)
 	e.recheck *= 2
 	if e.recheck > time.Minute || (e.local && job.Running) {
 		e.recheck = 0
+	}
+}
+
+// fetch returns a job as it is now. Only --details tells its GPUs, but scontrol then loads every node of the cluster.
+// A job that is known is therefore checked without it, which costs the controller one record.
+func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error) {
+	show := func(option string) (Job, error) {
+		out, err := w.run(ctx, "scontrol", option, "show", "job", name)
+		if err != nil {
+			return Job{}, err
+		}
+		return ParseJob(out, name, w.options.Node)
+	}
+	if known.Holder.Job == "" {
+		return show("--details")
+	}
+	job, err := show("--all")
+	switch {
+	case err != nil && isUnknownJob(err): // The controller has purged it.
+		return Job{Holder: known.Holder, SLUID: known.SLUID, UID: known.UID}, nil
+	case err != nil:
+		return Job{}, err
+	case !job.Running:
+		job.SLUID = known.SLUID
+		return job, nil
+	case known.Running && job.run == known.run:
+		return known, nil
+	default:
+		return show("--details")
 	}
 }
 

@@ -29,6 +29,8 @@ type cluster struct {
 	elsewhere       int
 	down, hidesNode bool
 	calls           map[string]int
+	// detailed counts the requests for which scontrol loads every node, and restarts is how often the jobs were requeued.
+	detailed, restarts int
 }
 
 func newCluster(t *testing.T, files map[string]string) *cluster {
@@ -41,6 +43,9 @@ func newCluster(t *testing.T, files map[string]string) *cluster {
 
 func (c *cluster) answer(_ context.Context, command string, args ...string) (string, error) {
 	c.calls[command]++
+	if args[0] == "--details" {
+		c.detailed++
+	}
 	switch {
 	case c.down:
 		return "", errors.New("Unable to contact slurm controller")
@@ -60,8 +65,11 @@ func (c *cluster) answer(_ context.Context, command string, args ...string) (str
 	if !ok {
 		return "", errors.New("Invalid job id specified")
 	}
-	return fmt.Sprintf("JobId=%s JobName=x\n UserId=ada(1) GroupId=a\n JobState=RUNNING \n Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:%d)\n",
-		id, index), nil
+	out := fmt.Sprintf("JobId=%s JobName=x\n UserId=ada(1) GroupId=a\n JobState=RUNNING \n Requeue=1 Restarts=%d \n", id, c.restarts)
+	if args[0] == "--details" {
+		out += fmt.Sprintf(" Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:%d)\n", index)
+	}
+	return out, nil
 }
 
 // pass lets time pass, and returns the ids of the running jobs.
@@ -96,6 +104,22 @@ func TestTheQueueIsListedOnlyForWhatIsUnaccountedFor(t *testing.T) {
 	delete(c.gpus, "1")
 	assert.Equal(t, []string{"3"}, c.pass(3*time.Minute), "a cgroup that outlives its job")
 	assert.Empty(t, c.logs.All())
+}
+
+func TestAJobsGPUsAreAskedForOncePerRun(t *testing.T) {
+	c := newCluster(t, nil)
+	for i := range 30 {
+		c.gpus[fmt.Sprint(i+1)] = i
+	}
+	c.pass(time.Second)
+	clear(c.calls)
+	assert.Len(t, c.pass(time.Hour), 30)
+	assert.Equal(t, 30, c.detailed)
+	assert.Equal(t, map[string]int{"sinfo": c.calls["sinfo"], "scontrol": rechecksPerPoll * c.calls["sinfo"]}, c.calls)
+
+	c.gpus, c.restarts = map[string]int{"1": 7}, 1
+	assert.Equal(t, []string{"1"}, c.pass(3*time.Minute))
+	assert.Equal(t, map[int]float64{7: 1}, c.running()[0].Shares)
 }
 
 func TestNothingIsPolledWhereEveryJobGetsACgroup(t *testing.T) {
