@@ -80,6 +80,7 @@ func TestARealSLURMWithAccountsAndCgroups(t *testing.T) {
 	t.Parallel()
 	testkit.Program(t, "slurmdbd")
 	testkit.Program(t, "mariadbd")
+	testkit.Program(t, "my_print_defaults") // mariadb-install-db calls it.
 	if inside, _ := testkit.InSlurmNamespaces(t, true); !inside {
 		return
 	}

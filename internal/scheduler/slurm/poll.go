@@ -29,8 +29,8 @@ func (w *Watcher) poll(ctx context.Context, now time.Time) {
 		return
 	}
 	used, err := w.usedOnNode(ctx)
+	w.recheckJobs(ctx, now, err == nil && used != w.held())
 	if err == nil {
-		w.recheckJobs(ctx, now, used != w.held())
 		held, accounted := w.held(), true
 		for kind := range used {
 			accounted = accounted && used[kind] <= held[kind]
@@ -57,8 +57,8 @@ func (w *Watcher) recheckJobs(ctx context.Context, now time.Time, all bool) {
 	for i, name := range names {
 		if all || i < rechecksPerPoll {
 			w.ask(ctx, now, name, w.known[name])
-		} else {
-			w.known[name].confirmed = now // The node's record vouches for it until its turn.
+		} else if !now.Before(w.quietUntil) {
+			w.known[name].confirmed = now // The controller answers, so the job is kept until its turn.
 		}
 	}
 }

@@ -29,6 +29,8 @@ const (
 	retryFailed = 30 * time.Second
 	// unconfirmedFor is how long a job without a cgroup here outlives the controller's last word of it.
 	unconfirmedFor = 10 * time.Minute
+	// keepWithoutGPUs is that time for a job that holds no GPU. It is only kept so as not to be asked about again.
+	keepWithoutGPUs = 24 * time.Hour
 	// refreshEvery is how often a job that runs here is asked about all the same, since a cgroup can outlive its job.
 	refreshEvery = 30 * time.Minute
 	// searchEvery is how often a host without SLURM's commands is looked at again.
@@ -145,8 +147,11 @@ func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) Stat
 	// This is for the jobs that the poll has found, and for those whose GPUs have gone to a new job.
 	w.askDue(ctx, now)
 	maps.DeleteFunc(w.known, func(_ string, e *entry) bool {
-		ended := e.answered && !e.job.Running
-		return !e.local && (ended || now.Sub(e.confirmed) > max(unconfirmedFor, 3*w.options.Poll))
+		ended, keepFor := e.answered && !e.job.Running, max(unconfirmedFor, 3*w.options.Poll)
+		if e.answered && e.job.counts == (gresCounts{}) {
+			keepFor = keepWithoutGPUs
+		}
+		return !e.local && (ended || now.Sub(e.confirmed) > keepFor)
 	})
 	return w.state()
 }
