@@ -57,7 +57,7 @@ func reportCommand() *cobra.Command {
 	flags.UintSliceVar(&f.pids, "pid", nil, "choose it by these `PIDs`, with their children; without another source, watch until they end")
 	flags.Lookup("pid").DefValue = ""
 	flags.StringVar(&f.gpus, "gpus", "", "choose it by a `list` of GPUs, and count those")
-	flags.StringVar(&f.requests, "requests", "", "show inference-perf's client-side summary from this `file` too")
+	flags.StringVar(&f.requests, "requests", "", "show the results of inference-perf or vllm bench serve too: a `file`, directory or pattern")
 	flags.BoolVar(&f.payloads, "payloads", false, "read NeMo-RL's payload lines from the command's output, which becomes a pipe")
 	flags.StringVar(&f.record, "record", "", "keep what is watched in a new `file`, for --recording")
 	flags.StringVar(&f.json, "json", "", "write the report to a `file` as JSON; - is standard output")

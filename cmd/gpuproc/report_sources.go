@@ -59,7 +59,7 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 		complain(fmt.Errorf("%w, so the report has the client's figures alone", err))
 		return report.FromClient(client, f.requests), 0, nil
 	}
-	r.Client = client
+	r.AddClient(client)
 	return r, status, err
 }
 

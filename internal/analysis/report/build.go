@@ -50,11 +50,8 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	var active timerange.Window
 	bounds := run
 	if s.engine != nil {
-		r.Engine = &Engine{
-			Name: s.engine.Get(schema.AttrInferenceEngine), Model: s.engine.Get(schema.AttrGenAIRequestModel),
-			Host: s.engine.Host, Address: s.address(),
-		}
-		active = s.servingWindow()
+		r.Engine, r.Notes = s.describeEngine(), append(r.Notes, s.engineNotes()...)
+		active = s.servingWindow(run)
 		r.Start = timerange.Time(asked.From)
 		s.addStartup(r, active)
 		r.Pipeline, r.Transfers = s.omniStages(active), s.omniTransfers(active)
@@ -75,6 +72,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		r.Job = s.describeJob(r.Processes)
 	}
 	s.addPayloads(r, &o.Selector)
+	r.addSweep()
 	r.explainPartialValues()
 	return r, nil
 }
@@ -111,5 +109,8 @@ func (s *target) period(name string, w, active timerange.Window) Period {
 	}
 	s.cost(&p, w, active)
 	s.addProgress(&p, w)
+	if s.engine != nil {
+		s.qualify(&p, w)
+	}
 	return p
 }

@@ -2,7 +2,13 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/text"
@@ -12,34 +18,40 @@ import (
 // spread is inference-perf's summary of one quantity. Its early versions call the median p50.
 type spread struct{ Mean, Median, P50, P90, P99 *float64 }
 
-// lifecycle is inference-perf's summary_lifecycle_metrics.json.
-type lifecycle struct {
+// clientFile is inference-perf's lifecycle metrics, of the run or of a stage, or the result of `vllm bench serve`.
+type clientFile struct {
 	Successes struct {
-		Count      *float64
-		Latency    map[string]spread
-		Throughput map[string]*float64
-		PromptLen  spread `json:"prompt_len"`
-		OutputLen  spread `json:"output_len"`
+		Count        *float64
+		Latency      map[string]spread
+		Throughput   map[string]*float64
+		PromptLen    spread `json:"prompt_len"`
+		PromptTokens spread `json:"prompt_tokens"`
+		OutputLen    spread `json:"output_len"`
+		OutputTokens spread `json:"output_tokens"`
 	}
+	// flat holds the keys of `vllm bench serve`.
+	flat map[string]any
 }
 
-// LoadClient reads inference-perf's client-side summary under our keys.
-func LoadClient(path string) (values Values, err error) {
-	const remedy = "give inference-perf's summary_lifecycle_metrics.json"
-	file, err := readJSON[lifecycle](path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, remedy)
-	}
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *clientFile) UnmarshalJSON(data []byte) error {
+	type plain clientFile
+	return cmp.Or(json.Unmarshal(data, (*plain)(f)), json.Unmarshal(data, &f.flat))
+}
+
+var latencyNames = []string{"request_latency", "time_to_first_token", "time_per_output_token"}
+
+func (f *clientFile) inferencePerf() (values Values) {
 	set := func(key string, v *float64) {
 		if v != nil {
 			values.set(key, opt.Some(*v))
 		}
 	}
-	s := &file.Successes
+	s := &f.Successes
 	set("prompt_tokens_per_second", s.Throughput["input_tokens_per_sec"])
 	set("output_tokens_per_second", s.Throughput["output_tokens_per_sec"])
 	set("requests_per_second", s.Throughput["requests_per_sec"])
-	for _, name := range []string{"request_latency", "time_to_first_token", "time_per_output_token"} {
+	for _, name := range latencyNames {
 		latency := s.Latency[name]
 		set("avg_"+name, latency.Mean)
 		set("median_"+name, cmp.Or(latency.Median, latency.P50))
@@ -47,22 +59,165 @@ func LoadClient(path string) (values Values, err error) {
 		set("p99_"+name, latency.P99)
 	}
 	set("total_requests", s.Count)
-	set("avg_prompt_tokens", s.PromptLen.Mean)
-	set("avg_output_tokens", s.OutputLen.Mean)
-	if s.Count == nil || s.Latency == nil {
-		return nil, fmt.Errorf("%s has no successes with a count and latencies; %s", path, remedy)
+	set("avg_prompt_tokens", cmp.Or(s.PromptTokens.Mean, s.PromptLen.Mean))
+	set("avg_output_tokens", cmp.Or(s.OutputLen.Mean, s.OutputTokens.Mean))
+	return values
+}
+
+func (f *clientFile) number(key string) opt.Float {
+	v, ok := f.flat[key].(float64)
+	return opt.Float{Value: v, OK: ok}
+}
+
+func (f *clientFile) benchServe() (values Values) {
+	input, output, requests := f.number("total_input_tokens"), f.number("total_output_tokens"), f.number("completed")
+	values.set("prompt_tokens_per_second", input.Over(f.number("duration")))
+	values.set("output_tokens_per_second", f.number("output_throughput"))
+	values.set("requests_per_second", f.number("request_throughput"))
+	// It writes a latency of 0 if no request has succeeded.
+	for i, theirs := range []string{"e2el", "ttft", "tpot"} {
+		for _, prefix := range [][2]string{{"avg_", "mean_"}, {"median_", "median_"}, {"p90_", "p90_"}, {"p99_", "p99_"}} {
+			if v := f.number(prefix[1] + theirs + "_ms"); v.Value > 0 {
+				values.set(prefix[0]+latencyNames[i], v.Times(1e-3))
+			}
+		}
 	}
-	return values, nil
+	values.set("total_requests", requests)
+	values.set("avg_prompt_tokens", input.Over(requests))
+	values.set("avg_output_tokens", output.Over(requests))
+	return values
+}
+
+// Client is what a load generator says of a run.
+type Client struct {
+	// Summary is of the whole run. There may be only stages.
+	Summary Values
+	stages  []clientStage
+}
+
+type clientStage struct {
+	// name is the file's, and order sorts the stages as they ran.
+	name, order string
+	// numbered says that the name is inference-perf's, which holds no name of the user's.
+	numbered bool
+	values   Values
+}
+
+const (
+	summaryFile  = "summary_lifecycle_metrics.json"
+	clientRemedy = "give inference-perf's " + summaryFile + " or its directory, or results of `vllm bench serve --save-result`"
+)
+
+var stageFile = regexp.MustCompile(`^stage_(\d+)_lifecycle_metrics\.json$`)
+
+// clientPaths returns the files that a file, a directory or a pattern stands for. A summary brings the stages beside it.
+func clientPaths(path string) []string {
+	inDirectory := func(directory string, wanted func(name string) bool) (paths []string) {
+		entries, _ := os.ReadDir(directory)
+		for _, entry := range entries {
+			if wanted(entry.Name()) {
+				paths = append(paths, filepath.Join(directory, entry.Name()))
+			}
+		}
+		return paths
+	}
+	info, err := os.Stat(path)
+	var paths []string
+	switch {
+	case err != nil:
+		paths, _ = filepath.Glob(path)
+	case info.IsDir():
+		paths = inDirectory(path, func(name string) bool { return name == summaryFile || stageFile.MatchString(name) })
+		if paths == nil {
+			paths = inDirectory(path, func(name string) bool {
+				return filepath.Ext(name) == ".json" && !strings.HasSuffix(name, ".pytorch.json") // that is a copy in another format
+			})
+		}
+	case filepath.Base(path) == summaryFile:
+		paths = append(inDirectory(filepath.Dir(path), stageFile.MatchString), path)
+	}
+	if paths == nil {
+		return []string{path}
+	}
+	return paths
+}
+
+// LoadClient reads a load generator's results under our keys. path is a file, a directory or a pattern.
+func LoadClient(path string) (*Client, error) {
+	paths, client := clientPaths(path), &Client{}
+	if len(paths) > MaxStages+1 {
+		return nil, fmt.Errorf("%s stands for %d files, and the limit is %d stages; narrow it with a pattern", path, len(paths), MaxStages)
+	}
+	for _, one := range paths {
+		file, err := readJSON[clientFile](one)
+		if err != nil {
+			return nil, fmt.Errorf("%w; %s", err, clientRemedy)
+		}
+		name := filepath.Base(one)
+		stage := clientStage{name: text.Clean(strings.TrimSuffix(name, ".json"))}
+		switch {
+		case file.number("completed").OK && file.number("duration").OK:
+			stage.values, stage.order = file.benchServe(), fmt.Sprint(file.flat["date"])
+		case file.Successes.Count != nil && file.Successes.Latency != nil:
+			stage.values = file.inferencePerf()
+		default:
+			return nil, fmt.Errorf("%s has no successes with a count and latencies; %s", one, clientRemedy)
+		}
+		if number := stageFile.FindStringSubmatch(name); number != nil {
+			stage.name, stage.order, stage.numbered = "stage_"+number[1], fmt.Sprintf("%9s", number[1]), true
+		}
+		if !stage.numbered && (len(paths) == 1 || name == summaryFile) {
+			client.Summary = stage.values
+		} else {
+			client.stages = append(client.stages, stage)
+		}
+	}
+	slices.SortStableFunc(client.stages, func(a, b clientStage) int { return cmp.Compare(a.order, b.order) })
+	return client, nil
+}
+
+// isOf reports whether the file is named after a stage.
+func (c *clientStage) isOf(stage string) bool {
+	return c.name == stage || (!c.numbered && (strings.HasSuffix(c.name, "-"+stage) || strings.HasSuffix(c.name, "_"+stage)))
+}
+
+// AddClient puts a load generator's results beside the run and its stages. They are paired by name, or
+// else in order if there are as many of them. One that has no partner becomes a stage of its own.
+func (r *Report) AddClient(client *Client) {
+	r.Client = client.Summary
+	own, partners := len(r.Stages), make([]int, len(client.stages))
+	for i, stage := range client.stages {
+		partners[i] = slices.IndexFunc(r.Stages, func(p Period) bool { return stage.isOf(p.Name) })
+	}
+	byOrder := own == len(client.stages) && slices.Contains(partners, -1)
+	for i, stage := range client.stages {
+		if byOrder {
+			partners[i] = i
+		}
+		if at := partners[i]; at >= 0 && r.Stages[at].ClientSummary == nil {
+			r.Stages[at].ClientSummary = stage.values
+		} else {
+			r.Stages = append(r.Stages, Period{Name: r.unusedStageName(stage.name), ClientSummary: stage.values})
+		}
+	}
+	if alone := len(r.Stages) - own; alone > 0 && own > 0 {
+		r.Notes = append(r.Notes, Note{Kind: NoteStage, Text: fmt.Sprintf(
+			"The run has %d stages and the client %d, so %d of the client's stand alone. Name each file after its stage.",
+			own, len(client.stages), alone)})
+	}
+	r.addSweep()
 }
 
 // FromClient returns a report of the client's values alone.
-func FromClient(client Values, path string) *Report {
+func FromClient(client *Client, path string) *Report {
 	r := &Report{Format: format, Version: version, Source: "the client-side summary " + text.Clean(path)}
 	for _, key := range SummaryKeys {
-		r.put(&r.Summary, key, timerange.Measure{Float: client.Get(key), Coverage: timerange.Whole}, "the client does not report it")
+		v := timerange.Measure{Float: client.Summary.Get(key), Coverage: timerange.Whole}
+		r.put(&r.Summary, key, v, "the client does not report it")
 	}
 	for _, key := range CostKeys {
 		r.put(&r.Cost, key, timerange.Measure{}, "a client knows nothing of the GPUs")
 	}
+	r.AddClient(&Client{stages: client.stages})
 	return r
 }

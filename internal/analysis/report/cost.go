@@ -17,7 +17,7 @@ var CostKeys = []string{
 
 // OptionalCostKeys are the keys of Period.Cost that need a price, marks or a scheduler.
 var OptionalCostKeys = []string{
-	"cost", "allocated_gpu_seconds", "allocated_cost",
+	outputMoneyKey, inputMoneyKey, "cost", "allocated_gpu_seconds", "allocated_cost",
 	"steps", "steps_per_second", "joules_per_step", "tokens", "tokens_per_second", "joules_per_1000_tokens",
 }
 
@@ -95,14 +95,7 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 	because := func(reason string) string { return s.absentBecause(u, reason) }
 	gpuSeconds := u.share.Times(active.Length())
 	if s.engine != nil {
-		t, output := s.tally(w, active), s.tokens("output")
-		reason := because(noEnergy)
-		if !t.count(output).AtLeast(1) && u.share.OK {
-			reason = "no output token was counted"
-		}
-		p.put(&p.Cost, "joules_per_1000_output_tokens", u.watts.Times(1000).Over(t.rate(output)), reason)
-		p.put(&p.Cost, "gpu_seconds_per_1000_output_tokens", u.share.Times(1000).Over(t.rate(output)), reason)
-		p.put(&p.Cost, "output_tokens", t.count(output), whyAbsent(output))
+		s.addTokenCost(p, s.tally(w, active), u)
 	}
 
 	// The length of a window is only as sure as the clock, which a gap may hide a step of.

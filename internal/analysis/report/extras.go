@@ -22,6 +22,7 @@ func (s *target) omniStages(active timerange.Window) (rows []Labelled) {
 	t := s.tally(s.run, active)
 	all := slices.Concat(
 		s.ofEngine(schema.InferenceStageRequestDuration), s.ofEngine(schema.InferenceStageTokens), s.ofEngine(schema.InferenceAudioDuration),
+		s.ofEngine(schema.InferenceDiffusionDuration),
 	)
 	for _, group := range all.By(stage, replica) {
 		of := func(m *schema.Metric) timerange.Set { return s.ofEngine(m).Where(alike(group[0], stage, replica)) }
@@ -32,6 +33,11 @@ func (s *target) omniStages(active timerange.Window) (rows []Labelled) {
 		row.add("avg_queue_length", t.judge(waiting.Mean(active), waiting))
 		row.add("output_tokens", t.count(of(schema.InferenceStageTokens).With(schema.AttrGenAITokenType, "output")))
 		row.add("audio_seconds", t.count(of(schema.InferenceAudioDuration).Part(reader.SumPart)))
+		row.add("audio_frames", t.count(of(schema.InferenceAudioFrames)))
+		row.add("skipped_requests", t.count(of(schema.InferenceAudioSkippedRequests)))
+		row.add("avg_underrun_time", t.mean(of(schema.InferenceAudioUnderrun)))
+		row.add("avg_diffusion_time", t.mean(of(schema.InferenceDiffusionDuration).With(schema.AttrInferenceDiffusionPhase, "execute")))
+		row.add("avg_batch_size", t.mean(of(schema.InferenceStageBatchSize)))
 		row.add("avg_real_time_factor", t.mean(of(schema.InferenceAudioRealTimeFactor)))
 		rows = append(rows, row)
 	}

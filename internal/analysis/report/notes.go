@@ -206,9 +206,7 @@ func (s *target) restartNotes() (notes []Note) {
 	for _, energy := range s.ofGPUs(schema.HWEnergy).By(host) {
 		add(energy, "An energy counter of %s started over, as after a GPU reset or a reload of the driver,", energy.Get(host))
 	}
-	if s.engine != nil {
-		add(s.progressCounters(), "The engine at %s restarted, and its counters started over,", s.address())
-	}
+	notes = append(notes, s.downtimeNotes()...)
 	slices.SortStableFunc(notes, func(a, b Note) int { return cmp.Compare(a.From.UnixMilli(), b.From.UnixMilli()) })
 	return notes
 }

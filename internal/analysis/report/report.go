@@ -29,6 +29,8 @@ type Report struct {
 	Price float64   `json:"price_per_gpu_hour,omitempty"`
 	Period
 	Stages []Period `json:"stages,omitempty"`
+	// Sweep has a point for each stage in which an engine made tokens.
+	Sweep []Labelled `json:"sweep,omitempty"`
 	// Client is the load generator's own summary.
 	Client     Values      `json:"client,omitempty"`
 	GPUs       []GPU       `json:"gpus,omitempty"`
@@ -45,10 +47,11 @@ type Report struct {
 
 // Engine is the engine that the report is about.
 type Engine struct {
-	Name    string `json:"name"`
-	Model   string `json:"model,omitempty"`
-	Host    string `json:"host"`
-	Address string `json:"address"`
+	Name    string   `json:"name"`
+	Model   string   `json:"model,omitempty"`
+	Host    string   `json:"host"`
+	Address string   `json:"address"`
+	Servers []Server `json:"servers,omitempty"`
 }
 
 // Period is the values of the whole run or of a stage.
@@ -59,6 +62,8 @@ type Period struct {
 	// Summary has inference-perf's keys, and Cost the GPUs' side.
 	Summary Values `json:"summary,omitempty"`
 	Cost    Values `json:"cost,omitempty"`
+	// ClientSummary is the load generator's own summary of a stage.
+	ClientSummary Values `json:"client_summary,omitempty"`
 	// Classes is GPU-seconds by workload class.
 	Classes Values `json:"class_seconds,omitempty"`
 	Marks

@@ -1,7 +1,11 @@
 package report
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
@@ -21,10 +25,11 @@ type tally struct {
 	counted, active timerange.Window
 	// answering says whether the engine answered all the time. Its counters are repeated for a while after it has stopped.
 	answering timerange.Coverage
+	downtime  timerange.Windows
 }
 
 func (s *target) tally(w, active timerange.Window) tally {
-	return tally{counted: s.counted(w), active: active, answering: s.answering().Coverage(active).And(s.trust)}
+	return tally{counted: s.counted(w), active: active, answering: s.answering().Coverage(active).And(s.trust), downtime: s.downtime}
 }
 
 // judge gives a value from some series the coverage of the active time. Idle time around it needs no data.
@@ -48,9 +53,14 @@ func (t tally) mean(histogram timerange.Set) timerange.Measure {
 	return t.judge(histogram.Distribution(t.counted).Mean(), histogram)
 }
 
-// rate is per second. With data missing, it is over the measured time alone.
+// rate is per second. With data missing, it is over the measured time alone, and never over downtime.
 func (t tally) rate(counters timerange.Set) timerange.Measure {
 	count := t.count(counters)
+	if t.downtime.Overlap(t.active) {
+		rate := t.judge(whileServing(t.active, t.downtime, counters.Rate), counters)
+		rate.Partial = true
+		return rate
+	}
 	if count.Partial {
 		return t.judge(counters.Rate(t.active), counters)
 	}
@@ -66,12 +76,16 @@ func whyAbsent(set timerange.Set) string {
 
 const noRequest = "no request ended"
 
-func (s *target) summarize(p *Period, t tally) {
-	input, output := s.tokens("input"), s.tokens("output")
-	requests := s.ofEngine(schema.GenAIServerRequestDuration).Part(reader.CountPart)
-	if len(requests) == 0 {
-		requests = s.ofEngine(schema.InferenceRequests)
+// endedRequests returns what counts the requests that have ended.
+func (s *target) endedRequests() timerange.Set {
+	if requests := s.ofEngine(schema.GenAIServerRequestDuration).Part(reader.CountPart); len(requests) > 0 {
+		return requests
 	}
+	return s.ofEngine(schema.InferenceRequests)
+}
+
+func (s *target) summarize(p *Period, t tally) {
+	input, output, requests := s.tokens("input"), s.tokens("output"), s.endedRequests()
 	p.put(&p.Summary, "prompt_tokens_per_second", t.rate(input), whyAbsent(input))
 	p.put(&p.Summary, "output_tokens_per_second", t.rate(output), whyAbsent(output))
 	p.put(&p.Summary, "requests_per_second", t.rate(requests), whyAbsent(requests))
@@ -81,23 +95,51 @@ func (s *target) summarize(p *Period, t tally) {
 	t.putLatency(p, "time_per_output_token", s.ofEngine(schema.GenAIServerTimePerOutputToken))
 
 	p.put(&p.Summary, "total_requests", t.count(requests), whyAbsent(requests))
-	t.putPerRequest(p, "avg_prompt_tokens", input, requests)
-	t.putPerRequest(p, "avg_output_tokens", output, requests)
+	s.putPerRequest(p, t, "avg_prompt_tokens", "input")
+	s.putPerRequest(p, t, "avg_output_tokens", "output")
 
 	waiting, cache := s.ofEngine(schema.InferenceRequestsWaiting), s.ofEngine(schema.InferenceKVCacheUtilization)
 	p.put(&p.Summary, "avg_queue_length", t.judge(waiting.Rate(t.active), waiting), whyAbsent(waiting))
 	p.put(&p.Summary, "avg_kv_cache_utilization", t.judge(cache.Mean(t.active), cache), whyAbsent(cache))
 }
 
-func (t tally) putPerRequest(p *Period, key string, tokens, requests timerange.Set) {
-	reason := noRequest
-	switch {
-	case !t.count(tokens).OK:
-		reason = whyAbsent(tokens)
-	case !t.count(requests).OK:
-		reason = whyAbsent(requests)
+// putPerRequest divides two counts of the same requests. An engine counts a prompt with its first token, and output
+// as it comes, so at the edges of a period the tokens and the ended requests are those of different requests.
+func (s *target) putPerRequest(p *Period, t tally, key, kind string) {
+	if sizes := s.ofEngine(schema.InferenceRequestTokens).With(schema.AttrGenAITokenType, kind); len(sizes) > 0 {
+		p.put(&p.Summary, key, t.mean(sizes), cmp.Or(t.whyNoCount(sizes), noRequest))
+		return
 	}
-	p.put(&p.Summary, key, t.count(tokens).Over(t.count(requests)), reason)
+	tokens, requests := s.tokens(kind), s.endedRequests()
+	aligned := s.countsAtEnd() || (kind == "input" && engine.CountsAtEnd(s.engine.Get(engineName)))
+	if begun := s.ofEngine(schema.GenAIServerTimeToFirstToken).Part(reader.CountPart); !aligned && kind == "input" && len(begun) > 0 {
+		requests, aligned = begun, true
+	}
+	count := t.count(requests)
+	p.put(&p.Summary, key, t.count(tokens).Over(count), cmp.Or(t.whyNoCount(tokens), t.whyNoCount(requests), noRequest))
+	const tolerance = 0.02
+	running := s.ofEngine(schema.InferenceRequestsRunning)
+	around := func(at float64) float64 {
+		return running.Rate(timerange.Window{From: at - running.Step(), To: at + running.Step()}).Value
+	}
+	if !aligned && t.active != s.servingWindow(s.run) && max(around(t.counted.From), around(t.counted.To)) > tolerance*count.Value {
+		p.markEstimated(p.Summary, key)
+	}
+}
+
+// whyNoCount is empty if there is one.
+func (t tally) whyNoCount(counters timerange.Set) string {
+	if t.count(counters).OK {
+		return ""
+	}
+	return whyAbsent(counters)
+}
+
+// Bucket is the range that a quantile is known to lie in. Its value within that range is interpolated.
+type Bucket struct {
+	Above float64 `json:"above"`
+	// AtMost is absent for the last bucket, which has no upper bound.
+	AtMost *float64 `json:"at_most,omitempty"`
 }
 
 var quantiles = []struct {
@@ -114,9 +156,29 @@ func (t tally) putLatency(p *Period, name string, histogram timerange.Set) {
 	for _, quantile := range quantiles {
 		v, coarse := d.Quantile(quantile.q)
 		v = t.judge(v, histogram)
-		p.put(&p.Summary, quantile.prefix+name, v, reason)
-		if coarse && v.OK {
-			p.Coarse = append(p.Coarse, quantile.prefix+name)
+		key := quantile.prefix + name
+		if !v.OK && d.Count().AtLeast(0.5) {
+			reason = "the engine reports only the mean"
 		}
+		p.put(&p.Summary, key, v, reason)
+		if v.OK {
+			p.putBucket(key, d, quantile.q, coarse)
+		}
+	}
+}
+
+// putBucket adds a quantile's bounds. It is also coarse if one bucket holds everything, which shows nothing of the spread.
+func (p *Period) putBucket(key string, d timerange.Distribution, q float64, coarse bool) {
+	above, atMost, share := d.Bucket(q)
+	bucket := Bucket{Above: above}
+	if !math.IsInf(atMost, 1) {
+		bucket.AtMost = &atMost
+	}
+	if p.Buckets == nil {
+		p.Buckets = map[string]Bucket{}
+	}
+	p.Buckets[key] = bucket
+	if coarse || share > 0.99 {
+		p.Coarse = append(p.Coarse, key)
 	}
 }

@@ -18,6 +18,7 @@ type target struct {
 	run  timerange.Window
 	// engine is one of the engine's series, or nil for a job.
 	engine *timerange.Series
+	engineTarget
 	// owns says which process series are the target's.
 	owns func(*timerange.Series) bool
 	// gpus has one series of each GPU.

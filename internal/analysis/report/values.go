@@ -61,6 +61,8 @@ type Marks struct {
 	// Coarse quantiles are known only to within a wide bucket.
 	Coarse    []string `json:"coarse,omitempty"`
 	Estimated []string `json:"estimated,omitempty"`
+	// Buckets has the bounds of the histogram's bucket in which each quantile lies.
+	Buckets map[string]Bucket `json:"buckets,omitempty"`
 	// Partial values rest on data with a gap, a restart or a clock step. Coverage has the measured share of their time.
 	Partial  []string `json:"partial,omitempty"`
 	Coverage Values   `json:"coverage,omitempty"`

@@ -76,3 +76,13 @@ func (d Distribution) Quantile(q float64) (v Measure, coarse bool) {
 		return d.measure(d.bounds[i-1] + (d.bounds[i]-d.bounds[i-1])*(rank-d.below[i-1])/(d.below[i]-d.below[i-1])), false
 	}
 }
+
+// Bucket returns the bounds between which a quantile is known to lie, and the share of all observations that lie there.
+// It is for a quantile that is present.
+func (d Distribution) Bucket(q float64) (above, atMost, share float64) {
+	i, _ := slices.BinarySearch(d.below, q*d.Count().Value)
+	if i == 0 {
+		return 0, d.bounds[0], d.below[0] / d.Count().Value
+	}
+	return d.bounds[i-1], d.bounds[i], (d.below[i] - d.below[i-1]) / d.Count().Value
+}
