@@ -5,6 +5,7 @@ receivers:
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
+      process.wait.time: {enabled: true}
   inference:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
     discover: true

@@ -6,6 +6,7 @@ receivers:
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
+      process.wait.time: {enabled: true}
 
 processors:
   memory_limiter:

@@ -6,6 +6,7 @@ receivers:
     metrics: # for the report of a training run
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
+      process.wait.time: {enabled: true}
   inference:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
     discover: true

@@ -178,7 +178,7 @@ attributes:
     type: string
     requirement_level: required
   network.io.direction:
-    description: Direction as the GPU or the host sees it. For a GPU, receive is host to GPU.
+    description: Direction as the GPU, the process or the host sees it. For a GPU, receive is host to GPU.
     type: string
     enum: [receive, transmit]
     requirement_level: conditionally_required
@@ -194,10 +194,19 @@ attributes:
     description: Process id. On a process tree, that of its root.
     type: int
     requirement_level: required
+  process.rank:
+    description: Global rank in a distributed job, where the launcher gives it. A rank's workers have it too.
+    type: int
+    requirement_level: conditionally_required
   process.title:
     description: Readable name, such as train.py for `python3 train.py`.
     type: string
     requirement_level: conditionally_required
+  process.wait.reason:
+    description: What the main thread waited for. `cpu` is time in the run queue, `network` a blocking call on a TCP socket or a FUSE mount, and `timer` a call of sleep.
+    type: string
+    enum: [cpu, network, timer]
+    requirement_level: required
   system.device:
     description: Block device.
     type: string
@@ -425,56 +434,56 @@ metrics:
     stability: development
     unit: "{cpu}"
     gauge: {value_type: double}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, cpu.pool]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, cpu.pool]
   process.cpu.time:
     enabled: true
     description: CPU time of the process.
     stability: development
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, cpu.mode]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, cpu.mode]
   process.disk.io:
     enabled: true
     description: Bytes that the process moved to and from block storage.
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
   process.gpu.energy:
     enabled: true
     description: The process's part of the GPU's energy. Add the two attributions for its total.
     stability: development
     unit: "J"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index, gpu.attribution]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index, gpu.attribution]
   process.gpu.memory.peak:
     enabled: true
     description: Most GPU memory that the process held since the last point.
     stability: development
     unit: "By"
     gauge: {value_type: int}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
   process.gpu.memory.usage:
     enabled: true
     description: GPU memory that the process holds.
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
   process.gpu.pcie.throughput:
     enabled: true
     description: The process's part of the GPU's PCIe traffic.
     stability: development
     unit: "By/s"
     gauge: {value_type: double}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index, network.io.direction, gpu.attribution]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index, network.io.direction, gpu.attribution]
   process.gpu.utilization:
     enabled: true
     description: Share of time in which the GPU ran the process's kernels.
     stability: development
     unit: "1"
     gauge: {value_type: double}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, hw.id, gpu.index]
   process.group.cpu.utilization:
     enabled: true
     description: Share of the whole machine's CPU used by the processes of one name. It needs processes.cpu_by_name.
@@ -488,21 +497,28 @@ metrics:
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
   process.io.wait.time:
     enabled: false
     description: Time that the main thread was blocked on IO, estimated from its state at each sample. Reports need it to find a job that waits for storage.
     stability: development
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
   process.memory.usage:
     enabled: true
     description: Resident host memory of the process.
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [process.pid, process.executable.name, process.title, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model]
+  process.network.io:
+    enabled: true
+    description: TCP bytes of a process that has had a connection. A shared socket counts for its oldest holder. RDMA, UDP and very short connections are missed.
+    stability: development
+    unit: "By"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, network.io.direction]
   process.tree.cpu.time:
     enabled: true
     description: CPU time of a process and all its descendants, ended ones included.
@@ -524,6 +540,13 @@ metrics:
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [process.pid, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, disk.io.direction]
+  process.wait.time:
+    enabled: false
+    description: Time that the main thread waited. The kernel counts the wait for a CPU; the others are estimated from its state at each sample. Reports need it to tell a starved or blocked process from an idle one.
+    stability: development
+    unit: "s"
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, process.wait.reason]
   system.cpu.utilization:
     enabled: true
     description: Share of the whole machine's CPU time spent in a mode.
@@ -547,7 +570,7 @@ metrics:
     attributes: [system.memory.state]
   system.network.io:
     enabled: true
-    description: Bytes through a physical network interface or InfiniBand port. Linux has no such counter per process.
+    description: Bytes through a physical network interface or InfiniBand port.
     stability: development
     unit: "By"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/sockets"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -20,6 +22,8 @@ import (
 var (
 	processModes   = series.Each(schema.AttrCPUMode, "user", "system")
 	diskDirections = series.Each(schema.AttrDiskIODirection, "read", "write")
+	tcpDirections  = series.Each(schema.AttrNetworkIODirection, "receive", "transmit")
+	waitReasons    = series.Each(schema.AttrProcessWaitReason, "cpu", "network", "timer")
 )
 
 // processSeries turns tracked processes into the per-process series.
@@ -58,6 +62,8 @@ type processCounters struct {
 	// ticks is indexed like processModes.
 	ticks [2]uint64
 	io    proc.IO
+	tcp   sockets.Bytes
+	waits track.Waits
 }
 
 // use is what a process has done on one GPU since the last collection.
@@ -210,7 +216,8 @@ func (s *processSeries) write(state *processState, now time.Time) {
 	set := func(m *schema.Metric, extra series.Labels, value float64) {
 		group.SetCounter(m, extra, series.Cumulative{Value: value, Start: state.start})
 	}
-	state.written, state.writtenAt = processCounters{ticks: [...]uint64{p.Stat.User, p.Stat.System}, io: p.IO}, now
+	state.written = processCounters{ticks: [...]uint64{p.Stat.User, p.Stat.System}, io: p.IO, tcp: p.Network.Bytes, waits: p.Waits}
+	state.writtenAt = now
 	for mode, ticks := range state.written.ticks {
 		set(schema.ProcessCPUTime, processModes[mode], float64(ticks-min(ticks, state.before.ticks[mode]))/proc.TicksPerSecond)
 	}
@@ -218,6 +225,17 @@ func (s *processSeries) write(state *processState, now time.Time) {
 		for direction, labels := range diskDirections {
 			set(schema.ProcessDiskIO, labels, float64(p.IO[proc.DiskRead+direction]-state.before.io[proc.DiskRead+direction]))
 			set(schema.ProcessIO, labels, float64(p.IO[proc.CallRead+direction]-state.before.io[proc.CallRead+direction]))
+		}
+	}
+	if p.Network.Measured {
+		for direction, labels := range tcpDirections {
+			set(schema.ProcessNetworkIO, labels, float64(p.Network.Bytes[direction]-state.before.tcp[direction]))
+		}
+	}
+	for reason, labels := range waitReasons {
+		// Most processes never wait for the network or a timer, and are spared those series.
+		if p.HasWaits && (reason == track.ForCPU || p.Waits[reason] > 0) {
+			set(schema.ProcessWaitTime, labels, (p.Waits[reason] - state.before.waits[reason]).Seconds())
 		}
 	}
 	if !s.disabled[schema.ProcessIOWaitTime.Index] {
@@ -269,6 +287,9 @@ func (s *processSeries) relabel(state *processState) {
 		series.Str(schema.AttrInferenceEngine, info.Engine),
 		series.Str(schema.AttrGenAIRequestModel, info.Model),
 	).With(containerLabels(info)...)
+	if rank, err := strconv.Atoi(info.Rank); err == nil {
+		state.labels = state.labels.With(series.Int(schema.AttrProcessRank, rank))
+	}
 	if info.ServerPID != 0 {
 		state.labels = state.labels.With(series.Int(schema.AttrInferenceServerPID, info.ServerPID))
 	}

@@ -59,7 +59,8 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 		gpuReceiver: r, registry: registry, step: step,
 		tracker: track.NewTracker(track.Options{
 			FS: fs, Users: identity.NewUsers(cfg.RootPath), Limit: cfg.Processes.Limit, HostNamespace: proc.InHostNamespace(),
-			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], Waits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
+			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], IOWaits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
+			Waits: !r.Scope.Disabled[schema.ProcessWaitTime.Index], Network: !r.Scope.Disabled[schema.ProcessNetworkIO.Index],
 		}, r.Notices),
 		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
 		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),

@@ -141,7 +141,9 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	require.NoError(t, job.Work(0.1, 0, 0))
 	host.Change(func(w *sim.World) { w.GPUs[1].Returns["GetTemperature"] = sim.NoPermission })
 	scrape := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true",
-		"receivers::gpuproc::metrics: {process.cpu.limit: {enabled: true}, process.io.wait.time: {enabled: true}}")
+		"receivers::gpuproc::metrics: {process.cpu.limit: {enabled: true}, process.io.wait.time: {enabled: true}}",
+		"receivers::gpuproc::metrics::process.wait.time::enabled: true")
+	holdConnection(t, host, "sleep", "600")
 	testkit.Eventually(t, "scores", func() bool { return strings.Contains(scrape(), "gpu_real_utilization") })
 	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{13} })
 

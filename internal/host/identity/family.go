@@ -3,6 +3,7 @@ package identity
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -95,6 +96,8 @@ func readRelative(f *proc.FS, pid int, comm string) relative {
 	return r
 }
 
+var schedulerVariables = []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID"}
+
 func jobVariables(f *proc.FS, pid int) (map[string]string, error) {
 	p, err := f.Proc(pid)
 	if err != nil {
@@ -103,9 +106,9 @@ func jobVariables(f *proc.FS, pid int) (map[string]string, error) {
 	variables, err := p.Environ()
 	env := map[string]string{}
 	for _, variable := range variables {
-		switch name, value, _ := strings.Cut(variable, "="); name {
-		case "SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID":
-			env[name] = strings.Clone(value) // or it would keep the whole environment
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.Contains(schedulerVariables, name) || slices.Contains(rankVariables, name) {
+			env[strings.Clone(name)] = strings.Clone(value) // or it would keep the whole environment
 		}
 	}
 	return env, err

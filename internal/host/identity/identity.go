@@ -30,6 +30,8 @@ type Info struct {
 	Container, PodUID       string
 	Engine, Model           string
 	ServerPID               int
+	// Rank is the global rank in a distributed job, as a number.
+	Rank string
 }
 
 // Keep fills what a later description lacks from an earlier one: a process
@@ -42,6 +44,7 @@ func (i *Info) Keep(earlier Info) {
 		i.Engine, i.Model, i.ServerPID = earlier.Engine, earlier.Model, earlier.ServerPID
 	}
 	fill(&i.User, earlier.User)
+	fill(&i.Rank, earlier.Rank)
 	fill(&i.Container, earlier.Container)
 	fill(&i.PodUID, earlier.PodUID)
 }
@@ -108,6 +111,7 @@ func (d *Describer) Describe(pid int) (Description, error) {
 	info.Container, info.PodUID = cgroup.Container, cgroup.PodUID
 	d.findJob(&info, cgroup, family)
 	findEngine(&info, family)
+	info.Rank = findRank(family)
 	for _, field := range []*string{&info.Executable, &info.Title, &info.User, &info.Job, &info.Step, &info.Model} {
 		label, cut := text.Label(*field)
 		*field = label

@@ -14,6 +14,8 @@ type file uint8
 const (
 	statFile file = iota
 	ioFile
+	schedstatFile
+	wchanFile
 	childrenFile
 	numFiles
 )
@@ -58,7 +60,7 @@ func (h *Handle) path(which file) string {
 	if which == childrenFile {
 		return h.fs.Path(h.pid, "task/"+strconv.Itoa(h.pid)+"/children")
 	}
-	return h.fs.Path(h.pid, [...]string{"stat", "io"}[which])
+	return h.fs.Path(h.pid, [...]string{"stat", "io", "schedstat", "wchan"}[which])
 }
 
 func (h *Handle) read(which file, buffer []byte) ([]byte, error) {

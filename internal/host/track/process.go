@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/sockets"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
@@ -29,6 +30,10 @@ type Process struct {
 	Allowance proc.Allowance
 	// Waited is the seconds between samples that found the main thread blocked on IO.
 	Waited float64
+	// Waits is what else the main thread has waited for, if HasWaits.
+	Waits    Waits
+	HasWaits bool
+	Network  sockets.Account
 	// Exited says that the values are the last ones read.
 	Exited bool
 

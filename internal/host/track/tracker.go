@@ -19,6 +19,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/sockets"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
@@ -31,8 +32,8 @@ type Options struct {
 	Limit int
 	// HostNamespace says that the driver's PIDs are sure to be those of FS.
 	HostNamespace bool
-	// Allowances and Waits ask for those fields of Process, which cost more reading.
-	Allowances, Waits bool
+	// These ask for the fields of Process that cost more reading: Allowance, Waited, Waits and Network.
+	Allowances, IOWaits, Waits, Network bool
 }
 
 // Tracker tracks processes. Only one goroutine may use it.
@@ -40,6 +41,7 @@ type Tracker struct {
 	options Options
 	notices *notice.Board
 	namer   *namer
+	network *sockets.Meter
 	byPID   map[int]*Process
 	// order holds byPID's processes, each after its parent.
 	order    []*Process
@@ -62,7 +64,7 @@ const (
 func NewTracker(options Options, notices *notice.Board) *Tracker {
 	return &Tracker{
 		options: options, notices: notices, byPID: map[int]*Process{}, refusing: map[int]bool{},
-		self: os.Getpid(), created: time.Now(),
+		self: os.Getpid(), created: time.Now(), network: sockets.NewMeter(options.FS, notices),
 		namer: newNamer(&identity.Describer{FS: options.FS, Users: options.Users, Notices: notices}, options.Allowances),
 	}
 }
@@ -81,7 +83,7 @@ func (t *Tracker) All() []*Process { return t.order }
 // Between full rounds, processes are read only for the last counters of one that
 // ends, so only while one is young or has left its GPU.
 func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched []int) (ended []*Process) {
-	now, due := round.Now, round.Full || t.options.Waits
+	now, due := round.Now, round.Full || t.options.IOWaits || t.options.Waits
 	listed := make(map[int]bool, len(onGPU))
 	for _, pid := range onGPU {
 		listed[pid] = true
@@ -125,12 +127,16 @@ func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched
 		}
 		t.unsorted = false
 	}
+	if t.options.Network {
+		t.readNetwork(now, round.Full)
+	}
 	return ended
 }
 
 // Close waits for the reads in progress, until ctx ends.
 func (t *Tracker) Close(ctx context.Context) {
 	t.drop(nil, func(*Process) bool { return true })
+	t.network.Close()
 	t.namer.wait(ctx)
 }
 
@@ -159,6 +165,9 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 		t.record(p, &stat, io, ioErr)
 		if stat.State == 'D' {
 			p.Waited += now.Sub(p.read).Seconds()
+		}
+		if t.options.Waits {
+			p.readWaits(now.Sub(p.read))
 		}
 		p.read = now
 	}

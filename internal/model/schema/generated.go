@@ -73,7 +73,9 @@ const (
 	AttrProcessExecutableName    = "process.executable.name"
 	AttrProcessOwner             = "process.owner"
 	AttrProcessPID               = "process.pid"
+	AttrProcessRank              = "process.rank"
 	AttrProcessTitle             = "process.title"
+	AttrProcessWaitReason        = "process.wait.reason"
 	AttrServerAddress            = "server.address"
 	AttrServerPort               = "server.port"
 	AttrSystemDevice             = "system.device"
@@ -151,7 +153,9 @@ var Attributes = []string{
 	AttrProcessExecutableName,
 	AttrProcessOwner,
 	AttrProcessPID,
+	AttrProcessRank,
 	AttrProcessTitle,
+	AttrProcessWaitReason,
 	AttrServerAddress,
 	AttrServerPort,
 	AttrSystemDevice,
@@ -202,62 +206,64 @@ var (
 	ProcessIO                        = &Metric{Index: 39, Name: "process.io", Description: "Bytes in all of the process's read and write calls, so NFS, Lustre, pipes and the page cache count too.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
 	ProcessIOWaitTime                = &Metric{Index: 40, Name: "process.io.wait.time", Description: "Time that the main thread was blocked on IO, estimated from its state at each sample. Reports need it to find a job that waits for storage.", Unit: "s", Kind: Counter, Integer: false, Optional: true, Component: "gpuproc"}
 	ProcessMemoryUsage               = &Metric{Index: 41, Name: "process.memory.usage", Description: "Resident host memory of the process.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
-	ProcessTreeCPUTime               = &Metric{Index: 42, Name: "process.tree.cpu.time", Description: "CPU time of a process and all its descendants, ended ones included.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuproc"}
-	ProcessTreeDiskIO                = &Metric{Index: 43, Name: "process.tree.disk.io", Description: "Bytes that a process and all its descendants, ended ones included, moved to and from block storage.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
-	ProcessTreeIO                    = &Metric{Index: 44, Name: "process.tree.io", Description: "Bytes in the read and write calls of a process and all its descendants, ended ones included.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
-	SystemCPUUtilization             = &Metric{Index: 45, Name: "system.cpu.utilization", Description: "Share of the whole machine's CPU time spent in a mode.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
-	SystemDiskIO                     = &Metric{Index: 46, Name: "system.disk.io", Description: "Bytes to and from a whole physical disk.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
-	SystemMemoryUsage                = &Metric{Index: 47, Name: "system.memory.usage", Description: "Host memory.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
-	SystemNetworkIO                  = &Metric{Index: 48, Name: "system.network.io", Description: "Bytes through a physical network interface or InfiniBand port. Linux has no such counter per process.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
-	GPUAllocationTime                = &Metric{Index: 49, Name: "gpu.allocation.time", Description: "Time that the GPU spent in a class while a job or pod held it, times its share.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
-	GPUFLOPUtilization               = &Metric{Index: 50, Name: "gpu.flop_utilization", Description: "Estimate of model FLOP utilization, from tensor activity and the SM clock.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuclassify"}
-	GPUHealth                        = &Metric{Index: 51, Name: "gpu.health", Description: "1 for the GPU's current health level.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
-	GPURealUtilization               = &Metric{Index: 52, Name: "gpu.real_utilization", Description: "Weighted sum of SM, tensor, DRAM and graphics activity. Absent when one of the four is missing.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuclassify"}
-	GPUWorkloadState                 = &Metric{Index: 53, Name: "gpu.workload.state", Description: "1 for the GPU's current workload class.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
-	GPUWorkloadTime                  = &Metric{Index: 54, Name: "gpu.workload.time", Description: "Time that the GPU spent in a class.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
-	GenAIServerRequestDuration       = &Metric{Index: 55, Name: "gen_ai.server.request.duration", Description: "Time from a request to its last token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	GenAIServerTimePerOutputToken    = &Metric{Index: 56, Name: "gen_ai.server.time_per_output_token", Description: "Time per token after the first. It is a mean per request where the engine has that, and else each gap between tokens.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	GenAIServerTimeToFirstToken      = &Metric{Index: 57, Name: "gen_ai.server.time_to_first_token", Description: "Time from a request to its first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceAudioContinuousRequests = &Metric{Index: 58, Name: "inference.audio.continuous_requests", Description: "Requests whose underruns stayed under a threshold.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceAudioDuration           = &Metric{Index: 59, Name: "inference.audio.duration", Description: "Length of the audio of a request.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceAudioFrames             = &Metric{Index: 60, Name: "inference.audio.frames", Description: "Audio frames that were made.", Unit: "{frame}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceAudioRealTimeFactor     = &Metric{Index: 61, Name: "inference.audio.real_time_factor", Description: "Time to make the audio over its length.", Unit: "1", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceAudioSkippedRequests    = &Metric{Index: 62, Name: "inference.audio.skipped_requests", Description: "Requests that ended without audio.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceAudioTimeToFirstPacket  = &Metric{Index: 63, Name: "inference.audio.time_to_first_packet", Description: "Time from a request to its first audio.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceAudioUnderrun           = &Metric{Index: 64, Name: "inference.audio.underrun", Description: "Longest time for which a request's listener ran out of audio.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceDiffusionDuration       = &Metric{Index: 65, Name: "inference.diffusion.duration", Description: "Time of a part of a diffusion request.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceDiffusionSteps          = &Metric{Index: 66, Name: "inference.diffusion.steps", Description: "Denoising steps of a request.", Unit: "{step}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceImagePixels             = &Metric{Index: 67, Name: "inference.image.pixels", Description: "Pixels of an image.", Unit: "{pixel}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceImageTimeToFirstPacket  = &Metric{Index: 68, Name: "inference.image.time_to_first_packet", Description: "Time from a request to its first image.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceImages                  = &Metric{Index: 69, Name: "inference.images", Description: "Images that were made.", Unit: "{image}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceKVCacheUtilization      = &Metric{Index: 70, Name: "inference.kv_cache.utilization", Description: "Share of the KV cache in use, as a mean over the engine's ranks.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
-	InferencePreemptions             = &Metric{Index: 71, Name: "inference.preemptions", Description: "Times that a request had to give up its place.", Unit: "{preemption}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceRequestTokens           = &Metric{Index: 72, Name: "inference.request.tokens", Description: "Tokens per request, as a sum and a count without buckets.", Unit: "{token}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceRequests                = &Metric{Index: 73, Name: "inference.requests", Description: "Requests that have ended.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceRequestsRunning         = &Metric{Index: 74, Name: "inference.requests.running", Description: "Requests being worked on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceRequestsWaiting         = &Metric{Index: 75, Name: "inference.requests.waiting", Description: "Requests in the queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceServerGpus              = &Metric{Index: 76, Name: "inference.server.gpus", Description: "GPUs that the server's command line asks for, on all nodes. It is absent if the command line does not say.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceServerInfo              = &Metric{Index: 77, Name: "inference.server.info", Description: "1 for each server on this host, also one without a metrics endpoint. It names the server's deployment.", Unit: "{server}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceStageBatchSize          = &Metric{Index: 78, Name: "inference.stage.batch_size", Description: "Requests in one batch of a diffusion stage.", Unit: "{request}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceStageKVCacheUtilization = &Metric{Index: 79, Name: "inference.stage.kv_cache.utilization", Description: "Share of a stage's KV cache in use.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
-	InferenceStageRequestDuration    = &Metric{Index: 80, Name: "inference.stage.request.duration", Description: "Time of a request in a stage.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceStageRequestsRunning    = &Metric{Index: 81, Name: "inference.stage.requests.running", Description: "Requests that a stage is working on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceStageRequestsWaiting    = &Metric{Index: 82, Name: "inference.stage.requests.waiting", Description: "Requests in a stage's queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceStageTimePerOutputToken = &Metric{Index: 83, Name: "inference.stage.time_per_output_token", Description: "Time per token after a stage's first.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceStageTimeToFirstToken   = &Metric{Index: 84, Name: "inference.stage.time_to_first_token", Description: "Time to a stage's first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceStageTokens             = &Metric{Index: 85, Name: "inference.stage.tokens", Description: "Tokens read and written by a stage. A request passes several stages.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceStatus                  = &Metric{Index: 86, Name: "inference.status", Description: "1 for the engine's current state.", Unit: "{engine}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
-	InferenceTokens                  = &Metric{Index: 87, Name: "inference.tokens", Description: "Tokens read and written.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
-	InferenceTransferDuration        = &Metric{Index: 88, Name: "inference.transfer.duration", Description: "Time of a transfer between stages.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	InferenceTransferSize            = &Metric{Index: 89, Name: "inference.transfer.size", Description: "Size of a transfer between stages.", Unit: "By", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
-	NemoPayloadFieldItems            = &Metric{Index: 90, Name: "nemo.payload.field.items", Description: "The segments of one field, which nemo.payload.items has too.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
-	NemoPayloadItems                 = &Metric{Index: 91, Name: "nemo.payload.items", Description: "Counts of calls, physical_segments and logical_segments.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
-	NemoPayloadLines                 = &Metric{Index: 92, Name: "nemo.payload.lines", Description: "Payload lines. The values of all but the counted ones are missing from the other metrics.", Unit: "{line}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
-	NemoPayloadMaxShardSize          = &Metric{Index: 93, Name: "nemo.payload.max_shard_size", Description: "The largest serialized shard so far.", Unit: "By", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
-	NemoPayloadMaxShards             = &Metric{Index: 94, Name: "nemo.payload.max_shards", Description: "The most shards of one call so far.", Unit: "{shard}", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
-	NemoPayloadMeanCallSize          = &Metric{Index: 95, Name: "nemo.payload.mean_call_size", Description: "Serialized bytes over calls, from the totals.", Unit: "By", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
-	NemoPayloadPhysicalToLogical     = &Metric{Index: 96, Name: "nemo.payload.physical_to_logical", Description: "Physical over logical media bytes, from the totals, and 1 without any, as NeMo-RL has it.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
-	NemoPayloadSize                  = &Metric{Index: 97, Name: "nemo.payload.size", Description: "Bytes that are serialized, physical_media, logical_media or estimated_saved.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	ProcessNetworkIO                 = &Metric{Index: 42, Name: "process.network.io", Description: "TCP bytes of a process that has had a connection. A shared socket counts for its oldest holder. RDMA, UDP and very short connections are missed.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessTreeCPUTime               = &Metric{Index: 43, Name: "process.tree.cpu.time", Description: "CPU time of a process and all its descendants, ended ones included.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuproc"}
+	ProcessTreeDiskIO                = &Metric{Index: 44, Name: "process.tree.disk.io", Description: "Bytes that a process and all its descendants, ended ones included, moved to and from block storage.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessTreeIO                    = &Metric{Index: 45, Name: "process.tree.io", Description: "Bytes in the read and write calls of a process and all its descendants, ended ones included.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	ProcessWaitTime                  = &Metric{Index: 46, Name: "process.wait.time", Description: "Time that the main thread waited. The kernel counts the wait for a CPU; the others are estimated from its state at each sample. Reports need it to tell a starved or blocked process from an idle one.", Unit: "s", Kind: Counter, Integer: false, Optional: true, Component: "gpuproc"}
+	SystemCPUUtilization             = &Metric{Index: 47, Name: "system.cpu.utilization", Description: "Share of the whole machine's CPU time spent in a mode.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuproc"}
+	SystemDiskIO                     = &Metric{Index: 48, Name: "system.disk.io", Description: "Bytes to and from a whole physical disk.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	SystemMemoryUsage                = &Metric{Index: 49, Name: "system.memory.usage", Description: "Host memory.", Unit: "By", Kind: UpDown, Integer: true, Optional: false, Component: "gpuproc"}
+	SystemNetworkIO                  = &Metric{Index: 50, Name: "system.network.io", Description: "Bytes through a physical network interface or InfiniBand port.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "gpuproc"}
+	GPUAllocationTime                = &Metric{Index: 51, Name: "gpu.allocation.time", Description: "Time that the GPU spent in a class while a job or pod held it, times its share.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
+	GPUFLOPUtilization               = &Metric{Index: 52, Name: "gpu.flop_utilization", Description: "Estimate of model FLOP utilization, from tensor activity and the SM clock.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuclassify"}
+	GPUHealth                        = &Metric{Index: 53, Name: "gpu.health", Description: "1 for the GPU's current health level.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
+	GPURealUtilization               = &Metric{Index: 54, Name: "gpu.real_utilization", Description: "Weighted sum of SM, tensor, DRAM and graphics activity. Absent when one of the four is missing.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "gpuclassify"}
+	GPUWorkloadState                 = &Metric{Index: 55, Name: "gpu.workload.state", Description: "1 for the GPU's current workload class.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "gpuclassify"}
+	GPUWorkloadTime                  = &Metric{Index: 56, Name: "gpu.workload.time", Description: "Time that the GPU spent in a class.", Unit: "s", Kind: Counter, Integer: false, Optional: false, Component: "gpuclassify"}
+	GenAIServerRequestDuration       = &Metric{Index: 57, Name: "gen_ai.server.request.duration", Description: "Time from a request to its last token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	GenAIServerTimePerOutputToken    = &Metric{Index: 58, Name: "gen_ai.server.time_per_output_token", Description: "Time per token after the first. It is a mean per request where the engine has that, and else each gap between tokens.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	GenAIServerTimeToFirstToken      = &Metric{Index: 59, Name: "gen_ai.server.time_to_first_token", Description: "Time from a request to its first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioContinuousRequests = &Metric{Index: 60, Name: "inference.audio.continuous_requests", Description: "Requests whose underruns stayed under a threshold.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceAudioDuration           = &Metric{Index: 61, Name: "inference.audio.duration", Description: "Length of the audio of a request.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioFrames             = &Metric{Index: 62, Name: "inference.audio.frames", Description: "Audio frames that were made.", Unit: "{frame}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceAudioRealTimeFactor     = &Metric{Index: 63, Name: "inference.audio.real_time_factor", Description: "Time to make the audio over its length.", Unit: "1", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioSkippedRequests    = &Metric{Index: 64, Name: "inference.audio.skipped_requests", Description: "Requests that ended without audio.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceAudioTimeToFirstPacket  = &Metric{Index: 65, Name: "inference.audio.time_to_first_packet", Description: "Time from a request to its first audio.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceAudioUnderrun           = &Metric{Index: 66, Name: "inference.audio.underrun", Description: "Longest time for which a request's listener ran out of audio.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceDiffusionDuration       = &Metric{Index: 67, Name: "inference.diffusion.duration", Description: "Time of a part of a diffusion request.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceDiffusionSteps          = &Metric{Index: 68, Name: "inference.diffusion.steps", Description: "Denoising steps of a request.", Unit: "{step}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceImagePixels             = &Metric{Index: 69, Name: "inference.image.pixels", Description: "Pixels of an image.", Unit: "{pixel}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceImageTimeToFirstPacket  = &Metric{Index: 70, Name: "inference.image.time_to_first_packet", Description: "Time from a request to its first image.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceImages                  = &Metric{Index: 71, Name: "inference.images", Description: "Images that were made.", Unit: "{image}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceKVCacheUtilization      = &Metric{Index: 72, Name: "inference.kv_cache.utilization", Description: "Share of the KV cache in use, as a mean over the engine's ranks.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
+	InferencePreemptions             = &Metric{Index: 73, Name: "inference.preemptions", Description: "Times that a request had to give up its place.", Unit: "{preemption}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequestTokens           = &Metric{Index: 74, Name: "inference.request.tokens", Description: "Tokens per request, as a sum and a count without buckets.", Unit: "{token}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceRequests                = &Metric{Index: 75, Name: "inference.requests", Description: "Requests that have ended.", Unit: "{request}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequestsRunning         = &Metric{Index: 76, Name: "inference.requests.running", Description: "Requests being worked on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceRequestsWaiting         = &Metric{Index: 77, Name: "inference.requests.waiting", Description: "Requests in the queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceServerGpus              = &Metric{Index: 78, Name: "inference.server.gpus", Description: "GPUs that the server's command line asks for, on all nodes. It is absent if the command line does not say.", Unit: "{gpu}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceServerInfo              = &Metric{Index: 79, Name: "inference.server.info", Description: "1 for each server on this host, also one without a metrics endpoint. It names the server's deployment.", Unit: "{server}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageBatchSize          = &Metric{Index: 80, Name: "inference.stage.batch_size", Description: "Requests in one batch of a diffusion stage.", Unit: "{request}", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageKVCacheUtilization = &Metric{Index: 81, Name: "inference.stage.kv_cache.utilization", Description: "Share of a stage's KV cache in use.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageRequestDuration    = &Metric{Index: 82, Name: "inference.stage.request.duration", Description: "Time of a request in a stage.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageRequestsRunning    = &Metric{Index: 83, Name: "inference.stage.requests.running", Description: "Requests that a stage is working on.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageRequestsWaiting    = &Metric{Index: 84, Name: "inference.stage.requests.waiting", Description: "Requests in a stage's queue.", Unit: "{request}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceStageTimePerOutputToken = &Metric{Index: 85, Name: "inference.stage.time_per_output_token", Description: "Time per token after a stage's first.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageTimeToFirstToken   = &Metric{Index: 86, Name: "inference.stage.time_to_first_token", Description: "Time to a stage's first token.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceStageTokens             = &Metric{Index: 87, Name: "inference.stage.tokens", Description: "Tokens read and written by a stage. A request passes several stages.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceStatus                  = &Metric{Index: 88, Name: "inference.status", Description: "1 for the engine's current state.", Unit: "{engine}", Kind: Gauge, Integer: true, Optional: false, Component: "inference"}
+	InferenceTokens                  = &Metric{Index: 89, Name: "inference.tokens", Description: "Tokens read and written.", Unit: "{token}", Kind: Counter, Integer: true, Optional: false, Component: "inference"}
+	InferenceTransferDuration        = &Metric{Index: 90, Name: "inference.transfer.duration", Description: "Time of a transfer between stages.", Unit: "s", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	InferenceTransferSize            = &Metric{Index: 91, Name: "inference.transfer.size", Description: "Size of a transfer between stages.", Unit: "By", Kind: Histogram, Integer: false, Optional: false, Component: "inference"}
+	NemoPayloadFieldItems            = &Metric{Index: 92, Name: "nemo.payload.field.items", Description: "The segments of one field, which nemo.payload.items has too.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadItems                 = &Metric{Index: 93, Name: "nemo.payload.items", Description: "Counts of calls, physical_segments and logical_segments.", Unit: "{item}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadLines                 = &Metric{Index: 94, Name: "nemo.payload.lines", Description: "Payload lines. The values of all but the counted ones are missing from the other metrics.", Unit: "{line}", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMaxShardSize          = &Metric{Index: 95, Name: "nemo.payload.max_shard_size", Description: "The largest serialized shard so far.", Unit: "By", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMaxShards             = &Metric{Index: 96, Name: "nemo.payload.max_shards", Description: "The most shards of one call so far.", Unit: "{shard}", Kind: Gauge, Integer: true, Optional: false, Component: "nemopayload"}
+	NemoPayloadMeanCallSize          = &Metric{Index: 97, Name: "nemo.payload.mean_call_size", Description: "Serialized bytes over calls, from the totals.", Unit: "By", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
+	NemoPayloadPhysicalToLogical     = &Metric{Index: 98, Name: "nemo.payload.physical_to_logical", Description: "Physical over logical media bytes, from the totals, and 1 without any, as NeMo-RL has it.", Unit: "1", Kind: Gauge, Integer: false, Optional: false, Component: "nemopayload"}
+	NemoPayloadSize                  = &Metric{Index: 99, Name: "nemo.payload.size", Description: "Bytes that are serialized, physical_media, logical_media or estimated_saved.", Unit: "By", Kind: Counter, Integer: true, Optional: false, Component: "nemopayload"}
 )
 
 // All lists every metric.
@@ -304,9 +310,11 @@ var All = [...]*Metric{
 	ProcessIO,
 	ProcessIOWaitTime,
 	ProcessMemoryUsage,
+	ProcessNetworkIO,
 	ProcessTreeCPUTime,
 	ProcessTreeDiskIO,
 	ProcessTreeIO,
+	ProcessWaitTime,
 	SystemCPUUtilization,
 	SystemDiskIO,
 	SystemMemoryUsage,

@@ -50,7 +50,7 @@ func identifies(m *schema.Metric, attribute string) bool {
 	case ofProcess:
 		switch attribute {
 		case schema.AttrProcessPID, schema.AttrHWID, schema.AttrCPUMode, schema.AttrCPUPool,
-			schema.AttrDiskIODirection, schema.AttrNetworkIODirection:
+			schema.AttrDiskIODirection, schema.AttrNetworkIODirection, schema.AttrProcessWaitReason:
 			return true
 		}
 		return false

@@ -62,6 +62,7 @@ func ThisHost(cfg pipeline.Config) *feed.Local {
 	cfg.Receiver.Processes.Match = []string{identity.ServerPattern}
 	cfg.Receiver.Metrics = map[string]schema.Switch{
 		schema.ProcessCPULimit.Name: {Enabled: new(true)}, schema.ProcessIOWaitTime.Name: {Enabled: new(true)},
+		schema.ProcessWaitTime.Name: {Enabled: new(true)},
 	}
 	return &feed.Local{Config: cfg}
 }

@@ -1,0 +1,47 @@
+package track
+
+import (
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/sockets"
+)
+
+// Waits is the time that a process's main thread has waited, by what it waited for.
+type Waits [3]time.Duration
+
+// What a thread waits for. The kernel counts the first; the others are estimated from the samples.
+const (
+	ForCPU = iota
+	ForNetwork
+	ForTimer
+)
+
+// readWaits takes the sample to stand for the time since the one before.
+func (p *Process) readWaits(elapsed time.Duration) {
+	if wait, err := p.files.RunQueueWait(); err == nil {
+		p.Waits[ForCPU], p.HasWaits = max(wait, p.Waits[ForCPU]), true
+	}
+	if p.Stat.State != 'S' {
+		return
+	}
+	switch p.files.Sleep() {
+	case proc.NetworkSleep:
+		p.Waits[ForNetwork] += elapsed
+	case proc.TimerSleep:
+		p.Waits[ForTimer] += elapsed
+	case proc.OtherSleep:
+	}
+}
+
+// readNetwork brings the processes' TCP bytes up to date.
+func (t *Tracker) readNetwork(now time.Time, full bool) {
+	accounts := make([]*sockets.Account, 0, len(t.order))
+	for _, p := range t.order {
+		if !p.Anonymous() && !p.Exited && !p.ioDenied {
+			p.Network.PID = p.PID
+			accounts = append(accounts, &p.Network)
+		}
+	}
+	t.network.Update(accounts, now, full)
+}

@@ -1,0 +1,172 @@
+// Package torchrun runs a real PyTorch job with a known fault under `gpuproc report`, on simulated GPUs that mirror
+// what each rank is doing.
+package torchrun
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
+)
+
+//go:embed train.py
+var script string
+
+// Everyone is the culprit of a fault that all ranks have.
+const Everyone = -1
+
+// Job is a training job with one fault.
+type Job struct {
+	// Fault is one of those that train.py knows.
+	Fault string `json:"fault"`
+	// Strength is how many times as long a step takes. For a hang it is its length as a share of Seconds,
+	// and for a leak how many times the GPU's free memory it would take in that time.
+	Strength float64 `json:"strength"`
+	Culprit  int     `json:"culprit"`
+	Ranks    int     `json:"ranks"`
+	Workers  int     `json:"workers"`
+	Seed     int     `json:"seed"`
+	Seconds  float64 `json:"seconds"`
+	// Model is the GPUs'. An a100 has no profiling counters.
+	Model string `json:"-"`
+	// IdleWaits leaves a GPU idle while its rank waits for the others, as gloo does. NCCL spins in a kernel.
+	IdleWaits bool `json:"-"`
+}
+
+// Name is fit for a file.
+func (j Job) Name() string {
+	return fmt.Sprintf("%s-x%g-rank%d-of%d-%s-idle%t-seed%d", j.Fault, j.Strength, j.Culprit, j.Ranks, j.Model, j.IdleWaits, j.Seed)
+}
+
+// Cause returns the right verdict.
+func (j Job) Cause() string {
+	cause := map[string]string{
+		"healthy": diagnosis.GPU, "pipeline": diagnosis.GPU, "on_cpu": diagnosis.NeverUsed,
+		"cpu_loader": diagnosis.DataLoading, "remote_loader": diagnosis.DataLoading, "sleeping_loader": diagnosis.DataLoading,
+		"few_cpus": diagnosis.CPU, "busy_trainer": diagnosis.OneProcess, "sleeping_trainer": diagnosis.Unknown,
+		"checkpoint": diagnosis.Checkpoint, "slow_kernels": diagnosis.LaggingGPU, "throttled": diagnosis.Throttling,
+		"hang": diagnosis.Hang, "leak": diagnosis.OutOfMemory,
+	}[j.Fault]
+	slowsItsRank := slices.Contains([]string{diagnosis.DataLoading, diagnosis.OneProcess, diagnosis.Unknown}, cause)
+	if slowsItsRank && j.Culprit != Everyone {
+		return diagnosis.LaggingGPU
+	}
+	return cause
+}
+
+// Run watches the job, and leaves its report and its recording in dir under the job's name.
+func (j Job) Run(t testing.TB, dir string) *report.Report {
+	t.Helper()
+	launcher := testkit.Path(".tools/torch/bin/torchrun")
+	if _, err := os.Stat(launcher); err != nil {
+		launcher = testkit.Program(t, "torchrun")
+	}
+	host := testkit.NewHost(t, slices.Repeat([]string{j.Model}, j.Ranks)...)
+	store := httptest.NewServer(http.HandlerFunc(serveSlowly))
+	defer store.Close()
+	conn, err := net.ListenPacket("unixgram", filepath.Join(host.Dir, "ranks"))
+	require.NoError(t, err)
+	var mirroring sync.WaitGroup
+	mirroring.Go(func() { j.mirror(t, conn, host) })
+	defer mirroring.Wait()
+	defer conn.Close()
+
+	argument, err := json.Marshal(struct {
+		Job
+		Socket    string `json:"socket"`
+		Store     string `json:"store"`
+		Directory string `json:"directory"`
+	}{Job: j, Socket: conn.LocalAddr().String(), Store: store.URL, Directory: host.Dir})
+	require.NoError(t, err)
+	testkit.WriteFiles(t, host.Dir, map[string]string{"train.py": script})
+	_, port, _ := net.SplitHostPort(testkit.Address(t))
+	out := filepath.Join(dir, j.Name())
+	cmd := exec.CommandContext(t.Context(), testkit.Binary(t, "gpuproc"),
+		"report", "--discover=false", "--json", out+".json", "--record", out+".jsonl", "--",
+		launcher, "--master-addr=127.0.0.1", "--master-port="+port, "--nproc-per-node="+strconv.Itoa(j.Ranks),
+		filepath.Join(host.Dir, "train.py"), string(argument))
+	cmd.Env = slices.Concat(os.Environ(), host.Env(), []string{"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo"})
+	output, err := cmd.CombinedOutput()
+	dies := j.Fault == "hang" || j.Fault == "leak"
+	require.Equal(t, dies, err != nil, "%v\n%s", err, output)
+	r, err := report.Load(out + ".json")
+	require.NoError(t, err, "%s", output)
+	return r
+}
+
+// serveSlowly is an object store that takes as long as it is asked to.
+func serveSlowly(w http.ResponseWriter, r *http.Request) {
+	seconds, _ := strconv.ParseFloat(r.URL.Query().Get("seconds"), 64)
+	for range 4 {
+		time.Sleep(time.Duration(seconds / 4 * float64(time.Second)))
+		_, _ = w.Write(make([]byte, 64<<10)) // the worker may have been ended
+	}
+}
+
+// message is what a rank sends whenever its state changes.
+type message struct {
+	Rank, PID int
+	State     string
+	VRAM      float64
+}
+
+const softwareThermalSlowdown = 0x20
+
+// mirror sets each rank's GPU from its messages, until conn is closed.
+func (j Job) mirror(t testing.TB, conn net.PacketConn, host *testkit.Host) {
+	sm := 70 + float64(j.Seed%5)*6
+	loads := map[string]sim.Load{"compute": {Utilization: 100, SM: sm, Tensor: sm * 0.6, DRAM: sm * 0.45, PCIeRx: 200}}
+	if !j.IdleWaits {
+		loads["collective"] = sim.Load{Utilization: 100, SM: 15, DRAM: 1}
+	}
+	buffer := make([]byte, 1024)
+	for {
+		_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond)) // a closed connection shows in the read
+		n, _, err := conn.ReadFrom(buffer)
+		if err != nil && !os.IsTimeout(err) {
+			return
+		}
+		var m message
+		received := json.Unmarshal(buffer[:max(n, 0)], &m) == nil
+		err = host.Update(func(w *sim.World) {
+			// The driver forgets a process that has died.
+			for _, g := range w.GPUs {
+				g.Processes = slices.DeleteFunc(g.Processes, func(p sim.Process) bool {
+					_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
+					return err != nil
+				})
+			}
+			if !received {
+				return
+			}
+			g := w.GPUs[m.Rank]
+			g.Place(sim.Process{PID: m.PID, Memory: uint64(m.VRAM) * sim.MiB, Load: loads[m.State]})
+			if m.State == "gone" {
+				g.Remove(m.PID)
+			}
+			if j.Fault == "throttled" && m.Rank == j.Culprit {
+				g.ClockReasons, g.SMClockMHz = softwareThermalSlowdown, int(float64(g.MaxSMClockMHz)/j.Strength)
+			}
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}

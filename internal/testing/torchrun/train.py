@@ -1,0 +1,154 @@
+"""A real DDP job on gloo, with one injected fault. Its kernels are sleeps.
+
+Each rank tells the simulation what its GPU would be doing: computing, waiting in a collective, or nothing.
+The argument is a torchrun.Job as JSON.
+"""
+
+import json
+import os
+import random
+import socket
+import sys
+import time
+import urllib.request
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import torch
+import torch.distributed as dist
+from torch.utils.data import DataLoader, Dataset
+
+
+@dataclass
+class Job:
+    fault: str
+    strength: float
+    culprit: int
+    ranks: int
+    workers: int
+    seed: int
+    seconds: float
+    socket: str
+    store: str
+    directory: str
+
+
+job = Job(**json.loads(sys.argv[1]))
+rank = int(os.environ["RANK"])
+at_fault = job.culprit in (rank, -1)
+chance = random.Random(job.seed * 100 + rank)
+kernel_seconds = random.Random(job.seed).uniform(0.2, 0.35)
+simulation = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+vram_mib = 30000.0 + (15000 * rank if job.fault == "pipeline" else chance.uniform(0, 600))
+
+
+def has(*faults: str) -> bool:
+    return at_fault and job.fault in faults
+
+
+def gpu(state: str) -> None:
+    message = {"rank": rank, "pid": os.getpid(), "state": state, "vram": vram_mib}
+    simulation.sendto(json.dumps(message).encode(), job.socket)
+
+
+def burn(seconds: float) -> None:
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        pass
+
+
+class Samples(Dataset[torch.Tensor]):
+    """At strength 2, the workers together deliver a batch in twice the kernels' time."""
+
+    def __len__(self) -> int:
+        return 6 * job.workers
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        seconds = kernel_seconds * job.strength * job.workers * random.uniform(0.8, 1.2)
+        if has("cpu_loader", "few_cpus"):
+            burn(seconds)
+        elif has("sleeping_loader"):
+            time.sleep(seconds)
+        elif has("remote_loader"):
+            # With a timeout Python waits in poll, and without one in recv.
+            timeout = 60 if job.seed % 2 else None
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            opener.open(f"{job.store}?seconds={seconds}", timeout=timeout).read()
+        return torch.full((8,), float(index))
+
+
+class SlowFile:
+    """A file on storage that takes 16 MiB a second."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+
+    def write(self, data: bytes) -> int:
+        for at in range(0, len(data), 1 << 20):
+            time.sleep(self.file.write(data[at : at + (1 << 20)]) / (16 << 20))
+        return len(data)
+
+    def flush(self) -> None:
+        self.file.flush()
+
+
+def save_checkpoint(seconds: float) -> None:
+    with open(os.path.join(job.directory, f"checkpoint-{rank}.pt"), "wb") as file:
+        torch.save(torch.empty(int(seconds * (16 << 20)), dtype=torch.uint8), SlowFile(file))
+
+
+def step(model: torch.nn.Module, batch: torch.Tensor, progress: float) -> bool:
+    """Trains on one batch, and returns whether every rank is to stop."""
+    global vram_mib
+    extra = kernel_seconds * (job.strength - 1)
+    if has("busy_trainer"):
+        burn(extra)
+    elif has("sleeping_trainer", "healthy"):
+        time.sleep(extra)
+    elif has("hang") and progress > 0.45:
+        time.sleep(job.seconds * job.strength)
+        os._exit(1)  # as a watchdog would
+    elif has("leak"):
+        vram_mib = 30000 + 51000 * progress * job.strength
+        if vram_mib > 81000:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    loss = model(batch).sum()
+    gpu("idle" if job.fault == "on_cpu" else "compute")
+    slowed = has("slow_kernels", "throttled", "pipeline")
+    time.sleep((kernel_seconds + (extra if slowed else 0)) * chance.uniform(0.97, 1.03))
+    gpu("collective" if job.ranks > 1 and job.fault != "on_cpu" else "idle")
+    loss.backward()
+    done = torch.tensor(float(progress >= 1))
+    dist.all_reduce(done)
+    gpu("idle")
+    return bool(done > 0)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
+    if job.fault == "few_cpus":
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    loader = DataLoader(
+        Samples(),
+        num_workers=job.workers,
+        multiprocessing_context="fork",
+        persistent_workers=job.seed % 3 == 0 or job.fault not in ("cpu_loader", "remote_loader", "sleeping_loader", "few_cpus"),
+    )
+    dist.barrier()
+    gpu("idle")
+    began = saved = time.monotonic()
+    while True:
+        for batch in loader:
+            if step(model, batch, (time.monotonic() - began) / job.seconds):
+                gpu("gone")
+                return
+            if has("checkpoint") and time.monotonic() - saved > 3:
+                save_checkpoint(3 * (job.strength - 1))
+                saved = time.monotonic()
+
+
+main()
+dist.destroy_process_group()
