@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -177,25 +176,6 @@ func TestStartUpPhasesAndThePage(t *testing.T) {
 	assert.Equal(t, "10 0",
 		page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
 	page.Picture("report")
-}
-
-func TestATrainingCommandThatIsShortOfCPUs(t *testing.T) {
-	host, path := testkit.NewHost(t, "a100", "a100"), t.TempDir()+"/report.json"
-	host.Run("python3", "neighbour.py").On(1, 100, training)
-	// A quota would need a cgroup of its own. The job shares its one CPU with nobody, since this test runs alone.
-	p, end := watching(t, host, `taskset -pc 0 $$ >/dev/null; for i in 1 2 3 4; do sh -c 'while :; do :; done' & loaders="$loaders $!"; done; trap 'kill $loaders' EXIT`, "--json", path)
-	pid, _ := strconv.Atoi(regexp.MustCompile(`running (\d+)`).FindStringSubmatch(p.Output())[1])
-	host.Change(func(w *sim.World) {
-		w.GPUs[0].Place(sim.Process{PID: pid, Memory: sim.GiB, Load: sim.Load{Utilization: 20}})
-	})
-	time.Sleep(6 * time.Second)
-	host.Change(func(w *sim.World) { w.GPUs[0].Remove(pid) })
-	require.NoError(t, end())
-	r := loadReport(t, path)
-	assert.Equal(t, "cpu", r.Limit.Cause)
-	assert.Contains(t, p.Output(), "of 1.00 cores in use (cpus 0)")
-	assert.Len(t, r.GPUs, 1)
-	assert.Equal(t, "the GPUs have no profiling counters", r.Absent["avg_real_utilization"])
 }
 
 func TestWatchingAJob(t *testing.T) {

@@ -2,6 +2,8 @@
 // any number of GPUs and hosts. docs/diagnosis.md describes each rule.
 package diagnosis
 
+import "time"
+
 // The causes. Each is also the name of the check that looks for it.
 const (
 	Unknown     = "unknown"
@@ -29,7 +31,11 @@ type Verdict struct {
 	Advice string `json:"advice,omitempty"`
 	// Culprit is nil unless one host, GPU or rank is at fault.
 	Culprit *Culprit `json:"culprit,omitempty"`
-	Checks  []Check  `json:"checks,omitempty"`
+	// Since is when a hang, a failure or a slow rank began.
+	Since time.Time `json:"since,omitzero"`
+	// LostGPUSeconds is what a hang, a slow rank or checkpoints have cost, over all of the job's GPUs.
+	LostGPUSeconds float64 `json:"estimated_lost_gpu_seconds,omitempty"`
+	Checks         []Check `json:"checks,omitempty"`
 }
 
 // Culprit is where the fault lies.

@@ -61,7 +61,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		if !s.watched {
 			bounds = active.Hull(s.allocations.Span()).Within(run)
 		}
-		r.Limit = s.limit(active)
+		r.Limit = s.limit(active, o)
 	}
 	r.Period = s.period("", run, active)
 	s.addAllocation(&r.Period)

@@ -125,7 +125,7 @@ var Metrics = append([]*schema.Metric{
 	schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak, schema.ProcessGPUEnergy, schema.ProcessCPUTime,
 	schema.ProcessGPUUtilization,
 	schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessCPULimit, schema.ProcessIOWaitTime,
-	schema.ProcessWaitTime, schema.ProcessNetworkIO, schema.ProcessGPUUtilization,
+	schema.ProcessWaitTime, schema.ProcessNetworkIO,
 	schema.HWGPUMemoryLimit, schema.GPUPowerLimit, schema.GPUClockLimit,
 }, slices.DeleteFunc(slices.Clone(schema.All[:]), func(m *schema.Metric) bool {
 	return m.Component == schema.HWPower.Component || m.Component == schema.GPUHealth.Component

@@ -220,40 +220,6 @@ func TestASharedGPUCountsByItsShare(t *testing.T) {
 	assert.Contains(t, r.Estimated, "joules_per_1000_output_tokens")
 }
 
-func TestWhatLimitsATrainingRun(t *testing.T) {
-	// No story has profiling counters.
-	run := func(busy ...float64) story {
-		s := story{}
-		for i, v := range busy {
-			g := fmt.Sprintf(" hw.id=GPU-%d gpu.index=%[1]d", i)
-			s["hw.gpu.utilization hw.gpu.task=general"+g], s["process.gpu.memory.usage process.pid=1"+g] = steady(v), steady(1)
-		}
-		return s
-	}
-	cpu := func(first, second, limit float64) story {
-		return story{
-			"process.cpu.time process.pid=1": rising(first, 0, 60), "process.cpu.limit process.pid=1 cpu.pool=job": steady(limit),
-			"process.cpu.time process.pid=2": rising(second, 0, 60), "process.cpu.limit process.pid=2 cpu.pool=job": steady(limit),
-		}
-	}
-	for want, s := range map[string]story{
-		"cpu: 1.90 of 2.00 cores":                      run(0.3).with(cpu(0.95, 0.95, 2)),
-		"one_process: (PID 2) uses 0.98":               run(0.3).with(cpu(0.1, 0.98, 64)),
-		"io: in 60% of the samples":                    run(0.3).with(story{"process.io.wait.time process.pid=2": rising(0.6, 0, 60)}),
-		"pcie: 22.4G/s":                                run(0.95).with(story{"gpu.pcie.throughput hw.id=GPU-0 network.io.direction=receive": steady(24e9)}),
-		"throttling: GPU 1: hw_thermal":                run(1, 1).with(story{"gpu.throttled hw.id=GPU-1 gpu.index=1 gpu.throttle.reason=hw_thermal": steady(1)}),
-		"lagging_gpu: GPU 2 has utilization 40%":       run(0.95, 0.97, 0.4, 0.96),
-		"lagging_gpu: GPU 0 has utilization 99%":       run(0.99, 0.5, 0.52, 0.5),
-		"gpu: Without profiling counters there is no ": run(0.97, 0.95).with(cpu(1, 1, 2)),
-		"unknown: Cannot tell":                         run(0.3).with(cpu(0.2, 0.2, 8)),
-	} {
-		cause, evidence, _ := strings.Cut(want, ": ")
-		limit := s.report(t, Options{}, 60, 1).Limit
-		assert.Equal(t, cause, limit.Cause, want)
-		assert.Contains(t, fmt.Sprint(*limit), evidence)
-	}
-}
-
 func TestOmniTables(t *testing.T) {
 	stage, transfer := engineOn(8000)+" inference.stage=1 inference.replica=0", " inference.transfer.stage=2 inference.transfer.replica=0"
 	r := serves(8000, 0, 0, 10).with(story{

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
@@ -98,10 +99,13 @@ func (j Job) Run(t testing.TB, dir string) *report.Report {
 	testkit.WriteFiles(t, host.Dir, map[string]string{"train.py": script})
 	_, port, _ := net.SplitHostPort(testkit.Address(t))
 	out := filepath.Join(dir, j.Name())
-	cmd := exec.CommandContext(t.Context(), testkit.Binary(t, "gpuproc"),
-		"report", "--discover=false", "--json", out+".json", "--record", out+".jsonl", "--",
-		launcher, "--master-addr=127.0.0.1", "--master-port="+port, "--nproc-per-node="+strconv.Itoa(j.Ranks),
+	args := []string{"report", "--discover=false", "--json", out + ".json", "--record", out + ".jsonl", "--"}
+	if j.Fault == "few_cpus" {
+		args = append(args, "taskset", "-c", strconv.Itoa(FirstCPU(t)))
+	}
+	args = append(args, launcher, "--master-addr=127.0.0.1", "--master-port="+port, "--nproc-per-node="+strconv.Itoa(j.Ranks),
 		filepath.Join(host.Dir, "train.py"), string(argument))
+	cmd := exec.CommandContext(t.Context(), testkit.Binary(t, "gpuproc"), args...)
 	cmd.Env = slices.Concat(os.Environ(), host.Env(), []string{"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo"})
 	output, err := cmd.CombinedOutput()
 	dies := j.Fault == "hang" || j.Fault == "leak"
@@ -109,6 +113,17 @@ func (j Job) Run(t testing.TB, dir string) *report.Report {
 	r, err := report.Load(out + ".json")
 	require.NoError(t, err, "%s", output)
 	return r
+}
+
+// FirstCPU returns a CPU that this process may run on.
+func FirstCPU(t testing.TB) (cpu int) {
+	t.Helper()
+	var allowed unix.CPUSet
+	require.NoError(t, unix.SchedGetaffinity(0, &allowed))
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	return cpu
 }
 
 // serveSlowly is an object store that takes as long as it is asked to.

@@ -129,8 +129,6 @@ def main() -> None:
     torch.set_num_threads(1)
     dist.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
-    if job.fault == "few_cpus":
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     loader = DataLoader(
         Samples(),
         num_workers=job.workers,

@@ -1,0 +1,326 @@
+package diagnosis
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type script = func(rank, tick int) moment
+
+func always(m moment, change func(*moment)) script {
+	change(&m)
+	return func(int, int) moment { return m }
+}
+
+// oneRank makes the others spin while they wait for one rank, whose GPU computes for a share of the time.
+func oneRank(culprit int, share float64, own moment) script {
+	return func(rank, _ int) moment {
+		if rank == culprit {
+			return own
+		}
+		m := healthy()
+		m.computes, m.spins, m.clock, m.throttle = share, 1-share, 1980, ""
+		return m
+	}
+}
+
+// during plays a script at some collections of a healthy job.
+func during(when func(tick int) bool, then script) script {
+	return func(rank, tick int) moment {
+		if when(tick) {
+			return then(rank, tick)
+		}
+		return healthy()
+	}
+}
+
+// starting has a moment of work early on, as loading a model does.
+func starting(tick int) bool { return tick < 60 && tick != 5 }
+
+func from(first int) func(int) bool { return func(tick int) bool { return tick >= first } }
+
+func with(m moment, change func(*moment)) moment {
+	change(&m)
+	return m
+}
+
+func loaderThat(a activity) script { return always(starved(0.17), func(m *moment) { m.worker = a }) }
+
+func leaking(_, tick int) moment {
+	return with(healthy(), func(m *moment) { m.gibibytes, m.gone = 30+49.8*float64(tick)/110, tick > 110 })
+}
+
+var (
+	stuck      = with(starved(0), func(m *moment) { m.worker = activity{} })
+	saving     = oneRank(0, 0, with(stuck, func(m *moment) { m.trainer = activity{cpu: 0.4, storage: 0.6, writes: 500e6} }))
+	evaluating = oneRank(0, 0, healthy())
+	nowAndThen = func(tick int) bool { return tick%30 >= 15 && tick%30 < 22 }
+)
+
+// stories holds jobs with their verdicts. A culprit is written as its host, GPU and rank.
+var stories = map[string]struct {
+	story
+	cause, culprit, text string
+	// needs is the worst signal with which the cause shows. With a worse one, the verdict may not blame anybody.
+	needs signal
+}{
+	"a healthy run at its power cap": {
+		story: story{ranks: 4, at: always(healthy(), func(*moment) {})}, cause: GPU,
+	},
+	"a healthy run at 81%": {
+		story: story{ranks: 1, at: always(starved(0.81), func(m *moment) { m.trainer.cpu = 1 })}, cause: GPU,
+	},
+	"a healthy run on one core": {
+		story: story{ranks: 1, cpus: 1, at: always(healthy(), func(*moment) {})}, cause: GPU,
+	},
+	"its FLOP utilization": {
+		story: story{ranks: 1, at: always(healthy(), func(*moment) {})},
+		cause: GPU, text: "an estimated 52%", needs: fromProfiling,
+	},
+	"a long start-up": {
+		story: story{ranks: 2, at: during(starting, always(stuck, func(m *moment) { m.trainer.cpu = 1 }))},
+		cause: GPU, text: "before the GPUs began to work",
+	},
+	"rank 0 evaluates now and then": {
+		story: story{ranks: 4, at: during(func(tick int) bool { return tick%40 >= 32 }, evaluating)}, cause: GPU,
+	},
+	"pipeline stages": {
+		story: story{ranks: 4, at: func(rank, _ int) moment {
+			return with(healthy(), func(m *moment) {
+				m.gibibytes, m.computes = 70-12*float64(rank), []float64{0.6, 0.6, 0.6, 0.95}[rank]
+				m.spins = 1 - m.computes
+			})
+		}},
+		cause: GPU,
+	},
+
+	"CPU-bound workers that are made anew each epoch": {
+		story: story{ranks: 1, epoch: 8, at: loaderThat(activity{cpu: 0.97})},
+		cause: DataLoading, text: "Raise num_workers from 2",
+	},
+	"CPU-bound workers without ranks": {
+		story: story{ranks: 2, noRanks: true, epoch: 20, at: loaderThat(activity{cpu: 0.97})},
+		cause: DataLoading, text: "num_workers from 2",
+	},
+	"CPU-bound workers on a crowded host": {
+		story: story{ranks: 1, at: loaderThat(activity{cpu: 0.2, runQueue: 0.78})},
+		cause: DataLoading, text: "CPUs of its own",
+	},
+	"workers that wait for storage": {
+		story: story{ranks: 2, at: loaderThat(activity{cpu: 0.1, storage: 0.85})}, cause: DataLoading, text: "for storage",
+	},
+	"workers that wait for a socket": {
+		story: story{ranks: 2, at: loaderThat(activity{cpu: 0.1, network: 0.85})},
+		cause: DataLoading, text: "waiting for the network",
+	},
+	"workers that poll an object store": {
+		story: story{ranks: 2, at: loaderThat(activity{cpu: 0.1, tcp: 4e6})}, cause: DataLoading, text: "not for the CPU",
+	},
+	"too few CPUs": {
+		story: story{ranks: 2, cpus: 2, at: loaderThat(activity{cpu: 0.4, runQueue: 0.6})},
+		cause: CPU, text: "of 2.00 cores",
+	},
+	"too few CPUs, which others use too": {
+		story: story{ranks: 2, cpus: 2, at: loaderThat(activity{cpu: 0.1, runQueue: 0.9})},
+		cause: CPU, text: "CPUs of its own",
+	},
+	"a trainer that computes on the CPU": {
+		story: story{ranks: 1, at: always(starved(0.3), func(m *moment) { m.trainer.cpu = 0.98 })}, cause: OneProcess,
+	},
+	"a trainer that reads from the disk": {
+		story: story{ranks: 1, at: always(starved(0.3), func(m *moment) { m.trainer.storage = 0.6 })}, cause: IO,
+	},
+	"copies": {
+		story: story{ranks: 1, at: always(starved(0.2), func(m *moment) { m.spins, m.pcie = 0.75, 24e9 })},
+		cause: PCIe, needs: fromProfiling,
+	},
+	"a trainer that sleeps while its loader streams": {
+		story: story{ranks: 1, at: always(starved(0.3), func(m *moment) { m.trainer.timer, m.worker.tcp = 0.7, 4e6 })},
+		cause: Unknown,
+	},
+	"a trainer that spins half of the time": {
+		story: story{ranks: 1, at: always(starved(0.5), func(*moment) {})}, cause: Unknown,
+	},
+	"checkpoints": {
+		story: story{ranks: 2, at: during(nowAndThen, saving)}, cause: Checkpoint, culprit: "node0 0 0", needs: fromPower,
+	},
+	"writes that stall nothing": {
+		story: story{ranks: 2, at: during(nowAndThen, always(healthy(), func(m *moment) { m.trainer.writes = 500e6 }))},
+		cause: GPU,
+	},
+
+	"slow kernels on rank 1 of 2": {
+		story: story{ranks: 2, cpus: 2, at: oneRank(1, 0.5, healthy())},
+		cause: LaggingGPU, culprit: "node0 1 1", text: "kernels", needs: fromPower,
+	},
+	"slow kernels on one of three hosts, from the middle on": {
+		story: story{ranks: 3, perHost: 1, at: during(from(60), oneRank(2, 0.6, healthy()))},
+		cause: LaggingGPU, culprit: "node2 0 2", needs: fromPower,
+	},
+	"a slow host beside one that waits": {
+		story: story{ranks: 2, at: oneRank(0, 0.4, starved(0.4))},
+		cause: LaggingGPU, culprit: "node0 0 0", text: "its host", needs: fromPower,
+	},
+	"one rank's loader": {
+		story: story{ranks: 4, at: oneRank(2, 0.5, with(starved(0.5), func(m *moment) { m.worker.cpu = 1 }))},
+		cause: LaggingGPU, culprit: "node0 2 2", text: "CPU-bound",
+	},
+	"one rank's loader, where the others wait on the CPU": {
+		story: story{ranks: 2, at: func(rank, _ int) moment {
+			return with(starved(0.4), func(m *moment) { m.worker.storage = 0.9 * float64(rank) })
+		}},
+		cause: LaggingGPU, culprit: "node0 1 1", text: "storage",
+	},
+	"a hot GPU": {
+		story: story{ranks: 2, at: oneRank(1, 0.6, with(healthy(), func(m *moment) { m.throttle, m.clock = "hw_thermal", 1100 }))},
+		cause: Throttling, culprit: "node0 1 1", text: "cooling",
+	},
+	"a low power limit": {
+		story: story{ranks: 1, at: always(healthy(), func(m *moment) { m.clock = 900 })},
+		cause: Throttling, culprit: "node0 0 0",
+	},
+
+	"a rank hangs": {
+		story: story{ranks: 4, at: during(from(70), oneRank(3, 0, stuck))},
+		cause: Hang, culprit: "node0 3 3", needs: fromPower,
+	},
+	"a rank hung before the data": {
+		story: story{ranks: 4, at: oneRank(3, 0, stuck)}, cause: Hang, culprit: "node0 3 3", needs: fromPower,
+	},
+	"every rank hangs in a collective": {
+		story: story{ranks: 2, at: during(from(70), oneRank(-1, 0, stuck))}, cause: Hang, needs: fromPower,
+	},
+	"a last checkpoint is no hang": {
+		story: story{ranks: 1, at: during(from(90), saving)}, cause: GPU,
+	},
+	"a notebook at rest is no hang": {
+		story: story{ranks: 1, noRanks: true, exitStatus: new(0), at: during(from(40), always(stuck, func(*moment) {}))},
+		cause: Unknown,
+	},
+	"a leak that ends the job": {
+		story: story{ranks: 1, exitStatus: new(1), at: leaking},
+		cause: OutOfMemory, culprit: "node0 0 0", text: "exit status 1",
+	},
+	"the same, seen from afar": {
+		story: story{ranks: 1, at: leaking}, cause: OutOfMemory, culprit: "node0 0 0", text: "status is not known",
+	},
+	"a leak that the job outran": {
+		story: story{ranks: 1, exitStatus: new(0), at: leaking}, cause: GPU, text: "grows by",
+	},
+	"a full GPU and another error": {
+		story: story{ranks: 1, exitStatus: new(1), at: always(healthy(), func(m *moment) { m.gibibytes = 79 })}, cause: GPU,
+	},
+	"no process": {
+		story: story{ranks: 2, at: always(stuck, func(m *moment) { m.gone = true })}, cause: NeverUsed, text: "no process",
+	},
+	"only GPU memory": {
+		story: story{ranks: 1, at: always(stuck, func(m *moment) { m.trainer.cpu = 1 })}, cause: NeverUsed,
+	},
+	"a lost GPU": {
+		story: story{ranks: 2, at: during(from(30), oneRank(1, 0, moment{health: "gpu_lost"}))},
+		cause: GPUFailed, culprit: "node0 1 1",
+	},
+	"the only GPU is lost": {
+		story: story{ranks: 1, at: during(from(30), oneRank(0, 0, moment{health: "gpu_lost"}))},
+		cause: GPUFailed, culprit: "node0 0 0",
+	},
+	"an Xid stops a rank": {
+		story: story{ranks: 2, at: during(from(100), oneRank(1, 0, with(stuck, func(m *moment) { m.health = "xid" })))},
+		cause: GPUFailed, culprit: "node0 1 1",
+	},
+	"a GPU that came back": {
+		story: story{ranks: 1, at: during(nowAndThen, oneRank(0, 0, moment{health: "gpu_lost"}))}, cause: GPU,
+	},
+	"a GPU that works though unfit": {
+		story: story{ranks: 1, at: always(healthy(), func(m *moment) { m.health = "needs_reset" })}, cause: GPU,
+	},
+	"a busy neighbour": {
+		story: story{ranks: 1, at: always(starved(0.18), func(m *moment) { m.neighbour = 0.74 })},
+		cause: Unknown, text: "shares",
+	},
+}
+
+func culpritOf(v *Verdict) string {
+	if v.Culprit == nil {
+		return ""
+	}
+	words := []string{v.Culprit.Host}
+	for _, number := range []*int{v.Culprit.GPU, v.Culprit.Rank} {
+		if number != nil {
+			words = append(words, fmt.Sprint(*number))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func TestWhatLimitsATrainingRun(t *testing.T) {
+	for name, want := range stories {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The gap lies before anything begins in the middle of a story.
+			for _, way := range []struct {
+				signal signal
+				step   float64
+				gap    [2]int
+			}{
+				{signal: fromProfiling, step: 0.5}, {signal: fromProfiling, step: 10, gap: [2]int{8, 28}},
+				{signal: fromPower, step: 10}, {signal: fromUtilization, step: 0.5},
+			} {
+				s := want.story
+				s.signal, s.step, s.gap = way.signal, way.step, way.gap
+				v := Diagnose(s.job())
+				about := fmt.Sprintf("%+v: %s %s %v", way, v.Explanation, v.Advice, v.Checks)
+				if way.signal < want.needs {
+					assert.Contains(t, []string{"", want.culprit}, culpritOf(v), about)
+					continue
+				}
+				assert.Equal(t, want.cause, v.Cause, about)
+				assert.Equal(t, want.culprit, culpritOf(v), about)
+				assert.Contains(t, about, want.text)
+				assert.NotEmpty(t, v.Advice, about)
+			}
+		})
+	}
+}
+
+func TestAHangSaysSinceWhen(t *testing.T) {
+	v := Diagnose(story{ranks: 2, step: 10, signal: fromProfiling, at: during(from(71), oneRank(1, 0, stuck))}.job())
+	assert.EqualValues(t, origin+700, v.Since.Unix())
+	assert.InDelta(t, 2*500, v.LostGPUSeconds, 1)
+}
+
+func TestTooLittleDataGivesNoVerdict(t *testing.T) {
+	v := Diagnose(story{ranks: 2, step: 1, gap: [2]int{20, 100}, at: always(healthy(), func(*moment) {})}.job())
+	assert.Equal(t, Unknown, v.Cause)
+	assert.Contains(t, v.Explanation, "missing")
+}
+
+func TestRanksThatTakeTurnsAtBeingLateAreNotBlamed(t *testing.T) {
+	for seed := range uint64(10) {
+		late := rand.New(rand.NewPCG(seed, 2)).Perm(storyLength + 1)
+		v := Diagnose(story{ranks: 4, step: 10, seed: seed, signal: fromProfiling, at: func(rank, tick int) moment {
+			return oneRank(late[tick]%4, 0.6, healthy())(rank, tick)
+		}}.job())
+		assert.Nil(t, v.Culprit, "seed %d: %s", seed, v.Explanation)
+	}
+}
+
+func TestASlowHostAmongMany(t *testing.T) {
+	v := Diagnose(story{ranks: 32, step: 10, signal: fromProfiling, at: func(rank, tick int) moment {
+		return oneRank(16+rank%8, 0.6, starved(0.6))(rank, tick)
+	}}.job())
+	require.Equal(t, LaggingGPU, v.Cause)
+	assert.Equal(t, "node2", culpritOf(v))
+}
+
+func BenchmarkDiagnose512GPUs(b *testing.B) {
+	job := story{ranks: 512, step: 10, signal: fromProfiling, at: oneRank(300, 0.7, healthy())}.job()
+	for b.Loop() {
+		require.Equal(b, "node37 4 300", culpritOf(Diagnose(job)))
+	}
+}
