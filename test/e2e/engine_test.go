@@ -24,7 +24,8 @@ import (
 // scrapeEngines starts a collector with the inference receiver alone.
 func scrapeEngines(t *testing.T, settings string) *testkit.Collector {
 	t.Helper()
-	return testkit.NewHost(t).Collect("receivers::inference: {collection_interval: 200ms, linger: 1s, "+settings+"}", "service::pipelines::metrics::receivers: [inference]")
+	return testkit.NewHost(t).Collect("receivers::inference: {collection_interval: 200ms, linger: 1s, "+settings+"}",
+		"service::pipelines::metrics::receivers: [inference]")
 }
 
 const vllmPage = `vllm:num_requests_running{engine="0",model_name="m"} 2
@@ -41,7 +42,8 @@ func TestARestartResetsCleanly(t *testing.T) {
 	next := func(page string, want float64) flat.Point {
 		t.Helper()
 		content.Store(&page)
-		return c.Until(fmt.Sprint(want, " tokens"), func(b flat.Points) bool { return b.Named("inference.tokens").Sum() == want }).Named("inference.tokens")[0]
+		reached := func(b flat.Points) bool { return b.Named("inference.tokens").Sum() == want }
+		return c.Until(fmt.Sprint(want, " tokens"), reached).Named("inference.tokens")[0]
 	}
 	first := next(*content.Load(), 6000)
 	assert.Equal(t, []float64{5}, c.After(0).Named("inference.requests.running").Values(), "every rank counts")
@@ -51,6 +53,7 @@ func TestARestartResetsCleanly(t *testing.T) {
 	whole := next(fmt.Sprintf(vllmPage, 7000, 7000, 1700000900), 14000)
 	assert.NotEqual(t, oneRank.Start, whole.Start, "a restart shows although the totals have risen")
 
+	c.After(2) // a family is new only after some scrapes without it
 	late := *content.Load() + `vllm:num_preemptions_total{model_name="m"} 4` + "\n"
 	content.Store(&late)
 	c.Until("a late family", func(b flat.Points) bool { return b.Named("inference.preemptions").Sum() == 4 })

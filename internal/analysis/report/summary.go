@@ -29,7 +29,9 @@ type tally struct {
 }
 
 func (s *target) tally(w, active timerange.Window) tally {
-	return tally{counted: s.counted(w), active: active, answering: s.answering().Coverage(active).And(s.trust), downtime: s.downtime}
+	// The active time rests on the output counter, so nothing is counted where that has no reading.
+	counted := s.counted(w).Within(s.progressCounters().Span().Hull(active))
+	return tally{counted: counted, active: active, answering: s.answering().Coverage(active).And(s.trust), downtime: s.downtime}
 }
 
 // judge gives a value from some series the coverage of the active time. Idle time around it needs no data.

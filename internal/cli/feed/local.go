@@ -39,6 +39,13 @@ func (l *Local) Track(pid int) {
 	}
 }
 
+// ScrapeEngines asks for a scrape of every engine out of turn.
+func (l *Local) ScrapeEngines() {
+	if p := l.running.Load(); p != nil {
+		p.ScrapeEngines()
+	}
+}
+
 // slowestLog is the longest step of a log whose time is still counted. Scripts often log every few minutes.
 const slowestLog = time.Hour
 

@@ -49,7 +49,10 @@ func (s Selector) matchers() []string {
 func (q *querier) findHosts(ctx context.Context, from, to time.Time) (matcher string, err error) {
 	var names, selectors []string
 	// A GPU that is lost has only its status.
-	signs := []*schema.Metric{schema.InferenceTokens, schema.ProcessGPUMemoryUsage, schema.GPUAllocation, schema.HWPower, schema.HWStatus}
+	signs := []*schema.Metric{
+		schema.InferenceTokens, schema.InferenceServerInfo,
+		schema.ProcessGPUMemoryUsage, schema.GPUAllocation, schema.HWPower, schema.HWStatus,
+	}
 	for _, m := range signs {
 		names = append(names, NameOf(m))
 	}
@@ -61,6 +64,9 @@ func (q *querier) findHosts(ctx context.Context, from, to time.Time) (matcher st
 		return "", fmt.Errorf("%s %w", q.Name(), unreachable(err))
 	}
 	q.reportWarnings(warnings)
+	if q.Selector.Host == "" && q.Selector != (Selector{}) {
+		found = append(found, q.restOfDeployments(ctx, found, from, to)...)
+	}
 
 	hosts, label := map[string]bool{}, instanceLabel
 	for _, labels := range found {

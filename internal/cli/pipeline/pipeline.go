@@ -61,7 +61,18 @@ func (c Config) PresentOnly() {
 // Pipeline is a running pipeline.
 type Pipeline struct {
 	controls
+	engines scraper
 	started []component.Component
+}
+
+// scraper is what the inference receiver offers the CLI.
+type scraper interface{ ScrapeNow() }
+
+// ScrapeEngines asks for a scrape of every engine out of turn.
+func (p *Pipeline) ScrapeEngines() {
+	if p.engines != nil {
+		p.engines.ScrapeNow()
+	}
 }
 
 // controls are what the gpuproc receiver offers the CLI beside the Collector's interfaces.
@@ -114,6 +125,7 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 		components = append(components, engines)
 	}
 	p := &Pipeline{controls: source.(controls)}
+	p.engines, _ = components[len(components)-1].(scraper)
 	for _, c := range components {
 		if err := c.Start(ctx, Host{}); err != nil {
 			return nil, errors.Join(err, p.Stop())

@@ -11,7 +11,7 @@ const (
 	Host = "node"
 	Job  = "77"
 
-	engine = " server.address=127.0.0.1 server.port=8000 inference.server.pid=500 inference.engine=vllm gen_ai.request.model=m"
+	engineAttributes = " server.address=127.0.0.1 server.port=8000 inference.server.pid=500 gen_ai.request.model=m"
 )
 
 // Collection is one batch, as a receiver sends it.
@@ -70,9 +70,15 @@ func (r *Run) collectGPU(index int, at float64) []batch.Point {
 }
 
 func (r *Run) collectEngine(at float64) []batch.Point {
-	tokens := 1e6 + r.Tokens.Integral(Origin, at)
+	tokens, running := r.counted(at)
+	tokens += 1e6
+	engine := engineAttributes + " inference.engine=vllm"
+	if r.RequestSteps > 0 {
+		engine = engineAttributes + " inference.engine=llama_cpp"
+	}
 	return []batch.Point{
 		{Series: "inference.status inference.state=up" + engine, At: at, Value: 1},
+		{Series: "inference.requests.running" + engine, At: at, Value: running},
 		{Series: "inference.tokens gen_ai.token.type=output" + engine, At: at, Start: r.start(), Value: tokens},
 		{Series: "inference.tokens gen_ai.token.type=input" + engine, At: at, Start: r.start(), Value: PromptTokensPerOutputToken * tokens},
 	}

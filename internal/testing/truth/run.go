@@ -48,6 +48,8 @@ type Run struct {
 	GPUs  []GPU
 	// Tokens is the engine's output per second. A run without any is a training job.
 	Tokens *Signal
+	// RequestSteps, if set, is how many steps each request takes. Its tokens are then counted only when it ends.
+	RequestSteps float64
 	// EnginePhase is how long after each collection the engine is scraped.
 	EnginePhase float64
 	// HasEnergyCounter is false for cards that report only power.
@@ -97,6 +99,17 @@ func NewRun(random *rand.Rand) *Run {
 		r.Tokens, r.EnginePhase = new(signal(0, 500+3000*random.Float64())), random.Float64()*r.Step
 	}
 	return r
+}
+
+// counted returns the tokens that the engine has counted by a time, and how many requests it is working on.
+func (r *Run) counted(at float64) (tokens, running float64) {
+	if r.Tokens.Mean(at-1e-3, at) > 0 {
+		running = 1
+	}
+	if length := r.RequestSteps * r.Step; length > 0 && running > 0 {
+		at = Origin + math.Floor((at-Origin)/length)*length
+	}
+	return r.Tokens.Integral(Origin, at), running
 }
 
 // Values returns the true values between two times, by the keys of a report's cost and summary.

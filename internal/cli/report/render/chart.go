@@ -52,6 +52,9 @@ func stageBands(w timerange.Window, stages []report.Period) (bands []stageBand) 
 	const characterWidth = 2.8
 	var laneEnds []time.Time
 	for i, stage := range stages {
+		if stage.From.IsZero() {
+			continue // only the client knows of it
+		}
 		b := stageBand{band: bandOf(w, stage.From, stage.To), Name: stage.Name, Number: i + 1}
 		for _, label := range []string{fmt.Sprint(b.Number), stage.Name} {
 			if float64(len(label))*characterWidth <= b.Width {

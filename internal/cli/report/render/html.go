@@ -23,6 +23,7 @@ type pageContent struct {
 	Tiles           []tile
 	Charts          []chart
 	Stages          []stageBand
+	Sweep           []sweepChart
 	Tables          []table
 }
 
@@ -33,6 +34,7 @@ type tile struct{ Value, Label string }
 var headlines = []struct{ key, label string }{
 	{"output_tokens_per_second", "output tokens a second"},
 	{"joules_per_1000_output_tokens", "joules per 1,000 output tokens"},
+	{"cost_per_million_output_tokens", "per million output tokens"},
 	{"avg_time_to_first_token", "mean time to the first token"},
 	{"steps_per_second", "steps a second"},
 	{"joules_per_step", "joules per step"},
@@ -51,6 +53,7 @@ func HTML(w io.Writer, r *report.Report) error {
 	content := pageContent{
 		Title: title(r), Subtitle: subtitle(r), Notes: noteTexts(r), Verdict: verdictOf(r.Limit), Tiles: tiles(r), Tables: tables(r),
 	}
+	content.Sweep = sweepCharts(r.Sweep)
 	for _, plot := range r.Plots {
 		content.Charts = append(content.Charts, draw(plot, r))
 	}

@@ -14,7 +14,7 @@ import (
 
 func tables(r *report.Report) []table {
 	all := slices.Concat(
-		[]table{gates(r.Gates)},
+		[]table{gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
 		periods(r, "Cost", slices.Concat(report.CostKeys, report.OptionalCostKeys), nil),
 		periods(r, "Summary", report.SummaryKeys, r.Client),
 		[]table{
@@ -35,7 +35,7 @@ func periods(r *report.Report, name string, keys []string, client report.Values)
 	if len(client) > 0 {
 		columns = append(columns, report.Period{Name: "client", Summary: client})
 	}
-	for part := range slices.Chunk(append(columns, r.Stages...), maxPeriodColumns) {
+	for part := range slices.Chunk(append(columns, stageColumns(r, keys)...), maxPeriodColumns) {
 		t := table{Title: name, Rows: [][]string{{""}}, Keys: []string{""}, Numbers: 1, Prose: len(part) + 1}
 		if len(all) > 0 {
 			t.Title += ", continued"
@@ -51,6 +51,7 @@ func periods(r *report.Report, name string, keys []string, client report.Values)
 			if slices.ContainsFunc(row[1:], func(cell string) bool { return cell != unit.Dash }) {
 				t.Rows, t.Keys = append(t.Rows, row), append(t.Keys, key)
 			}
+			t.addBuckets(part, key)
 		}
 		all = append(all, t)
 	}

@@ -161,6 +161,10 @@ func (w *Watch) emit(kind report.EventKind, text string, number float64) {
 		e.At = w.lastEvent.Add(eventSpacing)
 	}
 	w.pending, w.lastEvent = append(w.pending, e), e.At
+	// Only a scrape at a stage's edge tells on which side of it a token was counted.
+	if local, ok := w.source.(*feed.Local); ok && (kind == report.EventStage || kind == report.EventEnd) {
+		local.ScrapeEngines()
+	}
 }
 
 // flush hands the queued events to the report and the recording. The caller holds the lock.
