@@ -40,7 +40,7 @@ func serveVLLM(t *testing.T, host *testkit.Host, env []string, flags ...string) 
 	return engine
 }
 
-func place(host *testkit.Host, gpu, pid int) {
+func placeOn(host *testkit.Host, gpu, pid int) {
 	host.Change(func(w *sim.World) { w.GPUs[gpu].Place(sim.Process{PID: pid, Memory: sim.GiB, Load: training}) })
 }
 
@@ -57,8 +57,9 @@ func assertCostOfTwoGPUs(t *testing.T, r *report.Report) (watts float64) {
 func TestTwoHostsAreOneDeploymentInARealPrometheus(t *testing.T) {
 	a, b, job := testkit.NewHost(t, "h100"), testkit.NewHost(t, "h100"), []string{"SLURM_JOB_ID=77"}
 	head := serveVLLM(t, a, job, "--nnodes", "2")
-	place(a, 0, head.PID)
-	b.RunSpec(sim.Spec{Command: strings.Fields("vllm serve m --nnodes 2 --node-rank 1 --headless"), Env: job}).On(0, 1024, training)
+	placeOn(a, 0, head.PID)
+	follower := b.RunSpec(sim.Spec{Command: strings.Fields("vllm serve m --nnodes 2 --node-rank 1 --headless"), Env: job})
+	follower.On(0, 1024, training)
 	listenA, listenB := testkit.Address(t), testkit.Address(t)
 	testkit.Shipped(t, a, "inference.yaml", []string{"GPUPROC_LISTEN=" + listenA}, "receivers::gpuproc::host_name: a",
 		fmt.Sprintf("receivers::inference: {host_name: a, discover: false, endpoints: ['http://localhost:%d']}", head.Port))
@@ -68,11 +69,10 @@ func TestTwoHostsAreOneDeploymentInARealPrometheus(t *testing.T) {
 	prometheus.Await(cost)
 	assert.Empty(t, prometheus.Query(query, time.Now()), "the head's GPU alone is no cost")
 
-	// Both hosts are this machine, so the second collector sees the head too. The filter of a real host is that it has other processes.
-	root := testkit.HostRoot(t, nil, nil)
-	_ = root
+	// Both hosts are this machine, so the second one's discovery gets a /proc with its own server alone.
+	root := testkit.HostRoot(t, map[*testkit.Job]string{follower: "0::/"}, nil)
 	testkit.Shipped(t, b, "inference.yaml", []string{"GPUPROC_LISTEN=" + listenB}, "receivers::gpuproc::host_name: b",
-		"receivers::inference::host_name: b", "receivers::inference::root_path: "+ROOT)
+		"receivers::inference::host_name: b", "receivers::inference::root_path: "+root)
 	prometheus.Await(`count_over_time(process_gpu_energy_joules_total{instance="b"}[1m]) > 14`)
 	joules := prometheus.Await(query)
 	require.Len(t, joules, 1)
@@ -116,7 +116,7 @@ func TestWorkersOnARealRayAreTheEngines(t *testing.T) {
 	host := testkit.NewHost(t, "h100", "h100", "h100")
 	for gpu, pid := range regexp.MustCompile(`actors (\d+) (\d+)`).FindStringSubmatch(ray.Output())[1:] {
 		number, _ := strconv.Atoi(pid)
-		place(host, gpu, number)
+		placeOn(host, gpu, number)
 	}
 	host.Run("python3", "train.py").On(2, 1024, training)
 	engine := serveVLLM(t, host, nil, "--distributed-executor-backend", "ray", "--tensor-parallel-size", "2")
@@ -178,7 +178,7 @@ func TestASweepOfARealEngineAgreesWithItsClient(t *testing.T) {
 	host, address, dir := testkit.NewHost(t, "h100"), testkit.Address(t), t.TempDir()
 	command := llamaServer(t, "--port", strings.TrimPrefix(address, "127.0.0.1:"), "--parallel", "4", "--ctx-size", "1024")
 	server := testkit.Start(t, testkit.Command(nil, command[0], command[1:]...))
-	place(host, 0, server.PID())
+	placeOn(host, 0, server.PID())
 	testkit.Eventually(t, "the engine", func() bool { return strings.Contains(testkit.Get("http://"+address+"/health"), "ok") })
 	p, end := watching(t, host, `echo "marks $GPUPROC_MARKS ."`,
 		"--endpoint", address, "--price", "2", "--json", dir+"/r.json", "--html", dir+"/r.html")

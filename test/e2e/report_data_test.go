@@ -133,6 +133,8 @@ func TestTheShippedNotebookGetsItsShareOfAGPU(t *testing.T) {
 	r, _ := reportOf(t, nil, "--recording", sample, "--job", "4311")
 	assert.InDelta(t, 0.19, figureOf(r, "avg_gpu_utilization"), 0.02)
 	assert.Contains(t, r.Estimated, "avg_gpu_utilization")
+	assert.Equal(t, "unknown", r.Limit.Cause, "the verdict would be its neighbour's")
+	assert.Contains(t, r.Limit.Explanation, "shares")
 }
 
 func TestReportsOfDcgmiLogs(t *testing.T) {
