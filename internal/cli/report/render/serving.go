@@ -13,7 +13,8 @@ import (
 // stageColumns returns the stages, each followed by the client's own summary of it if that has any of the keys.
 func stageColumns(r *report.Report, keys []string) (columns []report.Period) {
 	for _, stage := range r.Stages {
-		if !stage.From.IsZero() {
+		isClientsAlone := stage.From.IsZero() && stage.ClientSummary != nil
+		if !isClientsAlone {
 			columns = append(columns, stage)
 		}
 		if slices.ContainsFunc(keys, func(key string) bool { return stage.ClientSummary.Get(key).OK }) {
