@@ -15,6 +15,7 @@ type hostState struct {
 	bySeries map[*reader.Series]*cell
 	cells    []*cell
 	snapshot *Snapshot
+	watcher  watcher
 
 	// now is the time of the newest reading, and collectedAt that of the newest one of the gpuproc receiver.
 	now         float64
@@ -55,7 +56,7 @@ func (h *hostState) forgetAll(r *reader.Reader) {
 }
 
 // build drops the series that have ended, and makes a snapshot of the rest.
-func (h *hostState) build(r *reader.Reader) *Snapshot {
+func (h *hostState) build(r *reader.Reader, orphaned func(*Process) bool) *Snapshot {
 	offset := r.Offset(h.name)
 	clock := func(at float64) time.Time { return reader.Time(at - offset) }
 	h.cells = slices.DeleteFunc(h.cells, func(c *cell) bool {
@@ -92,6 +93,9 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		s.ClockStep, h.offset = time.Duration((h.offset-offset)*float64(time.Second)), offset
 	}
 	s.Step = time.Duration(h.cadence.Step() * float64(time.Second))
-	h.collected = false
+	if h.collected {
+		h.watcher.observe(s, h.collectedAt.Value, clock, orphaned)
+	}
+	s.Findings, h.collected = h.watcher.findings, false
 	return s
 }

@@ -98,6 +98,6 @@ func infoOf(s *reader.Series) identity.Info {
 		Scheduler: s.Get(schema.AttrHPCScheduler), Job: s.Get(schema.AttrHPCJobID), Step: s.Get(schema.AttrHPCJobStep),
 		Container: s.Get(schema.AttrContainerID), PodUID: s.Get(schema.AttrK8sPodUID),
 		Engine: s.Get(schema.AttrInferenceEngine), Model: s.Get(schema.AttrGenAIRequestModel),
-		ServerPID: max(s.Number(schema.AttrInferenceServerPID), 0),
+		ServerPID: max(s.Number(schema.AttrInferenceServerPID), 0), Rank: s.Get(schema.AttrProcessRank),
 	}
 }

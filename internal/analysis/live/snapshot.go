@@ -5,6 +5,7 @@ package live
 
 import (
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -31,6 +32,8 @@ type Snapshot struct {
 	Processes []Process
 	System    System
 	Engines   []Engine
+	// Findings are in the order of their PIDs. A process has at most one for each of its GPUs.
+	Findings []Finding
 	// Launchers holds the test or script that started each engine's server, by its PID.
 	Launchers map[int]string
 	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
@@ -58,7 +61,26 @@ func (s *Snapshot) Only(selection gpu.Selection) *Snapshot {
 	only.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p Process) bool {
 		return len(p.Uses) > 0 && !slices.ContainsFunc(only.GPUs, func(g GPU) bool { return p.On(g.ID) != nil })
 	})
+	only.Findings = slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return only.GPU(f.GPU) == nil })
 	return &only
+}
+
+// GPU returns the GPU with an ID, or nil.
+func (s *Snapshot) GPU(id string) *GPU {
+	for i := range s.GPUs {
+		if s.GPUs[i].ID == id {
+			return &s.GPUs[i]
+		}
+	}
+	return nil
+}
+
+// Process returns the process with a PID, or nil.
+func (s *Snapshot) Process(pid int) *Process {
+	if at, found := sort.Find(len(s.Processes), func(i int) int { return pid - s.Processes[i].PID }); found {
+		return &s.Processes[at]
+	}
+	return nil
 }
 
 // Simulated reports whether the GPUs are the simulated driver's.

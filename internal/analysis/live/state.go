@@ -41,6 +41,9 @@ const (
 type State struct {
 	// Overflowed says that series have been left out because of MaxSeries.
 	Overflowed bool
+	// Orphaned reports whether a process is a worker whose parent has ended, which no metric says. Set it only for
+	// batches of this host. Without it, the only orphans that are found are workers whose engine's server was seen to exit.
+	Orphaned func(*Process) bool
 
 	reader *reader.Reader
 	hosts  map[string]*hostState
@@ -62,7 +65,7 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 	now := time.Now()
 	snapshots := make([]*Snapshot, len(s.changed))
 	for i, h := range s.changed {
-		h.snapshot = h.build(s.reader)
+		h.snapshot = h.build(s.reader, s.Orphaned)
 		h.snapshot.Heard, h.changed = now, false
 		snapshots[i] = h.snapshot
 	}

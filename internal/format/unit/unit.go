@@ -2,7 +2,9 @@
 package unit
 
 import (
+	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -67,5 +69,19 @@ func Seconds(v opt.Float) string {
 		return Number(v, 2, "s")
 	default:
 		return Number(v, 1, "s")
+	}
+}
+
+// Span writes a length of time briefly, such as 45s, 12m or 3h05m.
+func Span(d time.Duration) string {
+	switch s := int64(max(d, 0) / time.Second); {
+	case s < 60:
+		return fmt.Sprintf("%ds", s)
+	case s < 3600:
+		return fmt.Sprintf("%dm", s/60)
+	case s < 86400:
+		return fmt.Sprintf("%dh%02dm", s/3600, s/60%60)
+	default:
+		return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
 	}
 }

@@ -2,6 +2,7 @@ package unit
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -22,5 +23,11 @@ func TestRoundingNeverOutgrowsItsUnit(t *testing.T) {
 func TestWhatWasNotMeasuredIsADash(t *testing.T) {
 	for _, format := range []func(opt.Float) string{Percent, Bytes, Rate, Watts, Celsius, Seconds} {
 		assert.Equal(t, Dash, format(opt.Float{}))
+	}
+}
+
+func TestASpanIsNeverRoundedUp(t *testing.T) {
+	for seconds, want := range map[time.Duration]string{-1: "0s", 59: "59s", 3599: "59m", 11100: "3h05m", 90000: "1d01h"} {
+		assert.Equal(t, want, Span(seconds*time.Second))
 	}
 }
