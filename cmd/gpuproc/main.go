@@ -38,6 +38,8 @@ func main() {
 	stop()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
+	} else if errors.Is(err, context.Canceled) {
+		os.Exit(128 + int(syscall.SIGINT))
 	} else if err != nil {
 		complain(err)
 		os.Exit(1)

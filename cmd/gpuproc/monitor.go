@@ -47,6 +47,7 @@ func monitorCommand() *cobra.Command {
 	f.engineFlags.register(cmd)
 	f.logFlags.register(cmd)
 	f.remoteFlags.register(cmd)
+	cmd.PreRun = nil // the page shows one host, so the site's Prometheus is no default for it
 	flags := cmd.Flags()
 	flags.StringVar(&f.replay, "replay", "", "play a recording or a log `file` instead of reading this host")
 	flags.IntVar(&f.port, "port", 8051, "`port` of the page and of /metrics")

@@ -3,23 +3,72 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"time"
 
+	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // remoteFlags name a server to read instead of this host.
 type remoteFlags struct{ connect, prometheus, httpConfig string }
 
+// The variables that a site sets for its users.
+const prometheusVariable, httpConfigVariable = "GPUPROC_PROMETHEUS", "GPUPROC_HTTP_CONFIG"
+
 func (f *remoteFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.connect, "connect", "", "read the collector whose metrics endpoint is at this `URL`")
-	flags.StringVar(&f.prometheus, "prometheus", "", "read the Prometheus at this `URL`")
-	flags.StringVar(&f.httpConfig, "http-config", "", "`file` with Prometheus's HTTP client configuration: auth, TLS and headers")
+	f.registerPrometheus(cmd)
+	cmd.Flags().StringVar(&f.connect, "connect", "", "read the collector whose metrics endpoint is at this `URL`")
 	cmd.MarkFlagsMutuallyExclusive("connect", "prometheus")
+}
+
+// registerPrometheus is register for a command that reads nothing else. Both set the command's PreRun.
+func (f *remoteFlags) registerPrometheus(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.prometheus, "prometheus", "", "read the Prometheus at this `URL`, or at $"+prometheusVariable)
+	flags.StringVar(&f.httpConfig, "http-config", "", "`file` with Prometheus's HTTP client configuration: auth, TLS and headers")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { f.useEnvironment(cmd) }
+}
+
+// sourceFlagNames are the flags that choose a source, or mean something only for this host or a file.
+var sourceFlagNames = append([]string{"prometheus", "connect", "replay", "recording", "backend", "source", "export", "pick"},
+	weightFlagNames...)
+
+// useEnvironment takes the site's Prometheus unless a flag has chosen a source. Its credentials go to no other server.
+func (f *remoteFlags) useEnvironment(cmd *cobra.Command) {
+	site := os.Getenv(prometheusVariable)
+	if !slices.ContainsFunc(sourceFlagNames, cmd.Flags().Changed) {
+		f.prometheus = site
+	}
+	if site != "" && f.prometheus == site && !cmd.Flags().Changed("http-config") {
+		f.httpConfig = os.Getenv(httpConfigVariable)
+	}
+}
+
+// queryClient returns a client of the Prometheus, which shows its progress if standard error is a terminal.
+func (f *remoteFlags) queryClient() (*promquery.Client, error) {
+	if f.prometheus == "" {
+		return nil, fmt.Errorf("this command reads the cluster's Prometheus; add --prometheus URL, or set %s", prometheusVariable)
+	}
+	server, err := f.server()
+	if err != nil {
+		return nil, err
+	}
+	return promquery.New(server.URL, server.Client, progressTerminal())
+}
+
+// progressTerminal returns standard error if it is a terminal, and otherwise nil.
+func progressTerminal() io.Writer {
+	if term.IsTerminal(os.Stderr.Fd()) && os.Getenv("TERM") != "dumb" {
+		return os.Stderr
+	}
+	return nil
 }
 
 func (f *remoteFlags) given() bool { return f.connect != "" || f.prometheus != "" }

@@ -44,6 +44,11 @@ func reportCommand() *cobra.Command {
 	f.engineFlags.register(cmd)
 	f.logFlags.register(cmd)
 	f.remoteFlags.register(cmd)
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if f.from != "" || f.to != "" { // without a time, this host is watched
+			f.useEnvironment(cmd)
+		}
+	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&f.recording, "recording", "", "read the run from a `file`; with --prometheus, only if that fails")

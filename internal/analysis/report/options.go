@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -63,12 +65,17 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(strings.TrimPrefix(text, "now")); (err == nil && ago < 0) || text == "now" {
 		return now.Add(ago), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+	if distance, isBefore := strings.CutPrefix(strings.TrimPrefix(text, "now"), "-"); isBefore {
+		if ago, err := model.ParseDuration(distance); err == nil && ago > 0 { // it knows days and weeks
+			return now.Add(-time.Duration(ago)), nil
+		}
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1), time.Local); err == nil {
 			return t, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is no time; use such as 2026-03-01T12:00:00Z, 1772366400 or -10m", text)
+	return time.Time{}, fmt.Errorf("%q is no time; use such as 2026-03-01T12:00:00Z, 2026-03-01, 1772366400, -10m or -7d", text)
 }
 
 // ParseStage reads NAME=START..END.

@@ -9,6 +9,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 )
 
 // Feed is a source of batches.
@@ -30,7 +32,7 @@ type Consumer func(pmetric.Metrics) error
 var ErrEnough = errors.New("seen enough")
 
 // ErrUnreachable says that a server could not be read.
-var ErrUnreachable = errors.New("cannot be read")
+var ErrUnreachable = promquery.ErrUnreachable
 
 // outcome turns the ways in which a run can end well into nil.
 func outcome(ctx context.Context, err error) error {

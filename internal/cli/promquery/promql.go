@@ -1,0 +1,64 @@
+package promquery
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+)
+
+// The labels that name a host. A scrape without honor_labels moves the collector's instance label aside.
+const (
+	Instance         = "instance"
+	ExportedInstance = "exported_instance"
+	// HostLabels goes into a `by` or `on` clause that keeps hosts apart.
+	HostLabels = Instance + ", " + ExportedInstance
+)
+
+// Host returns the host of a series.
+func Host[Labels ~map[model.LabelName]model.LabelValue](labels Labels) string {
+	return string(cmp.Or(labels[ExportedInstance], labels[Instance]))
+}
+
+// Quote returns any text as a PromQL string.
+func Quote(s string) string { return strconv.Quote(strings.ToValidUTF8(s, "\uFFFD")) }
+
+// Equal returns a matcher of one value.
+func Equal(label, value string) string { return label + "=" + Quote(value) }
+
+// OneOf returns a matcher of any of some values.
+func OneOf(label string, values ...string) string {
+	patterns := make([]string, len(values))
+	for i, value := range values {
+		patterns[i] = regexp.QuoteMeta(value)
+	}
+	slices.Sort(patterns)
+	return label + "=~" + Quote(strings.Join(slices.Compact(patterns), "|"))
+}
+
+// Prefix returns a matcher of the values that begin with a text.
+func Prefix(label, beginning string) string {
+	return label + "=~" + Quote(regexp.QuoteMeta(beginning)+".*")
+}
+
+// Selector returns a metric's name, which may be empty, with those of some matchers that are not.
+func Selector(name string, matchers ...string) string {
+	return name + "{" + strings.Join(slices.DeleteFunc(slices.Clone(matchers), func(m string) bool { return m == "" }), ",") + "}"
+}
+
+// Duration spells a duration, to the millisecond.
+func Duration(d time.Duration) string {
+	if d%time.Second == 0 {
+		return strconv.FormatInt(int64(d/time.Second), 10) + "s"
+	}
+	return strconv.FormatInt(d.Milliseconds(), 10) + "ms"
+}
+
+// Align returns the latest multiple of a step since 1970 that is not after t.
+func Align(t time.Time, step time.Duration) time.Time {
+	return time.UnixMilli(t.UnixMilli() - t.UnixMilli()%step.Milliseconds())
+}
