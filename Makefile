@@ -33,15 +33,17 @@ install: build
 # conda-forge's compiler and glibc 2.17 make binaries that run on old clusters. It needs micromamba.
 # With DIST_CC=cc they need this machine's glibc instead.
 DIST_CC ?= $(CURDIR)/.tools/cc/bin/$(shell uname -m)-conda-linux-gnu-gcc
-dist: $(NFPM) $(if $(findstring .tools/cc,$(DIST_CC)),.tools/cc)
+WHEEL ?= $(if $(findstring .tools/cc,$(DIST_CC)),.tools/wheel/bin/wheel)
+dist: $(NFPM) $(if $(findstring .tools/cc,$(DIST_CC)),.tools/cc .tools/wheel)
 	rm -rf build/release dist/gpuproc*
 	CC=$(DIST_CC) $(MAKE) build BIN=build/release
-	scripts/package build/release $(VERSION) $(NFPM)
+	scripts/package build/release $(VERSION) $(NFPM) $(WHEEL)
 
-# Installs the packages and a clone, checks the unit and the chart, and pushes to current servers.
+# Installs the packages and a clone, checks the unit, the chart and the release workflow, and pushes to current servers.
 # It needs root, rpm, systemd and helm.
-dist-test: dist build bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+dist-test: dist build bin/otelcol-gpu-k8s .tools/actionlint .tools/servers/prometheus .tools/servers/victoria-metrics
 	scripts/test-deps
+	PATH=$(CURDIR)/.tools/actionlint/bin:$$PATH actionlint .github/workflows/*.yml
 	go test -tags dist -count=1 -v -timeout 30m ./test/dist
 	go test -tags dist -count=1 -v -run 'Pushed|PrometheusKeeps' ./test/fleet
 
@@ -71,7 +73,7 @@ race-binaries: $(OCB)
 	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpucheck)
 
 # What .ci/run needs after the tests.
-ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
 
 conformance: build
 	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
@@ -153,6 +155,12 @@ $(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorrece
 
 .tools/helm:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm
+
+.tools/wheel:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 pip wheel
+
+.tools/actionlint:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge actionlint=1.7 shellcheck
 
 .tools/python:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 psutil nvidia-ml-py

@@ -29,7 +29,7 @@ func shell(t *testing.T, script string, args ...string) string {
 
 func TestEveryWayToInstallRunsTheMainJob(t *testing.T) {
 	testkit.NeedRoot(t)
-	assert.Equal(t, 3, strings.Count(shell(t, "sha256sum -c SHA256SUMS"), ": OK"))
+	assert.Equal(t, 4, strings.Count(shell(t, "sha256sum -c SHA256SUMS"), ": OK"))
 	for name, way := range map[string]struct{ prefix, script string }{
 		"tarball": {"usr/local", `mkdir -p "$1/usr/local"; tar -xzf gpuproc*.tar.gz -C "$1/usr/local" --strip-components 1`},
 		"deb":     {"usr", `mkdir -p "$1/var/lib/dpkg"; dpkg --root="$1" --force-depends --install gpuproc*.deb`},

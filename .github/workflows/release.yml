@@ -1,0 +1,35 @@
+# Builds the packages of a version tag, and attaches them to its release.
+name: Release
+
+on:
+  push:
+    tags: ["v[0-9]*"]
+
+permissions:
+  contents: write
+
+jobs:
+  packages:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # The version comes from `git describe`.
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test-fast
+      - run: make dist
+      - name: Install the wheel, and check that it has the tag's version
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install --no-index dist/*.whl
+          "$RUNNER_TEMP/venv/bin/gpuproc" version | grep -F "${GITHUB_REF_NAME#v}"
+      - name: Attach the packages
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes
+          gh release upload --clobber "$GITHUB_REF_NAME" dist/gpuproc* dist/SHA256SUMS
