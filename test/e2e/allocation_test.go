@@ -25,16 +25,20 @@ func TestAllocatedTimeCountsOnceUnderTheSubmitter(t *testing.T) {
 	host := testkit.NewHost(t, "h100", "h100", "h100")
 	host.Change(func(w *sim.World) { w.GPUs[0].Minor, w.GPUs[2].Minor = 2, 0 })
 	idle := sim.SlurmJob{ID: 1, User: "u-idle", GPUs: []int{2}}
-	others := []sim.SlurmJob{{ID: 2, User: "u-steps", GPUs: []int{1}}, {ID: 3, User: "u-a", GPUs: []int{0}}, {ID: 4, User: "u-b", GPUs: []int{0}}}
+	others := []sim.SlurmJob{
+		{ID: 2, User: "u-steps", GPUs: []int{1}}, {ID: 3, User: "u-a", GPUs: []int{0}}, {ID: 4, User: "u-b", GPUs: []int{0}},
+	}
 	require.NoError(t, host.SetSlurmJobs(append(others, idle)...))
 	for step := range 3 {
-		host.RunSpec(sim.Spec{Command: []string{"python3", "a.py"}, Env: []string{"SLURM_JOB_ID=2", fmt.Sprint("SLURM_STEP_ID=", step)}}).On(1, 100, training)
+		host.RunSpec(sim.Spec{Command: []string{"python3", "a.py"},
+			Env: []string{"SLURM_JOB_ID=2", fmt.Sprint("SLURM_STEP_ID=", step)}}).On(1, 100, training)
 	}
 	c := host.Collect("receivers::gpuproc::slurm::poll_interval: 1s", "processors::gpuclassify::linger: 1s")
 	c.Until("four jobs", func(b flat.Points) bool { return len(b.Named("gpu.allocation")) == 4 })
 	first, last := c.After(3), c.After(5)
 
-	assert.Equal(t, []float64{1}, last.Named("gpu.allocation", "hpc.job.id", "1", "hw.id", testkit.UUID(0)).Values(), "IDX 2 is /dev/nvidia2, which is NVML's GPU 0")
+	assert.Equal(t, []float64{1}, last.Named("gpu.allocation", "hpc.job.id", "1", "hw.id", testkit.UUID(0)).Values(),
+		"IDX 2 is /dev/nvidia2, which is NVML's GPU 0")
 	rise := func(name string, by ...string) float64 {
 		return last.Named(name, by...).Sum() - first.Named(name, by...).Sum()
 	}
@@ -69,14 +73,19 @@ func TestWithoutSLURMsWordAJobHoldsWhatItUses(t *testing.T) {
 
 func TestOwnersFromInsideAContainer(t *testing.T) {
 	t.Parallel()
-	const pod, idlePod, endedPod = "0a1b2c3d-1111-2222-3333-444455556666", "0a1b2c3d-1111-2222-3333-000000000001", "0a1b2c3d-1111-2222-3333-000000000002"
+	const (
+		pod      = "0a1b2c3d-1111-2222-3333-444455556666"
+		idlePod  = "0a1b2c3d-1111-2222-3333-000000000001"
+		endedPod = "0a1b2c3d-1111-2222-3333-000000000002"
+	)
 	container := strings.Repeat("ab", 32)
 	host := testkit.NewHost(t, "h100", "h100", "h100", "h100")
 	inPod := host.Run("python3", "serve.py").On(0, 100, training)
 	inJob := host.RunSpec(sim.Spec{Command: []string{"python3", "a.py"}, Env: []string{"SLURM_JOB_ID=666"}}).On(3, 100, training)
 	bySLUID := host.RunSpec(sim.Spec{Command: []string{"python3", "b.py"}, Env: []string{"SLURM_JOB_ID=55"}}).On(3, 100, training)
 	entry := func(uid, device string) string {
-		return fmt.Sprintf(`{"PodUID":%q,"ContainerName":"main","ResourceName":"nvidia.com/gpu","DeviceIDs":{"0":[%q]},"AllocResp":""}`, uid, device)
+		return fmt.Sprintf(`{"PodUID":%q,"ContainerName":"main","ResourceName":"nvidia.com/gpu","DeviceIDs":{"0":[%q]},"AllocResp":""}`, uid,
+			device)
 	}
 	root := testkit.HostRoot(t, map[*testkit.Job]string{
 		inPod:   "0::/../../kubepods-besteffort-pod" + strings.ReplaceAll(pod, "-", "_") + ".slice/cri-containerd-" + container + ".scope",
@@ -85,7 +94,8 @@ func TestOwnersFromInsideAContainer(t *testing.T) {
 	}, map[string]string{
 		"etc/passwd": fmt.Sprintf("host-user:x:%d:0::/:/bin/sh\n", os.Getuid()),
 		alloc.Checkpoint: `{"Data":{"PodDeviceEntries":[` + strings.Join([]string{
-			entry(pod, testkit.UUID(0)+"::0"), entry(idlePod, testkit.UUID(0)+"::1"), entry(idlePod, testkit.UUID(1)), entry(endedPod, testkit.UUID(2)),
+			entry(pod, testkit.UUID(0)+"::0"), entry(idlePod, testkit.UUID(0)+"::1"), entry(idlePod, testkit.UUID(1)),
+			entry(endedPod, testkit.UUID(2)),
 		}, ",") + `]},"Checksum":1}`,
 		"sys/fs/cgroup/kubepods/besteffort/pod" + pod + "/cgroup.procs":                                         "",
 		"sys/fs/cgroup/kubepods.slice/kubepods-pod" + strings.ReplaceAll(idlePod, "-", "_") + ".slice/cpu.stat": "",
@@ -100,7 +110,8 @@ func TestOwnersFromInsideAContainer(t *testing.T) {
 		assert.Equal(t, pod, points[0].Resource["k8s.pod.uid"], "where k8sattributes looks")
 		assert.Equal(t, container, points[0].Resource["container.id"])
 	}
-	assert.NotEmpty(t, batch.Named("process.io", "process.pid", inJob.ID, "hpc.job.id", "4242", "hpc.job.step", "3"), "the cgroup outranks the environment")
+	assert.NotEmpty(t, batch.Named("process.io", "process.pid", inJob.ID, "hpc.job.id", "4242", "hpc.job.step", "3"),
+		"the cgroup outranks the environment")
 	assert.NotEmpty(t, batch.Named("process.io", "process.pid", bySLUID.ID, "hpc.job.id", "55", "hpc.job.step", "batch"))
 	assert.Equal(t, []float64{0.5, 0.5}, batch.Named("gpu.allocation", "gpu.index", "0").Values())
 	assert.Equal(t, idlePod, batch.Named("gpu.allocation", "gpu.index", "1")[0].Resource["k8s.pod.uid"])
@@ -175,7 +186,8 @@ func TestDoctor(t *testing.T) {
 		require.NoError(t, host.Install("dcgmi", "exit 235"))
 		report, statuses := examine(t, command(host, "--json"))
 		assert.Equal(t, []string{"profiling counters", "ECC counters"}, report.GPUs[0].Missing)
-		assert.Subset(t, statuses, map[string]doctor.Status{"driver": doctor.Limited, "profiling_counters": doctor.Limited, "dcgm": doctor.Limited})
+		assert.Subset(t, statuses, map[string]doctor.Status{"driver": doctor.Limited, "profiling_counters": doctor.Limited,
+			"dcgm": doctor.Limited})
 	})
 	t.Run("no driver", func(t *testing.T) {
 		host := testkit.NewHost(t, "h100")

@@ -79,7 +79,8 @@ func TestOTLPHeadersComeFromTheEnvironment(t *testing.T) {
 		}
 	}))
 	t.Cleanup(backend.Close)
-	testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml", []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL, "GPUPROC_OTLP_HEADERS={Authorization: Bearer abc}"})
+	testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml",
+		[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend.URL, "GPUPROC_OTLP_HEADERS={Authorization: Bearer abc}"})
 	testkit.Eventually(t, "a request", func() bool { return len(got) > 0 })
 	assert.Equal(t, "/v1/metrics Bearer abc", <-got)
 }
@@ -103,7 +104,10 @@ func TestPrometheusEndpointFollowsProcesses(t *testing.T) {
 
 	jobs[0].Exit()
 	var page string
-	testkit.Eventually(t, "31 series", func() bool { page = scrape(); return len(seriesOf(page, "process_gpu_memory_usage_bytes", "")) == 31 })
+	testkit.Eventually(t, "31 series", func() bool {
+		page = scrape()
+		return len(seriesOf(page, "process_gpu_memory_usage_bytes", "")) == 31
+	})
 	assert.Empty(t, seriesOf(page, "process_gpu_utilization_ratio", pid), "current readings end together")
 	assert.Len(t, seriesOf(page, "process_io_bytes_total", pid), 2, "totals linger")
 	testkit.Eventually(t, "the totals to end", func() bool { return !strings.Contains(scrape(), pid) })
@@ -159,11 +163,14 @@ func TestWithoutADriverHostMetricsComeAndOneMessage(t *testing.T) {
 	t.Parallel()
 	notNVML := filepath.Join(t.TempDir(), "libnvidia-ml.so.1")
 	require.NoError(t, os.WriteFile(notNVML, []byte("not a library"), 0o644))
-	for library, cause := range map[string]string{"/nowhere/libnvidia-ml.so.1": "was not found", notNVML: "too short", "libm.so.6": "is not NVML"} {
+	causes := map[string]string{"/nowhere/libnvidia-ml.so.1": "was not found", notNVML: "too short", "libm.so.6": "is not NVML"}
+	for library, cause := range causes {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
 			c := testkit.NewHost(t).Collect("receivers::gpuproc::nvml::library_path: " + library)
-			batch := c.Until("a second attempt", func(b flat.Points) bool { return b.Named("gpuproc.errors", "gpuproc.source", "driver").Sum() >= 2 })
+			batch := c.Until("a second attempt", func(b flat.Points) bool {
+				return b.Named("gpuproc.errors", "gpuproc.source", "driver").Sum() >= 2
+			})
 			assert.InDelta(t, 1, batch.Named("system.cpu.utilization").Sum(), 1e-9)
 			assert.Len(t, batch.Named("system.memory.usage"), 4)
 			assert.Empty(t, c.All().Named("hw.status"))
@@ -200,7 +207,8 @@ func TestValidateNamesTheKeyAndTheRemedy(t *testing.T) {
 		"processors::gpuclassify::weights: {sm: 0}":               "weights: all weights are 0",
 		"processors::gpuclassify::annotate: [hw.energy]":          `annotate: "hw.energy" is not a per-GPU or per-process gauge`,
 	} {
-		out, err := testkit.Command(nil, testkit.Binary(t, "otelcol-gpu"), "validate", "--config", testkit.Path("configs/default.yaml"), "--config", "yaml:"+setting).CombinedOutput()
+		out, err := testkit.Command(nil, testkit.Binary(t, "otelcol-gpu"), "validate", "--config", testkit.Path("configs/default.yaml"),
+			"--config", "yaml:"+setting).CombinedOutput()
 		assert.Error(t, err, setting)
 		assert.Contains(t, string(out), want)
 	}
@@ -252,10 +260,12 @@ func TestAnotherManifestCanListOurComponents(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	ours := func(path string) string {
-		return fmt.Sprintf("[{gomod: github.com/gpuproc/gpuproc v0.0.0, import: github.com/gpuproc/gpuproc/%s, path: %q}]", path, testkit.Path(""))
+		return fmt.Sprintf("[{gomod: github.com/gpuproc/gpuproc v0.0.0, import: github.com/gpuproc/gpuproc/%s, path: %q}]", path,
+			testkit.Path(""))
 	}
 	testkit.WriteFiles(t, dir, map[string]string{"manifest.yaml": fmt.Sprintf(
-		"dist: {name: theirs, output_path: ., cgo_enabled: true}\nreceivers: %s\nprocessors: %s\n", ours("receiver/gpuprocreceiver"), ours("processor/gpuclassifyprocessor"))})
+		"dist: {name: theirs, output_path: ., cgo_enabled: true}\nreceivers: %s\nprocessors: %s\n", ours("receiver/gpuprocreceiver"),
+		ours("processor/gpuclassifyprocessor"))})
 	build := testkit.Command(nil, testkit.Path(".tools/builder-v0.165.0/builder"), "--config", "manifest.yaml")
 	build.Dir = dir
 	out, err := build.CombinedOutput()

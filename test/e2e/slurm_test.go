@@ -49,7 +49,8 @@ func (s *realSlurm) train(t *testing.T, gpu int) (job string) {
 
 func (s *realSlurm) cancel(job string) (batch flat.Points) {
 	s.Run("scancel", job)
-	return s.Until("the cancelled job's end", func(b flat.Points) bool { return len(b.Named("gpu.allocation", "hpc.job.id", job).Ended()) > 0 })
+	return s.Until("the cancelled job's end",
+		func(b flat.Points) bool { return len(b.Named("gpu.allocation", "hpc.job.id", job).Ended()) > 0 })
 }
 
 func TestARealSLURM(t *testing.T) {

@@ -10,7 +10,8 @@ import (
 )
 
 func TestRoundingNeverOutgrowsItsUnit(t *testing.T) {
-	for v, want := range map[float64]string{0: "0", 999: "999B", 1000: "1.0K", 99.96 * 1024: "100K", 999.6 * 1024: "1.0M", 80 << 30: "80.0G"} {
+	sizes := map[float64]string{0: "0", 999: "999B", 1000: "1.0K", 99.96 * 1024: "100K", 999.6 * 1024: "1.0M", 80 << 30: "80.0G"}
+	for v, want := range sizes {
 		assert.Equal(t, want, Bytes(opt.Some(v)))
 	}
 	for v, want := range map[float64]string{0.00123: "1.2ms", 0.00996: "10ms", 0.9996: "1.00s", 9.996: "10.0s"} {

@@ -70,17 +70,14 @@ type Description struct {
 	Naming Naming
 }
 
-const (
-	unreadableProblem = "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out."
-	unreadableRemedy  = "Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
-	// Unreadable is the text of UnreadableNotice.
-	Unreadable = unreadableProblem + " " + unreadableRemedy
-)
-
 var (
 	// UnreadableNotice is the notice for another user's process.
-	UnreadableNotice = notice.Notice{Key: "process.unreadable", Problem: unreadableProblem, Remedy: unreadableRemedy}
-	longLabel        = notice.Notice{
+	UnreadableNotice = notice.Notice{
+		Key:     "process.unreadable",
+		Problem: "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out.",
+		Remedy:  "Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.",
+	}
+	longLabel = notice.Notice{
 		Key: "process.long_label", Problem: "A process has a name or model of over 256 bytes, which is cut short.",
 	}
 )

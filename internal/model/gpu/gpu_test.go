@@ -25,7 +25,8 @@ func TestSelection(t *testing.T) {
 	board := &Device{ID: "GPU-3f2a-1", Index: 5}
 	instance := &Device{ID: "GPU-3f2a-1/7", Parent: board.ID, Index: 5, Aliases: []string{"MIG-9c"}}
 	for entry, want := range map[string][2]bool{
-		"5": {true, true}, "0": {}, "gpu-3F2A": {true, true}, "GPU-3f2b": {}, "MIG-9c": {false, true}, "GPU-3f2a-1/7": {false, true}, "GPU-3f2a-1/": {},
+		"5": {true, true}, "0": {}, "gpu-3F2A": {true, true}, "GPU-3f2b": {}, "MIG-9c": {false, true}, "GPU-3f2a-1/7": {false, true},
+		"GPU-3f2a-1/": {},
 	} {
 		require.NoError(t, Selection{entry}.Validate())
 		assert.Equal(t, want, [2]bool{board.Is(entry), instance.Is(entry)}, entry)

@@ -33,7 +33,8 @@ type host struct {
 
 func newHost() *host {
 	core, logs := observer.New(zap.InfoLevel)
-	return &host{Schedulers: New(slurm.Options{}, notice.NewBoard(zap.New(core))), now: time.Unix(1e9, 0), minors: [3]int{0, 1, 2}, logs: logs}
+	return &host{Schedulers: New(slurm.Options{}, notice.NewBoard(zap.New(core))), now: time.Unix(1e9, 0), minors: [3]int{0, 1, 2},
+		logs: logs}
 }
 
 func job(id string, indices ...int) *slurm.Job {

@@ -67,39 +67,6 @@ func (b *Board) first(cause string) bool {
 	return !saidBefore
 }
 
-// Info logs a message the first time that it is given.
-func (b *Board) Info(message string, fields ...zap.Field) {
-	if b.first(message) {
-		b.log.Info(message, fields...)
-	}
-}
-
-// Warn logs a warning the first time that it is given.
-func (b *Board) Warn(message string, fields ...zap.Field) {
-	if b.first(message) {
-		b.log.Warn(message, withoutSecrets(fields)...)
-	}
-}
-
-// Fail is Warn for a failed read, which it also counts.
-func (b *Board) Fail(source Source, message string, fields ...zap.Field) {
-	b.mu.Lock()
-	b.errors[source]++
-	b.mu.Unlock()
-	b.Warn(message, fields...)
-}
-
-// Overflow is Warn for n things lost to a limit, which it also counts.
-func (b *Board) Overflow(limit Limit, n int, message string) {
-	b.mu.Lock()
-	b.overflow[limit] += n
-	b.mu.Unlock()
-	b.Warn(message)
-}
-
-// Forget lets a message be logged again, for trouble that has passed.
-func (b *Board) Forget(message string) { b.Resolve(message) }
-
 // TakeCounts returns what was counted since the last call.
 func (b *Board) TakeCounts() (errors map[Source]int, overflow map[Limit]int) {
 	b.mu.Lock()

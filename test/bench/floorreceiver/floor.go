@@ -30,7 +30,8 @@ type floor struct {
 
 // NewFactory returns the factory of the floor receiver.
 func NewFactory() receiver.Factory {
-	return receiver.NewFactory(component.MustNewType("floor"), func() component.Config { return &Config{} }, receiver.WithMetrics(create, component.StabilityLevelDevelopment))
+	return receiver.NewFactory(component.MustNewType("floor"), func() component.Config { return &Config{} },
+		receiver.WithMetrics(create, component.StabilityLevelDevelopment))
 }
 
 func create(_ context.Context, _ receiver.Settings, config component.Config, next consumer.Metrics) (receiver.Metrics, error) {

@@ -55,7 +55,8 @@ func main() {
 					kind = "Counter"
 				}
 			}
-			fmt.Fprintf(&metrics, "%s = &Metric{Index: %d, Name: %q, Description: %q, Unit: %q, Kind: %s, Integer: %t, Optional: %t, Component: %q}\n",
+			fmt.Fprintf(&metrics,
+				"%s = &Metric{Index: %d, Name: %q, Description: %q, Unit: %q, Kind: %s, Integer: %t, Optional: %t, Component: %q}\n",
 				identifier(name), len(all), name, m.Description, m.Unit, kind, data.ValueType == "int", !m.Enabled, md.Type)
 			all = append(all, identifier(name))
 		}
@@ -82,8 +83,8 @@ func main() {
 }
 
 var initialisms = map[string]string{
-	"ai": "AI", "c2c": "C2C", "flop": "FLOP", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO", "kv": "KV", "qos": "QOS",
-	"nvlink": "NVLink", "pcie": "PCIe", "pid": "PID", "sm": "SM", "uid": "UID",
+	"ai": "AI", "c2c": "C2C", "flop": "FLOP", "cpu": "CPU", "gpu": "GPU", "hpc": "HPC", "hw": "HW", "id": "ID", "io": "IO",
+	"kv": "KV", "qos": "QOS", "nvlink": "NVLink", "pcie": "PCIe", "pid": "PID", "sm": "SM", "uid": "UID",
 }
 
 func identifier(name string) string {
