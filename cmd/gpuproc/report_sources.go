@@ -100,7 +100,7 @@ func (f *reportFlags) fromStored(ctx context.Context, source feed.Feed) (*report
 }
 
 func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (*report.Report, error) {
-	server, err := f.server()
+	client, err := f.queryClient()
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (
 		return nil, errors.New("--prometheus needs a time range; add --from, or --duration")
 	}
 	selector := feed.Selector{Host: o.Host, Job: o.Job, Pod: o.Pod, Port: o.Port}
-	r, err := f.fromStored(ctx, &feed.Prometheus{Server: server, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
+	r, err := f.fromStored(ctx, &feed.Prometheus{Queries: client, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
 	switch {
 	case !errors.Is(err, feed.ErrUnreachable):
 		return r, err

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
@@ -31,9 +32,9 @@ func newPromSeries(m *schema.Metric, labels iter.Seq2[string, string]) *promSeri
 	var attributes []series.Label
 	for name, value := range labels {
 		switch name {
-		case exportedInstanceLabel:
+		case promquery.ExportedInstance:
 			s.host = value
-		case instanceLabel:
+		case promquery.Instance:
 			s.host = cmp.Or(s.host, value)
 		case "le":
 			if bound, err := strconv.ParseFloat(value, 64); err == nil {

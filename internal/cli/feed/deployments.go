@@ -38,7 +38,6 @@ func (q *querier) restOfDeployments(ctx context.Context, found []model.LabelSet,
 		return nil
 	}
 	slices.Sort(selectors)
-	rest, warnings, _, _ := q.api.Series(ctx, slices.Compact(selectors), from, to)
-	q.reportWarnings(warnings)
+	rest, _ := q.client.Series(ctx, slices.Compact(selectors), from, to)
 	return rest
 }

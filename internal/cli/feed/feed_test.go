@@ -6,8 +6,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,4 +128,61 @@ func TestAFailedRequestShowsNoCredential(t *testing.T) {
 		require.ErrorIs(t, err, ErrUnreachable)
 		assert.NotRegexp(t, "s3cret|hunter2", err.Error())
 	}
+}
+
+// fleet answers like a Prometheus with one series of each of some hosts, which has a sample each minute between two times.
+func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) Server {
+	return serve(t, "", func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		number := func(text string) int64 { n, _ := strconv.ParseFloat(text, 64); return int64(n) }
+		var results []string
+		add := func(labels string, from, to, step int64) {
+			var values []string
+			for at := from; at <= to; at += step {
+				values = append(values, fmt.Sprintf(`[%d,"%d"]`, at, at))
+			}
+			results = append(results, fmt.Sprintf(`{"metric":{%s},"values":[%s]}`, labels, strings.Join(values, ",")))
+		}
+		for host := range hosts {
+			labels := fmt.Sprintf(`"__name__":"hw_power_watts","instance":"a-host-with-a-long-name-%d"`, host)
+			switch path.Base(r.URL.Path) {
+			case "series":
+				results = append(results, "{"+labels+"}")
+			case "query":
+				assert.Less(t, len(r.FormValue("query")), 16<<10)
+				_, length, _ := strings.Cut(r.FormValue("query"), "}[")
+				to := number(r.FormValue("time"))
+				add(labels, max((to-number(strings.TrimSuffix(length, "s]"))+59)/60*60, first), min(to, last), 60)
+			default:
+				step := number(r.FormValue("step"))
+				add("", (first+step-1)/step*step, last+step-1, step)
+			}
+		}
+		if path.Base(r.URL.Path) == "series" {
+			fmt.Fprintf(w, `{"status":"success","data":[%s]}`, strings.Join(results, ","))
+		} else {
+			fmt.Fprintf(w, `{"status":"success","data":{"resultType":"matrix","result":[%s]}}`, strings.Join(results, ","))
+		}
+	})
+}
+
+func TestTwoWeeksWithinTenYearsTakeFewQueries(t *testing.T) {
+	const first, minutes = 1_800_000_000, 14 * 24 * 60
+	var requests atomic.Int32
+	server := fleet(t, 1, first, first+60*minutes, &requests)
+	f := &Prometheus{Server: server, Metrics: schema.All[:], From: time.Unix(first, 0).AddDate(-9, 0, 0)}
+	f.To = f.From.AddDate(10, 0, 0)
+	points, err := readAll(t, f, zap.NewNop())
+	require.NoError(t, err)
+	assert.Len(t, points, minutes+1)
+	assert.LessOrEqual(t, requests.Load(), int32(20))
+}
+
+func TestARefreshOfAThousandHostsTakesTwoQueries(t *testing.T) {
+	var requests atomic.Int32
+	now := time.Now().Unix() / 60 * 60
+	points, err := readAll(t, &Prometheus{Server: fleet(t, 1000, now, now, &requests), Metrics: schema.All[:]}, zap.NewNop())
+	require.NoError(t, err)
+	assert.Len(t, points, 1000)
+	assert.Equal(t, int32(2), requests.Load())
 }

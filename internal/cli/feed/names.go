@@ -22,12 +22,6 @@ func NameOf(m *schema.Metric) string {
 // LabelOf spells an attribute as a label.
 func LabelOf(attribute string) string { return strings.ReplaceAll(attribute, ".", "_") }
 
-// The labels that name the host. A scrape without honor_labels moves our instance label aside.
-const (
-	instanceLabel         = "instance"
-	exportedInstanceLabel = "exported_instance"
-)
-
 // byPrometheusName returns metrics by the names of their series, of which a histogram has two that matter.
 // It adds the metric that carries the collector's clock.
 func byPrometheusName(metrics []*schema.Metric) map[string]*schema.Metric {

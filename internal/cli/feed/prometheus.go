@@ -3,7 +3,6 @@ package feed
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"math"
@@ -11,12 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/api"
-	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -24,9 +21,8 @@ import (
 const (
 	// margin brings the scrapes on both sides of a range's edges, and two scrapes at the start of a live feed.
 	margin = 2 * time.Minute
-	// chunk keeps each answer small.
-	chunk    = 5 * time.Minute
-	maxRange = 7 * 24 * time.Hour
+	// longestCatchUp is how far back a live feed reads after its server was away, and liveTimeout bounds a refresh.
+	longestCatchUp, liveTimeout = 5 * time.Minute, 30 * time.Second
 	// ingestion is how long after its time a sample may become visible. VictoriaMetrics waits 30 s.
 	ingestion = 45 * time.Second
 )
@@ -34,32 +30,40 @@ const (
 // Prometheus reads raw samples from a Prometheus, or from whatever has its query API.
 type Prometheus struct {
 	Server
+	// Queries may give the client to use in place of one for Server, such as one that shows its progress.
+	Queries *promquery.Client
 	// Metrics are the ones to read, and Selector says of which hosts.
 	Metrics  []*schema.Metric
 	Selector Selector
+	// Keep, if set, chooses among the hosts' series. It may change their labels.
+	Keep func(model.Metric) bool
 	// From and To are the time range. Without one the feed is live, and asks once per Interval, or with 0 just once.
 	From, To time.Time
 	Interval time.Duration
 }
 
 // Name implements Feed.
-func (p *Prometheus) Name() string { return "the Prometheus at " + p.URL.Host }
+func (p *Prometheus) Name() string {
+	if p.Queries != nil {
+		return p.Queries.Name()
+	}
+	return "the Prometheus at " + p.URL.Host
+}
 
 // Live implements Feed.
 func (p *Prometheus) Live() bool { return p.From.IsZero() }
 
 // Run implements Feed.
-func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer) error {
-	if p.To.Sub(p.From) > maxRange {
-		return fmt.Errorf("the time range is longer than the limit of %d days; shorten it", maxRange/(24*time.Hour))
-	}
-	client, err := api.NewClient(api.Config{Address: p.URL.String(), Client: p.Client})
-	if err != nil {
-		return unreachable(err)
-	}
+func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer) (err error) {
 	q := &querier{
-		Prometheus: p, api: v1.NewAPI(client), notices: notice.NewBoard(log), consume: consume,
+		Prometheus: p, client: p.Queries, notices: notice.NewBoard(log), consume: consume,
 		byName: byPrometheusName(p.Metrics), newest: map[stream]model.Time{},
+	}
+	if q.client == nil {
+		q.client, err = promquery.New(p.URL, p.Client, nil)
+	}
+	if err != nil {
+		return err
 	}
 	if p.Live() {
 		return q.follow(ctx)
@@ -70,7 +74,7 @@ func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer)
 // querier is one run of the feed.
 type querier struct {
 	*Prometheus
-	api     v1.API
+	client  *promquery.Client
 	notices *notice.Board
 	consume Consumer
 	byName  map[string]*schema.Metric
@@ -86,31 +90,26 @@ type stream struct {
 	ofEngine bool
 }
 
-func (q *querier) readRange(ctx context.Context) error {
-	hosts, err := q.findHosts(ctx, q.From, q.To)
-	for from := q.From.Add(-margin); err == nil && from.Before(q.To.Add(margin)); from = from.Add(chunk) {
-		err = q.read(ctx, hosts, from, from.Add(chunk))
-	}
-	return err
-}
-
+// follow needs one query for a refresh, and two more each minute to find the hosts, however many there are.
 func (q *querier) follow(ctx context.Context) error {
-	var hosts string
+	var hosts *hostSet
 	var found time.Time
 	from := time.Now().Add(-margin)
 	return poll(ctx, q, q.Interval, q.notices, func() error {
+		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+		defer cancel()
 		now := time.Now()
 		if now.Sub(found) > time.Minute {
-			matcher, err := q.findHosts(ctx, now.Add(-margin), now)
-			if err != nil && hosts == "" {
+			current, err := q.findHosts(ctx, now.Add(-margin), now)
+			if err != nil && hosts == nil {
 				return err
 			}
-			hosts, found = cmp.Or(matcher, hosts), now
+			hosts, found = cmp.Or(current, hosts), now
 		}
-		if now.Sub(from) > chunk {
-			from = now.Add(-chunk)
+		if now.Sub(from) > longestCatchUp {
+			from = now.Add(-longestCatchUp)
 		}
-		if err := q.read(ctx, hosts, from, now); err != nil {
+		if _, err := q.read(ctx, hosts, from, now); err != nil {
 			return err
 		}
 		from = now.Add(-ingestion)
@@ -118,17 +117,22 @@ func (q *querier) follow(ctx context.Context) error {
 	})
 }
 
-// read passes on the samples of a time range, as one batch per host and time.
-func (q *querier) read(ctx context.Context, hosts string, from, to time.Time) error {
-	names := strings.Join(slices.Sorted(maps.Keys(q.byName)), "|")
-	query := fmt.Sprintf("{__name__=~%q,%s}[%s]", names, hosts, model.Duration(to.Sub(from).Round(time.Second)))
-	answer, warnings, _, err := q.api.Query(ctx, query, to)
-	if err != nil {
-		return fmt.Errorf("%s %w", q.Name(), unreachable(err))
-	}
-	q.reportWarnings(warnings)
+// read passes on the samples of a time range, as one batch per host and time. It returns how many there were.
+func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) (samples int, err error) {
+	defer q.reportWarnings()
+	selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, slices.Collect(maps.Keys(q.byName))...), hosts.matcher())
+	err = q.client.Samples(ctx, selector, from, to, func(matrix model.Matrix) error {
+		for _, result := range matrix {
+			samples += len(result.Values)
+		}
+		return q.pass(slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
+			return !hosts.names[promquery.Host(s.Metric)] || (q.Keep != nil && !q.Keep(s.Metric))
+		}))
+	})
+	return samples, err
+}
 
-	matrix, _ := answer.(model.Matrix)
+func (q *querier) pass(matrix model.Matrix) error {
 	groups := q.groupNewSamples(matrix)
 	byTime := func(a, b moment) int { return cmp.Or(cmp.Compare(a.at, b.at), strings.Compare(a.host, b.host)) }
 	for _, m := range slices.SortedFunc(maps.Keys(groups), byTime) {
@@ -181,14 +185,8 @@ func labelsOf(metric model.Metric) iter.Seq2[string, string] {
 // PartialAnswerKey is the key of the notice that a server has left something out of an answer.
 const PartialAnswerKey = "prometheus.partial_answer"
 
-func (q *querier) reportWarnings(warnings v1.Warnings) {
-	if len(warnings) == 0 {
-		return
+func (q *querier) reportWarnings() {
+	if warnings := q.client.TakeWarnings(); len(warnings) > 0 {
+		q.notices.Report(notice.Notice{Key: PartialAnswerKey, Problem: warnings[0], Remedy: "Try again when all of its stores are up."})
 	}
-	first, _ := text.Label(text.MaskSecrets(warnings[0]))
-	q.notices.Report(notice.Notice{
-		Key:     PartialAnswerKey,
-		Problem: fmt.Sprintf("An answer of %s may lack series or samples. It warns: %s.", q.Name(), strings.TrimSuffix(first, ".")),
-		Remedy:  "Try again when all of its stores are up.",
-	})
 }

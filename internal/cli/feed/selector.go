@@ -1,86 +1,102 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-const maxHosts = 32
-
 // Selector chooses hosts by the first of its fields that is set. The zero value chooses all.
 type Selector struct {
+	// Hosts are names, for a caller that has found them itself.
+	Hosts     []string
 	Host, Job string
 	// Pod is a name, with or without its namespace, or the beginning of a UID.
 	Pod string
 	// Port is an engine's.
 	Port string
+	User string
 }
 
 // matchers returns label matchers, of which a series must fit one.
 func (s Selector) matchers() []string {
-	equal := func(label, value string) string { return label + "=" + strconv.Quote(value) }
 	pod := s.Pod[strings.LastIndexByte(s.Pod, '/')+1:]
 	switch {
+	case len(s.Hosts) > 0:
+		return []string{promquery.OneOf(promquery.Instance, s.Hosts...), promquery.OneOf(promquery.ExportedInstance, s.Hosts...)}
 	case s.Host != "":
-		return []string{equal(instanceLabel, s.Host), equal(exportedInstanceLabel, s.Host)}
+		return Selector{Hosts: []string{s.Host}}.matchers()
 	case s.Job != "":
-		return []string{equal(LabelOf(schema.AttrHPCJobID), s.Job)}
+		return []string{promquery.Equal(LabelOf(schema.AttrHPCJobID), s.Job)}
 	case pod != "":
-		byUID := LabelOf(schema.AttrK8sPodUID) + "=~" + strconv.Quote(regexp.QuoteMeta(pod)+".*")
-		return []string{equal(LabelOf(schema.AttrK8sPodName), pod), byUID}
+		return []string{promquery.Equal(LabelOf(schema.AttrK8sPodName), pod), promquery.Prefix(LabelOf(schema.AttrK8sPodUID), pod)}
 	case s.Port != "":
-		return []string{equal(LabelOf(schema.AttrServerPort), s.Port)}
+		return []string{promquery.Equal(LabelOf(schema.AttrServerPort), s.Port)}
+	case s.User != "":
+		return []string{promquery.Equal(LabelOf(schema.AttrProcessOwner), s.User)}
 	default:
 		return []string{""}
 	}
 }
 
-// findHosts returns a matcher of the chosen hosts, so that a fleet's other series are never fetched.
-func (q *querier) findHosts(ctx context.Context, from, to time.Time) (matcher string, err error) {
-	var names, selectors []string
-	// A GPU that is lost has only its status.
-	signs := []*schema.Metric{
-		schema.InferenceTokens, schema.InferenceServerInfo,
-		schema.ProcessGPUMemoryUsage, schema.GPUAllocation, schema.HWPower, schema.HWStatus,
+// hostSet is the chosen hosts, and the label that has their names.
+type hostSet struct {
+	label string
+	names map[string]bool
+}
+
+// matcher keeps a fleet's other series from being fetched. It is empty for so many hosts that a server would refuse it.
+func (h *hostSet) matcher() string {
+	const longest = 12 << 10 // VictoriaMetrics takes queries of 16 KiB
+	if matcher := promquery.OneOf(h.label, slices.Collect(maps.Keys(h.names))...); len(matcher) <= longest {
+		return matcher
 	}
-	for _, m := range signs {
+	return ""
+}
+
+// signsOfLife returns a matcher of some metrics of which any host with a GPU or an engine has one. A GPU that is lost has only its status.
+func signsOfLife(more ...*schema.Metric) string {
+	var names []string
+	for _, m := range append(more, schema.InferenceTokens, schema.InferenceServerInfo, schema.HWPower, schema.HWStatus) {
 		names = append(names, NameOf(m))
 	}
+	return promquery.OneOf(model.MetricNameLabel, names...)
+}
+
+var errNoSeries = errors.New("no gpuproc series fits in that time; check the time range and the choice of engine or job, " +
+	"and that the collector's metrics reach this Prometheus")
+
+func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, error) {
+	defer q.reportWarnings()
+	var selectors []string
 	for _, m := range q.Selector.matchers() {
-		selectors = append(selectors, fmt.Sprintf(`{__name__=~%q,%s}`, strings.Join(names, "|"), m))
+		selectors = append(selectors, promquery.Selector("", signsOfLife(schema.ProcessGPUMemoryUsage, schema.GPUAllocation), m))
 	}
-	found, warnings, _, err := q.api.Series(ctx, selectors, from, to)
+	found, err := q.client.Series(ctx, selectors, from, to)
 	if err != nil {
-		return "", fmt.Errorf("%s %w", q.Name(), unreachable(err))
+		return nil, err
 	}
-	q.reportWarnings(warnings)
-	if q.Selector.Host == "" && q.Selector != (Selector{}) {
+	if s := q.Selector; s.Host == "" && s.Job+s.Pod+s.Port != "" {
 		found = append(found, q.restOfDeployments(ctx, found, from, to)...)
 	}
+	if len(found) == 0 {
+		return nil, errNoSeries
+	}
 
-	hosts, label := map[string]bool{}, instanceLabel
+	hosts := &hostSet{label: promquery.Instance, names: map[string]bool{}}
 	for _, labels := range found {
-		hosts[regexp.QuoteMeta(string(cmp.Or(labels[exportedInstanceLabel], labels[instanceLabel])))] = true
-		if labels[exportedInstanceLabel] != "" {
-			label = exportedInstanceLabel
+		hosts.names[promquery.Host(labels)] = true
+		if labels[promquery.ExportedInstance] != "" {
+			hosts.label = promquery.ExportedInstance
 		}
 	}
-	switch {
-	case len(hosts) == 0:
-		return "", errors.New("no gpuproc series fits in that time; check the time range and the choice of engine or job, " +
-			"and that the collector's metrics reach this Prometheus")
-	case len(hosts) > maxHosts:
-		return "", fmt.Errorf("%d hosts fit, and the limit is %d; choose one with --host", len(hosts), maxHosts)
-	}
-	return label + "=~" + strconv.Quote(strings.Join(slices.Sorted(maps.Keys(hosts)), "|")), nil
+	return hosts, nil
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // Client is safe for concurrent use. Its errors name the server, are safe to print, and
-// wrap ErrUnreachable, or else the error of a context that has ended.
+// wrap ErrUnreachable, or else context.Canceled.
 type Client struct {
 	name      string
 	api       v1.API
@@ -38,7 +38,10 @@ func New(address *url.URL, httpClient *http.Client, terminal io.Writer) (*Client
 	patient := *httpClient
 	patient.Timeout = requestTimeout
 	c := &Client{name: "the Prometheus at " + address.Host}
-	plain, err := api.NewClient(api.Config{Address: address.String(), Client: &patient})
+	// For its cache, VictoriaMetrics would move the times of a range to multiples of the step. Other servers ignore this.
+	uncached := *address
+	uncached.RawQuery = strings.TrimPrefix(address.RawQuery+"&nocache=1", "&")
+	plain, err := api.NewClient(api.Config{Address: uncached.String(), Client: &patient})
 	if err != nil {
 		return nil, c.describe(context.Background(), err)
 	}
@@ -72,7 +75,7 @@ func (c *Client) Samples(ctx context.Context, selector string, from, to time.Tim
 }
 
 // Range evaluates a query at from and at each step after it, up to to. It asks in parts if it must.
-// VictoriaMetrics moves the times of a range to multiples of the step, so give a from that is one; see Align.
+// A query frontend may move the times of a range to multiples of the step, unless from is one; see Align.
 func (c *Client) Range(ctx context.Context, query string, from, to time.Time, step time.Duration) (model.Matrix, error) {
 	var whole model.Matrix
 	known := map[model.Fingerprint]*model.SampleStream{}

@@ -80,7 +80,7 @@ func (c *Client) describe(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case ctx.Err() != nil:
+	case errors.Is(ctx.Err(), context.Canceled):
 		return fmt.Errorf("the query was stopped: %w", ctx.Err())
 	case isTooLarge(err):
 		return fmt.Errorf("%s %w: %w (%s); ask for less, or raise that limit", c.name, ErrUnreachable, ErrTooLarge, clean(err.Error()))
