@@ -56,7 +56,7 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 	case clientErr != nil:
 		return r, status, errors.Join(err, fmt.Errorf("--requests: %w", clientErr))
 	case r == nil:
-		complain(fmt.Errorf("%w, so the report has the client's figures alone", err))
+		complain(fmt.Errorf("%w, so the report has the client's values alone", err))
 		return report.FromClient(client, f.requests), 0, nil
 	}
 	r.AddClient(client)
@@ -177,7 +177,8 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 		err = errors.New("the flags chose nothing, so the report is of other GPUs; see its first note")
 	}
 	isNeeded := choseNothing || errors.Is(err, report.ErrAmbiguous)
-	if path := w.Recording(isNeeded); path != "" && isNeeded {
+	path := w.Recording(isNeeded)
+	if path != "" && isNeeded {
 		kept := fmt.Errorf("the run is kept: gpuproc report --recording %s --endpoint ADDRESS", path)
 		if err == nil {
 			complain(kept)

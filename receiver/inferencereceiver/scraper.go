@@ -125,7 +125,8 @@ func (s *scraper) fetch(ctx context.Context, u *url.URL) (http.Header, error) {
 		s.path = ""
 		if s.listed != nil && asked.Path == "/metrics" {
 			asked.Path = launch.NIMPath
-			if nimHeader, nimErr := promtext.Fetch(ctx, s.client, asked.String(), &s.buffer); nimErr == nil {
+			nimHeader, nimErr := promtext.Fetch(ctx, s.client, asked.String(), &s.buffer)
+			if nimErr == nil {
 				s.path, header, err = launch.NIMPath, nimHeader, nil
 			}
 		}
@@ -141,7 +142,11 @@ func (s *scraper) resolve(peer *net.TCPAddr, port int) *discover.Server {
 		s.behind, s.patience = nil, 0
 	}
 	// A peer on another port is a proxy.
-	if s.behind == nil && peer != nil && peer.Port == port && s.searching.Due(time.Now(), s.patience) {
+	if s.behind != nil || peer == nil || peer.Port != port {
+		return s.behind
+	}
+	due := s.searching.Due(time.Now(), s.patience)
+	if due {
 		s.behind, s.patience = s.finder.Behind(peer.AddrPort()), min(max(4*s.patience, 10*time.Second), time.Hour)
 	}
 	return s.behind

@@ -49,7 +49,8 @@ func (t *target) write(r *engineReceiver, now time.Time, shadowed bool) {
 			t.busy, t.last = false, <-t.results
 		}
 		for _, key := range t.groups {
-			if group := r.registry.Group(key.resource, key.labels); shadowed {
+			group := r.registry.Group(key.resource, key.labels)
+			if shadowed {
 				group.Retire() // the counters go on under the listed address
 			} else {
 				group.Hold()

@@ -38,7 +38,8 @@ func checkEngine(t *testing.T, text string) {
 	require.NotEmpty(t, prefix, "the file is of no known kind")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
 	defer server.Close()
-	c := testkit.NewHost(t).Collect("receivers::inference: {collection_interval: 200ms, endpoints: ['"+server.URL+"']}", "service::pipelines::metrics::receivers: [inference]")
+	c := testkit.NewHost(t).Collect("receivers::inference: {collection_interval: 200ms, endpoints: ['"+server.URL+"']}",
+		"service::pipelines::metrics::receivers: [inference]")
 	batch := c.With("inference.status", "inference.state", "up", "inference.engine", engines[prefix])
 
 	agreed := 0
@@ -58,7 +59,8 @@ func checkEngine(t *testing.T, text string) {
 		}
 	}
 	if h := batch.Named("gen_ai.server.request.duration"); len(h) > 0 {
-		buckets := regexp.MustCompile(`(?m)^`+prefix+`(?:e2e_request_latency_seconds|request_duration)_bucket\{.*le="([\d.e-]+)".*\} (\S+)`).FindAllStringSubmatch(text, -1)
+		const line = `(?:e2e_request_latency_seconds|request_duration)_bucket\{.*le="([\d.e-]+)".*\} (\S+)`
+		buckets := regexp.MustCompile(`(?m)^`+prefix+line).FindAllStringSubmatch(text, -1)
 		require.Len(t, h[0].Histogram.Bounds, len(buckets))
 		below := 0.0
 		for i, m := range buckets {

@@ -27,7 +27,8 @@ func documentedCostQuery(t *testing.T) string {
 	t.Helper()
 	page, err := os.ReadFile(testkit.Path("docs/engines.md"))
 	require.NoError(t, err)
-	return string(regexp.MustCompile("(?s)```promql\n(.*?)```").FindSubmatch(page)[1])
+	query := regexp.MustCompile("(?s)```promql\n(.*?)```").FindSubmatch(page)[1]
+	return strings.ReplaceAll(string(query), "[5m]", "[5s]")
 }
 
 // serveVLLM starts a simulated vLLM that makes 1,000 tokens a second.
@@ -64,7 +65,6 @@ func TestTwoHostsAreOneDeploymentInARealPrometheus(t *testing.T) {
 	testkit.Shipped(t, a, "inference.yaml", []string{"GPUPROC_LISTEN=" + listenA}, "receivers::gpuproc::host_name: a",
 		fmt.Sprintf("receivers::inference: {host_name: a, discover: false, endpoints: ['http://localhost:%d']}", head.Port))
 	prometheus, query := testkit.StartPrometheus(t, t.TempDir(), listenA, listenB), documentedCostQuery(t)
-	query = strings.ReplaceAll(query, "5m", "5s")
 	cost, _, _ := strings.Cut(query, "\nunless on")
 	prometheus.Await(cost)
 	assert.Empty(t, prometheus.Query(query, time.Now()), "the head's GPU alone is no cost")
@@ -121,7 +121,12 @@ func TestWorkersOnARealRayAreTheEngines(t *testing.T) {
 	host.Run("python3", "train.py").On(2, 1024, training)
 	engine := serveVLLM(t, host, nil, "--distributed-executor-backend", "ray", "--tensor-parallel-size", "2")
 	r, _ := reportOf(t, host, "--duration", "4s", "--endpoint", fmt.Sprint("localhost:", engine.Port))
-	assertCostOfTwoGPUs(t, r)
+	watts, listen := assertCostOfTwoGPUs(t, r), testkit.Address(t)
+
+	testkit.Shipped(t, host, "inference.yaml", []string{"GPUPROC_LISTEN=" + listen},
+		fmt.Sprintf("receivers::inference: {discover: false, endpoints: ['http://localhost:%d']}", engine.Port))
+	prometheus := testkit.StartPrometheus(t, t.TempDir(), listen)
+	prometheus.Await(fmt.Sprintf("abs((%s) / %g - 1) < 0.1", documentedCostQuery(t), watts))
 }
 
 func TestDiscoveryLeavesASleepingEngineAsleep(t *testing.T) {
@@ -145,9 +150,21 @@ func TestAPortInAFileIsFound(t *testing.T) {
 	scrapeEngines(t, "discover: true").With("inference.requests.running", "server.port", engine.port)
 }
 
+func TestTheZerosOfAnEngineWithoutStatisticsAreLeftOut(t *testing.T) {
+	engine := noteRequests(t, "vllm_omni:num_requests_running 0\nvllm_omni:generation_tokens_total 0\n")
+	command := []string{"vllm", "serve", "m", "--omni", "--port", engine.port}
+	_, err := testkit.NewHost(t).SpawnHolding(sim.Spec{Command: command}, engine.listener)
+	require.NoError(t, err)
+	c := scrapeEngines(t, "discover: true")
+	c.With("inference.status", "server.port", engine.port, "inference.state", "no_metrics")
+	c.After(2)
+	assert.Empty(t, c.All().Named("inference.tokens", "server.port", engine.port))
+	assert.Contains(t, c.Output(), "--log-stats")
+}
+
 // generate keeps some clients busy for a time, and returns the tokens that they were given and how long that took.
 func generate(t *testing.T, address string, clients int, length time.Duration) (tokens, seconds float64) {
-	const body = `{"prompt": [1, 70, 71], "n_predict": 200, "ignore_eos": true, "cache_prompt": false, "grammar": "root ::= [a-z]*"}`
+	body := fmt.Sprintf(completionRequest, 200)
 	var all sync.WaitGroup
 	var mu sync.Mutex
 	began := time.Now()

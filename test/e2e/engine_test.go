@@ -118,9 +118,11 @@ func TestAListedEngineGetsItsKeyAndItsPID(t *testing.T) {
 		}
 	}))
 	t.Cleanup(guarded.Close)
-	c := scrapeEngines(t, fmt.Sprintf("client: {headers: {Authorization: Bearer k}}, endpoints: ['http://localhost:%d', '%s']", engine.Port, guarded.URL))
+	c := scrapeEngines(t, fmt.Sprintf("client: {headers: {Authorization: Bearer k}}, endpoints: ['http://localhost:%d', '%s']",
+		engine.Port, guarded.URL))
 	c.With("inference.tokens", "inference.engine", "llama_cpp")
-	batch := c.With("gen_ai.server.time_to_first_token", "inference.server.pid", strconv.Itoa(engine.PID), "gen_ai.request.model", "org/model", "gen_ai.provider.name", "vllm")
+	batch := c.With("gen_ai.server.time_to_first_token", "inference.server.pid", strconv.Itoa(engine.PID),
+		"gen_ai.request.model", "org/model", "gen_ai.provider.name", "vllm")
 	assert.Equal(t, []float64{0.01, 0.04, 0.08, 0.25}, batch.Named("gen_ai.server.time_to_first_token")[0].Histogram.Bounds)
 }
 
@@ -161,7 +163,8 @@ func TestDiscoveryContactsOnlyAnEnginesOwnPort(t *testing.T) {
 		require.NoError(t, err)
 		return strconv.Itoa(job.PID)
 	}
-	trt, rendezvous, foreign, trainer := noteRequests(t, "trtllm_num_requests_running 1\n"), noteRequests(t, ""), noteRequests(t, ""), noteRequests(t, "")
+	trt := noteRequests(t, "trtllm_num_requests_running 1\n")
+	rendezvous, foreign, trainer := noteRequests(t, ""), noteRequests(t, ""), noteRequests(t, "")
 	trtPID := holding(trt, "trtllm-serve", "org/model", "--port="+trt.port)
 	// It listens, but not on the port that it names, where another process does.
 	loading := holding(rendezvous, "vllm", "serve", "org/model", "--port", foreign.port)
@@ -169,10 +172,13 @@ func TestDiscoveryContactsOnlyAnEnginesOwnPort(t *testing.T) {
 	both, _ := host.Engine("org/listed")
 	both.Serve(sim.Serving{Tokens: 100})
 
-	c := scrapeEngines(t, fmt.Sprintf("discover: true, client: {headers: {Authorization: secret}}, endpoints: ['http://localhost:%d']", both.Port))
-	c.With("inference.requests.running", "inference.server.pid", trtPID, "inference.engine", "tensorrt_llm", "gen_ai.request.model", "org/model")
+	c := scrapeEngines(t, fmt.Sprintf("discover: true, client: {headers: {Authorization: secret}}, endpoints: ['http://localhost:%d']",
+		both.Port))
+	c.With("inference.requests.running", "inference.server.pid", trtPID,
+		"inference.engine", "tensorrt_llm", "gen_ai.request.model", "org/model")
 	c.With("inference.status", "inference.server.pid", loading, "inference.state", "loading")
-	assert.Len(t, c.After(10).Named("inference.tokens", "gen_ai.request.model", "org/listed", "gen_ai.token.type", "output").Live(), 1, "listed and found is one engine")
+	listed := c.After(10).Named("inference.tokens", "gen_ai.request.model", "org/listed", "gen_ai.token.type", "output")
+	assert.Len(t, listed.Live(), 1, "listed and found is one engine")
 	assert.Equal(t, "map[/prometheus/metrics:true]", trt.asked())
 	for _, r := range []*requests{rendezvous, foreign, trainer} {
 		assert.Equal(t, "map[]", r.asked())
@@ -194,12 +200,16 @@ func llamaServer(t *testing.T, flags ...string) []string {
 	t.Helper()
 	model := t.TempDir() + "/tiny.gguf"
 	require.NoError(t, os.WriteFile(model, tinyModel(), 0o600))
-	return append([]string{testkit.Program(t, "llama-server"), "-m", model, "--alias", "tiny", "--metrics", "--threads", "1", "--ctx-size", "256"}, flags...)
+	command := []string{testkit.Program(t, "llama-server"), "-m", model, "--alias", "tiny", "--metrics", "--threads", "1"}
+	return append(append(command, "--ctx-size", "256"), flags...)
 }
+
+const completionRequest = `{"prompt": [1, 70, 71], "n_predict": %d, "ignore_eos": true, "cache_prompt": false,
+	"grammar": "root ::= [a-z]*"}`
 
 func complete(t *testing.T, address string, tokens int) {
 	t.Helper()
-	body := fmt.Sprintf(`{"prompt": [1, 70, 71], "n_predict": %d, "ignore_eos": true, "cache_prompt": false, "grammar": "root ::= [a-z]*"}`, tokens)
+	body := fmt.Sprintf(completionRequest, tokens)
 	response, err := http.Post("http://"+address+"/completion", "application/json", strings.NewReader(body))
 	require.NoError(t, err)
 	defer response.Body.Close()
@@ -223,7 +233,8 @@ func TestARealEngineJoinsItsGPUInARealPrometheus(t *testing.T) {
 		(inference_tokens_total{gen_ai_token_type="output"} == 32)`)
 	require.Len(t, joined, 1)
 	assert.Subset(t, joined[0].Labels, map[string]string{
-		"hw_id": testkit.UUID(1), "inference_engine": "llama_cpp", "gen_ai_request_model": "tiny", "inference_server_pid": strconv.Itoa(server.PID()),
+		"hw_id": testkit.UUID(1), "inference_engine": "llama_cpp", "gen_ai_request_model": "tiny",
+		"inference_server_pid": strconv.Itoa(server.PID()),
 	})
 	require.NoError(t, server.Stop())
 	prometheus.Await("absent(inference_status)")
@@ -234,7 +245,8 @@ const podNetwork = `set -e
 ip link set lo up
 pod() {
 	number=$1; shift
-	unshare --net sh -c 'until ip link set eth0 up 2>/dev/null; do sleep 0.05; done; ip link set lo up; ip address add 192.0.2.$0/30 dev eth0; exec "$@"' $((number + 1)) "$@" >/dev/null 2>&1 &
+	unshare --net sh -c 'until ip link set eth0 up 2>/dev/null; do sleep 0.05; done
+		ip link set lo up; ip address add 192.0.2.$0/30 dev eth0; exec "$@"' $((number + 1)) "$@" >/dev/null 2>&1 &
 	pods="$pods $!"; echo "pod $number is $!"
 	until [ "$(readlink /proc/$!/ns/net)" != "$(readlink /proc/$$/ns/net)" ]; do sleep 0.05; done
 	ip link add pod$number type veth peer name eth0 netns $!
@@ -251,7 +263,8 @@ func TestEnginesInPodsAreReachedAtTheirOwnAddresses(t *testing.T) {
 	testkit.NeedRoot(t)
 	testkit.Program(t, "ip")
 	host, recording := testkit.NewHost(t), t.TempDir()+"/recording"
-	cmd := testkit.Command(host, "unshare", "--net", "sh", "-c", podNetwork, "sh", testkit.Binary(t, "otelcol-gpu"), "--config", testkit.Path("configs/record.yaml"),
+	cmd := testkit.Command(host, "unshare", "--net", "sh", "-c", podNetwork, "sh", testkit.Binary(t, "otelcol-gpu"),
+		"--config", testkit.Path("configs/record.yaml"),
 		"--config", "yaml:receivers::inference::endpoints: ['http://192.0.2.6:8080']", "--config", "yaml:exporters::file::path: "+recording)
 	cmd.Env = append(cmd.Env, "ENGINE="+strings.Join(llamaServer(t), " "))
 	p := testkit.Start(t, cmd)
@@ -260,7 +273,8 @@ func TestEnginesInPodsAreReachedAtTheirOwnAddresses(t *testing.T) {
 		_, pid, _ := strings.Cut(p.Output(), fmt.Sprintf("pod %d is ", number))
 		pid, _, _ = strings.Cut(pid, "\n")
 		testkit.Eventually(t, address, func() bool {
-			return len(recorded(t, recording).Named("inference.tokens", "server.address", address, "server.port", "8080", "inference.server.pid", pid)) > 0
+			tokens := recorded(t, recording).Named("inference.tokens", "server.address", address, "server.port", "8080")
+			return len(tokens.Named("inference.tokens", "inference.server.pid", pid)) > 0
 		})
 	}
 }

@@ -38,7 +38,9 @@ func tinyModel() []byte {
 	const width, vocabulary = 32, 259
 	var keys, tensors, data, file gguf
 	keys.entry("general.architecture", ggufString, "llama")
-	for key, n := range map[string]uint32{"context_length": 256, "embedding_length": width, "block_count": 1, "feed_forward_length": width, "attention.head_count": 1} {
+	for key, n := range map[string]uint32{
+		"context_length": 256, "embedding_length": width, "block_count": 1, "feed_forward_length": width, "attention.head_count": 1,
+	} {
 		keys.entry("llama."+key, ggufUint32, n)
 	}
 	keys.entry("llama.attention.layer_norm_rms_epsilon", ggufFloat32, float32(1e-5))

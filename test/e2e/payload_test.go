@@ -23,18 +23,21 @@ func payloadLine(boundary string, pairs ...string) string {
 }
 
 func pushed(physical, logical int) string {
-	return payloadLine("replay_push", fmt.Sprint("bytes logical_media=", logical), fmt.Sprint("bytes physical_media=", physical), "bytes serialized=700",
-		"counts calls=1", "counts logical_segments=6", "counts images/logical_segments=5", "ratio physical_to_logical=0.123456")
+	return payloadLine("replay_push", fmt.Sprint("bytes logical_media=", logical), fmt.Sprint("bytes physical_media=", physical),
+		"bytes serialized=700", "counts calls=1", "counts logical_segments=6", "counts images/logical_segments=5",
+		"ratio physical_to_logical=0.123456")
 }
 
 func trained(largest, shards int) string {
-	return payloadLine("policy_train", "bytes logical_media_total=0", "bytes physical_media_total=0", fmt.Sprint("bytes serialized_max_shard=", largest),
-		"bytes serialized_total=900", fmt.Sprint("counts calls=", shards), fmt.Sprint("counts shards=", shards), "ratio physical_to_logical=1.000000")
+	return payloadLine("policy_train", "bytes logical_media_total=0", "bytes physical_media_total=0",
+		fmt.Sprint("bytes serialized_max_shard=", largest), "bytes serialized_total=900",
+		fmt.Sprint("counts calls=", shards), fmt.Sprint("counts shards=", shards), "ratio physical_to_logical=1.000000")
 }
 
 var rayLog = strings.Join([]string{
 	"Step 1/10", pushed(100, 1000), trained(500, 4),
-	"\x1b[36m(Collector pid=7, ip=192.0.2.7)\x1b[0m " + pushed(900, 3000) + "\x1b[32m [repeated 4x across cluster] (Ray deduplicates logs by default. Set RAY_DEDUP_LOGS=0, or see the docs.)\x1b[0m",
+	"\x1b[36m(Collector pid=7, ip=192.0.2.7)\x1b[0m " + pushed(900, 3000) +
+		"\x1b[32m [repeated 4x across cluster] (Ray deduplicates logs by default. Set RAY_DEDUP_LOGS=0, or see the docs.)\x1b[0m",
 	"(pid=8) " + trained(300, 2) + "\r",
 	pushed(1, 1)[:90], strings.Replace(pushed(1, 1), "=700", "=-7", 1), pushed(1, 1) + "Loss: 0.3",
 }, "\n") + "\n"
@@ -62,8 +65,10 @@ func TestPayloadLinesBecomeMetrics(t *testing.T) {
 	start := func(t *testing.T, dir string, settings ...string) (*testkit.Sink, *testkit.Process) {
 		t.Helper()
 		sink := testkit.NewSink(t)
-		return sink, testkit.Shipped(t, testkit.NewHost(t), "nemo-rl.yaml", []string{"GPUPROC_LOGS=" + dir + "/*/ray.log", "GPUPROC_LISTEN=" + testkit.Address(t)},
-			append(settings, "exporters::otlp_http: {endpoint: 'http://"+sink.Listen("http")+"', sending_queue: {num_consumers: 1}}", "service::pipelines::metrics::exporters: [prometheus, otlp_http]")...)
+		env := []string{"GPUPROC_LOGS=" + dir + "/*/ray.log", "GPUPROC_LISTEN=" + testkit.Address(t)}
+		settings = append(settings, "exporters::otlp_http: {endpoint: 'http://"+sink.Listen("http")+"', sending_queue: {num_consumers: 1}}",
+			"service::pipelines::metrics::exporters: [prometheus, otlp_http]")
+		return sink, testkit.Shipped(t, testkit.NewHost(t), "nemo-rl.yaml", env, settings...)
 	}
 	t.Run("files", func(t *testing.T) {
 		dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"a/ray.log": rayLog, "b/ray.log": "another job\n" + rayLog})
@@ -78,7 +83,8 @@ func TestPayloadLinesBecomeMetrics(t *testing.T) {
 		p.Await("Everything is ready")
 		body, _ := json.Marshal(rayLog)
 		response, err := http.Post("http://"+address+"/v1/logs", "application/json", strings.NewReader(
-			`{"resourceLogs":[{"resource":{"attributes":[{"key":"hpc.job.id","value":{"stringValue":"9"}}]},"scopeLogs":[{"logRecords":[{"body":{"stringValue":`+string(body)+`}}]}]}]}`))
+			`{"resourceLogs":[{"resource":{"attributes":[{"key":"hpc.job.id","value":{"stringValue":"9"}}]},`+
+				`"scopeLogs":[{"logRecords":[{"body":{"stringValue":`+string(body)+`}}]}]}]}`))
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		check(t, sink, "hpc.job.id", "9")

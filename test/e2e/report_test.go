@@ -222,7 +222,7 @@ func TestAnUnreachablePrometheusIsOneMessageAndAFallback(t *testing.T) {
 		"--to", "2026-01-02T00:00:00Z"}
 	stdout, stderr, err := outcome(t, gpuproc(t, nil, append(base, "--requests", client)...))
 	require.NoError(t, err)
-	assert.Regexp(t, `^gpuproc: the Prometheus at .* cannot be read: .*client's figures alone\n$`, stderr)
+	assert.Regexp(t, `^gpuproc: the Prometheus at .* cannot be read: .*client's values alone\n$`, stderr)
 	assert.Regexp(t, `output_tokens_per_second +2345\n`, stdout)
 	assert.NotContains(t, stdout+stderr+refuse(t, gpuproc(t, nil, base...)), "abc123")
 

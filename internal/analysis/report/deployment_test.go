@@ -145,7 +145,8 @@ func TestDowntimeDilutesNoRate(t *testing.T) {
 func TestAnEngineWithoutTokensSaysWhy(t *testing.T) {
 	gpu := func() story { return worker("a", 0, "inference.server.pid=1") }
 	status := func(state string) story {
-		return story{"inference.status host.name=a inference.engine=vllm inference.server.pid=1 server.port=1 inference.state=" + state: steady(1)}
+		const series = "inference.status host.name=a inference.engine=vllm inference.server.pid=1 server.port=1"
+		return story{series + " inference.state=" + state: steady(1)}
 	}
 	r := together(gpu(), status("loading").during(0, 20), server("a", 1, 0, 0, "").during(20, 99)).report(t, Options{}, 30, 1)
 	assert.Contains(t, fmt.Sprint(r.Notes), "got no request")
@@ -222,7 +223,9 @@ func TestClientsResultsStandBesideTheStages(t *testing.T) {
 	assert.Equal(t, []float64{4, 8}, requests(r), "in the order of their dates")
 	assert.InDelta(t, 0.05, r.Sweep[0].Figures.Get("client_avg_time_to_first_token").Value, 1e-9)
 
-	r = load("", map[string]string{"c-10.json": fmt.Sprintf(bench, 1, 4), "c-2.json": fmt.Sprintf(bench, 2, 8), "x.json": fmt.Sprintf(bench, 3, 9)})
+	r = load("", map[string]string{
+		"c-10.json": fmt.Sprintf(bench, 1, 4), "c-2.json": fmt.Sprintf(bench, 2, 8), "x.json": fmt.Sprintf(bench, 3, 9),
+	})
 	assert.Equal(t, []float64{8, 4, 9}, requests(r), "by name")
 	assert.Contains(t, fmt.Sprint(r.Notes), "stand alone")
 }

@@ -100,9 +100,11 @@ func ParseLenient(text []byte, wanted func(name []byte) bool) (page Page, skippe
 		}
 	}
 	page, skipped = Page{}, map[string]bool{}
-	if page.add(kept.Bytes()) != nil {
+	err := page.add(kept.Bytes())
+	if err != nil {
 		for line := range bytes.Lines(kept.Bytes()) {
-			if page.add(line) != nil {
+			err = page.add(line)
+			if err != nil {
 				skipped[string(Name(line))] = true
 			}
 		}

@@ -39,7 +39,10 @@ func (f Finder) readLaunch(pid int) (launch.Launch, error) {
 		directory = "root"
 	}
 	content, err := readRegular(f.FS.Path(pid, directory+name))
-	if err != nil || l.AddConfig(content) != nil {
+	if err == nil {
+		err = l.AddConfig(content)
+	}
+	if err != nil {
 		return l, errConfig
 	}
 	return l, nil

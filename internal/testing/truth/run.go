@@ -90,7 +90,9 @@ func NewRun(random *rand.Rand) *Run {
 	}
 
 	for range 1 + random.IntN(2) {
-		r.GPUs = append(r.GPUs, GPU{Watts: signal(70, 400+300*random.Float64()), Utilization: signal(0, 0.7+0.3*random.Float64()), Counted: true})
+		r.GPUs = append(r.GPUs, GPU{
+			Watts: signal(70, 400+300*random.Float64()), Utilization: signal(0, 0.7+0.3*random.Float64()), Counted: true,
+		})
 	}
 	if random.IntN(3) == 0 {
 		r.GPUs = append(r.GPUs, GPU{Watts: signal(300, 300), Utilization: signal(0.5, 0.5)})

@@ -14,6 +14,7 @@ receivers:
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
+      process.wait.time: {enabled: true}
     {{- if .Values.dcgmExporter.enabled }}
     dcgm_exporter:
       endpoint: {{ .Values.dcgmExporter.endpoint | quote }}

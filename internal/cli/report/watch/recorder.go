@@ -32,7 +32,8 @@ func (r *recorder) create(path string) error {
 
 func (r *recorder) createSpare() {
 	r.begun = true
-	if file, err := os.CreateTemp("", "gpuproc-*.jsonl.gz"); err == nil {
+	file, err := os.CreateTemp("", "gpuproc-*.jsonl.gz")
+	if err == nil {
 		r.use(file)
 		r.spare = true
 	}
