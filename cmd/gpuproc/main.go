@@ -22,8 +22,10 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func main() {
 	root := &cobra.Command{
-		Use:           "gpuproc",
-		Short:         "Who holds each GPU, and is it doing real work?",
+		Use:   "gpuproc",
+		Short: "Who holds each GPU, and is it doing real work?",
+		Long: "Who holds each GPU, and is it doing real work?\n" +
+			"Without a command it prints one snapshot of this host, as `gpuproc top --once` does, and takes the same flags.",
 		Version:       version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -31,6 +33,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
+	addSnapshot(root)
 	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), doctorCommand(), versionCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -31,9 +31,9 @@ func TestEveryViewRunsOnACollectorAndOnAPrometheus(t *testing.T) {
 	assert.NotContains(t, succeed(t, gpuproc(t, nil, "top", "--once", "--prometheus", prometheus.URL, "--host", "beta")), "alpha")
 
 	terminal := testkit.NewTerminal(t, 120, 30, gpuproc(t, nil, "top", "--prometheus", prometheus.URL))
-	shown := terminal.Await(`\[ \] 2 hosts`)
+	terminal.Await(`2 hosts(?s:.*)\nalpha .*\nbeta `)
 	terminal.Press("]")
-	terminal.Await(map[bool]string{true: `beta\.py`, false: `alpha\.py`}[strings.Contains(shown, "alpha")])
+	terminal.Await(`\[ \] 2 hosts(?s:.*)beta\.py`)
 
 	for flag, address := range map[string]string{"--connect": addresses["alpha"], "--prometheus": prometheus.URL} {
 		page := testkit.Address(t)

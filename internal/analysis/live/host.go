@@ -56,7 +56,7 @@ func (h *hostState) forgetAll(r *reader.Reader) {
 }
 
 // build drops the series that have ended, and makes a snapshot of the rest.
-func (h *hostState) build(r *reader.Reader, orphaned func(*Process) bool) *Snapshot {
+func (h *hostState) build(r *reader.Reader) *Snapshot {
 	offset := r.Offset(h.name)
 	clock := func(at float64) time.Time { return reader.Time(at - offset) }
 	h.cells = slices.DeleteFunc(h.cells, func(c *cell) bool {
@@ -93,9 +93,14 @@ func (h *hostState) build(r *reader.Reader, orphaned func(*Process) bool) *Snaps
 		s.ClockStep, h.offset = time.Duration((h.offset-offset)*float64(time.Second)), offset
 	}
 	s.Step = time.Duration(h.cadence.Step() * float64(time.Second))
-	if h.collected {
-		h.watcher.observe(s, h.collectedAt.Value, clock, orphaned)
-	}
-	s.Findings, h.collected = h.watcher.findings, false
+	h.collected = false
 	return s
+}
+
+// find adds the findings to a new snapshot.
+func (h *hostState) find(r *reader.Reader, orphaned func(*Process) bool) {
+	if offset := r.Offset(h.name); h.snapshot.Collected {
+		h.watcher.observe(h.snapshot, h.collectedAt.Value, func(at float64) time.Time { return reader.Time(at - offset) }, orphaned)
+	}
+	h.snapshot.Findings = h.watcher.findings
 }

@@ -55,9 +55,9 @@ func (b *processBuilder) add(c *cell) {
 			p.Started = b.clock(c.Started)
 		}
 	case schema.ProcessDiskIO:
-		p.Disk[c.outbound] = c.rate.Float
+		p.Disk[c.outbound], p.DiskTotal[c.outbound] = c.rate.Float, c.value
 	case schema.ProcessIO:
-		p.IO[c.outbound] = c.rate.Float
+		p.IO[c.outbound], p.IOTotal[c.outbound] = c.rate.Float, c.value
 	case schema.ProcessMemoryUsage:
 		p.Memory = c.value
 	case schema.ProcessGPUMemoryUsage:

@@ -40,6 +40,8 @@ type Snapshot struct {
 	Collected bool
 	// DriverFailed says that reading GPUs has failed at some time.
 	DriverFailed bool
+	// Supplemented says that the host's service has added what this user cannot read.
+	Supplemented bool
 }
 
 // Silence returns for how long the host's next collection has been overdue, or 0.
@@ -139,7 +141,9 @@ type Process struct {
 	CPU, Memory opt.Float
 	// Disk and IO are bytes read, then written: on storage, and in all calls.
 	Disk, IO [2]opt.Float
-	Uses     []Use
+	// DiskTotal and IOTotal are their counters.
+	DiskTotal, IOTotal [2]opt.Float
+	Uses               []Use
 }
 
 // Use is a process's part of one GPU.

@@ -44,6 +44,8 @@ type State struct {
 	// Orphaned reports whether a process is a worker whose parent has ended, which no metric says. Set it only for
 	// batches of this host. Without it, the only orphans that are found are workers whose engine's server was seen to exit.
 	Orphaned func(*Process) bool
+	// Service, if set, returns a recent snapshot for Snapshot.Supplement, or nil.
+	Service func() *Snapshot
 
 	reader *reader.Reader
 	hosts  map[string]*hostState
@@ -65,7 +67,11 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 	now := time.Now()
 	snapshots := make([]*Snapshot, len(s.changed))
 	for i, h := range s.changed {
-		h.snapshot = h.build(s.reader, s.Orphaned)
+		h.snapshot = h.build(s.reader)
+		if s.Service != nil {
+			h.snapshot.Supplement(s.Service())
+		}
+		h.find(s.reader, s.Orphaned)
 		h.snapshot.Heard, h.changed = now, false
 		snapshots[i] = h.snapshot
 	}

@@ -65,7 +65,7 @@ func (w *watcher) observe(s *Snapshot, at float64, clock func(float64) time.Time
 				t = &track{first: at, seen: at, growth: newGrowth()}
 			}
 			tracks[key] = t
-			if g == nil || s.At.Sub(g.At) > lateAfter {
+			if g == nil || s.At.Sub(g.At) > LateAfter {
 				continue
 			}
 			current := subject{Process: p, use: &p.Uses[j], gpu: g, track: t}
@@ -83,8 +83,8 @@ func (w *watcher) observe(s *Snapshot, at float64, clock func(float64) time.Time
 	}
 }
 
-// lateAfter is how far a GPU's reading may lag the rest of its collection.
-const lateAfter = 2 * time.Second
+// LateAfter is how far a GPU's reading may lag the rest of its collection before it is stale.
+const LateAfter = 2 * time.Second
 
 // interrupted reports whether readings are missing since the last, or the PID has gone to another process.
 func (t *track) interrupted(p *Process, at float64, step time.Duration, clock func(float64) time.Time) bool {

@@ -86,8 +86,10 @@ func Examine(ctx context.Context, options Options) Report {
 	driver := readDriver(ctx, options.LibraryPath)
 	dcgm := checkDCGM(ctx, driver.lackProfiling() > 0)
 	r := Report{GPUs: driver.gpus()}
+	permissions, scheduler := checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath)
+	consultService(ctx, driver.readings, &permissions, &scheduler)
 	r.Checks = append(driver.checks(dcgm.Status == OK),
-		checkNamespace(), checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath), dcgm)
+		checkNamespace(), permissions, scheduler, dcgm)
 	r.Readable = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })
 	r.Critical = slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Critical })
 	return r

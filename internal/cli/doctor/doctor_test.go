@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/testing/sim"
 )
 
@@ -26,6 +27,9 @@ func TestHealthDecidesWhetherTheHostPasses(t *testing.T) {
 		"lost":          {func(g *sim.GPU) { g.Returns["GetMemoryInfo"] = sim.GPUIsLost }, Critical, "GPU 1 does not answer."},
 		"lost, no UUID": {func(g *sim.GPU) { g.Fault = sim.GPUIsLost }, Critical, "GPU 1 is lost"},
 		"unknown error": {func(g *sim.GPU) { g.Fault = sim.UnknownError }, Critical, "GPU 1 is lost"},
+		"not ready":     {func(g *sim.GPU) { g.Fault = 27 }, Critical, "GPU 1 is lost"},
+		"not found":     {func(g *sim.GPU) { g.Fault = 28 }, Critical, "GPU 1 is lost"},
+		"another job's": {func(g *sim.GPU) { g.Fault = sim.NoPermission }, OK, "No GPU"},
 		"reset, no UUID": {
 			func(g *sim.GPU) { g.Fault = sim.ResetRequired }, Critical, "GPU 1 needs a reset.",
 		},
@@ -40,6 +44,7 @@ func TestHealthDecidesWhetherTheHostPasses(t *testing.T) {
 			defer host.Close()
 			t.Setenv(sim.StateVariable, host.StateFile())
 			t.Setenv("PATH", t.TempDir()) // The machine's own dcgmi and SLURM are not asked.
+			t.Setenv(feed.ServiceVariable, "off")
 
 			report := Examine(t.Context(), Options{RootPath: "/", LibraryPath: host.Library})
 			health := report.Checks[slices.IndexFunc(report.Checks, func(c Check) bool { return c.Name == "health" })]
@@ -55,6 +60,7 @@ func TestHealthDecidesWhetherTheHostPasses(t *testing.T) {
 
 func TestRemediesNameNoConfigurationKey(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
+	t.Setenv(feed.ServiceVariable, "off")
 	report := Examine(t.Context(), Options{RootPath: "/", LibraryPath: "/no. such/library.so"})
 	assert.False(t, report.Passed())
 	assert.Contains(t, report.Checks[0].Detail, "/no. such/library.so")

@@ -23,7 +23,9 @@ type Selector struct {
 	Pod string
 	// Port is an engine's.
 	Port string
-	User string
+	// Holder is a job, an array or one of its tasks as 12_3, or a pod.
+	Holder string
+	User   string
 }
 
 // matchers returns label matchers, of which a series must fit one.
@@ -40,6 +42,10 @@ func (s Selector) matchers() []string {
 		return []string{promquery.Equal(LabelOf(schema.AttrK8sPodName), pod), promquery.Prefix(LabelOf(schema.AttrK8sPodUID), pod)}
 	case s.Port != "":
 		return []string{promquery.Equal(LabelOf(schema.AttrServerPort), s.Port)}
+	case s.Holder != "":
+		array, _, _ := strings.Cut(s.Holder, "_")
+		return slices.Concat(Selector{Job: s.Holder}.matchers(), Selector{Pod: s.Holder}.matchers(),
+			[]string{promquery.Equal(LabelOf(schema.AttrHPCJobArrayID), array)})
 	case s.User != "":
 		return []string{promquery.Equal(LabelOf(schema.AttrProcessOwner), s.User)}
 	default:

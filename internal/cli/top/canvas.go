@@ -33,6 +33,8 @@ var escapes = [...]string{
 	cyan: "\x1b[;36m", brightRed: "\x1b[;91m", brightCyan: "\x1b[;96m",
 }
 
+func (s style) filled() bool { return s == selected || s == alarm }
+
 type cell struct {
 	// r is 0 in a blank cell, and covered in the second half of a wide character.
 	r     rune
@@ -70,6 +72,13 @@ func (c canvas) set(x, y int, s style, r rune) {
 func (c canvas) fill(y, n int, s style, r rune) {
 	for i := range n {
 		c.set(i, y, s, r)
+	}
+}
+
+// restyle gives the first row one style.
+func (c canvas) restyle(s style) {
+	for x := range c.w {
+		c.cells[x].style = s
 	}
 }
 
@@ -150,7 +159,7 @@ func (c canvas) render(styled bool) string {
 		for _, cell := range c.cells[y*c.stride:][:c.w] {
 			blank := cell.r == 0 || cell.r == ' '
 			// A blank looks the same in every style that has no background.
-			if filled := func(s style) bool { return s == selected || s == alarm }; styled && cell.style != current && (!blank || filled(current) || filled(cell.style)) {
+			if styled && cell.style != current && (!blank || current.filled() || cell.style.filled()) {
 				out, current = append(out, escapes[cell.style]...), cell.style
 			}
 			if blank {
@@ -159,7 +168,7 @@ func (c canvas) render(styled bool) string {
 				out = utf8.AppendRune(out, cell.r)
 			}
 		}
-		if current != selected && current != alarm {
+		if !current.filled() {
 			out = bytes.TrimRight(out, " ")
 		}
 		if current != plain {

@@ -39,8 +39,8 @@ type trace []live.GPU
 
 // across spreads room samples over n columns, the newest at the right, and
 // returns what each column shows. A column from before the first sample has nil.
-func (t trace) across(n, room int) []*live.GPU {
-	columns := make([]*live.GPU, n)
+func across[T any](t []T, n, room int) []*T {
+	columns := make([]*T, n)
 	for x := range n {
 		if at := len(t) - 1 - (n-1-x)*room/n; at >= 0 {
 			columns[x] = &t[at]
@@ -64,7 +64,7 @@ func (c canvas) column(x int, s style, ratio opt.Float) {
 
 // gapChart draws Real Utilization in the colour of its class, in front of utilization.
 func (c canvas) gapChart(t trace, room int) {
-	for x, g := range t.across(c.w, room) {
+	for x, g := range across(t, c.w, room) {
 		if g == nil {
 			continue
 		}

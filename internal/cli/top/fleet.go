@@ -27,7 +27,7 @@ func (m *model) drawFleet(c canvas) {
 		m.drawCard(c.part(i%across*w, i/across*h, w, h), &m.now.GPUs[i], i == m.cursor())
 	}
 	if rest := c.below(down * h); rest.h > 3 {
-		m.drawJobs(rest.below(1), "", 0)
+		m.drawJobs(rest.below(1), m.jobs(""), -1)
 	}
 }
 
@@ -50,13 +50,17 @@ func (m *model) drawCard(c canvas, g *live.GPU, chosen bool) {
 	}
 	percent := func(f gpu.Field) string { return unit.Percent(g.Get(f)) }
 	c.pairs(y, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM),
-		"GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
+		"FLOP", flopOf(g), "GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
 	c.pairs(y+1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)),
 		"NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
 	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)),
 		"Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
 
 	c = c.below(y + 3)
+	if label := m.labelOn(g.ID); label != "" {
+		c.text(0, 0, yellow, label)
+		c = c.below(1)
+	}
 	if engines := enginesOf(g, m.now); engines != "" {
 		c.text(0, 0, brightCyan, engines)
 		c = c.below(1)
@@ -68,7 +72,7 @@ func (m *model) drawCard(c canvas, g *live.GPU, chosen bool) {
 		}
 		c.part(0, y, 5, 1).right(0, plain, unit.Bytes(p.On(g.ID).Memory))
 		c.part(6, y, 4, 1).right(0, plain, unit.Percent(p.On(g.ID).Utilization))
-		c.text(c.text(12, y, bold, p.Title)+1, y, faint, join(strconv.Itoa(p.PID), p.Model))
+		c.text(c.text(12, y, bold, m.rankedName(p))+1, y, faint, join(strconv.Itoa(p.PID), p.Model))
 	}
 }
 
@@ -111,13 +115,14 @@ func (m *model) fleetColumns(withSummary bool) []column[*live.GPU] {
 			draw: func(c canvas, g *live.GPU) { s, class := classOf(g, m.now); c.text(0, 0, s, class) }},
 		field("SM", 4, 100, gpu.SM, unit.Percent), field("TENS", 4, 100, gpu.Tensor, unit.Percent),
 		field("DRAM", 4, 100, gpu.DRAM, unit.Percent),
+		{title: "FLOP", width: 5, from: 124, text: flopOf},
 		{title: "MEMORY", width: 10, from: 62, text: memoryOf},
 		field("POWER", 5, 70, gpu.Power, unit.Watts), field("TEMP", 5, 76, gpu.Temperature, unit.Celsius),
-		field("PCIE ↓", 7, 130, gpu.PCIeReceive, unit.Rate), field("PCIE ↑", 7, 130, gpu.PCIeTransmit, unit.Rate),
+		field("PCIE ↓", 7, 132, gpu.PCIeReceive, unit.Rate), field("PCIE ↑", 7, 132, gpu.PCIeTransmit, unit.Rate),
 		{title: "HLTH", width: 4, left: true, draw: func(c canvas, g *live.GPU) { s, level, _ := healthOf(g); c.text(0, 0, s, level) }},
 	}
 	if withSummary {
-		columns = append(columns, column[*live.GPU]{title: "HELD BY", width: 20, grow: 60, from: 150, left: true, draw: m.drawSummary})
+		columns = append(columns, column[*live.GPU]{title: "HELD BY", width: 20, grow: 60, from: 156, left: true, draw: m.drawSummary})
 	}
 	return columns
 }
@@ -127,10 +132,13 @@ func (m *model) drawSummary(c canvas, g *live.GPU) {
 	if s, _, reason := healthOf(g); reason != "" {
 		x = c.text(0, 0, s, reason) + 2
 	}
+	if label := m.labelOn(g.ID); label != "" {
+		x = c.text(x, 0, yellow, label) + 2
+	}
 	if engines := enginesOf(g, m.now); engines != "" {
 		x = c.text(x, 0, brightCyan, engines) + 2
 	}
-	c.text(x, 0, faint, summaryOf(g, m.now))
+	c.text(x, 0, faint, m.summaryOf(g))
 }
 
 // drawTable gives each GPU a second line where there is room for all. Otherwise only the chosen one has it.
@@ -158,6 +166,6 @@ func (m *model) drawTable(c canvas) {
 	if lines == 1 && to-from < c.h {
 		detail(c.part(0, c.h-1, c.w-26, 1), &gpus[m.cursor()])
 	} else if rest := c.below(len(gpus)*lines + 1); rest.h > 3 {
-		m.drawJobs(rest, "", 0)
+		m.drawJobs(rest, m.jobs(""), -1)
 	}
 }

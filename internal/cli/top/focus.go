@@ -22,7 +22,8 @@ func (m *model) drawFocus(c canvas) {
 	c = c.below(2)
 
 	rows := slices.DeleteFunc(slices.Clone(focused), func(ms measure) bool { return ms.rare && !ms.get(g).OK })
-	jobs := min(len(usersOf(g, m.now))+2, max(c.h-len(rows), 0))
+	processes := m.jobs(g.ID)
+	jobs := min(len(processes)+2, max(c.h-len(rows), 0))
 	if height := min(c.h-len(rows)-jobs-2, 16); height >= 3 {
 		c.part(0, 1, c.w, height).gapChart(history, m.options.History)
 		c = c.below(height + 2)
@@ -39,13 +40,13 @@ func (m *model) drawFocus(c canvas) {
 		t.row(c, i-from, &rows[i])
 	}
 	if jobs > 2 {
-		m.drawJobs(c.below(len(rows)+1), g.ID, 0)
+		m.drawJobs(c.below(len(rows)+1), processes, -1)
 	}
 }
 
 func (c canvas) trend(ms *measure, now *live.GPU, t trace, room int) {
 	top := ms.top(now, t)
-	for x, g := range t.across(c.w, room) {
+	for x, g := range across(t, c.w, room) {
 		if g != nil {
 			c.column(x, cyan, ms.get(g).Over(top))
 		}

@@ -20,34 +20,56 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		return tea.Quit
 	case name == "ctrl+z":
 		return tea.Suspend
-	case m.typing:
+	case m.prompt != "":
 		return m.typeKey(key)
 	case m.helping:
 		m.helping = false
+		return nil
+	}
+	if m.advising {
+		m.scroll = max(m.scroll+steps[name], 0)
+		if steps[name] == 0 {
+			m.advising, m.scroll = false, 0
+		}
 		return nil
 	}
 	switch name {
 	case "q":
 		return m.run("q")
 	case "esc":
-		m.show(fleetScreen)
+		if m.query != "" && m.screen != processScreen {
+			m.setFilter("")
+		} else {
+			m.back()
+		}
 	case ":":
-		m.typing, m.command = true, ""
+		m.prompt, m.command = name, ""
+	case "/":
+		m.prompt, m.command = name, m.query
 	case "?":
 		m.helping = true
+	case "!":
+		m.advising, m.scroll = true, 0
 	case "space", "p":
 		m.paused = !m.paused
 		return m.await()
+	case "0":
+		m.show(hostsScreen)
 	case "1", "2", "3", "4":
 		m.show(screen(name[0] - '1'))
 	case "tab":
-		m.show((m.screen + 1) % screen(len(screens)))
+		m.show((min(m.screen, jobScreen) + 1) % (jobScreen + 1))
 	case "enter":
-		m.show(focusScreen)
+		m.open()
 	case "[":
 		m.switchHost(-1)
 	case "]":
 		m.switchHost(1)
+	case "f":
+		m.toggleFold()
+	case "F":
+		m.unfoldAll = !m.unfoldAll
+		clear(m.unfolded)
 	case "r":
 		m.reversed = !m.reversed
 	case "left", "h":
@@ -55,14 +77,55 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	case "right", "l", "s":
 		m.sideways(1)
 	default:
-		m.upOrDown(map[string]int{"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -10, "pgdown": 10, "home": -1 << 20, "end": 1 << 20}[name])
+		m.upOrDown(steps[name])
 	}
 	return nil
 }
 
-func (m *model) show(s screen) { m.screen, m.scroll = s, 0 }
+var steps = map[string]int{"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -10, "pgdown": 10, "home": -1 << 20, "end": 1 << 20}
+
+func (m *model) show(s screen) {
+	if m.screen == hostsScreen {
+		m.moveHost(0)
+	}
+	m.screen, m.scroll = s, 0
+}
+
+// open goes down a level: from the hosts to one, from its GPUs to one, from its processes to one.
+func (m *model) open() {
+	switch m.screen {
+	case hostsScreen:
+		m.show(fleetScreen)
+	case jobScreen, processScreen:
+		if m.moveRow(0) != nil {
+			m.show(processScreen)
+		}
+	default:
+		m.show(focusScreen)
+	}
+}
+
+// back goes up a level, and reports whether there was one.
+func (m *model) back() bool {
+	switch {
+	case m.screen == processScreen:
+		m.show(jobScreen)
+	case m.screen == fleetScreen && len(m.hosts) > 1:
+		m.choseHost = true
+		m.show(hostsScreen)
+	case m.screen == fleetScreen, m.screen == hostsScreen:
+		return false
+	default:
+		m.show(fleetScreen)
+	}
+	return true
+}
 
 func (m *model) sideways(by int) {
+	if m.screen == processScreen {
+		m.moveRow(by)
+		return
+	}
 	if m.screen != jobScreen {
 		m.move(by)
 		return
@@ -76,26 +139,41 @@ func (m *model) sideways(by int) {
 }
 
 func (m *model) upOrDown(by int) {
-	if m.screen == focusScreen || m.screen == jobScreen {
+	switch m.screen {
+	case focusScreen, processScreen:
 		m.scroll = max(m.scroll+by, 0)
-	} else {
+	case jobScreen:
+		m.moveRow(by)
+	case hostsScreen:
+		m.moveHost(by)
+	default:
 		m.move(by)
 	}
 }
 
+// typeKey edits a command, or the filter, which applies as it is typed.
 func (m *model) typeKey(key tea.KeyPressMsg) tea.Cmd {
+	filtering := m.prompt == "/"
 	switch typed := []rune(m.command); key.String() {
 	case "enter":
-		m.typing = false
-		return m.run(m.command)
+		m.prompt = ""
+		if !filtering {
+			return m.run(m.command)
+		}
 	case "esc":
-		m.typing = false
+		m.prompt, m.command = "", ""
 	case "backspace":
-		m.typing, m.command = len(typed) > 0, string(typed[:max(len(typed)-1, 0)])
+		if len(typed) == 0 {
+			m.prompt = ""
+		}
+		m.command = string(typed[:max(len(typed)-1, 0)])
 	default:
 		if len(typed) < maxCommand {
 			m.command += text.Clean(key.Text)
 		}
+	}
+	if filtering {
+		m.setFilter(m.command)
 	}
 	return nil
 }
@@ -108,10 +186,11 @@ func (m *model) run(command string) tea.Cmd {
 	case "exit", "quit":
 		return tea.Quit
 	case "q":
-		if m.screen == fleetScreen {
+		if !m.back() {
 			return tea.Quit
 		}
-		m.show(fleetScreen)
+	case "hosts":
+		m.show(hostsScreen)
 	case "fleet":
 		m.show(fleetScreen)
 	case "focus":
@@ -121,7 +200,7 @@ func (m *model) run(command string) tea.Cmd {
 	case "job", "jobs":
 		m.show(jobScreen)
 	default:
-		m.say(fmt.Sprintf("There is no command %q. Use focus ID, plot, job, q or exit.", verb))
+		m.say(fmt.Sprintf("There is no command %q. Use focus ID, plot, job, hosts, q or exit.", verb))
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 package top
 
 import (
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -17,6 +17,8 @@ const (
 	focusScreen
 	plotScreen
 	jobScreen
+	hostsScreen
+	processScreen
 )
 
 // model is the dashboard's state.
@@ -28,29 +30,34 @@ type model struct {
 	// hosts holds what is known of each host, and the embedded one is on the screen.
 	hosts map[string]*hostView
 	*hostView
-	// silence is how long the data has been stale, or 0.
-	silence time.Duration
 	// awaiting says that a command is waiting for the next snapshot.
 	awaiting, paused, over bool
+	// gathers says that the snapshots of many hosts may come at once, and are drawn together.
+	gathers bool
 
 	screen screen
+	// steered says that the user has pressed a key, and choseHost that one has chosen a host.
+	steered, choseHost bool
 	// chosen is the ID of a GPU, and wanted what the user asked to focus on before any was known.
 	chosen, wanted string
+	row            rowKey
 	scroll, order  int
 	reversed       bool
+	// unfolded holds the PIDs whose workers are not as unfoldAll says.
+	unfolded  map[int]bool
+	unfoldAll bool
 
-	helping, typing bool
-	command         string
+	// filter is what query says.
+	filter live.Filter
+	query  string
+
+	helping, advising bool
+	// prompt is ":" or "/" while the user types, and command what has been typed.
+	prompt, command string
 	// notice stands above the keys until noticeUntil, and notices in the help.
 	notice      string
 	noticeUntil time.Time
 	notices     []string
-}
-
-// hostView is a host's latest snapshot and its GPUs' history.
-type hostView struct {
-	now    *live.Snapshot
-	traces map[string]trace
 }
 
 // The messages beside snapshots and Bubble Tea's own.
@@ -63,12 +70,14 @@ type (
 const (
 	noticeFor  = 10 * time.Second
 	maxNotices = 20
+	// tracedHosts is the most hosts that all have a history. Of more, only the one on the screen has.
+	tracedHosts = 32
 )
 
 func newModel(options Options, updates <-chan []*live.Snapshot) *model {
 	return &model{
 		options: options, updates: updates, wanted: options.Focus,
-		hosts: map[string]*hostView{}, hostView: &hostView{now: &live.Snapshot{}},
+		hosts: map[string]*hostView{}, hostView: &hostView{all: &live.Snapshot{}, now: &live.Snapshot{}}, unfolded: map[int]bool{},
 	}
 }
 
@@ -84,11 +93,32 @@ func (m *model) await() tea.Cmd {
 	}
 	m.awaiting = true
 	return func() tea.Msg {
-		if s, ok := <-m.updates; ok {
-			return s
+		snapshots, ok := <-m.updates
+		if !ok {
+			return overMsg{}
 		}
-		return overMsg{}
+		if m.gathers {
+			snapshots = gather(snapshots, m.updates)
+		}
+		return snapshots
 	}
+}
+
+// gather adds the snapshots that follow at once.
+func gather(snapshots []*live.Snapshot, updates <-chan []*live.Snapshot) []*live.Snapshot {
+	const lull, longest = 10 * time.Millisecond, 200 * time.Millisecond
+	for began := time.Now(); time.Since(began) < longest; {
+		select {
+		case more, ok := <-updates:
+			if !ok {
+				return snapshots
+			}
+			snapshots = append(snapshots, more...)
+		case <-time.After(lull):
+			return snapshots
+		}
+	}
+	return snapshots
 }
 
 // Update implements tea.Model.
@@ -97,6 +127,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.WindowSizeMsg:
 		m.w, m.h = msg.Width, msg.Height
 	case tea.KeyPressMsg:
+		m.steered = true
 		return m, m.press(msg)
 	case []*live.Snapshot:
 		m.awaiting = false
@@ -133,9 +164,11 @@ func (m *model) tick(now time.Time) {
 	if now.After(m.noticeUntil) {
 		m.notice = ""
 	}
-	m.silence = 0
-	if !m.paused && !m.options.replay {
-		m.silence = m.now.Silence(now).Round(time.Second)
+	for _, h := range m.hosts {
+		h.silence = 0
+		if !m.paused && !m.options.replay {
+			h.silence = h.all.Silence(now).Round(time.Second)
+		}
 	}
 }
 
@@ -145,52 +178,41 @@ func (m *model) update(s *live.Snapshot) {
 		h = &hostView{}
 		m.hosts[s.Host] = h
 	}
-	h.now = s
-	if s.Collected {
-		h.extendTraces(m.options.History)
-	}
-	if len(m.hosts) == 1 {
+	h.all = m.options.narrow(s, m.options.Filter)
+	h.now = m.options.narrow(h.all, m.filter)
+	if m.hosts[m.all.Host] != m.hostView || (len(m.all.GPUs) == 0 && len(h.all.GPUs) > 0 && !m.choseHost) {
 		m.hostView = h
 	}
-	if h != m.hostView || !s.Collected {
+	if !s.Collected {
 		return
 	}
-	m.silence = 0
+	if h.silence > 0 {
+		h.silence = s.Silence(time.Now()).Round(time.Second)
+	}
+	if h == m.hostView || len(m.hosts) <= tracedHosts {
+		h.extendTraces(m.options.History)
+	} else {
+		h.traces, h.processTraces = nil, nil
+	}
+	if h != m.hostView {
+		if !m.steered && m.options.Focus == "" && !m.options.still && len(h.all.GPUs) > 0 {
+			m.screen = hostsScreen
+		}
+		return
+	}
 	m.move(0)
-	if m.wanted != "" && len(s.GPUs) > 0 {
+	if m.wanted != "" && len(h.now.GPUs) > 0 {
 		m.focus(m.wanted)
 		m.wanted = ""
 	}
 }
 
-// extendTraces adds the latest snapshot. An empty entry breaks a chart's line.
-func (h *hostView) extendTraces(length int) {
-	traces := make(map[string]trace, len(h.now.GPUs))
-	for _, g := range h.now.GPUs {
-		t := h.traces[g.ID]
-		if !g.Fresh || h.now.AfterGap {
-			t = append(t, live.GPU{})
-		}
-		if g.Fresh {
-			t = append(t, g)
-		}
-		traces[g.ID] = t[max(len(t)-length, 0):]
+func (m *model) setFilter(query string) {
+	m.query, m.filter = strings.TrimSpace(query), live.ParseFilter(query)
+	for _, h := range m.hosts {
+		h.now = m.options.narrow(h.all, m.filter)
 	}
-	h.traces = traces
-}
-
-func (m *model) hostNames() []string { return slices.Sorted(maps.Keys(m.hosts)) }
-
-func (m *model) showHost(name string) {
-	m.hostView, m.scroll = m.hosts[name], 0
 	m.move(0)
-}
-
-// switchHost shows the next host, or with -1 the one before.
-func (m *model) switchHost(by int) {
-	if names := m.hostNames(); len(names) > 1 {
-		m.showHost(names[(slices.Index(names, m.now.Host)+by+len(names))%len(names)])
-	}
 }
 
 // cursor returns the position of the chosen GPU.

@@ -1,5 +1,5 @@
 // Package top shows a feed in the terminal: as a dashboard, as one plain
-// snapshot, or as CSV.
+// snapshot, as JSON or as CSV.
 package top
 
 import (
@@ -10,12 +10,11 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
-	"go.opentelemetry.io/collector/pdata/pmetric"
-	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -27,33 +26,33 @@ type Options struct {
 	History int
 	// Focus names the GPU to start on, if any.
 	Focus string
-	// Host and GPUs narrow down what the feed gives. Empty means all.
-	Host string
-	GPUs gpu.Selection
+	// Host, GPUs and Filter narrow down what the feed gives. Empty means all.
+	Host   string
+	GPUs   gpu.Selection
+	Filter live.Filter
 	// Visible names what has narrowed the GPUs down, if anything has.
 	Visible string
+	// Inspector and Service say more about the processes. They are only for a feed of this host, and may be nil.
+	Inspector *inspect.Inspector
+	Service   feed.Feed
+	// Warn, if set, takes the feed's warnings. The dashboard shows them itself.
+	Warn func(pipeline.Warning)
 	// replay says that the feed is not live, and still that the screen has no keys.
 	replay, still bool
 }
 
-// watch runs a feed, and hands the snapshots of each batch to show.
-func watch(ctx context.Context, source feed.Feed, options Options, log *zap.Logger, show func([]*live.Snapshot) error) error {
-	state := live.NewState()
-	_, stored := source.(*feed.Prometheus)
-	return source.Run(ctx, log, func(batch pmetric.Metrics) error {
-		var chosen []*live.Snapshot
-		for _, s := range state.Apply(batch) {
-			if stored && s.At.Before(s.Heard) {
-				s.Heard = s.At // A server also answers with the last samples of a host that has gone silent.
-			}
-			if options.Host == "" || options.Host == s.Host {
-				chosen = append(chosen, s.Only(options.GPUs))
-			}
-		}
-		if len(chosen) == 0 {
-			return nil
-		}
-		return show(chosen)
+func (o *Options) details(p *live.Process) inspect.Details {
+	if o.Inspector == nil {
+		return inspect.Details{}
+	}
+	return o.Inspector.Details(p.PID, p.Started)
+}
+
+// narrow applies a filter, whose words may also be in a process's details.
+func (o *Options) narrow(s *live.Snapshot, f live.Filter) *live.Snapshot {
+	return s.Where(f, func(p *live.Process) string {
+		d := o.details(p)
+		return d.Command + "\n" + d.Directory + "\n" + d.Notebook
 	})
 }
 
@@ -67,13 +66,15 @@ func Run(ctx context.Context, source feed.Feed, options Options) error {
 	if os.Getenv("NO_COLOR") != "" { // any value counts, where Bubble Tea wants a true one
 		settings = append(settings, tea.WithColorProfile(colorprofile.ASCII))
 	}
-	program := tea.NewProgram(newModel(options, updates), settings...)
+	m := newModel(options, updates)
+	m.gathers = !isThisHost(source)
+	program := tea.NewProgram(m, settings...)
+	options.Warn = func(w pipeline.Warning) { program.Send(noticeMsg(w.Text)) }
 
 	watched := make(chan error, 1)
 	go func() {
 		defer close(updates)
-		log := pipeline.Logger(func(w pipeline.Warning) { program.Send(noticeMsg(w.Text)) })
-		err := watch(ctx, source, options, log, func(snapshots []*live.Snapshot) error {
+		err := watch(ctx, source, options, func(snapshots []*live.Snapshot) error {
 			select {
 			case updates <- snapshots:
 			case <-ctx.Done():

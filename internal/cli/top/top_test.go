@@ -53,7 +53,7 @@ func twoHosts() (all batches) {
 func once(t *testing.T, source feed.Feed, options Options) string {
 	t.Helper()
 	var out strings.Builder
-	require.NoError(t, Once(t.Context(), source, options, zap.NewNop(), &out, 132))
+	require.NoError(t, Once(t.Context(), source, options, &out, 132))
 	return out.String()
 }
 
@@ -75,7 +75,7 @@ func TestACSVIsOfOneHostAndHoldsNoEstimate(t *testing.T) {
 	require.NoError(t, err)
 	export := func(source feed.Feed) (string, error) {
 		var out strings.Builder
-		err := Export(t.Context(), source, Options{}, zap.NewNop(), gpucsv.NewWriter(&out, columns), false)
+		err := Export(t.Context(), source, Options{}, gpucsv.NewWriter(&out, columns), false)
 		return out.String(), err
 	}
 	_, err = export(twoHosts())
@@ -90,9 +90,9 @@ func TestOneCSVRowIsTheLatest(t *testing.T) {
 	columns, err := gpucsv.Select("power_w")
 	require.NoError(t, err)
 	var out strings.Builder
-	require.NoError(t, Export(t.Context(), twoHosts(), Options{Host: "beta"}, zap.NewNop(), gpucsv.NewWriter(&out, columns), true))
+	require.NoError(t, Export(t.Context(), twoHosts(), Options{Host: "beta"}, gpucsv.NewWriter(&out, columns), true))
 	assert.Equal(t, "power_w\n502.0000\n", out.String())
-	assert.ErrorContains(t, Export(t.Context(), twoHosts(), Options{}, zap.NewNop(), gpucsv.NewWriter(&out, columns), true), "--host")
+	assert.ErrorContains(t, Export(t.Context(), twoHosts(), Options{}, gpucsv.NewWriter(&out, columns), true), "--host")
 }
 
 func TestEveryScreenFitsAnySizeAndTheKeysGoThroughTheHosts(t *testing.T) {

@@ -28,12 +28,9 @@ func classStyle(c classify.Class) style {
 	}
 }
 
-// lateAfter is how far a GPU may lag the rest of its snapshot before it is called stale.
-const lateAfter = 2 * time.Second
-
 func classOf(g *live.GPU, s *live.Snapshot) (style, string) {
 	switch lag := s.At.Sub(g.At); {
-	case lag > lateAfter:
+	case lag > live.LateAfter:
 		return alarm, "STALE " + lag.Round(time.Second).String()
 	case g.Partitioned && g.Class == classify.Unknown:
 		return faint, "in MIG mode"
@@ -82,6 +79,13 @@ func energyOf(g *live.GPU) string {
 	return energy
 }
 
+func flopOf(g *live.GPU) string {
+	if !g.FLOPUtilization.OK {
+		return unit.Dash
+	}
+	return "~" + unit.Percent(g.FLOPUtilization)
+}
+
 func megahertz(v opt.Float) string { return unit.Number(v.Times(1e-6), 0, "MHz") }
 
 // usersOf returns a GPU's processes, the largest first.
@@ -110,15 +114,19 @@ func holdersOf(g *live.GPU, users []*live.Process) string {
 }
 
 // summaryOf says in one line who holds a GPU and what runs there.
-func summaryOf(g *live.GPU, s *live.Snapshot) string {
-	users := usersOf(g, s)
+func (m *model) summaryOf(g *live.GPU) string {
+	users := usersOf(g, m.now)
 	var titles []string
 	for _, p := range users {
-		if title := cmp.Or(p.Model, p.Title); title != "" && !slices.Contains(titles, title) {
+		if title := cmp.Or(p.Model, m.rankedName(p)); title != "" && !slices.Contains(titles, title) {
 			titles = append(titles, title)
 		}
 	}
 	return join(holdersOf(g, users), strings.Join(titles, ", "))
+}
+
+func (m *model) rankedName(p *live.Process) string {
+	return strings.TrimSpace(nameOf(p, m.options.details(p)) + " " + rankOf(p))
 }
 
 // enginesOf says how the engines on a GPU are doing.

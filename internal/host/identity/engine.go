@@ -68,6 +68,11 @@ var vllmRayActors = []string{
 	"ray::RayWorkerWrapper", "ray::RayWorkerProc", "ray::EngineCoreActor", "ray::DPEngineCoreActor", "ray::DPMoEEngineCoreActor",
 }
 
+// IsWorker reports whether the command is one that Python's multiprocessing, Ray or an engine starts to work for it.
+func (c Command) IsWorker() bool {
+	return c.Helper || c.worker() != "" || strings.HasPrefix(c.Program, rayPrefix)
+}
+
 // worker returns the engine that gives its workers this title, or "".
 func (c Command) worker() string {
 	switch p := c.Program; {

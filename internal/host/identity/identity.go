@@ -73,9 +73,10 @@ type Description struct {
 var (
 	// UnreadableNotice is the notice for another user's process.
 	UnreadableNotice = notice.Notice{
-		Key:     "process.unreadable",
-		Problem: "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out.",
-		Remedy:  "Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.",
+		Key:       "process.unreadable",
+		Problem:   "Other users' processes cannot be read in full, so their IO, and jobs known only by the environment, are left out.",
+		Remedy:    "Run the collector as root, or with the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.",
+		CLIRemedy: "Run this command as root. `gpuproc top` also takes them from this host's service; see `gpuproc doctor`.",
 	}
 	longLabel = notice.Notice{
 		Key: "process.long_label", Problem: "A process has a name or model of over 256 bytes, which is cut short.",

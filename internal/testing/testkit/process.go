@@ -37,6 +37,7 @@ func Command(host *Host, program string, args ...string) *exec.Cmd {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_")
 	})
+	cmd.Env = append(cmd.Env, "GPUPROC_SERVICE=off") // the machine's own service is not asked
 	if host != nil {
 		cmd.Env = append(append(cmd.Env, host.Env()...), "XDG_STATE_HOME="+host.Dir+"/home")
 	}

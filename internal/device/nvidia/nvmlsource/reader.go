@@ -139,8 +139,9 @@ func (r *gpuReader) identify() bool {
 	}
 	if !ok {
 		r.storeResetRequired()
-		// A GPU that has fallen off the bus often gives only "unknown error" for its handle.
-		if (r.lost || r.unknownErrors > 0) && !r.session.broken.Load() {
+		// A GPU that has fallen off the bus may give any error for its handle, such as "unknown error" or "not ready".
+		refused := time.Now().Before(r.muted[callHandle]) || time.Now().Before(r.muted[callUUID])
+		if !refused && !r.resetReported && !r.session.broken.Load() {
 			r.session.notices.ReportFailure(notice.Driver, notice.Notice{
 				Key:     keyLost + r.id,
 				Problem: r.id + " is lost and gives no UUID, so it has no series.",
