@@ -206,7 +206,8 @@ func TestASweepOfARealEngineAgreesWithItsClient(t *testing.T) {
 	for _, clients := range []int{1, 2, 4} {
 		_, err = fmt.Fprintf(marks, "stage c%d\n", clients)
 		require.NoError(t, err)
-		tokens, seconds := generate(t, address, clients, 5*time.Second)
+		time.Sleep(time.Duration(clients) * 300 * time.Millisecond) // a load generator takes a while to start
+		tokens, seconds := generate(t, address, clients, 12*time.Second)
 		counts, rates = append(counts, tokens), append(rates, tokens/seconds)
 	}
 	require.NoError(t, end())

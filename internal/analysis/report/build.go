@@ -48,10 +48,12 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	// active is where the work was done: without start-up, and without the time before and after the load.
 	// bounds is all of the time that is the target's.
 	var active timerange.Window
+	var load activeTime
 	bounds := run
 	if s.engine != nil {
 		r.Engine, r.Notes = s.describeEngine(), append(r.Notes, s.engineNotes()...)
-		active = s.servingWindow(run)
+		load = s.activeTime(run)
+		active = load.Window
 		r.Start = timerange.Time(asked.From)
 		s.addStartup(r, active)
 		r.Pipeline, r.Transfers = s.omniStages(active), s.omniTransfers(active)
@@ -64,6 +66,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		r.Limit = s.limit(active, o)
 	}
 	r.Period = s.period("", run, active)
+	load.markRates(&r.Period)
 	s.addAllocation(&r.Period)
 	r.Notes = append(r.Notes, s.counterNotes(active)...)
 	s.addStages(r, o.Stages, bounds)

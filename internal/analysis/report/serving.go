@@ -59,8 +59,8 @@ func (s *target) counted(w timerange.Window) timerange.Window {
 		return timerange.Window{From: runEdge(points, w.From, -1), To: runEdge(points, w.To, 1)}
 	}
 	edge := func(t float64) float64 {
-		if i, ok := intervalOf(points, t); ok && points[i].At-t <= promptly && s.countsAtEnd() {
-			return points[i].At
+		if at, ok := promptScrape(points, t); ok && s.countsAtEnd() {
+			return at
 		}
 		return stageEdge(points, t)
 	}
@@ -116,66 +116,10 @@ func stageEdge(points []timerange.Point, t float64) float64 {
 	return interval.From + done*interval.Length()
 }
 
-// servingWindow returns the part of a window from the first token to the last.
-// The first and the last scrape interval are seldom full, so each is cut to the
-// time that its tokens take at the rate between them.
-func (s *target) servingWindow(whole timerange.Window) timerange.Window {
-	points, counted := s.progress(), s.counted(whole)
-	var rises []int
-	for i := 1; i < len(points); i++ {
-		if points[i].Total > points[i-1].Total && points[i].At > counted.From && points[i-1].At < counted.To {
-			rises = append(rises, i)
-		}
+// promptScrape returns the time of the scrape that follows a time promptly, or else that time.
+func promptScrape(points []timerange.Point, t float64) (at float64, ok bool) {
+	if i, inside := intervalOf(points, t); inside && points[i].At-t <= promptly {
+		return points[i].At, true
 	}
-	if len(rises) == 0 {
-		if ready := s.readyWindow().Within(whole); ready.Length() > 0 {
-			return ready
-		}
-		return whole
-	}
-	first, second, lastButOne, last := points[rises[0]-1], points[rises[0]], points[rises[len(rises)-1]-1], points[rises[len(rises)-1]]
-	w := timerange.Window{From: first.At, To: last.At}
-	if rate := (lastButOne.Total - second.Total) / (lastButOne.At - second.At); len(rises) > 2 {
-		if first.At >= whole.From && (first == points[0] || rests(points, rises[0], -1)) {
-			w.From = max(w.From, second.At-(second.Total-first.Total)/rate)
-		}
-		// A jump after a standstill is a long request's, and says nothing of when in its interval that ended.
-		isJump := rests(points, rises[len(rises)-1], -1) && s.countsAtEnd()
-		if last.At <= whole.To && !isJump && (last == points[len(points)-1] || rests(points, rises[len(rises)-1], 1)) {
-			w.To = min(w.To, lastButOne.At+(last.Total-lastButOne.Total)/rate)
-		}
-	}
-	// Some engines count a request's tokens only at its end, and it ran before that.
-	running := s.ofEngine(schema.InferenceRequestsRunning)
-	for _, p := range slices.Backward(running.Points()) {
-		if p.At >= first.At {
-			continue
-		}
-		if running.Increase(timerange.Window{From: p.At, To: min(first.At, w.From)}).Value <= 1e-9 {
-			break
-		}
-		w.From = p.At
-	}
-	return w.Within(whole)
-}
-
-// loadedPart returns a marked stage without the time in which its load generator started and wrote its results.
-func (s *target) loadedPart(stage timerange.Window) timerange.Window {
-	if s.engine == nil {
-		return stage
-	}
-	w := s.servingWindow(stage)
-	if w.Length() == 0 {
-		return stage
-	}
-	// Where tokens come in jumps, a mark that is near tells the time better than the scrapes do.
-	if step := s.answering().Step(); s.countsAtEnd() {
-		if w.From-stage.From < step {
-			w.From = stage.From
-		}
-		if stage.To-w.To < step {
-			w.To = stage.To
-		}
-	}
-	return w
+	return t, false
 }

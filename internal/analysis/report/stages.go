@@ -48,7 +48,10 @@ func (s *target) addStages(r *Report, stages []Stage, bounds timerange.Window) {
 	}
 	for _, stage := range s.marks.stages {
 		if w := stage.window(0).Within(s.run); w.Length() > 0 {
-			r.Stages = append(r.Stages, s.period(r.unusedStageName(stage.Name), w, s.loadedPart(w)))
+			active := s.loadedPart(w)
+			p := s.period(r.unusedStageName(stage.Name), w, active.Window)
+			active.markRates(&p)
+			r.Stages = append(r.Stages, p)
 		}
 	}
 }

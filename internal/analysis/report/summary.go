@@ -124,7 +124,7 @@ func (s *target) putPerRequest(p *Period, t tally, key, kind string) {
 	around := func(at float64) float64 {
 		return running.Rate(timerange.Window{From: at - running.Step(), To: at + running.Step()}).Value
 	}
-	if !aligned && t.active != s.servingWindow(s.run) && max(around(t.counted.From), around(t.counted.To)) > tolerance*count.Value {
+	if !aligned && t.active != s.activeTime(s.run).Window && max(around(t.counted.From), around(t.counted.To)) > tolerance*count.Value {
 		p.markEstimated(p.Summary, key)
 	}
 }
