@@ -162,6 +162,10 @@ var stories = map[string]struct {
 		story: story{ranks: 3, perHost: 1, at: during(from(60), oneRank(2, 0.6, healthy()))},
 		cause: LaggingGPU, culprit: "node2 0 2", needs: fromPower,
 	},
+	"kernels that are too little slower to blame": {
+		story: story{ranks: 2, at: oneRank(1, 0.84, with(healthy(), func(m *moment) { m.clock = 1980 }))},
+		cause: Unknown, text: "GPU 1 (rank 1) has somewhat more", needs: fromProfiling,
+	},
 	"a slow host beside one that waits": {
 		story: story{ranks: 2, at: oneRank(0, 0.4, starved(0.4))},
 		cause: LaggingGPU, culprit: "node0 0 0", text: "its host", needs: fromPower,
@@ -286,6 +290,13 @@ func TestWhatLimitsATrainingRun(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPowerThatDiffersSomewhatIsNeitherHealthNorBlame(t *testing.T) {
+	slow := oneRank(1, 0.78, with(healthy(), func(m *moment) { m.clock = 1980 }))
+	v := Diagnose(story{ranks: 2, step: 10, signal: fromPower, at: slow}.job())
+	assert.Equal(t, Unknown, v.Cause)
+	assert.Contains(t, v.Explanation, "more power above idle")
 }
 
 func TestAHangSaysSinceWhen(t *testing.T) {

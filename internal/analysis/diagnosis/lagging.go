@@ -26,6 +26,8 @@ const (
 const (
 	// slowerClock is the share by which a clock must be under its peers'.
 	slowerClock = 0.15
+	// A GPU that does under leastWork is not held up by its own kernels.
+	leastWork = 0.3
 	// A rank is slow if it shows a sign in persistence of the segments from its first to its last, and those
 	// are leastStretch of the run. That passes over evaluations and ranks that take turns at being late.
 	maxSegments, persistence, leastStretch = 24, 0.75, 0.25
@@ -109,9 +111,31 @@ func (p *pace) checkLagging() (f finding, inKernels bool) {
 		return notMeasured(LaggingGPU, "no two GPUs have the same model, program and amount of memory"), false
 	case slices.ContainsFunc(groups, p.differ):
 		return ruledOut(LaggingGPU, "the GPUs differ, but no one of them holds the others up throughout"), false
+	case p.suspect() != nil:
+		return ruledOut(LaggingGPU, p.name(p.suspect())+" works more than its peers, but by too little to be sure"), false
 	default:
 		return ruledOut(LaggingGPU, "the GPUs that have the same role are alike"), false
 	}
+}
+
+// suspect returns a GPU that mostly works more than its peers, by more than cards of one model differ, or nil.
+// That can be too little to blame it, and still is too much to call the run healthy.
+func (p *pace) suspect() *trace {
+	if p.signal == fromUtilization {
+		return nil
+	}
+	usualSpread, segments := [...]float64{fromPower: 1.15, fromProfiling: 1.08}[p.signal], p.segments()
+	for _, group := range p.peerGroups() {
+		work := each(group, func(g *trace) float64 {
+			return median(each(segments, func(bins []int) float64 { return g.mean(bins).work }))
+		})
+		most := slices.Index(work, slices.Max(work))
+		others := slices.Delete(slices.Clone(work), most, most+1)
+		if len(others) > 0 && work[most] >= leastWork && work[most] >= usualSpread*median(others) {
+			return group[most]
+		}
+	}
+	return nil
 }
 
 // segments cuts the steady bins into pieces that are long enough to hold several training steps and readings.
@@ -197,7 +221,7 @@ func (p *pace) signOf(own sample, peers reference, groupSize int) sign {
 	intensity, peersIntensity := own.work/max(own.busy, 0.02), peers.work/max(peers.busy, 0.02)
 	extraBusy := peers.busy - own.busy
 	switch {
-	case own.busy >= 0.8 && own.work >= 0.3 && intensity >= 0.8*peersIntensity &&
+	case own.busy >= 0.8 && own.work >= leastWork && intensity >= 0.8*peersIntensity &&
 		own.work >= max(moreWork*peers.work, peers.work+spreads*peers.workSpread):
 		return slowKernels
 	case own.busy >= 0.8 && own.clock > 0 && own.clock <= (1-slowerClock)*peers.clock && own.work >= 0.85*peers.work:

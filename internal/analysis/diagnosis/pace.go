@@ -172,6 +172,10 @@ func (p *pace) checkBusy() finding {
 	switch {
 	case p.signal != fromProfiling:
 		v.Explanation += " Without profiling counters there is no telling how well."
+		if len(p.gpus) > 1 {
+			v.Explanation += " A rank that is only somewhat slower than the others would not show."
+			v.Advice = "To go faster, use faster kernels, lower precision or more GPUs."
+		}
 	case p.work < thinWork:
 		v.Explanation = "The GPUs are always in a kernel but mostly empty: small kernels, or communication that waits for peers."
 		v.Advice = "Use a larger batch, or fuse kernels with torch.compile or CUDA graphs."
@@ -201,6 +205,10 @@ func (p *pace) doubt() string {
 		return "the GPUs are in a kernel but compute next to nothing. That is small kernels, slow communication or a hang."
 	case slices.ContainsFunc(p.peerGroups(), p.differ):
 		return "GPUs that seem to have the same role do different amounts of work, and no one of them holds the others up throughout."
+	}
+	if g := p.suspect(); g != nil {
+		return fmt.Sprintf("%s has somewhat more %s than its peers. They may wait for it, or the cards may only differ.",
+			p.nameWithRank(g), p.signal)
 	}
 	return ""
 }
