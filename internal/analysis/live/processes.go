@@ -13,7 +13,7 @@ import (
 
 var processMetrics = []*schema.Metric{
 	schema.ProcessGPUMemoryUsage, schema.ProcessGPUUtilization, schema.ProcessGPUPCIeThroughput,
-	schema.ProcessMemoryUsage, schema.ProcessCPUTime, schema.ProcessDiskIO, schema.ProcessIO,
+	schema.ProcessMemoryUsage, schema.ProcessCPUTime, schema.ProcessDiskIO, schema.ProcessIO, schema.ProcessTreeIO,
 }
 
 // cpuSpan, in seconds, evens out the kernel's CPU time, which rises in steps of 10 ms.
@@ -58,6 +58,8 @@ func (b *processBuilder) add(c *cell) {
 		p.Disk[c.outbound], p.DiskTotal[c.outbound] = c.rate.Float, c.value
 	case schema.ProcessIO:
 		p.IO[c.outbound], p.IOTotal[c.outbound] = c.rate.Float, c.value
+	case schema.ProcessTreeIO:
+		p.treeIO[c.outbound] = c.rate.Float
 	case schema.ProcessMemoryUsage:
 		p.Memory = c.value
 	case schema.ProcessGPUMemoryUsage:

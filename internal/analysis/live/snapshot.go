@@ -143,7 +143,9 @@ type Process struct {
 	Disk, IO [2]opt.Float
 	// DiskTotal and IOTotal are their counters.
 	DiskTotal, IOTotal [2]opt.Float
-	Uses               []Use
+	// treeIO includes its descendants. It is all that lean.yaml has.
+	treeIO [2]opt.Float
+	Uses   []Use
 }
 
 // Use is a process's part of one GPU.

@@ -53,7 +53,7 @@ func (q *querier) narrow(ctx context.Context, hosts *hostSet, from, to time.Time
 		return from, to, err
 	}
 	if len(answer) == 0 || len(answer[0].Values) == 0 {
-		return from, to, errNoSeries
+		return from, to, ErrNoSeries
 	}
 	values := answer[0].Values
 	first, last = values[0].Timestamp.Time().Add(-step-margin), values[len(values)-1].Timestamp.Time().Add(margin)

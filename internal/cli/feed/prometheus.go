@@ -8,11 +8,13 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
@@ -40,6 +42,8 @@ type Prometheus struct {
 	// From and To are the time range. Without one the feed is live, and asks once per Interval, or with 0 just once.
 	From, To time.Time
 	Interval time.Duration
+	// Past, if set, takes what the hosts' GPUs did in the last hour, after a live feed's first batches.
+	Past func([]live.Past)
 }
 
 // Name implements Feed.
@@ -94,6 +98,7 @@ type stream struct {
 func (q *querier) follow(ctx context.Context) error {
 	var hosts *hostSet
 	var found time.Time
+	var past sync.Once
 	from := time.Now().Add(-margin)
 	return poll(ctx, q, q.Interval, q.notices, func() error {
 		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
@@ -112,6 +117,7 @@ func (q *querier) follow(ctx context.Context) error {
 		if _, err := q.read(ctx, hosts, from, now); err != nil {
 			return err
 		}
+		past.Do(func() { q.readPast(ctx, hosts, now) })
 		from = now.Add(-ingestion)
 		return nil
 	})

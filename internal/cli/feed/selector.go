@@ -77,7 +77,8 @@ func signsOfLife(more ...*schema.Metric) string {
 	return promquery.OneOf(model.MetricNameLabel, names...)
 }
 
-var errNoSeries = errors.New("no gpuproc series fits in that time; check the time range and the choice of engine or job, " +
+// ErrNoSeries says that a Prometheus has nothing of the chosen hosts.
+var ErrNoSeries = errors.New("no gpuproc series fits in that time; check the time range and the choice of engine or job, " +
 	"and that the collector's metrics reach this Prometheus")
 
 func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, error) {
@@ -94,7 +95,7 @@ func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, 
 		found = append(found, q.restOfDeployments(ctx, found, from, to)...)
 	}
 	if len(found) == 0 {
-		return nil, errNoSeries
+		return nil, ErrNoSeries
 	}
 
 	hosts := &hostSet{label: promquery.Instance, names: map[string]bool{}}

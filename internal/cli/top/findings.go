@@ -1,33 +1,68 @@
 package top
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 )
 
 // finding is what the dashboard points out: one of a host's findings, or a job's straggler or hang.
 type finding struct {
 	kind, label, text, advice string
+	// brief, if set, stands for the text where there is only one line.
+	brief string
 	// gpu is an ID. It and pid may be empty.
 	host, gpu string
 	pid       int
 	since     time.Time
 	lasted    time.Duration
+	// ofJob says that the job's other hosts have the same finding. Only a culprit's has a GPU.
+	ofJob bool
 }
 
-// findings returns those of some hosts, as far as the filter lets them show.
-func (m *model) findings(hosts ...*hostView) (all []finding) {
+// findingsOf returns those of some hosts, with one for each job's and one for all of a host's ranks that wait.
+func findingsOf(hosts ...*hostView) (all []finding) {
+	var ofHosts []finding
+	listed := map[string]bool{}
 	for _, h := range hosts {
-		all = append(all, h.findings()...)
+		var waiting []finding
+		for _, f := range h.findings() {
+			switch {
+			case f.kind == string(live.WaitsForPeers):
+				waiting = append(waiting, f)
+			case !f.ofJob:
+				ofHosts = append(ofHosts, f)
+			case !listed[f.text]:
+				all, listed[f.text] = append(all, f), true
+			}
+		}
+		if len(waiting) > 1 {
+			waiting[0].text += fmt.Sprintf(" In all, %d of this host's ranks wait.", len(waiting))
+		}
+		ofHosts = append(ofHosts, waiting[:min(len(waiting), 1)]...)
 	}
-	return all
+	return append(all, ofHosts...)
 }
 
 func (h *hostView) findings() (all []finding) {
+	for _, f := range h.ofJobs {
+		if slices.ContainsFunc(f.gpus, func(id string) bool { return h.now.GPU(id) != nil }) {
+			all = append(all, f.finding)
+		}
+	}
+	hangs := func(id string) bool {
+		return slices.ContainsFunc(h.ofJobs, func(f jobFinding) bool { return f.kind == string(straggler.Hang) && slices.Contains(f.gpus, id) })
+	}
 	for _, f := range h.now.Findings {
+		// A hang says it better, and a silent host's findings are not the present.
+		if hangs(f.GPU) || h.silence > 0 {
+			continue
+		}
 		all = append(all, finding{
 			kind: string(f.Kind), label: f.Kind.Label(), text: f.Text, advice: f.Advice,
 			host: h.now.Host, gpu: f.GPU, pid: f.PID, since: f.Since, lasted: h.now.At.Sub(f.Since),
@@ -39,14 +74,18 @@ func (h *hostView) findings() (all []finding) {
 // shownFindings returns the findings of what is on the screen.
 func (m *model) shownFindings() []finding {
 	if m.screen == hostsScreen {
-		return m.findings(m.shownHosts()...)
+		return findingsOf(m.shownHosts()...)
 	}
-	return slices.DeleteFunc(m.findings(m.hostView), func(f finding) bool { return m.screen == focusScreen && f.gpu != m.chosen })
+	if m.screen == focusScreen {
+		return slices.CompactFunc(slices.DeleteFunc(m.findings(), func(f finding) bool { return f.gpu != m.chosen && !f.ofJob }),
+			func(a, b finding) bool { return a.text == b.text })
+	}
+	return findingsOf(m.hostView)
 }
 
 // labelOn returns the label of a GPU's first finding, or "".
 func (m *model) labelOn(id string) string {
-	for _, f := range m.findings(m.hostView) {
+	for _, f := range m.findings() {
 		if f.gpu == id {
 			return "! " + f.label
 		}
@@ -55,7 +94,10 @@ func (m *model) labelOn(id string) string {
 }
 
 func (m *model) lineOf(f finding) string {
-	line := "for " + unit.Span(f.lasted) + ": " + f.text
+	if f.ofJob {
+		return "! " + f.text
+	}
+	line := "seen for " + unit.Span(f.lasted) + ": " + f.text
 	if m.screen == hostsScreen {
 		line = f.host + ", " + line
 	}
@@ -74,6 +116,7 @@ func (m *model) drawFindings(c canvas) canvas {
 			}
 			line.w = line.right(0, faint, more)
 		}
+		f.text = cmp.Or(f.brief, f.text)
 		line.text(0, 0, yellow, m.lineOf(f))
 	}
 	c.h -= n

@@ -21,6 +21,8 @@ type hostView struct {
 	all, now *live.Snapshot
 	// silence is how long the data has been stale, or 0.
 	silence time.Duration
+	// ofJobs are the stragglers and hangs of the jobs that it has a part in.
+	ofJobs []jobFinding
 
 	traces        map[string]trace
 	processTraces map[int]processTrace
@@ -59,15 +61,12 @@ func byName(a, b string) int {
 
 // shownHosts puts those that need attention first.
 func (m *model) shownHosts() []*hostView {
-	var troubled, rest []*hostView
+	var byUrgency [untroubled + 1][]*hostView
 	for _, h := range m.hostsByName() {
-		if _, trouble := h.trouble(); trouble != "" {
-			troubled = append(troubled, h)
-		} else {
-			rest = append(rest, h)
-		}
+		urgency := h.trouble().urgency
+		byUrgency[urgency] = append(byUrgency[urgency], h)
 	}
-	return append(troubled, rest...)
+	return slices.Concat(byUrgency[:]...)
 }
 
 func (m *model) showHost(h *hostView) {
@@ -103,23 +102,49 @@ func (m *model) moveHost(by int) {
 	}
 }
 
-// trouble returns the worst that is wrong with a host, or "".
-func (h *hostView) trouble() (s style, trouble string) {
-	if h.silence > 0 {
-		return alarm, "STALE " + unit.Span(h.silence)
-	}
-	if len(h.all.GPUs) == 0 {
-		return alarm, "no GPU is read"
-	}
-	for i := range h.now.GPUs {
-		if worse, _, reason := healthOf(&h.now.GPUs[i]); reason != "" && (trouble == "" || (worse == alarm && s != alarm)) {
-			s, trouble = worse, "GPU "+h.now.GPUs[i].Name()+" "+reason
+// urgency orders the hosts.
+type urgency int
+
+const (
+	holdsUpJob urgency = iota
+	faulty
+	hasFinding
+	untroubled
+)
+
+type trouble struct {
+	urgency urgency
+	style   style
+	text    string
+}
+
+// trouble returns the worst that is wrong with a host.
+func (h *hostView) trouble() (worst trouble) {
+	worst.urgency = untroubled
+	consider := func(t trouble) {
+		if t.urgency < worst.urgency || (t.urgency == worst.urgency && t.style == alarm && worst.style != alarm) {
+			worst = t
 		}
 	}
-	if findings := h.findings(); trouble == "" && len(findings) > 0 {
-		return yellow, "! " + findings[0].label
+	for _, f := range h.findings() {
+		if g := h.now.GPU(f.gpu); g != nil && f.ofJob {
+			consider(trouble{holdsUpJob, yellow, "! GPU " + g.Name() + " " + f.label})
+		} else if f.label != "" {
+			consider(trouble{hasFinding, yellow, "! " + f.label})
+		}
 	}
-	return s, trouble
+	switch {
+	case h.silence > 0:
+		return trouble{min(worst.urgency, faulty), alarm, "STALE " + unit.Span(h.silence)}
+	case len(h.all.GPUs) == 0:
+		return trouble{faulty, alarm, "no GPU is read"}
+	}
+	for i := range h.now.GPUs {
+		if s, _, reason := healthOf(&h.now.GPUs[i]); reason != "" {
+			consider(trouble{faulty, s, "GPU " + h.now.GPUs[i].Name() + " " + reason})
+		}
+	}
+	return worst
 }
 
 // totals add up GPUs. A GPU's MIG instances stand for it.
@@ -210,7 +235,7 @@ func (m *model) drawHosts(c canvas) {
 		total("VRAM", 11, 90, func(t totals) string { return unit.Bytes(t.used) + "/" + unit.Bytes(t.limit) }),
 		total("POWER", 6, 70, func(t totals) string { return unit.Watts(t.power) }),
 		{title: "ATTENTION", width: 20, grow: 6, left: true,
-			draw: func(c canvas, h *hostView) { s, trouble := h.trouble(); c.text(0, 0, s, trouble) }},
+			draw: func(c canvas, h *hostView) { t := h.trouble(); c.text(0, 0, t.style, t.text) }},
 		{title: "HELD BY", width: 12, grow: c.w, left: true, text: (*hostView).holders},
 	}, c.w)
 	t.heading(c, "", "")

@@ -23,8 +23,10 @@ func JSON(ctx context.Context, source feed.Feed, options Options, out io.Writer,
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	if !once {
-		options.History, options.replay = 0, !source.Live()
+		options.describe(source)
+		options.History = 0
 		m := newModel(options, nil)
+		options.past = m.backfill
 		return quiet(settled(ctx, source, options, func(s *live.Snapshot) error {
 			m.update(s)
 			if h := m.hosts[s.Host]; len(h.now.GPUs) > 0 {

@@ -30,6 +30,9 @@ type model struct {
 	// hosts holds what is known of each host, and the embedded one is on the screen.
 	hosts map[string]*hostView
 	*hostView
+	// recent has the last hour of the jobs, which were last judged at judged.
+	recent live.Jobs
+	judged time.Time
 	// awaiting says that a command is waiting for the next snapshot.
 	awaiting, paused, over bool
 	// gathers says that the snapshots of many hosts may come at once, and are drawn together.
@@ -70,6 +73,7 @@ type (
 const (
 	noticeFor  = 10 * time.Second
 	maxNotices = 20
+	judgeEvery = 10 * time.Second
 	// tracedHosts is the most hosts that all have a history. Of more, only the one on the screen has.
 	tracedHosts = 32
 )
@@ -137,6 +141,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			}
 		}
 		return m, m.await()
+	case []live.Past:
+		m.backfill(msg)
 	case overMsg:
 		m.over = true
 	case noticeMsg:
@@ -170,6 +176,10 @@ func (m *model) tick(now time.Time) {
 			h.silence = h.all.Silence(now).Round(time.Second)
 		}
 	}
+	if m.recent.Changed && (m.options.replay || now.Sub(m.judged) >= judgeEvery) {
+		m.judgeJobs()
+		m.judged = now
+	}
 }
 
 func (m *model) update(s *live.Snapshot) {
@@ -186,6 +196,7 @@ func (m *model) update(s *live.Snapshot) {
 	if !s.Collected {
 		return
 	}
+	m.recent.Add(s)
 	if h.silence > 0 {
 		h.silence = s.Silence(time.Now()).Round(time.Second)
 	}

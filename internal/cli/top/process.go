@@ -105,7 +105,7 @@ func (m *model) describe(p *live.Process, room int) (lines []factLine) {
 		}
 		return label + " " + value
 	}
-	for _, f := range m.findings(m.hostView) {
+	for _, f := range m.findings() {
 		if f.pid == p.PID {
 			add("Finding", yellow, f.text+" "+f.advice)
 		}

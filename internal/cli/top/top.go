@@ -37,8 +37,16 @@ type Options struct {
 	Service   feed.Feed
 	// Warn, if set, takes the feed's warnings. The dashboard shows them itself.
 	Warn func(pipeline.Warning)
+	// past takes what a server has of the last hour, and wholeJobs says that the feed has all hosts of its jobs.
+	past      func([]live.Past)
+	wholeJobs bool
 	// replay says that the feed is not live, and still that the screen has no keys.
 	replay, still bool
+}
+
+func (o *Options) describe(source feed.Feed) {
+	_, stored := source.(*feed.Prometheus)
+	o.replay, o.wholeJobs = !source.Live(), stored && o.Host == "" && len(o.GPUs) == 0
 }
 
 func (o *Options) details(p *live.Process) inspect.Details {
@@ -60,7 +68,7 @@ func (o *Options) narrow(s *live.Snapshot, f live.Filter) *live.Snapshot {
 func Run(ctx context.Context, source feed.Feed, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	options.replay = !source.Live()
+	options.describe(source)
 	updates := make(chan []*live.Snapshot)
 	settings := []tea.ProgramOption{tea.WithFPS(20), tea.WithoutSignalHandler()}
 	if os.Getenv("NO_COLOR") != "" { // any value counts, where Bubble Tea wants a true one
@@ -70,6 +78,7 @@ func Run(ctx context.Context, source feed.Feed, options Options) error {
 	m.gathers = !isThisHost(source)
 	program := tea.NewProgram(m, settings...)
 	options.Warn = func(w pipeline.Warning) { program.Send(noticeMsg(w.Text)) }
+	options.past = func(past []live.Past) { program.Send(past) }
 
 	watched := make(chan error, 1)
 	go func() {

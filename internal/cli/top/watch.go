@@ -2,7 +2,10 @@ package top
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,8 +32,13 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	defer service.stop()
 	state.Service = service.snapshot
 
-	_, stored := source.(*feed.Prometheus)
-	return source.Run(ctx, pipeline.Logger(service.warn), func(batch pmetric.Metrics) error {
+	server, stored := source.(*feed.Prometheus)
+	if stored {
+		server.Past = options.past
+	}
+	var others []string
+	found := false
+	err := source.Run(ctx, pipeline.Logger(service.warn), func(batch pmetric.Metrics) error {
 		var chosen []*live.Snapshot
 		overflowed := state.Overflowed
 		for _, s := range state.Apply(batch) {
@@ -40,17 +48,32 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 			}
 			if options.Host == "" || options.Host == s.Host {
 				chosen = append(chosen, s.Only(options.GPUs))
+			} else if !found && len(others) < 5 && !slices.Contains(others, s.Host) {
+				others = append(others, s.Host)
 			}
 		}
 		if state.Overflowed && !overflowed {
 			warn(pipeline.Warning{Text: fmt.Sprintf("There are more than %d series, so some hosts are left out or incomplete. "+
 				"Choose some with --job, --user or --host.", live.MaxSeries)})
 		}
+		if len(chosen) == 0 && isThisHost(source) && len(others) > 0 {
+			return feed.ErrEnough
+		}
 		if len(chosen) == 0 {
 			return nil
 		}
+		found = true
 		return show(chosen)
 	})
+	switch {
+	case errors.Is(err, feed.ErrNoSeries) && options.Host != "":
+		return fmt.Errorf("%s has no recent data of a host %q; leave out --host to see the names", source.Name(), options.Host)
+	case errors.Is(err, feed.ErrNoSeries) && !options.Filter.IsZero():
+		return errNotHeld(source, options.Filter)
+	case err == nil && !found && len(others) > 0 && ctx.Err() == nil:
+		return fmt.Errorf("%s has no host %q; use one such as %s", source.Name(), options.Host, strings.Join(others, ", "))
+	}
+	return err
 }
 
 // service tracks the present of this host's service, if it has one.

@@ -1,0 +1,175 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+)
+
+var pastFields = map[live.Signal]gpu.Field{
+	live.Utilization: gpu.Utilization, live.SMActivity: gpu.SM, live.TensorActivity: gpu.Tensor, live.DRAMActivity: gpu.DRAM,
+	live.Power: gpu.Power, live.SMClock: gpu.SMClock, live.MemoryUsed: gpu.MemoryUsed,
+}
+
+const (
+	// signalLabel tells apart the series of a query that asks for several signals. held is its value on a GPU's holders.
+	signalLabel = "signal"
+	held        = live.NumSignals
+)
+
+// readPast hands the means of each minute of the last hour to Past. The present shows without them if they cannot be read.
+func (q *querier) readPast(ctx context.Context, hosts *hostSet, now time.Time) {
+	if q.Past == nil {
+		return
+	}
+	defer q.reportWarnings()
+	var matrix model.Matrix
+	to := promquery.Align(now, time.Minute)
+	for _, query := range pastQueries(hosts.matcher()) {
+		part, err := q.client.Range(ctx, query, to.Add(time.Minute-live.JobWindow), to, time.Minute)
+		if err != nil {
+			q.notices.Report(notice.Notice{
+				Key: "prometheus.past", Problem: "The last hour cannot be read, so stragglers and hangs show only after minutes of watching.",
+				Remedy: "Choose fewer hosts with --job or --user.",
+			}, zap.Error(err))
+			return
+		}
+		matrix = append(matrix, part...)
+	}
+	q.Past(slices.DeleteFunc(pastOf(matrix), func(p live.Past) bool { return !hosts.names[p.Host] }))
+}
+
+// pastQueries joins as many signals in a query as leave it short enough for VictoriaMetrics.
+func pastQueries(hosts string) (queries []string) {
+	const longest, longestHosts = 15 << 10, 4 << 10
+	if len(hosts) > longestHosts {
+		hosts = ""
+	}
+	add := func(signal live.Signal, expression string) {
+		expression = fmt.Sprintf(`label_replace(%s, %q, "%d", "", "")`, expression, signalLabel, signal)
+		if last := len(queries) - 1; last >= 0 && len(queries[last])+len(expression) < longest {
+			queries[last] += " or " + expression
+		} else {
+			queries = append(queries, expression)
+		}
+	}
+	id, job := LabelOf(schema.AttrHWID), LabelOf(schema.AttrHPCJobID)+", "+LabelOf(schema.AttrK8sPodUID)
+	device := strings.Join([]string{id, promquery.Instance, promquery.ExportedInstance, LabelOf(schema.AttrGPUIndex)}, ", ")
+	mean := func(by string, m *schema.Metric, matcher string) string {
+		return fmt.Sprintf("avg by (%s) (avg_over_time(%s[1m]))", by, promquery.Selector(NameOf(m), hosts, matcher))
+	}
+	for signal := range live.NumSignals {
+		if field, ok := pastFields[signal]; ok {
+			spec, matcher := gpu.Specs[field], ""
+			if spec.Key != "" {
+				matcher = promquery.Equal(LabelOf(spec.Key), spec.Value)
+			}
+			add(signal, mean(device, spec.Metric, matcher))
+		}
+	}
+	add(live.RealUtilization, mean(device, schema.GPURealUtilization, ""))
+	add(held, mean(id+", "+job, schema.GPUAllocation, ""))
+	rate := func(m *schema.Metric) string {
+		return fmt.Sprintf("sum by (%s) (rate(%s[3m]))", job, promquery.Selector(NameOf(m), hosts))
+	}
+	add(live.Transfers, rate(schema.ProcessIO)+" or "+rate(schema.ProcessTreeIO))
+	return queries
+}
+
+// jobMinute is one minute of a job.
+type jobMinute struct {
+	job    string
+	number int64
+}
+
+// pastBuilder sorts the answer's points by GPU and minute.
+type pastBuilder struct {
+	gpus      map[string]*live.Past
+	minutes   map[string]map[int64]*pastMinute
+	transfers map[jobMinute]opt.Float
+	holdings  map[jobMinute]float64
+}
+
+type pastMinute struct {
+	live.Minute
+	holders int
+}
+
+func pastOf(matrix model.Matrix) (all []live.Past) {
+	b := pastBuilder{
+		gpus: map[string]*live.Past{}, minutes: map[string]map[int64]*pastMinute{},
+		transfers: map[jobMinute]opt.Float{}, holdings: map[jobMinute]float64{},
+	}
+	for _, s := range matrix {
+		b.add(s)
+	}
+	for id, past := range b.gpus {
+		for _, m := range b.minutes[id] {
+			if m.holders > 1 {
+				m.Job = ""
+			}
+			key := jobMinute{m.Job, m.Number}
+			m.Means[live.Transfers] = b.transfers[key].Over(opt.Some(b.holdings[key]))
+			past.Minutes = append(past.Minutes, m.Minute)
+		}
+		slices.SortFunc(past.Minutes, func(a, b live.Minute) int { return cmp.Compare(a.Number, b.Number) })
+		all = append(all, *past)
+	}
+	return all
+}
+
+func (b *pastBuilder) add(s *model.SampleStream) {
+	attribute := func(name string) string {
+		value, _ := text.Label(string(s.Metric[model.LabelName(LabelOf(name))]))
+		return value
+	}
+	number, err := strconv.Atoi(attribute(signalLabel))
+	signal, id, job := live.Signal(number), attribute(schema.AttrHWID), live.JobKey(attribute(schema.AttrHPCJobID), attribute(schema.AttrK8sPodUID))
+	if err != nil || signal < 0 || signal > held {
+		return
+	}
+	if index, err := strconv.Atoi(attribute(schema.AttrGPUIndex)); err == nil && signal == live.Utilization {
+		host, _ := text.Label(promquery.Host(s.Metric))
+		b.gpus[id] = &live.Past{Host: host, Device: gpu.Device{ID: id, Index: index, Minor: -1}}
+	}
+	if b.minutes[id] == nil {
+		b.minutes[id] = map[int64]*pastMinute{}
+	}
+	for _, point := range s.Values {
+		// A point describes the minute that ends with it.
+		key, value := jobMinute{job, point.Timestamp.Unix()/60 - 1}, float64(point.Value)
+		if math.IsNaN(value) || math.IsInf(value, 0) {
+			continue
+		}
+		if signal == live.Transfers {
+			b.transfers[key] = b.transfers[key].Sum(opt.Some(value))
+			continue
+		}
+		m := b.minutes[id][key.number]
+		if m == nil {
+			m = &pastMinute{Minute: live.Minute{Number: key.number}}
+			b.minutes[id][key.number] = m
+		}
+		if signal == held {
+			m.Job, m.holders, b.holdings[key] = job, m.holders+1, b.holdings[key]+1
+		} else {
+			m.Means[signal] = opt.Some(value)
+		}
+	}
+}
