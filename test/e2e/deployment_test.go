@@ -31,6 +31,15 @@ func documentedCostQuery(t *testing.T) string {
 	return strings.ReplaceAll(string(query), "[5m]", "[5s]")
 }
 
+// dashboardCostQuery returns the engine dashboard's cost per token, for an engine on the host a.
+func dashboardCostQuery(t *testing.T, port int) (query string) {
+	t.Helper()
+	dashboard, err := os.ReadFile(testkit.Path("deploy/grafana/engine.json"))
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(regexp.MustCompile(`"expr": (".*whole deployment.*")`).FindSubmatch(dashboard)[1], &query))
+	return strings.NewReplacer("$__rate_interval", "5s", "$instance", "a", "$address", "localhost", "$port", strconv.Itoa(port)).Replace(query)
+}
+
 // serveVLLM starts a simulated vLLM that makes 1,000 tokens a second.
 func serveVLLM(t *testing.T, host *testkit.Host, env []string, flags ...string) *sim.Engine {
 	t.Helper()
@@ -68,6 +77,8 @@ func TestTwoHostsAreOneDeploymentInARealPrometheus(t *testing.T) {
 	cost, _, _ := strings.Cut(query, "\nunless on")
 	prometheus.Await(cost)
 	assert.Empty(t, prometheus.Query(query, time.Now()), "the head's GPU alone is no cost")
+	panel := dashboardCostQuery(t, head.Port)
+	assert.Contains(t, prometheus.Await(panel)[0].Labels["cost"], "PARTIAL")
 
 	// Both hosts are this machine, so the second one's discovery gets a /proc with its own server alone.
 	root := testkit.HostRoot(t, map[*testkit.Job]string{follower: "0::/"}, nil)
@@ -76,6 +87,9 @@ func TestTwoHostsAreOneDeploymentInARealPrometheus(t *testing.T) {
 	prometheus.Await(`count_over_time(process_gpu_energy_joules_total{instance="b"}[1m]) > 14`)
 	joules := prometheus.Await(query)
 	require.Len(t, joules, 1)
+	shown := prometheus.Await(panel)[0]
+	assert.Equal(t, "whole deployment", shown.Labels["cost"])
+	assert.InEpsilon(t, joules[0].Value, shown.Value, 0.2)
 	for _, choice := range [][]string{{"--job", "77"}, {"--endpoint", fmt.Sprint("localhost:", head.Port)}} {
 		r, _ := reportOf(t, nil, append([]string{"--prometheus", prometheus.URL, "--from", "-6s"}, choice...)...)
 		assert.InEpsilon(t, assertCostOfTwoGPUs(t, r), joules[0].Value, 0.25)

@@ -100,7 +100,9 @@ func requireDashboardData(t *testing.T, server *testkit.Prometheus, names ...str
 		for _, variable := range d.Templating.List {
 			if variable.Type == "query" {
 				m := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query)
-				choices := server.Await(fmt.Sprintf("count by (%s) (%s)", m[2], strings.NewReplacer(values...).Replace(m[1])))
+				// Grafana offers no choice for the series that lack the label.
+				const withLabel = "count by (%s) (%s) unless vector(1)"
+				choices := server.Await(fmt.Sprintf(withLabel, m[2], strings.NewReplacer(values...).Replace(m[1])))
 				value := choices[0].Labels[m[2]]
 				for _, other := range choices {
 					value = min(value, other.Labels[m[2]])
