@@ -37,7 +37,8 @@ func dashboardCostQuery(t *testing.T, port int) (query string) {
 	dashboard, err := os.ReadFile(testkit.Path("deploy/grafana/engine.json"))
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(regexp.MustCompile(`"expr": (".*whole deployment.*")`).FindSubmatch(dashboard)[1], &query))
-	return strings.NewReplacer("$__rate_interval", "5s", "$instance", "a", "$address", "localhost", "$port", strconv.Itoa(port)).Replace(query)
+	variables := strings.NewReplacer("$__rate_interval", "5s", "$instance", "a", "$address", "localhost", "$port", strconv.Itoa(port))
+	return variables.Replace(query)
 }
 
 // serveVLLM starts a simulated vLLM that makes 1,000 tokens a second.

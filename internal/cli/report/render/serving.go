@@ -94,7 +94,20 @@ func drawSweep(points []report.Labelled, key string) sweepChart {
 		if n := len(c.Points); n > 0 {
 			p.FromX, p.FromY = c.Points[n-1].X, c.Points[n-1].Y
 		}
-		c.Points = append(c.Points, p)
+		c.add(p)
 	}
 	return c
+}
+
+// add lets a point share the label of an earlier one that it would cover, as the stages past an engine's saturation do.
+func (c *sweepChart) add(p sweepPoint) {
+	const nearX, nearY = 12, 9
+	at := slices.IndexFunc(c.Points, func(other sweepPoint) bool {
+		return other.Name != "" && math.Abs(other.X-p.X) < nearX && math.Abs(other.Y-p.Y) < nearY
+	})
+	if at >= 0 {
+		c.Points[at].Name += ", " + p.Name
+		p.Name = ""
+	}
+	c.Points = append(c.Points, p)
 }
