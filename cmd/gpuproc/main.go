@@ -34,7 +34,7 @@ func main() {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	addSnapshot(root)
-	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), doctorCommand(), versionCommand())
+	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), jobCommand(), doctorCommand(), versionCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := root.ExecuteContext(ctx)

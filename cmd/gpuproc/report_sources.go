@@ -109,7 +109,10 @@ func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (
 		return nil, errors.New("--prometheus needs a time range; add --from, or --duration")
 	}
 	selector := feed.Selector{Host: o.Host, Job: o.Job, Pod: o.Pod, Port: o.Port}
-	r, err := f.fromStored(ctx, &feed.Prometheus{Queries: client, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
+	r, err := f.ofLargeJob(ctx, client)
+	if r == nil && err == nil {
+		r, err = f.fromStored(ctx, &feed.Prometheus{Queries: client, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
+	}
 	switch {
 	case !errors.Is(err, feed.ErrUnreachable):
 		return r, err

@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
@@ -10,12 +11,18 @@ import (
 )
 
 func percent(share float64) string   { return unit.Percent(opt.Some(share)) }
-func seconds(length float64) string  { return unit.Seconds(opt.Some(length)) }
 func cores(n float64) string         { return unit.Number(opt.Some(n), 2, "") }
 func gibibytes(bytes float64) string { return unit.Number(opt.Some(bytes/(1<<30)), 1, " GiB") }
 func megahertz(hertz float64) string { return unit.Number(opt.Some(hertz/1e6), 0, " MHz") }
 func rate(bytes float64) string      { return unit.Rate(opt.Some(bytes)) }
 func clockTime(at float64) string    { return timerange.Time(at).Format("2006-01-02 15:04:05 MST") }
+
+func seconds(length float64) string {
+	if length >= 600 {
+		return unit.Span(time.Duration(length * float64(time.Second)))
+	}
+	return unit.Seconds(opt.Some(length))
+}
 
 // name is a GPU's index, with its host if the job has several.
 func (r *run) name(g *trace) string {

@@ -17,6 +17,8 @@ type Source struct {
 	Name string
 	// Notes are the warnings from reading it. One of the kind NotePartialAnswer makes every value partial.
 	Notes []Note
+	// Missing is the share of the samples that were lacking when a server added them up, which leaves no gap behind.
+	Missing float64
 }
 
 // Build works out the report of a run.
@@ -38,6 +40,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	s.trust = timerange.Whole
 	s.trust.Partial = slices.ContainsFunc(source.Notes, func(n Note) bool { return n.Kind == NotePartialAnswer }) ||
 		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0)
+	s.trust = s.trust.And(timerange.Coverage{Share: 1 - source.Missing, Partial: source.Missing > 0.01})
 	if len(notes) > 0 {
 		asked = run
 	}
@@ -63,7 +66,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		if !s.watched {
 			bounds = active.Hull(s.allocations.Span()).Within(run)
 		}
-		r.Limit = s.limit(active, o)
+		r.Limit, r.Notes = s.limit(active, o), append(r.Notes, s.partNotes(asked)...)
 	}
 	r.Period = s.period("", run, active)
 	load.markRates(&r.Period)

@@ -228,7 +228,7 @@ func (s *target) edgeNotes(asked timerange.Window) (notes []Note) {
 func (r *Report) explainPartialValues() {
 	explains := func(n Note) bool {
 		unrelated := []NoteKind{NoteSource, NoteStage, NotePayload, NoteCommandFailed, NoteSurvivor, NoteSeveralJobs, NoteLaunchUnseen}
-		return !slices.Contains(unrelated, n.Kind)
+		return !slices.Contains(unrelated, n.Kind) && n.Kind != NotePartOfJob
 	}
 	isPartial := func(p Period) bool { return len(p.Partial) > 0 }
 	if !slices.ContainsFunc(r.Notes, explains) && (isPartial(r.Period) || slices.ContainsFunc(r.Stages, isPartial)) {

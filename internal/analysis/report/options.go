@@ -29,6 +29,8 @@ type Options struct {
 	Price float64
 	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
 	JustWatched bool
+	// MaxSeries raises timerange.MaxSeries, for a caller that has bounded its series itself.
+	MaxSeries int
 
 	// runs are what Read has found. In resolved options, run is the one that is meant, or an empty one.
 	runs []*watchedRun
@@ -140,7 +142,7 @@ var Metrics = append([]*schema.Metric{
 
 // NewData returns data that keeps the run and its stages exact.
 func (o *Options) NewData() *timerange.Data {
-	return timerange.New(Metrics, func(first float64) (run timerange.Window, edges []float64) {
+	return timerange.NewOfSize(max(o.MaxSeries, timerange.MaxSeries), Metrics, func(first float64) (run timerange.Window, edges []float64) {
 		all := o.resolved()
 		run = all.window(first)
 		for _, stage := range slices.Concat(o.Stages, all.run.stages) {

@@ -43,6 +43,7 @@ type Report struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	Gates      []Gate      `json:"fail_if,omitempty"`
 	Plots      []Plot      `json:"-"`
+	Scheduled
 }
 
 // Engine is the engine that the report is about.

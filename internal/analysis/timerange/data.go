@@ -44,9 +44,12 @@ type Data struct {
 }
 
 // New returns empty data that keeps some metrics. The windows that plan names are kept exact.
-func New(metrics []*schema.Metric, plan Plan) *Data {
+func New(metrics []*schema.Metric, plan Plan) *Data { return NewOfSize(MaxSeries, metrics, plan) }
+
+// NewOfSize is New with another bound than MaxSeries.
+func NewOfSize(maxSeries int, metrics []*schema.Metric, plan Plan) *Data {
 	d := &Data{plan: plan, run: Always, bySource: map[*reader.Series]*Series{}}
-	d.reader = reader.New(reader.Options{Metrics: metrics, MaxSeries: MaxSeries}, sink{d})
+	d.reader = reader.New(reader.Options{Metrics: metrics, MaxSeries: maxSeries}, sink{d})
 	return d
 }
 

@@ -24,8 +24,8 @@ func Host[Labels ~map[model.LabelName]model.LabelValue](labels Labels) string {
 	return string(cmp.Or(labels[ExportedInstance], labels[Instance]))
 }
 
-// Quote returns any text as a PromQL string.
-func Quote(s string) string { return strconv.Quote(strings.ToValidUTF8(s, "\uFFFD")) }
+// Quote returns any text as a PromQL string. Prometheus takes U+FFFD only as an escape.
+func Quote(s string) string { return strconv.QuoteToASCII(strings.ToValidUTF8(s, "\uFFFD")) }
 
 // Equal returns a matcher of one value.
 func Equal(label, value string) string { return label + "=" + Quote(value) }

@@ -15,6 +15,7 @@ receivers:
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
       process.wait.time: {enabled: true}
+      process.wait.time: {enabled: true}
     {{- if .Values.dcgmExporter.enabled }}
     dcgm_exporter:
       endpoint: {{ .Values.dcgmExporter.endpoint | quote }}

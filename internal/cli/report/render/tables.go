@@ -15,6 +15,7 @@ import (
 func tables(r *report.Report) []table {
 	all := slices.Concat(
 		[]table{gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
+		scheduledTables(r),
 		periods(r, "Cost", slices.Concat(report.CostKeys, report.OptionalCostKeys), nil),
 		periods(r, "Summary", report.SummaryKeys, r.Client),
 		[]table{

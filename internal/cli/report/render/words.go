@@ -34,6 +34,12 @@ var labels = map[string]string{
 	"total_requests":                     "Requests",
 	"avg_kv_cache_utilization":           "Mean KV cache use",
 	report.PeakVRAMKey:                   "Peak VRAM of a process",
+	"gpus":                               "GPUs",
+	"gpu_hours":                          "GPU-hours",
+	"idle_gpu_hours":                     "Idle GPU-hours",
+	"unknown_gpu_hours":                  "GPU-hours of no known class",
+	"kwh":                                "Energy in kWh",
+	"cpu_cores":                          "CPU cores in use",
 	"io":                                 "Storage",
 	"cpu":                                "CPU allowance",
 }
@@ -72,6 +78,8 @@ func valueText(key string, v opt.Float) string {
 		return unit.Number(v.Times(100), 1, "%")
 	case strings.HasSuffix(key, "bytes"):
 		return unit.Bytes(v)
+	case strings.HasSuffix(key, "gpu_hours"), key == "kwh", key == "cpu_cores":
+		return unit.Number(v, 2, "")
 	case slices.Contains(countKeys, key):
 		return unit.Number(v, 0, "")
 	case slices.ContainsFunc([]string{"latency", "time_to", "time_per", report.StartupPrefix}, isTime) || strings.HasSuffix(key, "_time"):
@@ -101,6 +109,8 @@ func counted(n int, noun string) string {
 
 func title(r *report.Report) string {
 	switch {
+	case r.Allocation != nil:
+		return allocationTitle(r)
 	case r.Engine != nil:
 		return strings.Join(strings.Fields(fmt.Sprintf("%s %s at %s on %s", r.Engine.Name, r.Engine.Model, r.Engine.Address,
 			r.Engine.Host)), " ")
@@ -143,6 +153,9 @@ func roundLength(d time.Duration) time.Duration {
 }
 
 func subtitle(r *report.Report) string {
+	if r.Allocation != nil {
+		return whenAndHow(r) + " From " + r.Source + "."
+	}
 	var sentences []string
 	length := roundLength(r.To.Sub(r.From))
 	switch lead := roundLength(r.From.Sub(r.Start)); {

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/job"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/cli/report/render"
+)
+
+// jobFlags share a report's, of which the command has only some.
+type jobFlags struct {
+	reportFlags
+	user               string
+	asJSON, short, all bool
+}
+
+func jobCommand() *cobra.Command {
+	var f jobFlags
+	cmd := &cobra.Command{
+		Use:   "job ID",
+		Short: "Say how a job, an array, a pod or a workload has used its GPUs, and what held it back",
+		Example: `  gpuproc job 4242 --prometheus http://prometheus:9090
+  gpuproc job 600_12 --short
+  gpuproc job ml/pretrain --price 2.50 --html pretrain.html
+  gpuproc job 'ml/pretrain-worker-*' --json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give one id, such as 4242, 600_12, a pod's name or NAMESPACE/WORKLOAD; `gpuproc jobs` lists them")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	f.registerPrometheus(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.from, "from", "", "leave out what came before this `time`, such as -7d (default: 400 days before --to)")
+	flags.StringVar(&f.to, "to", "", "leave out what came after this `time` (default: now)")
+	flags.StringVar(&f.user, "user", "", "of several jobs that have had the id, choose that of the user of this `name`")
+	flags.StringVar(&f.options.Host, "host", "", "of several jobs that have had the id, choose one that ran on the host of this `name`")
+	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the job's cost")
+	flags.BoolVar(&f.short, "short", false, "print only a few lines, for an epilog or a mail")
+	flags.BoolVar(&f.all, "all", false, "show each GPU, task or pod, however many there are")
+	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
+	flags.StringVar(&f.html, "html", "", "write the report to a `file` as one page; - is standard output")
+	cmd.MarkFlagsMutuallyExclusive("short", "all", "json")
+	return cmd
+}
+
+func (f *jobFlags) run(cmd *cobra.Command, id string) error {
+	if f.asJSON {
+		f.json = stdoutName
+	}
+	if err := errors.Join(f.parseTimes(), f.checkPrice(), f.checkOutputs(nil)); err != nil {
+		return err
+	}
+	client, err := f.queryClient()
+	if err != nil {
+		return err
+	}
+	query := jobQuery(id, &f.reportFlags)
+	query.User = f.user
+	found, err := job.Find(cmd.Context(), client, query)
+	if err != nil {
+		return err
+	}
+	r, err := found.Report(cmd.Context())
+	if err != nil {
+		return err
+	}
+
+	stdout := cmd.OutOrStdout()
+	if f.takesStdout() {
+		return f.write(stdout, r)
+	}
+	err = save(f.html, stdout, r, render.HTML)
+	if f.short {
+		return errors.Join(err, render.ShortJob(stdout, r))
+	}
+	return errors.Join(err, render.Job(stdout, r, f.all))
+}
+
+func jobQuery(id string, f *reportFlags) job.Query {
+	o, now := &f.options, time.Now()
+	query := job.Query{ID: id, From: o.From, To: o.To, Host: o.Host, Price: o.Price}
+	if query.To.IsZero() || query.To.After(now) {
+		query.To = now
+	}
+	return query
+}
+
+// ofLargeJob makes the report of --job or --pod as `job` does, if the job has too many samples to read them all.
+// It returns nil for any other run, and for a job that serves a model, whose engine's series are needed.
+func (f *reportFlags) ofLargeJob(ctx context.Context, client *promquery.Client) (*report.Report, error) {
+	o := &f.options
+	id := cmp.Or(o.Job, o.Pod)
+	if id == "" || o.Host+o.Port != "" || len(o.GPUs)+len(o.PIDs)+len(o.Stages) > 0 || f.requests != "" {
+		return nil, nil
+	}
+	found, err := job.Find(ctx, client, jobQuery(id, f))
+	if err != nil {
+		return nil, nil // Reading the samples will find an engine without an allocation, or say what is wrong.
+	}
+	large, err := found.IsLarge(ctx)
+	if err != nil || !large {
+		return nil, err
+	}
+	return found.Report(ctx)
+}

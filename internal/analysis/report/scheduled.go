@@ -1,0 +1,168 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// JobKind is what an id has turned out to name.
+type JobKind string
+
+// The kinds of jobs.
+const (
+	KindJob      JobKind = "job"
+	KindArray    JobKind = "array"
+	KindPod      JobKind = "pod"
+	KindWorkload JobKind = "workload"
+)
+
+// IsGroup reports whether the kind has tasks or pods as its members.
+func (k JobKind) IsGroup() bool { return k == KindArray || k == KindWorkload }
+
+// JobState says whether a job still holds GPUs.
+type JobState string
+
+// The states. That of a job whose hosts have fallen silent is unknown.
+const (
+	StateRunning JobState = "running"
+	StateEnded   JobState = "ended"
+	StateUnknown JobState = "unknown"
+)
+
+// The kinds of notes on a job that was looked up by its id.
+const (
+	NoteReusedID   NoteKind = "reused_id"
+	NotePartOfJob  NoteKind = "part_of_job"
+	NoteResolution NoteKind = "resolution"
+	NoteNotJudged  NoteKind = "not_judged"
+)
+
+// Scheduled is what a report has besides if its job was looked up in a cluster's data.
+type Scheduled struct {
+	Allocation *Allocation `json:"allocation,omitempty"`
+	// Findings are the job's hang and its stragglers. The first of them may be the verdict too.
+	Findings []straggler.Finding `json:"findings,omitempty"`
+	Hosts    []Labelled          `json:"hosts,omitempty"`
+	// Members are the tasks of an array or the pods of a workload, those with the most idle GPU-hours first.
+	Members []Labelled `json:"members,omitempty"`
+}
+
+// Allocation is all that an id names. Of an array or a workload, the rest of the report may describe only some members.
+type Allocation struct {
+	Kind JobKind `json:"kind"`
+	// State is empty if the time that was asked about ends before the job does.
+	State     JobState `json:"state,omitempty"`
+	Partition string   `json:"partition,omitempty"`
+	// From and To are its first and last sample.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	// Labelled has its name, and what a scheduler would bill.
+	Labelled
+}
+
+// Put sets a value with its marks, or says why it is absent.
+func (l *Labelled) Put(key string, v timerange.Measure, reason string) {
+	l.put(&l.Figures, key, v, reason)
+}
+
+// MarkEstimated marks those of the keys that have a value.
+func (l *Labelled) MarkEstimated(keys ...string) { l.markEstimated(l.Figures, keys...) }
+
+// The keys that AddMemory gives each GPU.
+const (
+	GPUPeakKey  = "peak_vram_bytes"
+	GPULimitKey = "vram_limit_bytes"
+)
+
+// AddMemory gives each GPU the most memory that a job has held on it, and its size.
+func (r *Report) AddMemory(data *timerange.Data, job string) {
+	ofGPUs := func(m ...*schema.Metric) map[[2]string]timerange.Set {
+		sets := map[[2]string]timerange.Set{}
+		for _, set := range data.Of(m...).By(host, id) {
+			sets[[2]string{set.Get(host), set.Get(id)}] = set
+		}
+		return sets
+	}
+	processes, limits := ofGPUs(schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak), ofGPUs(schema.HWGPUMemoryLimit)
+	run := timerange.Window{From: timerange.Seconds(r.From), To: timerange.Seconds(r.To)}
+	for i := range r.GPUs {
+		g := &r.GPUs[i]
+		own := processes[[2]string{g.Host, g.ID}].With(schema.AttrHPCJobID, job)
+		peak, held := own.Peak(), own.Where(func(s *timerange.Series) bool { return s.Metric == schema.ProcessGPUMemoryUsage })
+		if len(held) > 1 {
+			for _, bin := range run.Bins(120) {
+				peak = peak.Max(held.Rate(bin).Float)
+			}
+		}
+		g.put(&g.Figures, GPUPeakKey, timerange.Measure{Float: peak, Coverage: timerange.Whole}, "no process of the job was seen on it")
+		g.Figures.set(GPULimitKey, limits[[2]string{g.Host, g.ID}].Peak())
+	}
+}
+
+// AddHosts sums up the GPUs of each host.
+func (r *Report) AddHosts() {
+	for rest := r.GPUs; len(rest) > 0; {
+		n := slices.IndexFunc(rest, func(g GPU) bool { return g.Host != rest[0].Host })
+		if n < 0 {
+			n = len(rest)
+		}
+		r.Hosts, rest = append(r.Hosts, hostRow(rest[:n])), rest[n:]
+	}
+}
+
+func hostRow(gpus []GPU) Labelled {
+	row := Labelled{Name: gpus[0].Host}
+	row.Figures.set("gpus", opt.Some(float64(len(gpus))))
+	for _, key := range []string{"avg_gpu_utilization", "avg_real_utilization", "avg_watts", "joules", GPUPeakKey} {
+		all := timerange.Measure{Coverage: timerange.Whole}
+		var known, highest opt.Float
+		var reason string
+		for _, g := range gpus {
+			v, share := g.Figures.Get(key), g.Coverage.Get(key).Or(opt.Some(1))
+			all.Float, highest, reason = all.Float.Sum(v), highest.Max(v), cmp.Or(reason, g.Absent[key])
+			all.Coverage = all.And(timerange.Coverage{Share: share.Value, Partial: slices.Contains(g.Partial, key) || (!v.OK && key != GPUPeakKey)})
+			known = known.Sum(opt.Flag(v.OK))
+		}
+		switch key {
+		case GPUPeakKey:
+			all.Float = highest
+		case "joules":
+		default:
+			all.Float = all.Float.Over(known)
+		}
+		row.Put(key, all, reason)
+		if slices.ContainsFunc(gpus, func(g GPU) bool { return slices.Contains(g.Estimated, key) }) {
+			row.MarkEstimated(key)
+		}
+	}
+	return row
+}
+
+// partNotes say that a time range begins or ends while the job runs, as far as the data reaches past it.
+func (s *target) partNotes(asked timerange.Window) (notes []Note) {
+	held := slices.Concat(s.allocations, s.ofEachGPU(func(g *timerange.Series) timerange.Set {
+		return s.ofGPU(g, presence...).In(s.run).Where(s.owns).Where(isScheduled)
+	}))
+	span, slack := held.Span(), max(held.Step()/2, 1)
+	if s.several || len(held) == 0 {
+		return nil
+	}
+	if span.From < asked.From-slack {
+		notes = append(notes, PartNote("began before --from"))
+	}
+	if span.To > asked.To+slack {
+		notes = append(notes, PartNote("goes on after --to"))
+	}
+	return notes
+}
+
+// PartNote completes "The job …".
+func PartNote(how string) Note {
+	return Note{Kind: NotePartOfJob, Text: "The job " + how + ", so these values are of a part of it. `gpuproc job ID` finds all of a job."}
+}

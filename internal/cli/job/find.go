@@ -1,0 +1,185 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// Query says which job is meant.
+type Query struct {
+	// ID is a scheduler's id, an array's, ARRAY_TASK, [NAMESPACE/]NAME of a pod or a workload,
+	// the beginning of pods' names and a star, or the beginning of a pod's UID.
+	ID string
+	// From and To bound the search. From is zero for lookBack, and To is not.
+	From, To time.Time
+	// User and Host choose among the jobs that have had the id.
+	User, Host string
+	// Price is money per GPU-hour, or 0.
+	Price float64
+}
+
+// lookBack is longer than most servers keep their data.
+const lookBack = 400 * 24 * time.Hour
+
+// ErrUnknown says that the server has no such job.
+var ErrUnknown = errors.New("has no job, array, pod or workload")
+
+// reading is one way to read an id.
+type reading struct {
+	kind     report.JobKind
+	matchers []string
+}
+
+// readings returns the ways to read an id. Where several fit a series, the first holds.
+func readings(id string) []reading {
+	var all []reading
+	add := func(kind report.JobKind, matchers ...string) { all = append(all, reading{kind, matchers}) }
+	namespace, name, hasNamespace := strings.Cut(id, "/")
+	var inNamespace string
+	if hasNamespace {
+		inNamespace = promquery.Equal(namespaceLabel, namespace)
+	} else {
+		name = id
+		add(report.KindArray, promquery.Equal(arrayLabel, id))
+		add(report.KindJob, promquery.Equal(jobLabel, id))
+	}
+	if array, task, _ := strings.Cut(id, "_"); array != "" && task != "" {
+		add(report.KindJob, promquery.Equal(arrayLabel, array), promquery.Equal(taskLabel, task))
+	}
+	if beginning, isPattern := strings.CutSuffix(name, "*"); isPattern {
+		add(report.KindWorkload, inNamespace, promquery.Prefix(podLabel, beginning), podLabel+`!=""`)
+	}
+	add(report.KindPod, inNamespace, promquery.Equal(podLabel, name))
+	add(report.KindWorkload, inNamespace, promquery.Equal(workloadLabel, name))
+	// A job's number must not be taken for the beginning of a UID.
+	if len(id) >= 8 && strings.Trim(id, "0123456789") != "" {
+		add(report.KindPod, promquery.Prefix(uidLabel, id))
+	}
+	return all
+}
+
+func (q *Query) check() error {
+	_, name, hasNamespace := strings.Cut(q.ID, "/")
+	if strings.Trim(q.ID, " *") == "" || (hasNamespace && strings.Trim(name, " *") == "") || len(q.ID) > 2*text.MaxLabel {
+		return errors.New("that is no id; give one such as 4242, 600_12, a pod's name or NAMESPACE/WORKLOAD")
+	}
+	return nil
+}
+
+// sighting is a GPU's allocation to a job, on a grid.
+type sighting struct {
+	row
+	reading *reading
+}
+
+// finder searches for a job on finer and finer grids.
+type finder struct {
+	*Query
+	client *promquery.Client
+	// presence is the metric that shows the job: its allocations, or its processes where it has none.
+	presence *schema.Metric
+	readings []reading
+}
+
+const (
+	searchSteps = 500
+	// finestSearch is the shortest step whose last value VictoriaMetrics does not replace with the one before.
+	finestSearch = time.Minute
+)
+
+// find returns the latest use of the id, and the others, the latest first.
+func (f *finder) find(ctx context.Context) (latest *use, others []*use, err error) {
+	from, to := f.From, f.To
+	if from.IsZero() {
+		from = to.Add(-lookBack)
+	}
+	f.readings = readings(f.ID)
+	var uses []*use
+	for _, f.presence = range []*schema.Metric{schema.GPUAllocation, schema.ProcessGPUMemoryUsage} {
+		uses, err = f.scan(ctx, from, to)
+		if err != nil || len(uses) > 0 {
+			break
+		}
+	}
+	for err == nil && len(uses) > 0 {
+		// All uses are looked at more closely first, so that they can be told apart by their times.
+		start, end := slices.MinFunc(uses, func(a, b *use) int { return a.first - b.first }).from(), uses[0].to()
+		if end.Sub(start) > to.Sub(from)/3 {
+			start, end = uses[0].from(), uses[0].to()
+		}
+		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.step <= finestSearch {
+			return uses[0], slices.Concat(uses[1:], others), nil
+		}
+		others = slices.Concat(slices.DeleteFunc(uses[1:], func(u *use) bool { return u.to().After(start) }), others)
+		from, to = from.Add(max(start.Sub(from), 0)), end
+		uses, err = f.scan(ctx, from, to)
+	}
+	return nil, nil, cmp.Or(err, f.unknown())
+}
+
+func (f *finder) unknown() error {
+	when := "in the last 400 days"
+	if !f.From.IsZero() {
+		when = "in that time"
+	}
+	if f.User+f.Host != "" {
+		when += " with that --user and --host"
+	}
+	id, _ := text.Label(f.ID)
+	return fmt.Errorf("%s %w %q %s; check the id with `gpuproc jobs`. A job is missing if it had no GPU, "+
+		"if it ended between two scrapes, or if it is older than what the server keeps", f.client.Name(), ErrUnknown, id, when)
+}
+
+// scan returns the uses of the id in a time range, the latest first.
+func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
+	g := newGrid(from, to, searchSteps, min(finestSearch, to.Sub(from)))
+	labels := slices.Concat(deviceLabels, holderLabels, holderDetails)
+	var sightings []sighting
+	var requests []request
+	seen := map[model.Fingerprint]bool{}
+	for i := range f.readings {
+		requests = append(requests, request{
+			expression: func(string) string {
+				return by("max", labels, g.over("max_over_time", selector(f.presence, f.readings[i].matchers...))) + " > 0"
+			},
+			take: func(r row) {
+				delete(r.labels, requestLabel)
+				if key := r.labels.Fingerprint(); !seen[key] {
+					seen[key], sightings = true, append(sightings, sighting{r, &f.readings[i]})
+				}
+			},
+		})
+	}
+	if err := g.read(ctx, f.client, hostList{}, requests...); err != nil {
+		return nil, err
+	}
+
+	reported := map[string][]float64{}
+	if paused := pausedHosts(sightings); len(paused.names) > 0 {
+		err := g.read(ctx, f.client, paused, request{
+			expression: func(hosts string) string { return by("group", nil, g.over("last_over_time", signOfLife(hosts))) },
+			take:       func(r row) { reported[promquery.Host(r.labels)] = r.values },
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(usesOf(g, sightings, reported), func(u *use) bool {
+		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !slices.Contains(hostsOf(u.stays).names, f.Host))
+	}), nil
+}
+
+// signOfLife selects series that a host has while its collector reads its GPUs.
+func signOfLife(hosts string) string { return selector(schema.HWGPUMemoryUsage, hosts) }

@@ -1,0 +1,187 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// Found is the latest job that has had an id.
+type Found struct {
+	query   Query
+	use     *use
+	others  []*use
+	members []*use
+	subject *subject
+}
+
+// Find looks an id up. Its error wraps ErrUnknown if no job has had the id.
+func Find(ctx context.Context, client *promquery.Client, q Query) (*Found, error) {
+	if err := q.check(); err != nil {
+		return nil, err
+	}
+	search := finder{Query: &q, client: client}
+	latest, others, err := search.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f := &Found{query: q, use: latest, others: others, members: latest.members()}
+	f.subject = newSubject(client, search.presence, together(f.members))
+	return f, f.subject.findExtent(ctx, &q, true)
+}
+
+// Report makes the job's report.
+func (f *Found) Report(ctx context.Context) (*report.Report, error) {
+	s, now := f.subject, time.Now()
+	whole := s
+	if len(f.members) > 1 {
+		whole = newSubject(s.client, s.presence, f.members)
+		if err := whole.findExtent(ctx, &f.query, false); err != nil {
+			return nil, err
+		}
+	}
+	state, err := whole.findState(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+
+	a := &analysis{subject: s, price: f.query.Price, to: s.end}
+	if state == report.StateEnded {
+		// What follows a job's end tells whether a GPU failed, or its memory ran out.
+		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))
+	}
+	counted, err := readAccount(ctx, whole, f.query.To)
+	if err != nil {
+		return nil, err
+	}
+	r, err := a.report(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(partitionLabel), From: whole.start, To: whole.end}
+	r.Allocation.Name = f.name()
+	counted.fillIn(r, timerange.Coverage{Share: 1, Partial: len(a.warnings) > 0 || state == report.StateUnknown}, f.query.Price)
+	f.describe(r.Job)
+	if counted.cpuSeconds.OK && !a.manyProcesses {
+		allowForLeanData(r)
+	}
+	r.Notes = slices.Concat(f.notes(counted, state), slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob }))
+	return r, nil
+}
+
+// IsLarge reports whether the job is a single one that serves no model, with too many samples to be read one by one.
+func (f *Found) IsLarge(ctx context.Context) (bool, error) {
+	s := f.subject
+	small, err := s.isSmall(ctx)
+	if err != nil || small || len(f.members) > 1 {
+		return false, err
+	}
+	engines := selector(schema.ProcessGPUMemoryUsage, s.hosts.shortMatcher(), s.holders, engineLabel+`!=""`)
+	serving, err := s.client.Series(ctx, []string{engines}, s.start, s.end)
+	return !slices.ContainsFunc(serving, func(labels model.LabelSet) bool { return s.owns(model.Metric(labels)) }), err
+}
+
+func (f *Found) label(name string) string {
+	value, _ := text.Label(f.use.get(name))
+	return value
+}
+
+func (f *Found) kind() report.JobKind {
+	switch {
+	case !f.use.isGroup():
+		return f.use.kind()
+	case f.use.get(jobLabel) != "":
+		return report.KindArray
+	default:
+		return report.KindWorkload
+	}
+}
+
+func (f *Found) name() string {
+	name := f.use.name()
+	if f.kind().IsGroup() {
+		name = f.query.ID[strings.IndexByte(f.query.ID, '/')+1:]
+	}
+	name, _ = text.Label(strings.TrimPrefix(f.use.get(namespaceLabel)+"/"+name, "/"))
+	return name
+}
+
+// describe puts right what the report has taken from series that were relabelled or added up.
+func (f *Found) describe(job *report.Job) {
+	member := f.subject.members[0]
+	job.ID, _ = text.Label(member.get(jobLabel))
+	job.Name, job.Account, job.Namespace = f.label(nameLabel), f.label(accountLabel), f.label(namespaceLabel)
+	job.User = cmp.Or(f.label(ownerLabel), job.User)
+	if len(f.subject.members) > 1 {
+		job.Pod = ""
+	}
+}
+
+const timeLayout = "2006-01-02T15:04"
+
+func (f *Found) notes(counted *account, state report.JobState) (notes []report.Note) {
+	whole := counted.subject
+	if len(f.others) > 0 {
+		notes = append(notes, f.reuseNote())
+	}
+	if whole.beganBefore {
+		notes = append(notes, report.PartNote("began before --from"))
+	}
+	if counted.exceedsItsSamples() {
+		notes = append(notes, report.Note{Kind: report.NotePartOfJob, Text: "The job's counters show that it ran for longer than " +
+			"the server has samples of it. GPU-hours, energy and cost include that time, and the other values do not."})
+	}
+	if state == "" {
+		notes = append(notes, report.PartNote("goes on after --to"))
+	}
+	if state == report.StateUnknown {
+		notes = append(notes, report.Note{Kind: report.NoteGap, From: whole.end, Text: fmt.Sprintf(
+			"The job's hosts sent no data for a while after %s, so it may have run for longer.", whole.end.Format(timeLayout))})
+	}
+	if s := f.subject; len(f.members) > 1 {
+		var what string
+		switch {
+		case len(s.members) == 1:
+			what = "its longest member, " + text.Clean(s.members[0].name())
+		case len(s.members) < len(f.members) || s.end.Sub(s.start) < whole.end.Sub(whole.start)*95/100:
+			what = fmt.Sprintf("the %s in which %d of its pods ran side by side", unit.Span(s.end.Sub(s.start)), len(s.members))
+		default:
+			return notes
+		}
+		notes = append(notes, report.Note{Kind: report.NotePartOfJob, From: s.start, To: s.end, Text: fmt.Sprintf(
+			"GPU-hours, energy and cost are those of all of the %s. The verdict and the other values are those of %s.", f.kind(), what)})
+	}
+	return notes
+}
+
+func (f *Found) reuseNote() report.Note {
+	const mostListed = 3
+	var earlier []string
+	for _, u := range f.others[:min(len(f.others), mostListed)] {
+		hosts := hostsOf(u.stays).names
+		flags := fmt.Sprintf("--to %s --host %s", u.to().Add(time.Minute).Format(timeLayout), hosts[0])
+		if owner := u.get(ownerLabel); owner != "" {
+			flags += " --user " + owner
+		}
+		whose := cmp.Or(u.get(ownerLabel), u.get(namespaceLabel), "an unknown user")
+		earlier = append(earlier, fmt.Sprintf("that of %s from about %s (%s)", whose, u.from().Format(timeLayout), flags))
+	}
+	if extra := len(f.others) - mostListed; extra > 0 {
+		earlier = append(earlier, fmt.Sprintf("and %d more", extra))
+	}
+	return report.Note{Kind: report.NoteReusedID, Text: text.Clean(fmt.Sprintf(
+		"This id was used %d times, by several jobs or by one that was queued again, and this is the latest use alone. Choose another: %s.",
+		len(f.others)+1, strings.Join(earlier, "; ")))}
+}

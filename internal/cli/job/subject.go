@@ -1,0 +1,206 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+)
+
+// subject is what is analysed as one job: a job, a pod, or pods that ran side by side.
+type subject struct {
+	client   *promquery.Client
+	presence *schema.Metric
+	members  []*use
+	hosts    hostList
+	gpus     map[gpuKey]bool
+	// holders matches its processes and allocations its allocations. Both may match those of others too.
+	holders, allocations string
+	keys                 map[string]bool
+	extent
+}
+
+// extent is when something held its GPUs.
+type extent struct {
+	// start and end are its first and last sample in the time that is asked about, and interval the usual time between two.
+	start, end time.Time
+	interval   time.Duration
+	// beganBefore and goesOn say that it has samples outside that time.
+	beganBefore, goesOn bool
+}
+
+func newSubject(client *promquery.Client, presence *schema.Metric, members []*use) *subject {
+	s := &subject{client: client, presence: presence, members: members, gpus: map[gpuKey]bool{}, keys: map[string]bool{}}
+	var stays []stay
+	for _, m := range members {
+		stays = append(stays, m.stays...)
+	}
+	s.hosts = hostsOf(stays)
+	for _, stay := range stays {
+		s.gpus[gpuOf(stay.labels)] = true
+		for _, key := range holderKeys(stay.labels) {
+			s.keys[key] = true
+		}
+	}
+	// A process does not always know its pod's name, nor an allocation its UID, so pods are chosen after the answer has come.
+	if id := members[0].get(jobLabel); id != "" && len(members) == 1 {
+		s.holders = promquery.Equal(jobLabel, id)
+	}
+	s.allocations = s.holders
+	if first := stays[0].reading; s.holders == "" && !slices.ContainsFunc(stays, func(s stay) bool { return s.reading != first }) {
+		s.allocations = strings.Join(slices.DeleteFunc(slices.Clone(first.matchers), func(m string) bool { return m == "" }), ",")
+	}
+	return s
+}
+
+// holderKeys returns the ways in which a series names its holder.
+func holderKeys(labels model.Metric) (keys []string) {
+	r := row{labels: labels}
+	if r.get(jobLabel) != "" {
+		return []string{"job " + r.get(jobLabel)}
+	}
+	if r.get(uidLabel) != "" {
+		keys = append(keys, "uid "+r.get(uidLabel))
+	}
+	if r.get(podLabel) != "" {
+		keys = append(keys, "pod "+r.get(namespaceLabel)+"/"+r.get(podLabel))
+	}
+	return keys
+}
+
+func (s *subject) owns(labels model.Metric) bool {
+	return slices.ContainsFunc(holderKeys(labels), func(key string) bool { return s.keys[key] })
+}
+
+// findExtent reads the samples in the steps in which the members begin and end. With common, it is the time in which all ran.
+func (s *subject) findExtent(ctx context.Context, q *Query, common bool) error {
+	begins := slices.MinFunc(s.members, func(a, b *use) int { return a.first - b.first })
+	ends := slices.MaxFunc(s.members, func(a, b *use) int { return a.last - b.last })
+	if common {
+		begins = slices.MaxFunc(s.members, func(a, b *use) int { return a.first - b.first })
+		ends = slices.MinFunc(s.members, func(a, b *use) int { return a.last - b.last })
+	}
+	// This much more is read for the interval, and to see whether --from or --to cuts the job.
+	const around = 5 * time.Minute
+	step := begins.grid.step
+	s.extent = extent{start: ends.to(), end: begins.from()}
+	var intervals []time.Duration
+	for _, part := range []struct {
+		member *use
+		from   time.Time
+	}{{begins, begins.from()}, {ends, ends.to().Add(-step)}} {
+		member := newSubject(s.client, s.presence, []*use{part.member})
+		selector := selector(s.presence, member.allocations, member.hosts.shortMatcher())
+		err := s.client.Samples(ctx, selector, part.from.Add(-around), part.from.Add(step+around), func(matrix model.Matrix) error {
+			for _, series := range matrix {
+				if member.owns(series.Metric) && member.gpus[gpuOf(series.Metric)] {
+					intervals = append(intervals, s.extend(series.Values, begins.from(), ends.to(), q)...)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !s.end.After(s.start) {
+		return fmt.Errorf("%s has fewer than two samples of that job; it was too short for the scrape interval, or has only just begun. "+
+			"To measure a short run, start it with `gpuproc report -- COMMAND`", s.client.Name())
+	}
+	slices.Sort(intervals)
+	s.interval = s.end.Sub(s.start)
+	if len(intervals) > 0 {
+		s.interval = intervals[len(intervals)/2]
+	}
+	return nil
+}
+
+// extend takes in the samples between two times, and returns the intervals between all.
+func (e *extent) extend(samples []model.SamplePair, from, to time.Time, q *Query) (intervals []time.Duration) {
+	samples = slices.DeleteFunc(samples, func(pair model.SamplePair) bool { return !(pair.Value > 0) })
+	for i, pair := range samples {
+		at := pair.Timestamp.Time()
+		if !at.Before(from) && !at.After(to) {
+			e.start, e.end = slices.MinFunc([]time.Time{e.start, at}, time.Time.Compare), slices.MaxFunc([]time.Time{e.end, at}, time.Time.Compare)
+		}
+		if i > 0 {
+			before := samples[i-1].Timestamp.Time()
+			intervals = append(intervals, at.Sub(before))
+			e.beganBefore = e.beganBefore || (before.Before(q.From) && !at.Before(q.From))
+			e.goesOn = e.goesOn || (!before.After(q.To) && at.After(q.To))
+		}
+	}
+	return intervals
+}
+
+// shortMatcher is empty for so many hosts that a server would refuse a query with their names.
+func (h hostList) shortMatcher() string {
+	if matcher := h.matcher(); len(matcher) < longestQuery/2 {
+		return matcher
+	}
+	return ""
+}
+
+// findState tells a job that has ended from one whose hosts have fallen silent.
+func (s *subject) findState(ctx context.Context, now time.Time) (report.JobState, error) {
+	silence := time.Duration(reader.GapAfter(s.interval.Seconds()) * float64(time.Second))
+	if s.goesOn && now.Sub(s.end) > silence+settled {
+		return "", nil
+	}
+	last := slices.MaxFunc(s.members, func(a, b *use) int { return a.last - b.last })
+	stay := slices.MaxFunc(last.stays, func(a, b stay) int { return a.last - b.last })
+	hosts := hostsOf(last.stays).shortMatcher()
+	holder := cmp.Or(equalIfKnown(stay.row, jobLabel), equalIfKnown(stay.row, uidLabel), equalIfKnown(stay.row, podLabel))
+	at := s.end.Add(min(now.Sub(s.end), 2*silence+settled))
+	window := promquery.Duration(max(at.Sub(s.end)-10*time.Millisecond, time.Millisecond).Truncate(time.Millisecond))
+	// The latest sample after its end is not the job's, if there is any.
+	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s])) unless count(last_over_time(%s[%[2]s]) > 0)",
+		signOfLife(hosts), window, selector(s.presence, hosts, holder)), at)
+	switch {
+	case len(answer) > 0:
+		return report.StateEnded, err
+	case now.Sub(s.end) <= silence+settled:
+		return report.StateRunning, err
+	default:
+		return report.StateUnknown, err
+	}
+}
+
+func equalIfKnown(r row, label string) string {
+	if r.get(label) == "" {
+		return ""
+	}
+	return promquery.Equal(label, r.get(label))
+}
+
+// on returns the part of the subject that is on some of its hosts.
+func (s *subject) on(hosts []string) *subject {
+	part := *s
+	part.hosts.names, part.gpus = hosts, maps.Clone(s.gpus)
+	maps.DeleteFunc(part.gpus, func(g gpuKey, _ bool) bool { return !slices.Contains(hosts, g.host) })
+	return &part
+}
+
+// subjectID stands for the subject in the data, whatever its series call it.
+const subjectID = "this"
+
+// keep chooses the series that a report of the subject needs, and marks those that are its own.
+func (s *subject) keep(labels model.Metric) bool {
+	gpu, isOwn := gpuOf(labels), s.owns(labels)
+	if isOwn {
+		labels[model.LabelName(jobLabel)] = subjectID
+	} else {
+		delete(labels, model.LabelName(jobLabel))
+	}
+	return s.gpus[gpu] || (isOwn && gpu.id == "")
+}

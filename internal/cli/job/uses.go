@@ -1,0 +1,203 @@
+package job
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+)
+
+// stretch is some steps of a grid, from the first to the last.
+type stretch struct{ first, last int }
+
+func (s stretch) length() int { return s.last - s.first + 1 }
+
+func (s stretch) shares(other stretch) int {
+	return min(s.last, other.last) - max(s.first, other.first) + 1
+}
+
+func (s stretch) hull(other stretch) stretch {
+	return stretch{min(s.first, other.first), max(s.last, other.last)}
+}
+
+// stay is a GPU's allocation without a pause.
+type stay struct {
+	sighting
+	stretch
+}
+
+// use is one job that has had the id.
+type use struct {
+	grid grid
+	stretch
+	stays []stay
+}
+
+func (u *use) from() time.Time      { return u.grid.edge(u.first - 1) }
+func (u *use) to() time.Time        { return u.grid.edge(u.last) }
+func (u *use) kind() report.JobKind { return u.stays[0].reading.kind }
+
+// get returns the first value that any allocation has for a label.
+func (u *use) get(label string) string {
+	for _, s := range u.stays {
+		if value := s.get(label); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+func (u *use) add(s stay) { u.stretch, u.stays = u.hull(s.stretch), append(u.stays, s) }
+
+func hostsOf(stays []stay) hostList {
+	hosts := hostList{label: promquery.Instance}
+	for _, s := range stays {
+		hosts.names = append(hosts.names, promquery.Host(s.labels))
+		if s.get(promquery.ExportedInstance) != "" {
+			hosts.label = promquery.ExportedInstance
+		}
+	}
+	slices.Sort(hosts.names)
+	hosts.names = slices.Compact(hosts.names)
+	return hosts
+}
+
+// stretches returns the unbroken runs of steps in which an allocation was seen.
+func (s sighting) stretches() (all []stretch) {
+	for step := 1; step < len(s.values); step++ {
+		switch n := len(all); {
+		case math.IsNaN(s.values[step]):
+		case n > 0 && all[n-1].last == step-1:
+			all[n-1].last = step
+		default:
+			all = append(all, stretch{step, step})
+		}
+	}
+	return all
+}
+
+// pausedHosts returns the hosts on which the job is missing for a while. It may have been away, or their data may be.
+func pausedHosts(sightings []sighting) hostList {
+	var stays []stay
+	spans := map[string]stretch{}
+	for _, s := range sightings {
+		for _, part := range s.stretches() {
+			host := promquery.Host(s.labels)
+			known, ok := spans[host]
+			if ok && known.shares(part) < 0 && !s.reading.kind.IsGroup() {
+				stays = append(stays, stay{s, part})
+			}
+			spans[host] = cmp.Or(known, part).hull(part)
+		}
+	}
+	return hostsOf(stays)
+}
+
+const (
+	// A job that is missing from a host that reports for shortestAbsence has ended there. A collector's start takes less.
+	shortestAbsence = 5 * time.Minute
+	// An array whose tasks pause for longestPause, or a job whose data does, is taken for two.
+	longestPause = 14 * 24 * time.Hour
+)
+
+// usesOf tells apart the jobs that have had an id, and returns the latest first.
+func usesOf(g grid, sightings []sighting, reported map[string][]float64) (uses []*use) {
+	var stays []stay
+	for _, s := range sightings {
+		for _, part := range s.stretches() {
+			stays = append(stays, stay{s, part})
+		}
+	}
+	slices.SortStableFunc(stays, func(a, b stay) int { return cmp.Or(a.first-b.first, b.last-a.last) })
+	for _, s := range stays {
+		at := slices.IndexFunc(uses, func(u *use) bool { return u.hasHolderOf(s) && u.goesOnIn(s, reported[promquery.Host(s.labels)]) })
+		if at < 0 {
+			uses = slices.Insert(uses, 0, &use{grid: g, stretch: s.stretch, stays: []stay{s}})
+		} else {
+			uses[at].add(s)
+		}
+	}
+	slices.SortStableFunc(uses, func(a, b *use) int { return b.last - a.last })
+	return uses
+}
+
+// hasHolderOf allows for labels that an allocation gets only after a while.
+func (u *use) hasHolderOf(s stay) bool {
+	labels := []string{ownerLabel, namespaceLabel}
+	switch u.kind() {
+	case report.KindPod:
+		labels = []string{namespaceLabel, uidLabel}
+	case report.KindWorkload:
+		labels = []string{namespaceLabel}
+	}
+	// An array's last task has the array's number as its own, and is known as a task only once the scheduler has listed it.
+	isAlike := u.kind() == s.reading.kind || (u.get(jobLabel) != "" && s.get(jobLabel) != "")
+	return isAlike && !slices.ContainsFunc(labels, func(label string) bool {
+		return s.get(label) != "" && cmp.Or(u.stays[0].get(label), u.get(label), s.get(label)) != s.get(label)
+	})
+}
+
+// goesOnIn reports whether a stay that begins no earlier than the use belongs to it. reported has a value where its host sent data.
+func (u *use) goesOnIn(s stay, reported []float64) bool {
+	if time.Duration(s.first-u.last-1)*u.grid.step >= longestPause {
+		return false
+	}
+	// A job that is queued again may begin on another host in the step in which it ended on the first.
+	if u.isGroup() || s.reading.kind.IsGroup() || u.shares(s.stretch) >= min(2, s.length(), u.length()) {
+		return true
+	}
+	if !slices.ContainsFunc(u.stays, func(other stay) bool { return promquery.Host(other.labels) == promquery.Host(s.labels) }) {
+		return false
+	}
+	var absent time.Duration
+	for step := u.last + 1; step < min(s.first, len(reported)); step++ {
+		if !math.IsNaN(reported[step]) {
+			absent += u.grid.step
+		}
+	}
+	return absent < shortestAbsence
+}
+
+func (u *use) isGroup() bool {
+	return slices.ContainsFunc(u.stays, func(s stay) bool { return s.reading.kind.IsGroup() })
+}
+
+// members splits an array into its tasks, or a workload into its pods. Any other use is its only member.
+func (u *use) members() (members []*use) {
+	if !u.isGroup() {
+		return []*use{u}
+	}
+	byKey := map[string]*use{}
+	for _, s := range u.stays {
+		key := memberKey(s.row)
+		if byKey[key] == nil {
+			byKey[key] = &use{grid: u.grid, stretch: s.stretch}
+			members = append(members, byKey[key])
+		}
+		byKey[key].add(s)
+	}
+	return members
+}
+
+func memberKey(r row) string { return cmp.Or(r.get(jobLabel), r.get(uidLabel), r.get(podLabel)) }
+
+// name is what a user would call a member.
+func (u *use) name() string {
+	if u.get(taskLabel) != "" {
+		return u.get(arrayLabel) + "_" + u.get(taskLabel)
+	}
+	return cmp.Or(u.get(jobLabel), u.get(podLabel), u.get(uidLabel))
+}
+
+// together returns the members that are analysed as one job: an array's longest task,
+// or a workload's longest pod and those that ran beside it for most of its time.
+func together(members []*use) []*use {
+	longest := slices.MaxFunc(members, func(a, b *use) int { return cmp.Or(a.length()-b.length(), a.last-b.last) })
+	if longest.get(jobLabel) != "" {
+		return []*use{longest}
+	}
+	return slices.DeleteFunc(slices.Clone(members), func(m *use) bool { return 4*m.shares(longest.stretch) < 3*longest.length() })
+}

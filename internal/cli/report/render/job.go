@@ -1,0 +1,261 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
+	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// mostRows keeps a job on one screen.
+const mostRows = 8
+
+// Job writes the report of a job that was looked up by its id on one screen, or with all on as many as its rows need.
+func Job(w io.Writer, r *report.Report, all bool) error {
+	var b strings.Builder
+	fmt.Fprintln(&b, title(r))
+	writeProse(&b, "", subtitle(r))
+	for _, note := range noteTexts(r) {
+		writeProse(&b, "- ", note)
+	}
+	v := verdictOf(r.Limit)
+	fmt.Fprintf(&b, "\n%s\n", v.Heading)
+	writeProse(&b, "", v.Explanation)
+	writeProse(&b, "Where: ", v.Culprit)
+	writeProse(&b, "Try: ", v.Advice)
+	for _, f := range otherFindings(r) {
+		writeProse(&b, "Also: ", f.Explanation())
+	}
+	writeProse(&b, "Not judged: ", notJudged(r.Limit))
+
+	// The tables share their footnotes.
+	t := efficiency(r)
+	fmt.Fprintln(&b)
+	writeRows(&b, t)
+	places := placeRows
+	if len(r.Members) > 1 {
+		places = memberRows
+	}
+	t.Numbers, t.Prose = 1, 99
+	rows, left := places(&t, r, all)
+	t.Rows = rows
+	fmt.Fprintln(&b)
+	writeRows(&b, t)
+	writeProse(&b, "", left)
+	for _, note := range t.Notes {
+		writeProse(&b, "", note)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+// ShortJob writes a few lines for the end of a job's output or for a mail.
+func ShortJob(w io.Writer, r *report.Report) error {
+	var b strings.Builder
+	fmt.Fprintln(&b, title(r))
+	writeProse(&b, "", whenAndHow(r))
+	var values []string
+	for _, m := range measuresOf(r) {
+		if m.value.OK && m.key != "avg_flop_utilization" {
+			marks := strings.Join(m.marks.Of(m.key), ", ")
+			values = append(values, strings.TrimSuffix(fmt.Sprintf("%s: %s (%s)", m.label, m.text, marks), " ()"))
+		}
+	}
+	writeProse(&b, "", strings.Join(values, "; ")+".")
+	v := verdictOf(r.Limit)
+	writeProse(&b, "", v.Heading+". "+v.Explanation)
+	writeProse(&b, "Try: ", v.Advice)
+	for _, f := range otherFindings(r) {
+		writeProse(&b, "Also: ", f.Brief()+".")
+	}
+	for _, n := range r.Notes {
+		if n.Kind == report.NoteReusedID || n.Kind == report.NotePartOfJob || n.Kind == report.NotePartialAnswer {
+			writeProse(&b, "Note: ", text.Clean(n.Text))
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+// allocationTitle names what was looked up, which for an array or a workload is more than what was analysed.
+func allocationTitle(r *report.Report) string {
+	a, job := r.Allocation, r.Job
+	name := labelOf(string(a.Kind)) + " " + a.Name
+	if what := cmp.Or(job.Name, job.Command); what != "" {
+		name += " (" + what + ")"
+	}
+	if job.User != "" {
+		name += " of " + job.User
+	}
+	switch {
+	case a.Kind == report.KindArray:
+		return name + " with " + counted(len(r.Members), "task")
+	case len(r.Members) > 1:
+		return name + " with " + counted(len(r.Members), "pod")
+	case len(job.Hosts) == 1:
+		return fmt.Sprintf("%s on %s of %s", name, counted(len(r.GPUs), "GPU"), job.Hosts[0])
+	default:
+		return fmt.Sprintf("%s on %s of %s", name, counted(len(r.GPUs), "GPU"), counted(len(job.Hosts), "host"))
+	}
+}
+
+func whenAndHow(r *report.Report) string {
+	a := r.Allocation
+	pattern := map[report.JobState]string{
+		report.StateRunning: "Running since %s, for %s.", report.StateEnded: "Ran from %s for %s.",
+	}[a.State]
+	sentence := fmt.Sprintf(cmp.Or(pattern, "Seen from %s for %s."), a.From.Format(dateLayout), unit.Span(a.To.Sub(a.From)))
+	if r.Job.Account != "" {
+		sentence += " Account " + r.Job.Account + "."
+	}
+	if a.Partition != "" {
+		sentence += " Partition " + a.Partition + "."
+	}
+	if r.Simulated {
+		sentence += " The GPUs are SIMULATED."
+	}
+	return sentence
+}
+
+// otherFindings returns the first few of those that are not the verdict.
+func otherFindings(r *report.Report) []straggler.Finding {
+	others := slices.DeleteFunc(slices.Clone(r.Findings), func(f straggler.Finding) bool { return f.Explanation() == r.Limit.Explanation })
+	return others[:min(len(others), 3)]
+}
+
+// notJudged names the causes that the data says nothing of.
+func notJudged(l *report.Limit) string {
+	var names []string
+	for _, c := range l.Checks {
+		if c.Holds == nil {
+			names = append(names, fmt.Sprintf("%s (%s)", strings.ReplaceAll(c.Name, "_", " "), strings.TrimPrefix(c.Evidence, "not measured: ")))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return strings.Join(names, "; ") + "."
+}
+
+// measure is a headline value of a job.
+type measure struct {
+	label, key, text string
+	value            opt.Float
+	marks            *report.Marks
+	// share is what its bar shows, if it has one.
+	share opt.Float
+}
+
+func measuresOf(r *report.Report) (all []measure) {
+	for _, key := range []string{"avg_gpu_utilization", "avg_real_utilization", "avg_flop_utilization"} {
+		v := r.Cost.Get(key)
+		all = append(all, measure{label: labelOf(key), key: key, text: unit.Percent(v), value: v, marks: &r.Marks, share: v})
+	}
+	if len(r.GPUs) > 0 {
+		g := slices.MaxFunc(r.GPUs, func(a, b report.GPU) int {
+			return cmp.Compare(a.Figures.Get(report.GPUPeakKey).Value, b.Figures.Get(report.GPUPeakKey).Value)
+		})
+		peak, limit := g.Figures.Get(report.GPUPeakKey), g.Figures.Get(report.GPULimitKey)
+		words := strings.TrimSuffix(unit.Bytes(peak)+" of "+unit.Bytes(limit), " of "+unit.Dash)
+		all = append(all, measure{label: "Peak VRAM", key: report.GPUPeakKey, text: words, value: peak, marks: &g.Marks, share: peak.Over(limit)})
+	}
+	a := r.Allocation
+	for _, key := range []string{"cpu_cores", "gpu_hours", "idle_gpu_hours", "unknown_gpu_hours", "kwh", "cost"} {
+		if v := a.Figures.Get(key); v.OK || a.Absent[key] != "" {
+			all = append(all, measure{label: labelOf(key), key: key, text: valueText(key, v), value: v, marks: &a.Marks})
+		}
+	}
+	return all
+}
+
+func efficiency(r *report.Report) table {
+	const width = 30
+	t := table{Numbers: 1, Prose: 2}
+	for _, m := range measuresOf(r) {
+		cell, bar := t.marked(m.marks.Of(m.key), m.text), ""
+		if reason := m.marks.Absent[m.key]; reason != "" {
+			cell = t.absent(reason) + " " + unit.Dash
+		}
+		if m.share.OK {
+			filled := int(math.Round(width * min(max(m.share.Value, 0), 1)))
+			bar = "[" + strings.Repeat("|", filled) + strings.Repeat(" ", width-filled) + "]"
+		}
+		t.Rows = append(t.Rows, []string{m.label, cell, bar})
+	}
+	return t
+}
+
+// placeRows has a row for each GPU, or for each host if the GPUs are many. left says what it leaves out.
+func placeRows(t *table, r *report.Report, all bool) (rows [][]string, left string) {
+	places, first := slices.Clone(r.Hosts), "host"
+	if all || len(r.GPUs) <= 2*mostRows {
+		places, first = nil, "GPU"
+		for _, g := range r.GPUs {
+			if g.Shared {
+				t.footnote("~", "In the row of a shared GPU, the watts and both utilizations are the whole GPU's.")
+			}
+			places = append(places, report.Labelled{Name: g.Host + " GPU " + g.Name, Figures: g.Figures, Marks: g.Marks})
+		}
+	} else if len(places) > mostRows {
+		// A straggler is the busiest, or the least busy.
+		use := func(l report.Labelled) float64 {
+			return l.Figures.Get("avg_real_utilization").Or(l.Figures.Get("avg_gpu_utilization")).Value
+		}
+		slices.SortStableFunc(places, func(a, b report.Labelled) int { return cmp.Compare(use(a), use(b)) })
+		left = fmt.Sprintf("These are the least and the most busy of %d hosts; --all shows each GPU.", len(places))
+		places = slices.Delete(places, mostRows/2, len(places)-mostRows/2)
+	}
+	rows = [][]string{{first, "utilization", "Real Util.", "peak VRAM", "watts per GPU"}}
+	for _, p := range places {
+		rows = append(rows, t.rowOf(p, "avg_gpu_utilization", "avg_real_utilization", report.GPUPeakKey, "avg_watts"))
+	}
+	return rows, left
+}
+
+func memberRows(t *table, r *report.Report, all bool) (rows [][]string, left string) {
+	members := r.Members
+	if !all && len(members) > mostRows {
+		left = fmt.Sprintf("These have the most idle GPU-hours of %d; --all shows each.", len(members))
+		members = members[:mostRows]
+	}
+	rows = [][]string{{"member", "GPUs", "GPU-hours", "idle", "kWh"}}
+	for _, m := range members {
+		rows = append(rows, t.rowOf(m, "gpus", "gpu_hours", "idle_gpu_hours", "kwh"))
+	}
+	return rows, left
+}
+
+func (t *table) rowOf(l report.Labelled, keys ...string) []string {
+	row := []string{l.Name}
+	for _, key := range keys {
+		row = append(row, t.cell(l.Figures, &l.Marks, key))
+	}
+	return row
+}
+
+// scheduledTables are for the page and the full text of such a report.
+func scheduledTables(r *report.Report) []table {
+	if r.Allocation == nil {
+		return nil
+	}
+	findings := table{Title: "Stragglers and hangs", Rows: [][]string{{"kind", "what", "try"}}}
+	for _, f := range r.Findings {
+		findings.Rows = append(findings.Rows, []string{string(f.Kind), f.Explanation(), f.Advice})
+	}
+	all := []table{labelled("Allocation", string(r.Allocation.Kind), []report.Labelled{r.Allocation.Labelled}), findings}
+	if len(r.Members) > 1 {
+		all = append(all, labelled("Members", "member", r.Members))
+	}
+	if len(r.Hosts) > 1 {
+		all = append(all, labelled("Hosts", "host", r.Hosts))
+	}
+	return all
+}
