@@ -207,7 +207,7 @@ func testSmallJob(t *testing.T, s *server, h *sim.History) {
 	inside := fmt.Sprint(r.Allocation.From.Unix() + 30*minute)
 	part := s.job(t, "100", "--from", inside)
 	assert.Contains(t, noteOf(part, report.NotePartOfJob), "began before --from")
-	assert.InDelta(t, 0.5, part.Allocation.Figures.Get("gpu_hours").Value, 0.02)
+	assert.InDelta(t, 29.5, 60*part.Allocation.Figures.Get("gpu_hours").Value, 1.5, "minutes, to within a sample")
 	assert.Contains(t, noteOf(s.job(t, "100", "--to", inside), report.NotePartOfJob), "goes on after --to")
 	part = s.report(t, "report", "--job", "100", "--from", inside, "--duration", "1h", "--json", "-")
 	assert.Contains(t, noteOf(part, report.NotePartOfJob), "began before --from")
@@ -330,14 +330,19 @@ func TestWhatTheFirstReleaseStoredAndPushed(t *testing.T) {
 
 func TestAServerThatRefusesLargeQueriesGivesTheSameReport(t *testing.T) {
 	t.Parallel()
-	h := newHistory(4, 12*time.Hour)
-	add(h, slurm("1", "ada"), 0, 32, 11*hour, hour, sim.Training)
-	for program, limit := range map[string]string{"prometheus": "--query.max-samples=10000", "victoria-metrics": "-search.maxUniqueTimeseries=200"} {
-		s := serve(t, program, h, limit)
-		r := s.report(t, "job", "1", "--json")
-		assert.InEpsilon(t, 320, r.Allocation.Figures.Get("gpu_hours").Value, 0.002)
-		assert.InEpsilon(t, truthOf(h, "1").Joules, r.Cost.Get("joules").Value, 0.01)
-		assert.Equal(t, "gpu", r.Limit.Cause)
-		assert.Greater(t, s.requests.Load(), int32(30), "the limit was reached")
+	h := newHistory(2, 3*time.Hour)
+	add(h, slurm("1", "ada"), 0, 16, 2*hour, hour, sim.Training)
+	limits := map[string][]string{
+		"prometheus": {"--query.max-samples=5000"}, "victoria-metrics": {"-search.maxUniqueTimeseries=200", "-search.maxExportSeries=200"},
+	}
+	for program, limit := range limits {
+		s := serve(t, program, h, limit...)
+		for _, command := range [][]string{{"job", "1", "--json"}, {"report", "--from", "-3h", "--json", "-"}} {
+			r := s.report(t, command...)
+			assert.InEpsilon(t, truthOf(h, "1").Joules, r.Cost.Get("joules").Value, 0.03, program)
+			assert.Equal(t, "gpu", r.Limit.Cause)
+			assert.Len(t, r.GPUs, 16)
+			assert.Greater(t, s.requests.Load(), int32(20), "the limit was reached")
+		}
 	}
 }

@@ -3,6 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"math"
@@ -83,7 +84,9 @@ type querier struct {
 	consume Consumer
 	byName  map[string]*schema.Metric
 
-	collections scrapes
+	// limitsSeries says that the server has refused to give all series in one answer.
+	limitsSeries bool
+	collections  scrapes
 	// newest holds the time of the latest sample that was passed on, since answers overlap.
 	newest map[stream]model.Time
 }
@@ -126,16 +129,44 @@ func (q *querier) follow(ctx context.Context) error {
 // read passes on the samples of a time range, as one batch per host and time. It returns how many there were.
 func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) (samples int, err error) {
 	defer q.reportWarnings()
-	selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, slices.Collect(maps.Keys(q.byName))...), hosts.matcher())
-	err = q.client.Samples(ctx, selector, from, to, func(matrix model.Matrix) error {
+	names := slices.Sorted(maps.Keys(q.byName))
+	take := func(matrix model.Matrix) error {
 		for _, result := range matrix {
 			samples += len(result.Values)
 		}
 		return q.pass(slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
 			return !hosts.names[promquery.Host(s.Metric)] || (q.Keep != nil && !q.Keep(s.Metric))
 		}))
-	})
+	}
+	if !q.limitsSeries {
+		err = q.client.Samples(ctx, promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), hosts.matcher()), from, to, take)
+		q.limitsSeries = errors.Is(err, promquery.ErrTooLarge)
+	}
+	if q.limitsSeries {
+		err = q.readBySeries(ctx, hosts, names, from, to, take)
+	}
 	return samples, err
+}
+
+// readBySeries is for a server that refuses even a moment of so many series. It asks for fewer hosts, and then for fewer metrics.
+func (q *querier) readBySeries(ctx context.Context, hosts *hostSet, names []string, from, to time.Time, take func(model.Matrix) error) error {
+	return promquery.SplitList(slices.Sorted(maps.Keys(hosts.names)), func(some []string) error {
+		var whole model.Matrix
+		ask := func(names []string) error {
+			selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), promquery.OneOf(hosts.label, some...))
+			part, err := q.client.Window(ctx, selector, from, to)
+			whole = append(whole, part...)
+			return err
+		}
+		err := ask(names)
+		if len(some) == 1 && errors.Is(err, promquery.ErrTooLarge) {
+			err = promquery.SplitList(names, ask)
+		}
+		if err != nil {
+			return err
+		}
+		return take(whole)
+	})
 }
 
 func (q *querier) pass(matrix model.Matrix) error {

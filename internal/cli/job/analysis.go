@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -79,6 +80,9 @@ func (s *subject) isSmall(ctx context.Context) (bool, error) {
 	}
 	all := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), s.hosts.matcher())
 	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s]))", all, promquery.Duration(5*time.Minute)), s.end)
+	if errors.Is(err, promquery.ErrTooLarge) {
+		return false, nil
+	}
 	if err != nil || len(answer) == 0 {
 		return true, err
 	}

@@ -65,13 +65,18 @@ func (c *Client) Instant(ctx context.Context, query string, at time.Time) (model
 // samples at their edges, and the first may begin up to a second early.
 func (c *Client) Samples(ctx context.Context, selector string, from, to time.Time, each func(model.Matrix) error) error {
 	return SplitTime(from, to, time.Second, func(from, to time.Time) error {
-		query := selector + "[" + Duration((to.Sub(from) + time.Second - 1).Truncate(time.Second)) + "]"
-		matrix, err := answerAs[model.Matrix](ctx, c)(c.api.Query(ctx, query, to))
+		matrix, err := c.Window(ctx, selector, from, to)
 		if err != nil {
 			return err
 		}
 		return each(matrix)
 	})
+}
+
+// Window is Samples in one query.
+func (c *Client) Window(ctx context.Context, selector string, from, to time.Time) (model.Matrix, error) {
+	query := selector + "[" + Duration((to.Sub(from) + time.Second - 1).Truncate(time.Second)) + "]"
+	return answerAs[model.Matrix](ctx, c)(c.api.Query(ctx, query, to))
 }
 
 // Range evaluates a query at from and at each step after it, up to to. It asks in parts if it must.

@@ -66,6 +66,7 @@ func TestARefusalNamesItsCauseAndCannotSteerATerminal(t *testing.T) {
 		{401, 1, "no org id\n", "it answers 401 Unauthorized: no org id; give the credentials"},
 		{404, 1, "<html>", "it answers 404 Not Found; give the URL"},
 		{400, 1, `{"status":"error","errorType":"bad_data","error":"bad \u001b[2J query"}`, "bad \uFFFD[2J query"},
+		{422, 1, `{"status":"error","error":"query=\"up{a=\\\"` + strings.Repeat("b", 999) + `\\\"}\": it is bad"}`, "query=…: it is bad"},
 		{502, maxTries, "\x1b]0;title\a", "502 Bad Gateway"},
 		{503, 1, `{"status":"error","error":"query timed out in expression evaluation"}`, "too large"},
 		{200, 1, `{"status":"success","data":{"resultType":"scalar","result":[1,"1"]}}`, "is no vector"},

@@ -26,8 +26,11 @@ var (
 // sizeRefusal matches what Prometheus, VictoriaMetrics, Mimir and Thanos say of a query that is past one of their limits.
 // None of them has a status code for it.
 var sizeRefusal = regexp.MustCompile(`(?i)too many (samples|points|series|chunks)|exceeded maximum resolution|query timed out` +
-	`|-search\.max(Samples|Unique|Series|Points|Memory|Response|QueryLen|QueryDuration)|not enough memory` +
+	`|-search\.max(Samples|Unique|Series|Points|Memory|Response|QueryLen|QueryDuration)|not enough memory|timeseries exceeds` +
 	`|err-mimir-max-|time range exceeds the limit|exceeded \w+ limit|larger than max`)
+
+// echo matches a query that a server repeats in its error, where it would crowd out the cause.
+var echo = regexp.MustCompile(`"(\\.|[^"\\])*\{(\\.|[^"\\])*"`)
 
 // statusError is an answer with a status that the query API does not use for a query's faults.
 type statusError struct {
@@ -55,7 +58,7 @@ func isTooLarge(err error) bool {
 			sizeRefusal.MatchString(status.message)
 	}
 	refusal, ok := errors.AsType[*v1.Error](err)
-	return ok && sizeRefusal.MatchString(refusal.Msg+refusal.Detail)
+	return ok && sizeRefusal.MatchString(echo.ReplaceAllString(refusal.Msg, "")+refusal.Detail)
 }
 
 func remedyFor(err error) string {
@@ -91,6 +94,6 @@ func (c *Client) describe(ctx context.Context, err error) error {
 
 // clean makes a server's words safe to show. They can hold anything, and so can a URL.
 func clean(words string) string {
-	label, _ := text.Label(text.MaskSecrets(strings.Join(strings.Fields(words), " ")))
+	label, _ := text.Label(text.MaskSecrets(strings.Join(strings.Fields(echo.ReplaceAllString(words, "…")), " ")))
 	return label
 }
