@@ -180,3 +180,96 @@ groups:
         annotations:
           summary: The queue of {{ $labels.exporter }} at {{ $labels.instance }} keeps growing, or is over half full.
           description: Check the backend, and the collector's log for the cause. New points are dropped once the queue is full.
+
+  # Jobs of several GPUs, across hosts. A job is its id, or its workload. docs/job.md compares these rules with `gpuproc job`.
+  - name: gpuproc-jobs
+    interval: 1m
+    rules:
+      # The whole GPUs of each job. An engine's GPUs follow its requests, so they are left out.
+      - record: hw_id:gpu_job:group
+        expr: |
+          group by (instance, hw_id, gpu_index, hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (
+            (
+              gpu_allocation{hw_parent="", hpc_job_id!=""}
+              or gpu_allocation{hw_parent="", k8s_workload_name!=""}
+              or label_replace(
+                gpu_allocation{hw_parent="", k8s_workload_name="", k8s_pod_name!=""}, "k8s_workload_name", "$1", "k8s_pod_name", "(.+)"
+              )
+            ) >= 0.99
+          ) unless on (instance, hw_id) process_gpu_memory_usage_bytes{inference_engine!=""}
+      - record: hw_id:gpu_job_utilization:avg5m
+        expr: |
+          hw_id:gpu_job:group * on (instance, hw_id) group_left ()
+            max by (instance, hw_id) (avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[5m]))
+      # Real Utilization, or the share of the power limit without it. Both are under 0.25 on a GPU that waits in a collective.
+      - record: hw_id:gpu_job_work:avg5m
+        expr: |
+          hw_id:gpu_job:group * on (instance, hw_id) group_left () (
+            max by (instance, hw_id) (avg_over_time(gpu_real_utilization_ratio[5m]))
+            or max by (instance, hw_id) (avg_over_time(hw_power_watts[5m])) / max by (instance, hw_id) (gpu_power_limit_watts > 0)
+          )
+      # Each GPU is held against its own usual work, so pipeline stages and other roles may differ.
+      - record: hw_id:gpu_job_work:share_of_usual
+        expr: hw_id:gpu_job_work:avg5m / (quantile_over_time(0.9, hw_id:gpu_job_work:avg5m[1d]) > 0.25)
+      # The jobs that have slowed down while their GPUs are as busy as ever, and still compute.
+      - record: gpu_job:gpu_job_work:slowed
+        expr: |
+          quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.25, hw_id:gpu_job_work:share_of_usual) < 0.85
+            and quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.75, hw_id:gpu_job_utilization:avg5m) > 0.85
+            and quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.25, hw_id:gpu_job_work:avg5m) > 0.25
+            and min by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_work:avg5m) > 0.2
+      # The GPU that does not wait: it works as much as ever, or it has lost utilization while the others spin.
+      - record: hw_id:gpu_job_straggler:delay
+        expr: |
+          (
+            group without () (
+              hw_id:gpu_job_work:share_of_usual > 0.95
+              or hw_id:gpu_job_utilization:avg5m < 0.8 * quantile_over_time(0.9, hw_id:gpu_job_utilization:avg5m[1d])
+            )
+          ) * on (hpc_job_id, k8s_namespace_name, k8s_workload_name) group_left () (1 - gpu_job:gpu_job_work:slowed)
+
+      # What several hosts of a job show is a role or a phase.
+      - alert: GPUJobStraggler
+        expr: |
+          hw_id:gpu_job_straggler:delay and on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
+            count by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (
+              group by (instance, hpc_job_id, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_straggler:delay)
+            ) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu_index }} of {{ $labels.instance }}
+            {{- $processes := printf "process_gpu_memory_usage_bytes{instance=%q,hw_id=%q}" $labels.instance $labels.hw_id }}
+            {{- range query (printf "topk(1, %s)" $processes) }}{{ with .Labels.process_rank }} (rank {{ . }}){{ end }}{{ end }}
+            has held its job back for 15 minutes, and the other GPUs do {{ printf "%.2f" $value | humanizePercentage }} less work.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+          description: Run `gpuproc job` with the job's id, which says why, since when, and what it has cost.
+
+      # No GPU works, one or more wait in a kernel, the job has worked before, and it does not read or write.
+      - alert: GPUJobHangs
+        expr: |
+          count by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job:group) > 1
+            and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_work:avg5m) < 0.22
+            and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_utilization:avg5m) > 0.95
+            and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (max_over_time(hw_id:gpu_job_work:avg5m[1d])) > 0.35
+            unless on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
+              sum by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (rate(process_tree_io_bytes_total[5m])) > 2 ^ 20
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A job hangs: none of its {{ $value }} GPUs has worked for eight minutes.
+            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
+            {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
+            {{- $job := printf "hpc_job_id=%q,k8s_namespace_name=%q" $labels.hpc_job_id $labels.k8s_namespace_name }}
+            {{- $idle := printf "hw_id:gpu_job_utilization:avg5m{%s,k8s_workload_name=%q} < 0.05" $job $labels.k8s_workload_name }}
+            {{- range query (printf "topk(4, %s)" $idle) }} GPU {{ .Labels.gpu_index }} of {{ .Labels.instance }}
+            {{- $processes := printf "process_gpu_memory_usage_bytes{instance=%q,hw_id=%q}" .Labels.instance .Labels.hw_id }}
+            {{- range query (printf "topk(1, %s)" $processes) }}{{ with .Labels.process_rank }} (rank {{ . }}){{ end }}{{ end }}
+            has not joined the others.{{ end }}
+          description: >-
+            Run `gpuproc job` with the job's id. See where the ranks stand with py-spy dump, then restart from the last checkpoint.
