@@ -328,6 +328,40 @@ func TestWhatTheFirstReleaseStoredAndPushed(t *testing.T) {
 	}
 }
 
+func TestThousandsOfLoaderWorkersAreAddedUp(t *testing.T) {
+	t.Parallel()
+	h := newHistory(1, 48*time.Hour)
+	j := add(h, slurm("1", "ada"), 0, 8, 47*hour, hour, sim.Starved)
+	j.Workers, j.Epoch = 3, 25*minute
+	for _, program := range testkit.Servers {
+		r := serve(t, program, h).job(t, "1")
+		assert.NotEmpty(t, noteOf(r, report.NoteResolution))
+		assert.Equal(t, "data_loading", r.Limit.Cause, r.Limit.Checks)
+		assert.Contains(t, r.Limit.Advice, "Raise num_workers from 3")
+		assert.Regexp(t, `\{cpu \S+ 4[78]\.\d+ of 64.00 cores`, fmt.Sprint(r.Limit.Checks), "each rank has three cores, and each worker one")
+	}
+}
+
+// The Helm chart gives series their workload's name. Here the server adds it to all.
+func TestAWorkloadsPodsAreOneJob(t *testing.T) {
+	t.Parallel()
+	h := newHistory(2, 2*time.Hour)
+	for i, load := range []*sim.Load{heldBack, sim.Training} {
+		pod := add(h, gpu.Holder{Namespace: "ml", PodName: fmt.Sprint("tune-", i), PodUID: fmt.Sprint(i)}, 8*i, 2, hour+int64(i)*hour/6, 0, sim.Training)
+		change(pod, h.To-30*minute, 1, load, heldBack)
+	}
+	s := serve(t, "victoria-metrics", &sim.History{})
+	_, err := h.Write(t.Context(), s.url+"/api/v1/write?extra_label=k8s_workload_name=tune", h.Span)
+	require.NoError(t, err)
+	testkit.Get(s.url + "/internal/force_flush")
+
+	r := s.job(t, "ml/tune")
+	assert.Equal(t, "workload ml/tune 4", fmt.Sprint(r.Allocation.Kind, " ", r.Allocation.Name, " ", len(r.GPUs)))
+	assert.Contains(t, noteOf(r, report.NotePartOfJob), "in which 2 of its pods ran side by side")
+	require.Len(t, r.Findings, 1)
+	assert.Equal(t, "gpu01 GPU 1", r.Findings[0].Where(), "each pod has a rank 1")
+}
+
 func TestAServerThatRefusesLargeQueriesGivesTheSameReport(t *testing.T) {
 	t.Parallel()
 	h := newHistory(2, 3*time.Hour)

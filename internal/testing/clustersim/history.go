@@ -81,6 +81,8 @@ type Job struct {
 	Phases []Phase
 	// ByRank holds the phases of the ranks that differ. A rank that is only ever Idle has no process.
 	ByRank map[int][]Phase
+	// Workers is how many loader workers each rank has. They compute all the time, and are made anew for each Epoch, in seconds.
+	Workers, Epoch int64
 }
 
 // Phase is a load from some time on.

@@ -114,6 +114,23 @@ func (c *collector) writeProcess(j *Job, pid, rank int, t timeline) {
 	c.kernelCounter("process_io_bytes_total", process.with("disk_io_direction", "write"), life, constant(0))
 	c.counter("process_tree_cpu_time_seconds_total", tree, life, false, cpu)
 	c.counter("process_tree_io_bytes_total", tree.with("disk_io_direction", "read"), life, false, read)
+	c.writeWorkers(j, pid, rank, life)
+}
+
+func (c *collector) writeWorkers(j *Job, trainer, rank int, life Span) {
+	for n := int64(0); j.Workers > 0 && life.From+n/j.Workers*j.Epoch < life.To; n++ {
+		from := life.From + n/j.Workers*j.Epoch
+		epoch := Span{from, from + j.Epoch}.Within(life)
+		worker := labels{
+			"process_pid", strconv.FormatInt(int64(trainer)*10000+n, 10), "process_title", "pt_data_worker", "process_rank", strconv.Itoa(rank),
+			"process_owner", j.User, "hpc_job_id", j.Job, "k8s_pod_uid", j.PodUID,
+		}
+		c.gauge("process_memory_usage_bytes", worker, epoch, constant(1<<30))
+		c.gauge("process_cpu_limit", worker.with("cpu_pool", "cpus 0-63"), epoch, constant(64))
+		c.kernelCounter("process_cpu_time_seconds_total", worker.with("cpu_mode", "user"), epoch, func(at int64) float64 {
+			return float64(min(at, epoch.To) - from)
+		})
+	}
 }
 
 func (c *collector) writeGPU(slot Slot, t timeline) {

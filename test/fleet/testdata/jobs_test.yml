@@ -15,12 +15,12 @@ tests:
       - {series: 'gpu_real_utilization_ratio{instance="b",hw_id="1-2"}', values: 0.75x99}
       - {series: 'process_gpu_memory_usage_bytes{instance="b",hw_id="1-2",process_rank="10"}', values: 1x99}
       # The GPU on b waits for its loader.
-      - {series: 'gpu_allocation{instance="a",hw_id="late-0",gpu_index="0",k8s_namespace_name="ml",k8s_workload_name="late"}', values: 1x99}
-      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="late-0",hw_gpu_task="general"}', values: 1x99}
-      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="late-0"}', values: 0.75x59 0.5x39}
-      - {series: 'gpu_allocation{instance="b",hw_id="late-1",gpu_index="1",k8s_namespace_name="ml",k8s_workload_name="late"}', values: 1x99}
-      - {series: 'hw_gpu_utilization_ratio{instance="b",hw_id="late-1",hw_gpu_task="general"}', values: 1x59 0.625x39}
-      - {series: 'gpu_real_utilization_ratio{instance="b",hw_id="late-1"}', values: 0.75x59 0.5x39}
+      - {series: 'gpu_allocation{instance="a",hw_id="w-0",gpu_index="0",k8s_namespace_name="ml",k8s_workload_name="late"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="w-0",hw_gpu_task="general"}', values: 1x99}
+      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="w-0"}', values: 0.75x59 0.5x39}
+      - {series: 'gpu_allocation{instance="b",hw_id="w-1",gpu_index="1",k8s_namespace_name="ml",k8s_workload_name="late"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="b",hw_id="w-1",hw_gpu_task="general"}', values: 1x59 0.625x39}
+      - {series: 'gpu_real_utilization_ratio{instance="b",hw_id="w-1"}', values: 0.75x59 0.5x39}
       # Pipeline stages differ all along.
       - {series: 'gpu_allocation{instance="a",hw_id="2-0",gpu_index="0",hpc_job_id="2"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="2-0",hw_gpu_task="general"}', values: 1x99}
@@ -52,7 +52,7 @@ tests:
             exp_annotations:
               summary: "GPU 2 of b (rank 10) has held its job back for 15 minutes, and the other GPUs do 33% less work. Job: 1."
               description: &straggler Run `gpuproc job` with the job's id, which says why, since when, and what it has cost.
-          - exp_labels: {severity: warning, instance: b, hw_id: late-1, gpu_index: "1", k8s_namespace_name: ml, k8s_workload_name: late}
+          - exp_labels: {severity: warning, instance: b, hw_id: w-1, gpu_index: "1", k8s_namespace_name: ml, k8s_workload_name: late}
             exp_annotations:
               summary: "GPU 1 of b has held its job back for 15 minutes, and the other GPUs do 33% less work. Workload: ml/late."
               description: *straggler
@@ -107,7 +107,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, hpc_job_id: "1"}
             exp_annotations:
-              summary: "A job hangs: none of its 2 GPUs has worked for eight minutes. Job: 1. GPU 1 of b (rank 9) has not joined the others."
+              summary: >-
+                A job hangs: none of its 2 GPUs has worked for eight minutes. Job: 1. GPU 1 of b (rank 9) has not joined the others.
               description: &hang >-
                 Run `gpuproc job` with the job's id. See where the ranks stand with py-spy dump, then restart from the last checkpoint.
           - exp_labels: {severity: critical, hpc_job_id: "2"}

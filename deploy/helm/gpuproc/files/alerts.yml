@@ -231,7 +231,7 @@ groups:
       # What several hosts of a job show is a role or a phase.
       - alert: GPUJobStraggler
         expr: |
-          hw_id:gpu_job_straggler:delay and on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
+          100 * hw_id:gpu_job_straggler:delay and on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
             count by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (
               group by (instance, hpc_job_id, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_straggler:delay)
             ) == 1
@@ -242,7 +242,7 @@ groups:
             GPU {{ $labels.gpu_index }} of {{ $labels.instance }}
             {{- $processes := printf "process_gpu_memory_usage_bytes{instance=%q,hw_id=%q}" $labels.instance $labels.hw_id }}
             {{- range query (printf "topk(1, %s)" $processes) }}{{ with .Labels.process_rank }} (rank {{ . }}){{ end }}{{ end }}
-            has held its job back for 15 minutes, and the other GPUs do {{ printf "%.2f" $value | humanizePercentage }} less work.
+            has held its job back for 15 minutes, and the other GPUs do {{ printf "%.0f" $value }}% less work.
             {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
@@ -254,7 +254,9 @@ groups:
           count by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job:group) > 1
             and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_work:avg5m) < 0.22
             and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_utilization:avg5m) > 0.95
-            and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (max_over_time(hw_id:gpu_job_work:avg5m[1d])) > 0.35
+            and max by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (
+              max_over_time(hw_id:gpu_job_work:avg5m[1d])
+            ) > 0.35
             unless on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
               sum by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (rate(process_tree_io_bytes_total[5m])) > 2 ^ 20
         for: 3m

@@ -79,6 +79,9 @@ func valueText(key string, v opt.Float) string {
 	case strings.HasSuffix(key, "bytes"):
 		return unit.Bytes(v)
 	case strings.HasSuffix(key, "gpu_hours"), key == "kwh", key == "cpu_cores":
+		if v.Value > 0 && v.Value < 0.005 {
+			return "<0.01"
+		}
 		return unit.Number(v, 2, "")
 	case slices.Contains(countKeys, key):
 		return unit.Number(v, 0, "")
