@@ -1,0 +1,116 @@
+package accounting
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// Silence is how long a host must send nothing for that to be a gap. It is Prometheus's lookback.
+	Silence = 5 * time.Minute
+	// GapResolution is how well the ends of a gap are known.
+	GapResolution = time.Minute
+)
+
+// Gap is a time without data from a host. From is zero if none came before it, and To if none has come since.
+type Gap struct {
+	Span
+	// Bridged says that the server's sum began from the values before the gap.
+	Bridged bool
+}
+
+// Gaps returns the gaps between the spans in which a host had data, as far as they reach into a period.
+func Gaps(seen []Span, period Span) (gaps []Span) {
+	slices.SortFunc(seen, func(a, b Span) int { return a.From.Compare(b.From) })
+	var last time.Time
+	for _, s := range seen {
+		if s.From.Sub(last) > Silence && s.From.After(period.From) && last.Before(period.To) {
+			gaps = append(gaps, Span{From: last, To: s.From})
+		}
+		last = later(last, s.To)
+	}
+	if last.Before(period.To) {
+		gaps = append(gaps, Span{From: last})
+	}
+	return gaps
+}
+
+// Overlap returns how much of a period lies in the gap.
+func (g Gap) Overlap(period Span) time.Duration {
+	return Span{From: g.From, To: cmp.Or(g.To, period.To)}.Within(period).Length()
+}
+
+// Reading is a holding's counters and its share of the GPU, at one end of a gap. All are 0 where they are absent.
+type Reading struct {
+	Amounts
+	Share float64
+}
+
+// Settle returns what to add to the server's sum for one holding, given its readings before and after the gap.
+func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
+	overlap := g.Overlap(period).Seconds()
+	if after.Seconds() == 0 {
+		// It has ended in the gap, and took its last seconds with it.
+		return Tally{Missing: before.Share * overlap, Unseen: before.Share > 0 && g.To.IsZero()}
+	}
+
+	restarted := g.restarted(before, after)
+	var rise, summed Amounts
+	for counter, value := range after.Amounts {
+		visible := value
+		if value >= before.Amounts[counter] {
+			visible -= before.Amounts[counter]
+		}
+		rise[counter], summed[counter] = visible, visible
+		if restarted {
+			rise[counter] = value
+		}
+		if !g.Bridged {
+			summed[counter] = value
+		}
+	}
+	if g.To.After(period.To) {
+		summed = Amounts{}
+	}
+
+	// A holder gains its share of a second each second, which tells how much of the rise came after an edge.
+	share := cmp.Or(after.Share, before.Share, 1)
+	since := func(edge time.Time) float64 {
+		switch {
+		case !edge.Before(g.To):
+			return 0
+		case !edge.After(g.From):
+			return 1
+		default:
+			return min(share*g.To.Sub(edge).Seconds()/rise.Seconds(), 1)
+		}
+	}
+	inside := since(period.From) - since(period.To)
+	for counter := range rise {
+		correction.Amounts[counter] = inside*rise[counter] - summed[counter]
+	}
+	correction.InGaps = inside * rise.Seconds()
+	if inside < 1 {
+		correction.Apportioned = correction.InGaps
+	}
+	correction.BeganEarlier = since(period.From) < 1
+	if restarted {
+		correction.Missing = max(before.Share*overlap-correction.InGaps, 0)
+	}
+	return correction
+}
+
+// restarted reports whether the counters began anew in the gap. They may have passed their old values since.
+// That shows in a rise that is too small for the gap, to a value that the gap alone can explain.
+func (g Gap) restarted(before, after Reading) bool {
+	for counter := range ExclusiveEnergy {
+		if after.Amounts[counter] < before.Amounts[counter] {
+			return true
+		}
+	}
+	const slack = 2 * GapResolution
+	return before.Share > 0 && before.Share == after.Share &&
+		after.Seconds()-before.Seconds() < after.Share*(g.Length()-slack).Seconds() &&
+		after.Seconds() < after.Share*(g.Length()+slack).Seconds()
+}

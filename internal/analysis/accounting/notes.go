@@ -1,0 +1,66 @@
+package accounting
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// NoData returns the share of the hosts' time in the period for which the server has no data.
+func (l *Ledger) NoData() opt.Float {
+	var missing float64
+	for _, covered := range l.Covered {
+		missing += (l.Period.Length() - covered).Seconds()
+	}
+	return opt.Some(missing).Over(opt.Some(l.Period.Length().Seconds() * float64(len(l.Covered))))
+}
+
+// Notes says what a reader must know of the ledger's data.
+func (l *Ledger) Notes() (notes []report.Note) {
+	note := func(applies bool, kind report.NoteKind, format string, args ...any) {
+		if applies {
+			notes = append(notes, report.Note{Kind: kind, Text: fmt.Sprintf(format, args...)})
+		}
+	}
+	var all Tally
+	for _, t := range l.Tallies {
+		all.Add(t)
+	}
+	for _, warning := range l.Warnings {
+		note(true, report.NotePartialAnswer, "%s", warning)
+	}
+	gappy := l.hostsWithGaps()
+	note(len(gappy) > 0, report.NoteGap, "%.3g%% of the hosts' time has no data, most of it on %s. "+
+		"A job that ran through a gap is counted in full, and one that began and ended in a gap not at all.", 100*l.NoData().Value, some(gappy))
+	note(all.Missing > 0, "missing_time",
+		"Jobs ended or collectors restarted during gaps. Up to %.2f GPU-hours of those jobs are missing.", all.Missing/3600)
+	note(all.Apportioned > 0, "apportioned",
+		"A gap crosses an edge of the period. %.2f GPU-hours are the period's part of it, by time.", all.Apportioned/3600)
+	note(len(l.Unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
+		"Turn system.memory.usage on there.", some(slices.Sorted(maps.Keys(l.Unwatched))))
+	note(all.FromPower, "energy_from_power", "Some allocations have no energy counter. Their energy is estimated from readings of power.")
+	note(l.MIG, "mig", "An hour of a MIG instance counts as a GPU-hour.")
+	note(l.Simulated, "simulated", "The GPUs are simulated.")
+	return notes
+}
+
+// hostsWithGaps returns those with the least data first.
+func (l *Ledger) hostsWithGaps() []string {
+	hosts := maps.Clone(l.Covered)
+	maps.DeleteFunc(hosts, func(_ string, covered time.Duration) bool { return covered >= l.Period.Length() })
+	return slices.SortedFunc(maps.Keys(hosts), func(a, b string) int { return cmp.Or(cmp.Compare(hosts[a], hosts[b]), cmp.Compare(a, b)) })
+}
+
+func some(hosts []string) string {
+	const named = 3
+	if len(hosts) > named {
+		return fmt.Sprintf("%s and %d more", strings.Join(hosts[:named], ", "), len(hosts)-named)
+	}
+	return strings.Join(hosts, ", ")
+}

@@ -1,0 +1,51 @@
+package accounting
+
+import (
+	"slices"
+	"time"
+)
+
+// Sample is a counter's value at a time.
+type Sample struct {
+	At    time.Time
+	Value float64
+}
+
+// run is a counter from one reset to the next.
+type run struct {
+	first, last Sample
+	// baseline is its value when the period began.
+	baseline float64
+}
+
+// Recount returns how much one counter has risen since a time. It takes the samples of each series that the counter is
+// stored as: there are several if the server's labels changed, or if two servers scraped it. Samples may be left out
+// where the counter only rises.
+func Recount(since time.Time, series ...[]Sample) (rise float64) {
+	var runs []run
+	for _, samples := range series {
+		slices.SortStableFunc(samples, func(a, b Sample) int { return a.At.Compare(b.At) })
+		for i, s := range samples {
+			if i == 0 || s.Value < samples[i-1].Value {
+				runs = append(runs, run{first: s})
+			}
+			current := &runs[len(runs)-1]
+			current.last = s
+			if !s.At.After(since) {
+				current.baseline = s.Value
+			}
+		}
+	}
+	slices.SortStableFunc(runs, func(a, b run) int { return a.first.At.Compare(b.first.At) })
+
+	var joined run
+	for _, r := range runs {
+		if r.first.At.After(joined.last.At) && r.first.Value < joined.last.Value {
+			rise += joined.last.Value - joined.baseline
+			joined = run{}
+		}
+		joined.baseline = max(joined.baseline, r.baseline)
+		joined.last = Sample{At: later(joined.last.At, r.last.At), Value: max(joined.last.Value, r.last.Value)}
+	}
+	return rise + joined.last.Value - joined.baseline
+}

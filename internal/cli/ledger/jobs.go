@@ -1,0 +1,32 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+)
+
+// dateJobs finds the first and the last step in which each job held a GPU, and the jobs that hold one at the end.
+func (r *reader) dateJobs() error {
+	period, step, job := r.ledger.Period, stepFor(r.ledger.Period), labelList(accounting.JobAttributes...)
+	r.ledger.Resolution = step
+	end := promquery.Align(period.To, step).Add(step)
+	steps := fmt.Sprintf("(group by (%s) (%s) * time())[%s:%s]",
+		job, over("count_over_time", r.held(allocations), step), promquery.Duration(end.Sub(period.From)), promquery.Duration(step))
+	for _, function := range []string{"min_over_time", "max_over_time"} {
+		err := r.ask(end, function+"("+steps+")", func(labels model.Metric, seconds float64) {
+			at := time.Unix(int64(seconds), 0)
+			r.ledger.Extend(holdingOf(labels).Holder, accounting.Span{From: at.Add(-step), To: at}.Within(period))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return r.ask(period.To, fmt.Sprintf("group by (%s) (%s > 0)", job, r.held(allocations)), func(labels model.Metric, _ float64) {
+		r.ledger.Running[holdingOf(labels).Holder] = true
+	})
+}

@@ -1,0 +1,188 @@
+// Package ledger reads an accounting.Ledger from a Prometheus. The server adds up; single series are fetched
+// only where a counter was reset or a host has a gap.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// MaxPeriod is the longest period that can be read.
+const MaxPeriod = 400 * 24 * time.Hour
+
+// Request says what to read.
+type Request struct {
+	// Period is in whole seconds.
+	Period accounting.Span
+	// By are the holder's attributes by which the ledger is kept.
+	By []string
+	// Jobs keeps it by job and GPU instead, and adds the jobs' times.
+	Jobs bool
+	// Only has, by attribute, the value that a holder must have.
+	Only map[string]string
+}
+
+// Read returns the ledger. If the server refuses the size of a query, it reads shorter periods, and then fewer hosts at a time.
+func Read(ctx context.Context, client *promquery.Client, request Request) (*accounting.Ledger, error) {
+	const shortest = 24 * time.Hour
+	whole := accounting.NewLedger(request.Period)
+	horizon := promquery.Align(time.Now(), accounting.GapResolution).Add(accounting.GapResolution)
+	read := func(period accounting.Span, hosts string) error {
+		r := reader{Request: &request, ctx: ctx, client: client, hosts: hosts, horizon: horizon, ledger: accounting.NewLedger(period)}
+		err := r.read()
+		if err == nil {
+			whole.Add(r.ledger)
+		}
+		return err
+	}
+	err := promquery.SplitTime(request.Period.From, request.Period.To, shortest, func(from, to time.Time) error {
+		period := accounting.Span{From: from, To: to}
+		err := read(period, "")
+		if !errors.Is(err, promquery.ErrTooLarge) || period.Length() > shortest {
+			return err
+		}
+		err = byHosts(ctx, client, period, func(hosts string) error { return read(period, hosts) })
+		if errors.Is(err, promquery.ErrTooLarge) {
+			return errors.New(err.Error()) // Some hosts have been added, so the day must not be read again.
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	whole.Warnings = client.TakeWarnings()
+	if len(whole.Covered) == 0 && len(whole.Tallies) == 0 {
+		return nil, fmt.Errorf("%s has no data from gpuproc in that period; check --from and --to, its retention, "+
+			"and that the collectors' metrics reach it. %s", client.Name(), strings.Join(whole.Warnings, " "))
+	}
+	return whole, nil
+}
+
+// byHosts calls read with matchers that together choose each host once.
+func byHosts(ctx context.Context, client *promquery.Client, period accounting.Span, read func(hosts string) error) error {
+	selectors := []string{promquery.Selector("", heartbeat), promquery.Selector("", allocations)}
+	series, err := client.Series(ctx, selectors, period.From.Add(-accounting.Silence), period.To)
+	if err != nil {
+		return err
+	}
+	instances := map[string]bool{}
+	for _, labels := range series {
+		instances[string(labels[promquery.Instance])] = true
+	}
+	return promquery.SplitList(slices.Sorted(maps.Keys(instances)), func(some []string) error {
+		return read(promquery.OneOf(promquery.Instance, some...))
+	})
+}
+
+// reader reads the ledger of some hosts in a part of the period.
+type reader struct {
+	*Request
+	ctx    context.Context
+	client *promquery.Client
+	hosts  string
+	// horizon is the next whole minute, after which there is nothing to look for.
+	horizon time.Time
+
+	mu     sync.Mutex
+	ledger *accounting.Ledger
+}
+
+func (r *reader) read() error {
+	steps := []func() error{
+		func() error { return r.addUp(+1, "") }, r.recount, r.settleGaps, r.describeGPUs, r.estimateEnergy,
+	}
+	if r.Jobs {
+		steps = append(steps, r.dateJobs)
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onHosts returns a selector of the reader's hosts, and held one of the request's holders there.
+func (r *reader) onHosts(matchers ...string) string {
+	return promquery.Selector("", append(matchers, r.hosts)...)
+}
+
+func (r *reader) held(matchers ...string) string {
+	for _, attribute := range slices.Sorted(maps.Keys(r.Only)) {
+		matchers = append(matchers, promquery.Equal(feed.LabelOf(attribute), r.Only[attribute]))
+	}
+	return r.onHosts(matchers...)
+}
+
+// ask hands each series of an instant query to a function, which may change the ledger.
+func (r *reader) ask(at time.Time, query string, each func(labels model.Metric, value float64)) error {
+	vector, err := r.client.Instant(r.ctx, query, at)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range vector {
+		each(s.Metric, float64(s.Value))
+	}
+	return err
+}
+
+// sideBySide works on a few items at a time, and on no further ones after an error.
+func sideBySide[T any](items []T, work func(T) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(4)
+	for _, item := range items {
+		if failed.Err() == nil {
+			group.Go(func() error { return work(item) })
+		}
+	}
+	return group.Wait()
+}
+
+// window reaches from the period's end back to where its baselines begin.
+func (r *reader) window() time.Duration { return r.ledger.Period.Length() + accounting.Silence }
+
+// addUp adds, or with a sign of -1 takes back, the last values of some counters less their baselines.
+// increase() would extrapolate, and miss what a counter has gained before its first sample.
+func (r *reader) addUp(sign float64, matchers string) error {
+	sum := func(at time.Time, window time.Duration, isBaseline bool, sign float64) error {
+		query := fmt.Sprintf("sum by (%s, %s) (%s) > 0", r.keyLabels(), counterLabels, over("last_over_time", r.held(counters, matchers), window))
+		return r.ask(at, query, func(labels model.Metric, amount float64) {
+			if counter, ok := counterOf(labels); ok {
+				t := r.ledger.Of(r.keyOf(labels))
+				t.Amounts[counter] += sign * amount
+				t.BeganEarlier = t.BeganEarlier || isBaseline
+			}
+		})
+	}
+	if err := sum(r.ledger.Period.To, r.window(), false, sign); err != nil {
+		return err
+	}
+	return sum(r.ledger.Period.From, accounting.Silence, true, -sign)
+}
+
+// describeGPUs notes what kinds of GPU were held, and on which hosts gaps could not be looked for.
+func (r *reader) describeGPUs() error {
+	query := fmt.Sprintf("group by (%s, %s) (%s)", promquery.HostLabels, labelList(schema.AttrHWModel, schema.AttrHWParent),
+		over("last_over_time", r.held(allocations), r.ledger.Period.Length()))
+	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
+		l, host := r.ledger, promquery.Host(labels)
+		l.Simulated = l.Simulated || strings.HasPrefix(value(labels, schema.AttrHWModel), "Simulated")
+		l.MIG = l.MIG || value(labels, schema.AttrHWParent) != ""
+		if _, watched := l.Covered[host]; !watched {
+			l.Unwatched[host] = true
+		}
+	})
+}

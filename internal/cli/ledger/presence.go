@@ -1,0 +1,141 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+)
+
+const (
+	// reach is how far outside the period the ends of a gap are looked for.
+	reach = 30 * 24 * time.Hour
+	// stride keeps the steps of a query under the servers' limit of 11,000.
+	stride = 7 * 24 * time.Hour
+)
+
+// presence is when one host had data.
+type presence struct {
+	// labels are the ways in which the server names the host.
+	labels []model.Metric
+	seen   []accounting.Span
+	// atFrom and atTo say that it had a sample within accounting.Silence before the period's edge.
+	atFrom, atTo bool
+}
+
+type presences map[string]*presence
+
+func (p presences) of(labels model.Metric) *presence {
+	host := promquery.Host(labels)
+	if p[host] == nil {
+		p[host] = &presence{}
+	}
+	if !slices.ContainsFunc(p[host].labels, labels.Equal) {
+		p[host].labels = append(p[host].labels, labels)
+	}
+	return p[host]
+}
+
+func (r *reader) alive(hosts string, ago time.Duration) string {
+	window := r.onHosts(heartbeat, hosts) + "[" + promquery.Duration(accounting.Silence) + "]"
+	if ago > 0 {
+		window += " offset " + promquery.Duration(ago)
+	}
+	return fmt.Sprintf("group by (%s) (count_over_time(%s))", promquery.HostLabels, window)
+}
+
+// findPresences returns when each host had data, in the period and as far around it as its gaps reach.
+func (r *reader) findPresences() (presences, error) {
+	period, p := r.ledger.Period, presences{}
+	if err := r.ask(period.From, r.alive("", 0), func(labels model.Metric, _ float64) { p.of(labels).atFrom = true }); err != nil {
+		return nil, err
+	}
+	if err := r.ask(period.To, r.alive("", 0), func(labels model.Metric, _ float64) { p.of(labels).atTo = true }); err != nil {
+		return nil, err
+	}
+	// A gap shows only once it has lasted for a while.
+	around := accounting.Span{
+		From: promquery.Align(period.From, accounting.GapResolution),
+		To:   promquery.Align(period.To, accounting.GapResolution).Add(accounting.Silence + accounting.GapResolution),
+	}.Within(accounting.Span{To: r.horizon})
+	for from := around.From; from.Before(around.To); from = from.Add(stride) {
+		if err := r.scan(p, "", accounting.Span{From: from, To: from.Add(stride)}.Within(around)); err != nil {
+			return nil, err
+		}
+	}
+
+	beganBefore := func(s accounting.Span) bool { return !s.From.After(period.From) }
+	wentOnAfter := func(s accounting.Span) bool { return !s.To.Before(period.To) }
+	for distance := time.Duration(0); distance < reach; distance += stride {
+		earlier := accounting.Span{From: around.From.Add(-distance - stride), To: around.From.Add(-distance)}
+		if err := r.scanOutside(p, earlier, beganBefore); err != nil {
+			return nil, err
+		}
+		later := accounting.Span{From: around.To.Add(distance), To: around.To.Add(distance + stride)}.Within(accounting.Span{To: r.horizon})
+		if err := r.scanOutside(p, later, wentOnAfter); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// scanOutside scans the hosts that have data in a span, unless one of their known spans is enough.
+func (r *reader) scanOutside(p presences, span accounting.Span, enough func(accounting.Span) bool) error {
+	if span.Length() == 0 {
+		return nil
+	}
+	series, err := r.client.Series(r.ctx, []string{r.onHosts(heartbeat)}, span.From, span.To)
+	var hosts []model.Metric
+	for _, labels := range series {
+		if known := p[promquery.Host(labels)]; known == nil || !slices.ContainsFunc(known.seen, enough) {
+			hosts = append(hosts, model.Metric(labels))
+		}
+	}
+	if len(hosts) == 0 {
+		return err
+	}
+	return r.scan(p, onHostsOf(hosts), span)
+}
+
+// scan adds the times within a span at which hosts had data. The server returns only the minutes in which that changed.
+func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
+	// since has the start of each open span, by the labels of its host.
+	since, labelsOf := map[model.Fingerprint]time.Time{}, map[model.Fingerprint]model.Metric{}
+	begin := func(labels model.Metric, at time.Time) {
+		since[labels.Fingerprint()], labelsOf[labels.Fingerprint()] = at, labels
+	}
+	end := func(key model.Fingerprint, at time.Time) {
+		if from, open := since[key]; open {
+			host := p.of(labelsOf[key])
+			host.seen = append(host.seen, accounting.Span{From: from, To: at})
+			delete(since, key)
+		}
+	}
+	if err := r.ask(span.From, r.alive(hosts, 0), func(labels model.Metric, _ float64) { begin(labels, span.From) }); err != nil {
+		return err
+	}
+	changes := fmt.Sprintf("(%[1]s unless %[2]s) or 0 * (%[2]s unless %[1]s)", r.alive(hosts, 0), r.alive(hosts, accounting.GapResolution))
+	matrix, err := r.client.Range(r.ctx, changes, span.From.Add(accounting.GapResolution), span.To, accounting.GapResolution)
+	for _, stream := range matrix {
+		for _, change := range stream.Values {
+			if at := change.Timestamp.Time(); change.Value > 0 {
+				begin(stream.Metric, at)
+			} else {
+				end(stream.Metric.Fingerprint(), at.Add(-accounting.Silence))
+			}
+		}
+	}
+	// The next scan tells whether these go on. Until then, all that is sure is a sample within the last minutes.
+	sure := span.To.Add(-accounting.Silence)
+	if span.To.Equal(r.horizon) {
+		sure = span.To
+	}
+	for key := range since {
+		end(key, sure)
+	}
+	return err
+}

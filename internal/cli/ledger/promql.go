@@ -1,0 +1,137 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// holderAttributes are all that gpu.HolderOf reads.
+var holderAttributes = func() (attributes []string) {
+	gpu.HolderOf(func(attribute string) string {
+		attributes = append(attributes, attribute)
+		return ""
+	})
+	return attributes
+}()
+
+// Lists of labels, for `by` and `on`.
+var (
+	counterLabels = labelList(schema.AttrGPUWorkloadClass, schema.AttrGPUAttribution)
+	gpuLabels     = promquery.HostLabels + ", " + labelList(schema.AttrHWID)
+	holdingLabels = gpuLabels + ", " + labelList(holderAttributes...)
+)
+
+// Matchers of metrics.
+var (
+	counters    = named(schema.GPUAllocationTime, schema.GPUAllocationEnergy)
+	allocations = named(schema.GPUAllocation)
+	energy      = named(schema.GPUAllocationEnergy)
+	power       = named(schema.HWPower)
+	// heartbeat is one series per host, which every release and every ready configuration has.
+	heartbeat = named(schema.SystemMemoryUsage) + "," + promquery.Equal(feed.LabelOf(schema.AttrSystemMemoryState), "used")
+)
+
+func named(metrics ...*schema.Metric) string {
+	if len(metrics) == 1 {
+		return promquery.Equal(model.MetricNameLabel, feed.NameOf(metrics[0]))
+	}
+	names := make([]string, len(metrics))
+	for i, m := range metrics {
+		names[i] = feed.NameOf(m)
+	}
+	return promquery.OneOf(model.MetricNameLabel, names...)
+}
+
+func labelList(attributes ...string) string { return feed.LabelOf(strings.Join(attributes, ", ")) }
+
+// over returns a function of a selector's samples in a window.
+func over(function, selector string, window time.Duration) string {
+	return function + "(" + selector + "[" + promquery.Duration(window) + "])"
+}
+
+func value(labels model.Metric, attribute string) string {
+	return string(labels[model.LabelName(feed.LabelOf(attribute))])
+}
+
+// anyOf returns matchers of the values that some series have for each attribute.
+func anyOf(series []model.Metric, attributes ...string) string {
+	var matchers []string
+	for _, attribute := range attributes {
+		values := make([]string, len(series))
+		for i, labels := range series {
+			values[i] = value(labels, attribute)
+		}
+		matchers = append(matchers, promquery.OneOf(feed.LabelOf(attribute), values...))
+	}
+	return strings.Join(matchers, ",")
+}
+
+// onHostsOf returns matchers of the hosts of some series.
+func onHostsOf(series []model.Metric) string {
+	return anyOf(series, promquery.Instance, promquery.ExportedInstance)
+}
+
+func holdingOf(labels model.Metric) accounting.Holding {
+	holder := gpu.HolderOf(func(attribute string) string { return value(labels, attribute) })
+	return accounting.Holding{Holder: holder, Host: promquery.Host(labels), GPU: value(labels, schema.AttrHWID)}
+}
+
+// counterOf returns which counter a series is, if it is one.
+func counterOf(labels model.Metric) (counter accounting.Counter, ok bool) {
+	class, attribution := value(labels, schema.AttrGPUWorkloadClass), value(labels, schema.AttrGPUAttribution)
+	switch attribution {
+	case "":
+		return accounting.Counter(classify.ClassNamed(class)), class != ""
+	case "exclusive":
+		return accounting.ExclusiveEnergy, true
+	default:
+		return accounting.EstimatedEnergy, true
+	}
+}
+
+// keyLabels returns the labels by which the request's ledger is kept.
+func (r *Request) keyLabels() string {
+	if r.Jobs {
+		return gpuLabels + ", " + labelList(r.keyAttributes()...)
+	}
+	return labelList(r.keyAttributes()...)
+}
+
+func (r *Request) keyAttributes() []string {
+	if r.Jobs {
+		return slices.Concat(accounting.JobAttributes, []string{schema.AttrHPCJobName, schema.AttrHPCJobAccount})
+	}
+	return r.By
+}
+
+// keyOf returns the ledger's key for a series, which may have further labels.
+func (r *Request) keyOf(labels model.Metric) accounting.Holding {
+	attributes := r.keyAttributes()
+	key := accounting.Holding{Holder: gpu.HolderOf(func(attribute string) string {
+		if slices.Contains(attributes, attribute) {
+			return value(labels, attribute)
+		}
+		return ""
+	})}
+	if r.Jobs {
+		key.Host, key.GPU = promquery.Host(labels), value(labels, schema.AttrHWID)
+	}
+	return key
+}
+
+// stepFor returns whole minutes that cut a period into no more steps than a week has at five minutes.
+func stepFor(period accounting.Span) time.Duration {
+	const steps = 7 * 24 * 12
+	return cmp.Or((period.Length()/steps + time.Minute - 1).Truncate(time.Minute), time.Minute)
+}

@@ -1,0 +1,115 @@
+package listing
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+func billColumns[T any](bill func(*T) *accounting.Bill, price opt.Float) []Column[T] {
+	column := func(key, title string, value func(*accounting.Bill) opt.Float) Column[T] {
+		return Column[T]{
+			Key: key, Title: title, Numeric: true,
+			Value: func(row *T) any { return value(bill(row)) },
+			Text:  func(row *T) string { return unit.Number(value(bill(row)), 2, "") },
+		}
+	}
+	columns := []Column[T]{
+		column(accounting.KeyGPUHours, "GPU-HOURS", func(b *accounting.Bill) opt.Float { return opt.Some(b.GPUHours) }),
+		column(accounting.KeyIdleHours, "IDLE", func(b *accounting.Bill) opt.Float { return opt.Some(b.IdleHours) }),
+		column(accounting.KeyUnknownHours, "UNKNOWN", func(b *accounting.Bill) opt.Float { return opt.Some(b.UnknownHours) }),
+		column(accounting.KeyKWh, "KWH", func(b *accounting.Bill) opt.Float { return b.KWh }),
+	}
+	if price.OK {
+		columns = append(columns, column(accounting.KeyCost, "COST", func(b *accounting.Bill) opt.Float { return b.Cost }))
+	}
+	return columns
+}
+
+func periodFacts(l *accounting.Ledger) map[string]any {
+	return map[string]any{
+		"from": l.Period.From, "to": l.Period.To, "hosts": len(l.Covered), "no_data_share": l.NoData(), "simulated": l.Simulated,
+	}
+}
+
+func periodHeading(what string, l *accounting.Ledger) string {
+	const layout = "2006-01-02 15:04"
+	return fmt.Sprintf("%s from %s to %s. Hosts: %d. Without data: %s.", what, l.Period.From.Local().Format(layout),
+		l.Period.To.Local().Format(layout+" MST"), len(l.Covered), unit.Number(l.NoData().Times(100), 1, "%"))
+}
+
+// Usage lists a ledger by a key. price is per GPU-hour.
+func Usage(l *accounting.Ledger, by accounting.Grouping, price opt.Float) *Listing[accounting.Row] {
+	type row = accounting.Row
+	rows, total := l.Usage(by, price)
+	key := Column[row]{
+		Key: by.Name, Title: strings.ToUpper(by.Name),
+		Value: func(r *row) any { return r.Key }, Text: func(r *row) string { return cmp.Or(r.Key, "(none)") },
+	}
+	facts := periodFacts(l)
+	facts["by"] = by.Name
+	return &Listing[row]{
+		Columns: append([]Column[row]{key}, billColumns(func(r *row) *accounting.Bill { return &r.Bill }, price)...),
+		Rows:    rows, Total: &row{Key: "(total)", Bill: total}, Marks: func(r *row) *report.Marks { return &r.Marks },
+		Heading: periodHeading("Usage", l), Facts: facts, Notes: l.Notes(),
+	}
+}
+
+// Jobs lists the first of a ledger's jobs, or with a limit of 0 all.
+func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit int) *Listing[accounting.Job] {
+	type job = accounting.Job
+	columns := []Column[job]{
+		{
+			Key: "job", Title: "JOB", Value: func(j *job) any { return accounting.JobID(j.Holder) },
+			Text: func(j *job) string { return cmp.Or(accounting.JobID(j.Holder), "(none)") },
+		},
+		{Key: "user", Title: "USER", Value: func(j *job) any { return j.User }},
+		{Key: "account", Value: func(j *job) any { return j.Account }},
+		{Key: "namespace", Value: func(j *job) any { return j.Namespace }},
+		{Key: "name", Title: "NAME", Value: func(j *job) any { return j.JobName }},
+		{Key: "state", Title: "STATE", Value: func(j *job) any { return j.State }},
+		{Key: "start", Title: "START", Value: func(j *job) any { return j.Start }, Text: startText},
+		{Key: "end", Value: func(j *job) any { return j.End }},
+		{Key: "began_earlier", Value: func(j *job) any { return j.BeganEarlier }},
+		{Key: "hosts", Value: func(j *job) any { return j.Hosts }},
+		{Key: "gpus", Title: "GPUS", Value: func(j *job) any { return j.GPUs }, Numeric: true},
+	}
+	columns = append(append(columns, billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)...),
+		Column[job]{Key: "cause", Value: func(j *job) any { return j.Reason.Cause }},
+		Column[job]{Key: "reason", Title: "REASON", Value: func(j *job) any { return j.Reason.Text }})
+
+	listing := &Listing[job]{
+		Columns: columns, Rows: jobs, Marks: func(j *job) *report.Marks { return &j.Marks },
+		Heading: periodHeading("Jobs", l), Facts: periodFacts(l), Notes: l.Notes(),
+	}
+	listing.Facts["jobs"], listing.Facts["time_resolution_seconds"] = len(jobs), int(l.Resolution/time.Second)
+	if limit > 0 && len(jobs) > limit {
+		listing.Rows = jobs[:limit]
+		listing.Footing = fmt.Sprintf("These are %d of %d jobs; --limit 0 shows all.", limit, len(jobs))
+	}
+	for i := range listing.Rows {
+		if listing.Rows[i].BeganEarlier {
+			const text = "Of a job that began earlier, only the part in the period is counted."
+			listing.Notes = append([]report.Note{{Kind: "began_earlier", Text: text}}, listing.Notes...)
+			break
+		}
+	}
+	return listing
+}
+
+func startText(j *accounting.Job) string {
+	switch {
+	case j.BeganEarlier:
+		return "earlier"
+	case j.Start.IsZero():
+		return unit.Dash
+	default:
+		return j.Start.Local().Format("Jan 02 15:04")
+	}
+}
