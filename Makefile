@@ -22,7 +22,7 @@ SOURCES := go.mod go.sum build/version $(shell find cmd internal receiver proces
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
-.PHONY: build install dist dist-test cluster-test run demo test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
+.PHONY: build install dist dist-test cluster-test run demo demo-cluster test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(BIN)/otelcol-gpu $(BIN)/gpuproc
@@ -60,6 +60,12 @@ demo: bin/otelcol-gpu bin/gpusim
 	@echo "With the default configuration, metrics are at http://$${GPUPROC_LISTEN:-localhost:9464}/metrics"
 	GPUPROC_INTERVAL=$${GPUPROC_INTERVAL:-1s} bin/gpusim $(SCENARIO) bin/otelcol-gpu --config $(CONFIG)
 
+# It takes a Prometheus that is installed, or that `make test` has fetched, and otherwise builds one.
+PROMETHEUS ?= $(or $(shell command -v prometheus),$(wildcard .tools/usr/bin/prometheus),.tools/servers/prometheus)
+DEMO_LISTEN ?= localhost:9490
+demo-cluster: bin/gpuproc bin/gpusim-cluster $(PROMETHEUS)
+	bin/gpusim-cluster $(PROMETHEUS) $(DEMO_LISTEN)
+
 # Every test, with the race detector in the tests and in the binaries that they drive. docs/testing.md has the details.
 test: race-binaries
 	scripts/test-deps
@@ -70,7 +76,7 @@ test-fast:
 	go test -short $(TESTFLAGS) $$(go list ./... | grep -v '/gpuproc/test/')
 
 race-binaries: $(OCB)
-	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpucheck)
+	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpusim-cluster gpucheck)
 
 # What .ci/run needs after the tests.
 ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics

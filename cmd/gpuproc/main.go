@@ -35,7 +35,7 @@ func main() {
 	})
 	addSnapshot(root)
 	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), jobCommand(), doctorCommand(), versionCommand())
-	root.AddCommand(usageCommand(), jobsCommand())
+	root.AddCommand(usageCommand(), jobsCommand(), gpusCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := root.ExecuteContext(ctx)

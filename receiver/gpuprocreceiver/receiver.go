@@ -9,6 +9,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 	"github.com/gpuproc/gpuproc/internal/otlp/emit"
+	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 )
 
 // gpuReceiver starts the loop of its backend.
@@ -17,6 +18,8 @@ type gpuReceiver struct {
 	cfg     *Config
 	ended   chan error
 	matcher *track.Matcher
+	// schedulers is nil in a replay.
+	schedulers *alloc.Schedulers
 }
 
 // Start implements component.Component.
@@ -47,6 +50,14 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 
 // Ended lets the CLI wait for the end of a replay.
 func (r *gpuReceiver) Ended() <-chan error { return r.ended }
+
+// SchedulerProgress lets the CLI wait for the holders that have no process.
+func (r *gpuReceiver) SchedulerProgress() (asked, matched bool) {
+	if r.schedulers == nil {
+		return true, true
+	}
+	return r.schedulers.Progress()
+}
 
 // Follow lets the CLI track a command that it has started.
 func (r *gpuReceiver) Follow(pid int) { r.matcher.Add(pid) }

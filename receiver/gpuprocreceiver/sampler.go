@@ -26,15 +26,14 @@ import (
 // sampler is the loop that reads a live host. Whatever can block runs beside it.
 type sampler struct {
 	*gpuReceiver
-	step       time.Duration
-	source     device.Source
-	tracker    *track.Tracker
-	schedulers *alloc.Schedulers
-	registry   *series.Registry
-	gpus       *gpuSeries
-	held       *allocationSeries
-	processes  *processSeries
-	host       *hostSeries
+	step      time.Duration
+	source    device.Source
+	tracker   *track.Tracker
+	registry  *series.Registry
+	gpus      *gpuSeries
+	held      *allocationSeries
+	processes *processSeries
+	host      *hostSeries
 	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
 	listed      map[string][]device.Process
 	collections int
@@ -53,6 +52,7 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 		return nil, err
 	}
 	r.matcher = track.NewMatcher(fs, patterns)
+	r.schedulers = alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices)
 	registry := series.NewRegistry(r.Scope, cfg.Linger)
 	step := cfg.CollectionInterval / time.Duration(cfg.samplesPerCollection())
 	s := &sampler{
@@ -62,11 +62,10 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 			Allowances: !r.Scope.Disabled[schema.ProcessCPULimit.Index], IOWaits: !r.Scope.Disabled[schema.ProcessIOWaitTime.Index],
 			Waits: !r.Scope.Disabled[schema.ProcessWaitTime.Index], Network: !r.Scope.Disabled[schema.ProcessNetworkIO.Index],
 		}, r.Notices),
-		schedulers: alloc.New(slurm.Options{Root: cfg.RootPath, Node: cfg.Slurm.NodeName, Poll: cfg.Slurm.PollInterval}, r.Notices),
-		gpus:       newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
-		held:       newAllocationSeries(registry, r.Resource, r.Notices),
-		processes:  newProcessSeries(registry, r.Resource, &r.Scope.Disabled, energySharer{lag: cfg.CollectionInterval, cadence: step}),
-		host:       newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
+		gpus:      newGPUSeries(registry, r.Resource, fs.Boot(), r.Notices),
+		held:      newAllocationSeries(registry, r.Resource, r.Notices),
+		processes: newProcessSeries(registry, r.Resource, &r.Scope.Disabled, energySharer{lag: cfg.CollectionInterval, cadence: step}),
+		host:      newHostSeries(registry, r.Resource, cfg, fs.Boot(), r.Notices),
 	}
 	s.gpus.cadence = s.step
 	if cfg.Processes.CPUByName {

@@ -271,7 +271,7 @@ func TestARefusedQueryIsSplitAndGivesTheSameAnswer(t *testing.T) {
 	plain := testkit.ServeHistory(t, "prometheus", history)
 	limited := testkit.ServeHistory(t, "victoria-metrics", history, "-search.maxUniqueTimeseries=2000")
 	require.Contains(t, testkit.Get(limited.URL+"/api/v1/query?query=sum(last_over_time(gpu_allocation_time_seconds_total[1d]))&time="+
-		fmt.Sprint(history.To)), "maxUniqueTimeseries")
+		fmt.Sprint(history.To)), "exceeds 2000")
 	for _, command := range []string{"usage", "jobs"} {
 		key := func(r row) string { return r.User + " " + r.Job }
 		want, got := ask(t, nil, during(plain, history.Span, command)...), ask(t, nil, during(limited, history.Span, command)...)
@@ -345,12 +345,17 @@ func TestBadInputIsRefusedWithItsRemedy(t *testing.T) {
 func TestTheCommandsReadTheRealCollector(t *testing.T) {
 	t.Parallel()
 	_, server := scrapeRealCollector(t)
-	end := time.Now().Truncate(time.Second)
+	var end time.Time
+	var sums []testkit.Result
+	testkit.Eventually(t, "a whole second with samples", func() bool {
+		end = time.Now().Truncate(time.Second).Add(-2 * time.Second)
+		sums = server.Query(`sum(last_over_time(gpu_allocation_time_seconds_total{process_owner="ada"}[1m])) > 2`, end)
+		return len(sums) > 0
+	})
 	period := clustersim.Last(10*time.Minute, end)
-	counted := server.Query(`sum(last_over_time(gpu_allocation_time_seconds_total[1m]))`, end)[0].Value
 
 	usage := ask(t, nil, during(server, period, "usage")...)
-	assert.InEpsilon(t, counted/3600, usage.by(keys["user"].ofRow)["ada"].Hours, 0.01)
+	assert.InEpsilon(t, sums[0].Value/3600, usage.by(keys["user"].ofRow)["ada"].Hours, 0.01)
 	assert.Positive(t, *usage.Total.KWh)
 	assert.Greater(t, usage.NoData, 0.5)
 	job := ask(t, nil, "jobs", "--prometheus", server.URL).by(keys["job"].ofRow)["7"]

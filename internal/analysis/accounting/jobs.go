@@ -82,6 +82,9 @@ func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
 
 func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price), Reason: t.reason()}
+	if len(l.Warnings) > 0 {
+		job.Reason = Reason{"unknown", "cannot tell: the server's answer is partial"}
+	}
 	for place := range t.byGPU {
 		job.Hosts = append(job.Hosts, place.Host)
 	}

@@ -115,7 +115,8 @@ func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
 	}
 	for key, t := range tallies {
 		if t.Seconds() >= noise || t.Missing > 0 {
-			rows = append(rows, Row{Key: key, Bill: l.bill(t, price)})
+			row := Row{Key: key, Bill: l.bill(t, price)}
+			rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && row.GPUHours > 0)
 			all.Add(t)
 		}
 	}

@@ -39,6 +39,14 @@ func (l *Local) Track(pid int) {
 	}
 }
 
+// SchedulerProgress reports whether SLURM and the kubelet have been asked, and whether their GPUs were all found.
+func (l *Local) SchedulerProgress() (asked, matched bool) {
+	if p := l.running.Load(); p != nil {
+		return p.SchedulerProgress()
+	}
+	return false, false
+}
+
 // ScrapeEngines asks for a scrape of every engine out of turn.
 func (l *Local) ScrapeEngines() {
 	if p := l.running.Load(); p != nil {

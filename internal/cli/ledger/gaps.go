@@ -26,8 +26,8 @@ func (r *reader) settleGaps() error {
 		for _, gap := range host.gaps(period) {
 			overlap := gap.Overlap(period)
 			// A host that came only after the period, or had gone before it, is none of its hosts.
-			belongs = belongs && (overlap < period.Length() || !gap.From.IsZero() && !gap.To.IsZero())
-			if overlap > accounting.GapResolution {
+			belongs = belongs && (host.atTo || overlap < period.Length() || !gap.From.IsZero() && !gap.To.IsZero())
+			if overlap > 2*accounting.GapResolution {
 				covered -= overlap
 			}
 			if belongs || !gap.To.IsZero() {

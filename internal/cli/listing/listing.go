@@ -76,7 +76,7 @@ func spell(value any) string {
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	case []string:
-		return strings.Join(v, " ")
+		return strings.Join(v, ", ")
 	default:
 		return fmt.Sprint(v)
 	}

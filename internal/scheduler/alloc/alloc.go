@@ -31,6 +31,8 @@ type Schedulers struct {
 	seenJobs atomic.Pointer[[]string]
 	slurm    atomic.Pointer[slurm.State]
 	pods     atomic.Pointer[podList]
+	// askedSlurm says that the first look at SLURM is over, and lastUnmatched is the last placement's unmatched.
+	askedSlurm, lastUnmatched atomic.Bool
 	// Each of these channels holds at most one signal.
 	wakeSlurm, wakeKubelet, answered chan struct{}
 
@@ -68,8 +70,15 @@ func (s *Schedulers) Run(ctx context.Context) {
 	loops.Wait()
 }
 
+// Progress reports whether the first look at each scheduler is over, and whether all that they have allocated was found
+// among the GPUs in the last sample. Unless both hold, a GPU without a holder may have one. Any goroutine may call it.
+func (s *Schedulers) Progress() (asked, matched bool) {
+	return s.askedSlurm.Load() && !s.pods.Load().at.IsZero(), !s.lastUnmatched.Load()
+}
+
 func (s *Schedulers) askSlurm(ctx context.Context, now time.Time) {
 	s.slurm.Store(new(s.slurmWatcher.Update(ctx, now, *s.seenJobs.Load())))
+	s.askedSlurm.Store(true)
 	signal(s.answered)
 }
 

@@ -43,6 +43,7 @@ func (p *placement) grantPods() {
 			g.incomplete = true
 			// dcgm-exporter gives no minor numbers, but names the pods itself.
 			if !p.sourceNamesHolders {
+				p.unmatched = true
 				p.findings.observe(unknownDevice, "", zap.String("device", id), zap.Stringer("holder", pod.Holder))
 			}
 		}
@@ -77,6 +78,7 @@ func (p *placement) grantJobs() {
 			if hidden {
 				p.findings.notices.Inform(hiddenGPUs)
 			} else {
+				p.unmatched = true
 				p.findings.observe(unknownIndex, "", zap.Int("index", index), zap.Stringer("holder", job.Holder))
 			}
 		}

@@ -28,6 +28,8 @@ type placement struct {
 	// present holds, by GPU ID, the keys of the holders that have a process there.
 	present map[string][]gpu.Holder
 	grants  []*grant
+	// unmatched says that a scheduler has allocated a device that is none of the GPUs.
+	unmatched bool
 }
 
 // Holders returns the shares of each GPU by its ID. readings are all of the host's GPUs, and infoOf describes their processes.
@@ -49,6 +51,7 @@ func (s *Schedulers) Holders(now time.Time, readings []device.Reading, infoOf fu
 	}
 	p.grantJobs()
 	p.grantPods()
+	s.lastUnmatched.Store(p.unmatched)
 	for _, g := range p.grants {
 		p.moveToProcesses(g)
 	}

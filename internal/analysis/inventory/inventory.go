@@ -1,0 +1,201 @@
+// Package inventory says which GPUs can be used, and which need attention. In doubt, a GPU is not free.
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+// State is the one word for a GPU.
+type State string
+
+// The states. The first that holds is the GPU's.
+const (
+	// Silent is a GPU whose host sends nothing, and Missing one that its host no longer reports.
+	Silent  State = "silent"
+	Missing State = "missing"
+	// Broken is the health crit, and Degraded warn or hot.
+	Broken   State = "broken"
+	Degraded State = "degraded"
+	// Partitioned is a physical GPU whose MIG instances are listed after it.
+	Partitioned State = "partitioned"
+	// Allocated is held by a job or a pod, and InUse used outside both.
+	Allocated State = "allocated"
+	InUse     State = "in_use"
+	Unknown   State = "unknown"
+	Free      State = "free"
+)
+
+// NeedsAttention reports whether an administrator should look at the GPU.
+func (s State) NeedsAttention() bool {
+	return s == Silent || s == Missing || s == Broken || s == Degraded
+}
+
+// GPU is a physical GPU or a MIG instance.
+type GPU struct {
+	Host string
+	gpu.Device
+	// Gone says that it has no current readings. FirstSeen and LastSeen say when it had some, if the source has a past.
+	Gone                bool
+	FirstSeen, LastSeen time.Time
+	Health              classify.Health
+	Holders             []gpu.Holder
+	// Users has the owners of the processes on it. Display servers and NVIDIA's daemons count only in ServiceMemory.
+	Users                   []string
+	ServiceMemory           float64
+	MemoryUsed, MemoryLimit opt.Float
+	Utilization             opt.Float
+
+	// Judge sets these. Reason is empty where the state says it all.
+	State  State
+	Reason string
+}
+
+// Inventory is what a source has said.
+type Inventory struct {
+	GPUs []GPU
+	// Reporting has the hosts that send data, with or without a GPU.
+	Reporting map[string]bool
+	// Doubt, unless it is empty, says why a GPU without a holder may have one.
+	Doubt string
+}
+
+// A CUDA context takes more memory than this, and a driver's own housekeeping less of either.
+const strayMemory, strayUtilization = 200 << 20, 0.1
+
+// Judge gives each GPU its state, leaves out those that were replaced or moved, and sorts the rest.
+func (inv *Inventory) Judge() {
+	inv.dropReplaced()
+	slices.SortFunc(inv.GPUs, func(a, b GPU) int { return cmp.Or(cmp.Compare(a.Host, b.Host), gpu.Compare(&a.Device, &b.Device)) })
+	physical := map[[2]string]*GPU{}
+	for i := range inv.GPUs {
+		g := &inv.GPUs[i]
+		physical[[2]string{g.Host, g.ID}] = g
+		if parent := physical[[2]string{g.Host, g.Parent}]; g.Parent != "" && parent != nil {
+			parent.Partitioned, g.Health, g.Holders = true, Worse(g.Health, parent.Health), append(g.Holders, parent.Holders...)
+		}
+	}
+	for i := range inv.GPUs {
+		g := &inv.GPUs[i]
+		g.State, g.Reason = inv.judge(g)
+	}
+}
+
+// dropReplaced leaves out the MIG instances that have gone, the GPUs that have moved to another host, and those for which
+// another has come. The indices cannot tell that, since they close up when a GPU is missing at boot.
+func (inv *Inventory) dropReplaced() {
+	current := map[string]bool{}
+	for _, g := range inv.GPUs {
+		current[g.ID] = current[g.ID] || !g.Gone
+	}
+	newcomers := map[string][]time.Time{}
+	for _, g := range inv.GPUs {
+		if !g.Gone && !g.Instance() {
+			newcomers[g.Host] = append(newcomers[g.Host], g.FirstSeen)
+		}
+	}
+	inv.GPUs = slices.DeleteFunc(inv.GPUs, func(g GPU) bool {
+		if !g.Gone || !inv.Reporting[g.Host] {
+			return false
+		}
+		successor := slices.IndexFunc(newcomers[g.Host], func(came time.Time) bool { return !came.Before(g.LastSeen) })
+		if successor >= 0 && !g.Instance() {
+			newcomers[g.Host] = slices.Delete(newcomers[g.Host], successor, successor+1)
+		}
+		return successor >= 0 || g.Instance() || current[g.ID]
+	})
+}
+
+// Worse returns the more serious of two findings.
+func Worse(a, b classify.Health) classify.Health {
+	levels := []string{classify.LevelOK, classify.LevelHot, classify.LevelWarn, classify.LevelCrit}
+	if slices.Index(levels, b.Level) > slices.Index(levels, a.Level) {
+		return b
+	}
+	return a
+}
+
+func (inv *Inventory) judge(g *GPU) (State, string) {
+	switch {
+	case g.Gone && inv.Reporting[g.Host]:
+		return Missing, "drain the node, and run `gpuproc doctor` there"
+	case g.Gone:
+		return Silent, "check the host and its collector"
+	case g.Health.Level == classify.LevelCrit:
+		return Broken, remedyFor(g.Health)
+	case g.Health.Level == classify.LevelWarn, g.Health.Level == classify.LevelHot:
+		return Degraded, remedyFor(g.Health)
+	case g.Partitioned:
+		return Partitioned, ""
+	case slices.ContainsFunc(g.Holders, func(h gpu.Holder) bool { return h.Scheduler != gpu.NoScheduler }):
+		return Allocated, ""
+	}
+	return inv.judgeUse(g)
+}
+
+func (inv *Inventory) judgeUse(g *GPU) (State, string) {
+	stray := g.MemoryUsed.Plus(opt.Some(-g.ServiceMemory))
+	switch {
+	case len(g.Holders) > 0 || len(g.Users) > 0:
+		return InUse, "used outside any job or pod"
+	case stray.AtLeast(strayMemory):
+		return InUse, unit.Bytes(stray) + " in use by no process that can be seen"
+	case g.Utilization.AtLeast(strayUtilization):
+		return InUse, "busy with no process that can be seen"
+	case !g.MemoryUsed.OK:
+		return Unknown, "its memory use cannot be read"
+	case inv.Doubt != "":
+		return Unknown, inv.Doubt
+	default:
+		return Free, ""
+	}
+}
+
+func remedyFor(health classify.Health) string {
+	switch {
+	case health.Reason == "row_remap_failure":
+		return "drain it, and have it replaced"
+	case health.Level == classify.LevelCrit:
+		return "drain it, read dmesg, then reset it or reboot"
+	case health.Level == classify.LevelHot:
+		return "check the fans and the inlet temperature"
+	default:
+		return "drain it when its jobs end, then reseat or test it"
+	}
+}
+
+// HeldBy names the GPU's holders, or else the owners of its processes.
+func (g *GPU) HeldBy() []string {
+	var names []string
+	for _, h := range g.Holders {
+		names = append(names, h.String())
+	}
+	if len(names) == 0 {
+		names = slices.Clone(g.Users)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Summary counts the GPUs by state, as in "3 free, 5 allocated".
+func Summary(gpus []GPU) string {
+	counts := map[State]int{}
+	for i := range gpus {
+		counts[gpus[i].State]++
+	}
+	var parts []string
+	for _, state := range []State{Free, Allocated, InUse, Partitioned, Unknown, Degraded, Broken, Missing, Silent} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,62 @@
+package inventory
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
+
+func states(inv Inventory) (states []State) {
+	inv.Judge()
+	for _, g := range inv.GPUs {
+		states = append(states, g.State)
+	}
+	return states
+}
+
+func TestInDoubtAGPUIsNotFree(t *testing.T) {
+	empty := opt.Some(0)
+	for name, c := range map[string]struct {
+		GPU
+		want State
+	}{
+		"unused":            {GPU{MemoryUsed: empty}, Free},
+		"a display server":  {GPU{MemoryUsed: opt.Some(500 << 20), ServiceMemory: 480 << 20}, Free},
+		"a process":         {GPU{MemoryUsed: empty, Users: []string{"bo"}}, InUse},
+		"an unseen process": {GPU{MemoryUsed: opt.Some(500 << 20)}, InUse},
+		"unseen work":       {GPU{MemoryUsed: empty, Utilization: opt.Some(0.5)}, InUse},
+		"no reading":        {GPU{}, Unknown},
+		"an idle pod":       {GPU{MemoryUsed: empty, Holders: []gpu.Holder{{PodName: "p"}}}, Allocated},
+		"a bad link":        {GPU{MemoryUsed: empty, Health: classify.Health{Level: "warn"}}, Degraded},
+	} {
+		assert.Equal(t, []State{c.want}, states(Inventory{GPUs: []GPU{c.GPU}}), name)
+	}
+	assert.Equal(t, []State{Unknown}, states(Inventory{GPUs: []GPU{{MemoryUsed: empty}}, Doubt: "no answer"}))
+}
+
+func TestAMIGInstanceTakesItsParentsHealth(t *testing.T) {
+	for level, want := range map[string][]State{"ok": {Partitioned, Free}, "crit": {Broken, Broken}} {
+		assert.Equal(t, want, states(Inventory{GPUs: []GPU{
+			{Device: gpu.Device{ID: "a/1", Parent: "a"}, MemoryUsed: opt.Some(0)},
+			{Device: gpu.Device{ID: "a"}, MemoryUsed: opt.Some(0), Health: classify.Health{Level: level}},
+		}}))
+	}
+}
+
+func TestAGPUThatHasGoneIsMissingUnlessItWasReplaced(t *testing.T) {
+	gone := GPU{Host: "h", Device: gpu.Device{ID: "old"}, Gone: true, LastSeen: time.Unix(100, 0)}
+	present := func(host, id string, since int64) GPU {
+		return GPU{Host: host, Device: gpu.Device{ID: id}, FirstSeen: time.Unix(since, 0), MemoryUsed: opt.Some(0)}
+	}
+	reporting := map[string]bool{"h": true}
+	assert.Equal(t, []State{Silent}, states(Inventory{GPUs: []GPU{gone}}))
+	assert.Equal(t, []State{Missing}, states(Inventory{GPUs: []GPU{gone}, Reporting: reporting}))
+	assert.Equal(t, []State{Missing, Free}, states(Inventory{GPUs: []GPU{gone, present("h", "peer", 1)}, Reporting: reporting}))
+	assert.Equal(t, []State{Free}, states(Inventory{GPUs: []GPU{gone, present("h", "new", 200)}, Reporting: reporting}))
+	assert.Equal(t, []State{Free}, states(Inventory{GPUs: []GPU{gone, present("other", "old", 200)}, Reporting: reporting}))
+}

@@ -1,0 +1,137 @@
+// Package gpus reads an inventory.Inventory from this host, a collector or a cluster's Prometheus.
+package gpus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.uber.org/zap"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+)
+
+// patience is how long this host's driver and schedulers get to answer.
+const patience = 15 * time.Second
+
+// hidingHolders are the notices after which a GPU without a holder may have one.
+var hidingHolders = []string{
+	"slurm.no_commands", "slurm.no_answer", "slurm.unreadable_record", "slurm.too_many_jobs", "kubelet.checkpoint", "kubelet.no_cgroups",
+}
+
+// FromThisHost reads this host. service, unless it is nil, adds the holders that this user cannot see and the faults
+// from before this command. warn gets what the components have to say.
+func FromThisHost(ctx context.Context, local *feed.Local, service *feed.Endpoint, warn func(pipeline.Warning)) (*inventory.Inventory, error) {
+	var hidden atomic.Bool
+	log := pipeline.Logger(func(w pipeline.Warning) {
+		if slices.Contains(hidingHolders, w.Key) {
+			hidden.Store(true)
+		}
+		warn(w)
+	})
+	// The first collection after the schedulers' answer may have been taken before it, and a holder is described in the next.
+	const settled = 3
+	collections, matched, began := 0, false, time.Now()
+	snapshots, err := read(ctx, local, log, func(s *live.Snapshot) bool {
+		var asked bool
+		asked, matched = local.SchedulerProgress()
+		if s.Collected && asked && (len(s.GPUs) > 0 || s.DriverFailed) {
+			collections++
+		}
+		return collections == settled || time.Since(began) > patience
+	})
+	if err != nil {
+		return nil, err
+	}
+	doubt := hidden.Load() || !matched || collections < settled
+	if service != nil && len(snapshots) == 1 {
+		served, _ := read(ctx, service, zap.NewNop(), nil) // Most hosts have no service.
+		for _, theirs := range served {
+			supplement(snapshots[0], theirs)
+		}
+		doubt = doubt && !snapshots[0].Supplemented
+	}
+	inv := inventoryOf(snapshots)
+	if doubt {
+		inv.Doubt = "the scheduler's allocations cannot all be read"
+	}
+	if len(inv.GPUs) == 0 {
+		return nil, errors.New("this host shows no GPU; run `gpuproc doctor`. --show-all ignores the environment's choice of GPUs")
+	}
+	return inv, nil
+}
+
+func supplement(ours, service *live.Snapshot) {
+	ours.Supplement(service)
+	for i := range ours.GPUs {
+		if theirs := service.GPU(ours.GPUs[i].ID); theirs != nil {
+			ours.GPUs[i].Health = inventory.Worse(ours.GPUs[i].Health, theirs.Health)
+		}
+	}
+}
+
+// FromFeed reads a feed that ends by itself: one scrape of a collector, or a file as it is at its end.
+func FromFeed(ctx context.Context, source feed.Feed, log *zap.Logger) (*inventory.Inventory, error) {
+	snapshots, err := read(ctx, source, log, nil)
+	if err != nil {
+		return nil, err
+	}
+	inv := inventoryOf(snapshots)
+	if len(inv.GPUs) == 0 {
+		return nil, fmt.Errorf("%s has no GPU; run `gpuproc doctor` on its host", source.Name())
+	}
+	return inv, nil
+}
+
+func read(ctx context.Context, source feed.Feed, log *zap.Logger, enough func(*live.Snapshot) bool) ([]*live.Snapshot, error) {
+	state := live.NewState()
+	err := source.Run(ctx, log, func(batch pmetric.Metrics) error {
+		if changed := state.Apply(batch); enough != nil && slices.ContainsFunc(changed, enough) {
+			return feed.ErrEnough
+		}
+		return nil
+	})
+	return state.Hosts(), cmp.Or(err, ctx.Err())
+}
+
+func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
+	inv := &inventory.Inventory{}
+	for _, s := range snapshots {
+		for i := range s.GPUs {
+			from := &s.GPUs[i]
+			g := inventory.GPU{
+				Host: s.Host, Device: from.Device, LastSeen: from.At, Health: from.Health, Holders: from.Holders,
+				MemoryUsed: from.Get(gpu.MemoryUsed), MemoryLimit: from.Get(gpu.MemoryLimit), Utilization: from.Busy(),
+			}
+			if from.Get(gpu.StatusFailed).AtLeast(1) {
+				g.Health = inventory.Worse(g.Health, failed)
+			}
+			for _, p := range s.Processes {
+				if use := p.On(g.ID); use != nil {
+					addProcess(&g, p.Executable, cmp.Or(p.User, "PID "+strconv.Itoa(p.PID)), use.Memory.Value)
+				}
+			}
+			inv.GPUs = append(inv.GPUs, g)
+		}
+	}
+	return inv
+}
+
+func addProcess(g *inventory.GPU, executable, user string, memory float64) {
+	if nvidia.IsService(executable) {
+		g.ServiceMemory += memory
+	} else {
+		g.Users = append(g.Users, user)
+	}
+}

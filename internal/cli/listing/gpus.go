@@ -1,0 +1,62 @@
+package listing
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+)
+
+// GPUs lists those of an inventory's GPUs whose state is wanted. warnings are a server's, of partial answers.
+func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings []string) *Listing[inventory.GPU] {
+	type row = inventory.GPU
+	l := &Listing[row]{
+		Columns: []Column[row]{
+			{Key: "host", Title: "HOST", Value: func(g *row) any { return g.Host }},
+			{Key: "gpu", Title: "GPU", Value: func(g *row) any { return g.Name() }},
+			{Key: "uuid", Value: func(g *row) any { return g.ID }},
+			{Key: "model", Title: "MODEL", Value: func(g *row) any { return g.Model }},
+			{Key: "state", Title: "STATE", Value: func(g *row) any { return string(g.State) }},
+			{Key: "free", Value: func(g *row) any { return g.State == inventory.Free }},
+			{Key: "health", Title: "HEALTH", Value: func(g *row) any { return g.Health.Level }, Text: healthText},
+			{Key: "health_reason", Value: func(g *row) any { return g.Health.Reason }},
+			{
+				Key: "utilization", Title: "UTIL", Numeric: true,
+				Value: func(g *row) any { return g.Utilization }, Text: func(g *row) string { return unit.Percent(g.Utilization) },
+			},
+			{
+				Key: "memory_used_bytes", Title: "VRAM", Numeric: true,
+				Value: func(g *row) any { return g.MemoryUsed }, Text: func(g *row) string { return unit.Bytes(g.MemoryUsed) },
+			},
+			{Key: "memory_bytes", Value: func(g *row) any { return g.MemoryLimit }},
+			{Key: "held_by", Title: "HELD BY", Value: func(g *row) any { return g.HeldBy() }},
+			{Key: "last_seen", Value: func(g *row) any { return g.LastSeen }},
+			{Key: "reason", Title: "REASON", Value: func(g *row) any { return g.Reason }, Text: reasonText},
+		},
+		Rows:    slices.DeleteFunc(slices.Clone(inv.GPUs), func(g row) bool { return !wanted(g.State) }),
+		Heading: "GPUs: " + inventory.Summary(inv.GPUs) + ".",
+		Facts:   map[string]any{"simulated": slices.ContainsFunc(inv.GPUs, func(g row) bool { return strings.HasPrefix(g.Model, "Simulated") })},
+	}
+	for _, warning := range warnings {
+		l.Notes = append(l.Notes, report.Note{Kind: report.NotePartialAnswer, Text: warning})
+	}
+	return l
+}
+
+func healthText(g *inventory.GPU) string {
+	if g.Health.Level == "" || g.Health.Level == classify.LevelOK {
+		return cmp.Or(g.Health.Level, unit.Dash)
+	}
+	return g.Health.Level + ": " + g.Health.Reason
+}
+
+func reasonText(g *inventory.GPU) string {
+	if g.Gone {
+		return "since " + g.LastSeen.Local().Format("15:04") + "; " + g.Reason
+	}
+	return g.Reason
+}

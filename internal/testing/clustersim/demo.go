@@ -1,0 +1,47 @@
+package clustersim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+)
+
+// DemoJob is the id of the demo's job with a straggler.
+const DemoJob = "3990"
+
+// Demo returns a small cluster's history from two days before now to two days after. Beside its generated jobs it has a
+// straggler, a scrape gap, a broken GPU, a hot one, free ones and a silent host.
+func Demo(now time.Time) *History {
+	const hour = 3600
+	at := func(hours int64) int64 { return now.Unix() + hours*hour }
+	h := Generate(Options{Seed: 1, Span: Span{at(-48), at(48)}, Hosts: 4, Jobs: 170, Restarts: 1})
+	h.Hosts[1].Gaps = []Span{{at(-30), at(-29)}}
+	h.Hosts[2].Faults = []Fault{{GPU: 5, Since: at(-1), Health: classify.Health{Level: classify.LevelHot, Reason: "gpu_temperature"}}}
+
+	first := len(h.Hosts)
+	h.Hosts = append(h.Hosts,
+		Host{Name: "gpu005", GPUs: gpusPerHost}, Host{Name: "gpu006", GPUs: gpusPerHost},
+		Host{Name: "gpu007", GPUs: 4, Faults: []Fault{{GPU: 2, Since: at(-5), Health: classify.Health{Level: classify.LevelCrit, Reason: "xid"}}}},
+		Host{Name: "gpu008", GPUs: 2, Gaps: []Span{{at(-2), at(48)}}})
+
+	// The slow rank computes all the time, while its peers wait for it in a kernel.
+	waiting := &Load{Utilization: 99, SM: 58, Tensor: 40, DRAM: 28, PCIe: 1.3e8, Read: 2.6e7, Watts: 450, Memory: 0.9, Cores: 1.6}
+	slow := &Load{Utilization: 99, SM: 90, Tensor: 62, DRAM: 29, PCIe: 1.3e8, Read: 2.6e7, Watts: 520, Memory: 0.9, Cores: 1.6}
+	job := Job{
+		Holder: gpu.Holder{
+			Scheduler: "slurm", Job: DemoJob, User: "chen", Account: "language", Partition: "gpu", QOS: "normal", JobName: "pretrain-7b",
+		},
+		Span:   Span{at(-9), at(48)},
+		Phases: []Phase{{at(-9) + 240, Training}, {at(-3), waiting}},
+		ByRank: map[int][]Phase{11: {{at(-9) + 240, Training}, {at(-3), slow}}},
+	}
+	for rank := range 2 * gpusPerHost {
+		job.Slots = append(job.Slots, Slot{first + rank/gpusPerHost, rank % gpusPerHost})
+	}
+	h.Jobs = append(h.Jobs, job)
+	slices.SortStableFunc(h.Jobs, func(a, b Job) int { return cmp.Compare(a.From, b.From) })
+	return h
+}
