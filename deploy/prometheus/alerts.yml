@@ -52,13 +52,15 @@ groups:
           description: >-
             Its kernels are very small, or it waits for another rank. Look for a hung rank, or try larger batches.
 
-      # topk keeps the join valid while an old and a new reason overlap.
+      # topk keeps the join valid while an old and a new reason overlap. The minute is in the expression,
+      # so that it does not start again with each job that the GPU crashes.
       - alert: GPUUnhealthy
         expr: |
-          hw_id:gpu_holder:group * on (instance, hw_id) group_left (gpu_health_level, gpu_health_reason)
-            topk by (instance, hw_id) (1, gpu_health{gpu_health_level="crit"})
-          or on (instance, hw_id) gpu_health{gpu_health_level="crit"}
-        for: 1m
+          (
+            hw_id:gpu_holder:group * on (instance, hw_id) group_left (gpu_health_level, gpu_health_reason)
+              topk by (instance, hw_id) (1, gpu_health{gpu_health_level="crit"})
+            or on (instance, hw_id) gpu_health{gpu_health_level="crit"}
+          ) and on (instance, hw_id) gpu_health{gpu_health_level="crit"} offset 1m
         labels: {severity: critical}
         annotations:
           summary: >-
@@ -159,15 +161,15 @@ groups:
       - alert: GpuprocDroppingData
         expr: |
           sum by (instance, exporter) (
-            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"} > 0
+            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} > 0
           ) unless sum by (instance, exporter) (
-            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"}
+            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"}
           ) == sum by (instance, exporter) (
-            {__name__=~"otelcol_exporter_(send|enqueue)_failed_metric_points(_total)?"} offset 15m
+            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} offset 15m
           )
         labels: {severity: warning}
         annotations:
-          summary: The collector at {{ $labels.instance }} has dropped points in {{ $labels.exporter }}.
+          summary: The collector at {{ $labels.instance }} has dropped points in {{ or $labels.exporter "gpudelivery" }}.
           description: The backend refused them, or the queue or its disk is full. The collector's log has the cause.
       - alert: GpuprocQueueFilling
         expr: |

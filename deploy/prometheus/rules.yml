@@ -8,6 +8,11 @@ groups:
       - record: owner_class:gpu_allocation_seconds:increase1m
         expr: |
           sum by (process_owner, hpc_job_account, k8s_namespace_name, gpu_workload_class) (
+            # A counter above 120 for two minutes has not restarted. Its maximum also holds if a clock step has shuffled its points.
+            clamp_min(
+              max_over_time(gpu_allocation_time_seconds_total[1m]) - max_over_time(gpu_allocation_time_seconds_total[1m] offset 1m), 0
+            ) and min_over_time(gpu_allocation_time_seconds_total[2m]) > 120
+            or
               last_over_time(gpu_allocation_time_seconds_total[1m])
             - (
                 (
@@ -15,7 +20,7 @@ groups:
                   last_over_time(gpu_allocation_time_seconds_total[2h] offset 1m)
                   or
                   # Without one, it is the first value in this minute, unless the counter is known to be new:
-                  # its host was seen without it, and it holds no more than the time since then.
+                  # its host was seen without it, it holds no more than the time since then, and it is not an old one relabelled.
                   min_over_time(gpu_allocation_time_seconds_total[1m]) unless (
                     min_over_time(gpu_allocation_time_seconds_total[1m]) <= on (instance) group_left () (
                       time() - max by (instance) (max_over_time(
@@ -23,6 +28,8 @@ groups:
                       ))
                       or 120 * group by (instance) (last_over_time(gpu_allocation_time_seconds_total[2m] offset 1m))
                     )
+                    unless on (instance, hw_id, hpc_job_id, k8s_pod_uid, k8s_pod_name, k8s_container_name, process_owner, gpu_workload_class)
+                      last_over_time(gpu_allocation_time_seconds_total[2h] offset 1m)
                   )
                 ) <= min_over_time(gpu_allocation_time_seconds_total[1m])
                 # It is 0 for a new counter, and for one that fell because its collector restarted.
@@ -36,7 +43,16 @@ groups:
                 ) > 0
                 or 0 * last_over_time(gpu_allocation_time_seconds_total[1m])
               )
+            # Add what has arrived for earlier minutes since the last evaluation. The label keeps it apart until the sum.
+            or label_replace(
+                max_over_time(gpu_allocation_time_seconds_total[10m] offset 1m)
+              - last_over_time(series:gpu_allocation_seconds:max10m[1m] offset 30s) > 0,
+              "late", "true", "", ""
+            )
           )
+      # How far each counter had arrived when it was billed.
+      - record: series:gpu_allocation_seconds:max10m
+        expr: max_over_time(gpu_allocation_time_seconds_total[10m])
   - name: gpuproc-fleet
     interval: 1m
     rules:

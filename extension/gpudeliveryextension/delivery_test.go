@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+	"go.opentelemetry.io/otel/metric/noop"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
@@ -43,6 +44,7 @@ func newSender(t *testing.T, next backend) (func(hosts ...string) (code int, bod
 	t.Helper()
 	core, logs := observer.New(zap.WarnLevel)
 	m := &middleware{config: NewFactory().CreateDefaultConfig().(*Config), notices: notice.NewBoard(zap.New(core))}
+	m.refused = noop.Int64Counter{}
 	wrap, err := m.GetHTTPRoundTripper(t.Context())
 	require.NoError(t, err)
 	transport, err := wrap(t.Context(), next)
@@ -74,7 +76,7 @@ func TestHowLongABatchWaits(t *testing.T) {
 	const day = 24 * time.Hour
 	tenMinutes := 10*time.Minute + 15*time.Second
 	for code, want := range map[int]time.Duration{
-		200: 0, 400: 0, 429: 0, 503: 0, 401: day, 403: day, 404: day, 500: tenMinutes, 507: tenMinutes,
+		200: 0, 307: 0, 302: day, 400: 0, 429: 0, 503: 0, 401: day, 403: day, 404: day, 500: tenMinutes, 507: tenMinutes,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			send, _ := newSender(t, func(map[string]pmetric.Metrics) int { return code })
@@ -93,6 +95,11 @@ func TestHowLongABatchWaits(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALoginPageIsNoSuccess(t *testing.T) {
+	page := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/html; charset=utf-8"}}}
+	assert.Equal(t, loginPage, httpFailure(page))
 }
 
 func TestEachOutageGetsTheWholeTimeout(t *testing.T) {

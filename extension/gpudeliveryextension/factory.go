@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/extension"
 	"go.opentelemetry.io/collector/extension/extensionmiddleware"
+	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/grpc"
 
 	"github.com/gpuproc/gpuproc/internal/service/notice"
@@ -36,7 +37,10 @@ func (c *Config) Validate() error {
 func NewFactory() extension.Factory {
 	defaults := func() component.Config { return &Config{ServerErrorTimeout: 10 * time.Minute} }
 	create := func(_ context.Context, settings extension.Settings, config component.Config) (extension.Extension, error) {
-		return &middleware{config: config.(*Config), notices: notice.NewBoard(settings.Logger)}, nil
+		meter := settings.MeterProvider.Meter("github.com/gpuproc/gpuproc/extension/gpudeliveryextension")
+		refused, err := meter.Int64Counter("otelcol_gpudelivery_refused_metric_points",
+			metric.WithDescription("Points of single hosts that the backend refused, in batches that the exporter counts as sent."))
+		return &middleware{config: config.(*Config), notices: notice.NewBoard(settings.Logger), refused: refused}, err
 	}
 	return extension.NewFactory(component.MustNewType("gpudelivery"), defaults, create, component.StabilityLevelAlpha)
 }
@@ -46,12 +50,14 @@ type middleware struct {
 	component.ShutdownFunc
 	config  *Config
 	notices *notice.Board
+	refused metric.Int64Counter
 }
 
 // GetHTTPRoundTripper implements extensionmiddleware.HTTPClient.
 func (m *middleware) GetHTTPRoundTripper(context.Context) (extensionmiddleware.WrapHTTPRoundTripperFunc, error) {
 	return func(_ context.Context, next http.RoundTripper) (http.RoundTripper, error) {
-		return &retryingTransport{next: &splittingTransport{next: next, notices: m.notices}, policy: m.newPolicy()}, nil
+		splitting := &splittingTransport{next: next, notices: m.notices, refused: m.refused}
+		return &retryingTransport{next: splitting, policy: m.newPolicy()}, nil
 	}, nil
 }
 

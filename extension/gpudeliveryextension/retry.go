@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,9 +20,10 @@ type failure int
 const (
 	// noFailure is every answer that the exporter handles well by itself.
 	noFailure failure = iota
-	// badCredentials and badEndpoint have nothing to do with the batch, so it waits until someone mends them.
+	// badCredentials, badEndpoint and loginPage have nothing to do with the batch, so it waits until someone mends them.
 	badCredentials
 	badEndpoint
+	loginPage
 	// serverError may be caused by the batch, which must then not block the queue for ever.
 	serverError
 )
@@ -29,6 +31,7 @@ const (
 var remedies = map[failure]string{
 	badCredentials: "check the exporter's credentials",
 	badEndpoint:    "check the exporter's endpoint",
+	loginPage:      "that is a redirect or a web page, so check the exporter's endpoint and credentials",
 	serverError:    "check the backend's log",
 }
 
@@ -72,15 +75,21 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		t.policy.shouldRetry(noFailure)
 		return nil, err
 	}
-	kind := httpFailure(response.StatusCode)
+	kind := httpFailure(response)
 	if !t.policy.shouldRetry(kind) {
 		return response, nil
 	}
 	return nil, fmt.Errorf("the backend answered %s, and the backlog waits; %s: %q", response.Status, remedies[kind], readReason(response))
 }
 
-func httpFailure(code int) failure {
+func httpFailure(response *http.Response) failure {
+	code := response.StatusCode
+	if code == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+		return loginPage
+	}
 	switch code {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther: // The client would follow these without the points.
+		return loginPage
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
 		return badCredentials
 	case http.StatusNotFound, http.StatusMethodNotAllowed:

@@ -13,6 +13,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -24,6 +25,7 @@ const protobuf = "application/x-protobuf"
 type splittingTransport struct {
 	next    http.RoundTripper
 	notices *notice.Board
+	refused metric.Int64Counter
 }
 
 func (t *splittingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -189,6 +191,7 @@ func (s *splitRequest) result(response *http.Response) (*http.Response, error) {
 	}
 	answer := pmetricotlp.NewExportResponse()
 	if len(s.refusedHosts) > 0 {
+		s.transport.refused.Add(s.original.Context(), int64(s.refusedPoints))
 		answer.PartialSuccess().SetRejectedDataPoints(int64(s.refusedPoints))
 		answer.PartialSuccess().SetErrorMessage(fmt.Sprintf("the backend refused the hosts %q", s.refusedHosts))
 	}

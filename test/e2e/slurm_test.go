@@ -75,6 +75,16 @@ func TestARealSLURM(t *testing.T) {
 	assert.Equal(t, "3", held[0].Attributes["gpu.index"])
 
 	assert.Positive(t, s.cancel(idle).Named("gpu.allocation.time", "hpc.job.id", idle, "gpu.workload.class", "idle").Sum())
+
+	for _, forgery := range []string{
+		"--comment=note\n\nJobId=999 JobName=ghost",
+		"--comment=x\n     Nodes=" + testkit.SlurmNode + " CPU_IDs=0 Mem=0 GRES=gpu:1(IDX:3)",
+		"--job-name=x\n   UserId=bin(2) GroupId=bin(2) MCS_label=N/A\n   Priority=1 Nice=0 Account=chemistry QOS=high",
+	} {
+		job := s.Submit("sleep 300", "--gres=gpu:1", "--uid=daemon", "--account=physics", forgery)
+		s.With("gpu.allocation", "hpc.job.id", job, "process.owner", "daemon", "hpc.job.account", "physics")
+		s.cancel(job)
+	}
 }
 
 func TestARealSLURMWithAccountsAndCgroups(t *testing.T) {

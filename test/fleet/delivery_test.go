@@ -236,4 +236,10 @@ func TestTheCollectorsOwnMetricsShowDropsAndTheQueue(t *testing.T) {
 			return testkit.Get("http://" + address + "/metrics")
 		})
 	}
+
+	backend.status.Store(0)
+	post(t, url, map[string]time.Time{"a": time.Now(), "ahead": time.Now().Add(24 * time.Hour)}, 0)
+	testkit.AwaitText(t, `(?m)^otelcol_gpudelivery_refused_metric_points(_total)?(\{.*\})? 1$`, func() string {
+		return testkit.Get("http://" + address + "/metrics")
+	})
 }

@@ -3,8 +3,14 @@ package fleet
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
@@ -79,3 +85,61 @@ func TestNoSecondIsBilledTwice(t *testing.T) {
 }
 
 const accountingRule = "owner_class:gpu_allocation_seconds:increase1m"
+
+// checkBill runs rules on a counter with a value at some seconds, and compares what they have billed after ten minutes.
+func checkBill(t *testing.T, rules string, values map[int]int, want int) {
+	t.Helper()
+	samples := slices.Repeat([]string{"_"}, 601)
+	for second := range samples {
+		if value, ok := values[second]; ok {
+			samples[second] = fmt.Sprint(value)
+		}
+	}
+	test := fmt.Sprintf(`rule_files: [rules.yml]
+tests:
+- interval: 1s
+  input_series: [{series: 'gpu_allocation_time_seconds_total{instance="a"}', values: %s}]
+  promql_expr_test: [{eval_time: 10m, expr: 'sum(sum_over_time(%s[1d]))', exp_samples: [{labels: '{}', value: %d}]}]
+`, strings.Join(samples, " "), accountingRule, want)
+	promtool(t, "test", "rules", testkit.WriteFiles(t, t.TempDir(), map[string]string{"test.yml": test, "rules.yml": rules})+"/test.yml")
+}
+
+func shippedRules(t *testing.T) string {
+	t.Helper()
+	rules, err := os.ReadFile(testkit.Path("deploy/prometheus/rules.yml"))
+	require.NoError(t, err)
+	return string(rules)
+}
+
+// A server that takes points out of order shuffles those from before the step with those from after it.
+func TestAClockThatStepsBackBillsNothingTwice(t *testing.T) {
+	t.Parallel()
+	for _, back := range []int{15, 25, 65, 125} {
+		values, billable := map[int]int{}, 0
+		for second := 3; second-back <= 600; second += 10 {
+			if second < 313 {
+				values[second] = day + second
+			} else {
+				values[second-back] = day + second
+			}
+			billable = second - 3
+		}
+		checkBill(t, shippedRules(t), values, billable)
+	}
+}
+
+// promtool has every point from the start, so each range that ends at the present is cut short by the delay instead.
+func TestLatePointsAreBilledWhenTheyArrive(t *testing.T) {
+	t.Parallel()
+	const delay = 20
+	values := map[int]int{}
+	for second := 3; second <= 600; second += 10 {
+		values[second] = day + second
+	}
+	untilNow := regexp.MustCompile(`_total\[(\d+)m\]\)`)
+	rules := untilNow.ReplaceAllStringFunc(shippedRules(t), func(match string) string {
+		minutes, _ := strconv.Atoi(untilNow.FindStringSubmatch(match)[1])
+		return fmt.Sprintf("_total[%ds] offset %ds)", 60*minutes-delay, delay)
+	})
+	checkBill(t, rules, values, 573-3)
+}

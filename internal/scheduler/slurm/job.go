@@ -64,7 +64,7 @@ func ParseJob(output, name, node string) (Job, error) {
 		return Job{}, errNoJob
 	}
 	user, uid := users[0][1], users[0][2]
-	if user == "nobody" { // This is scontrol's word for a user whom it cannot name.
+	if user == "nobody" && uid != "65534" { // This is also scontrol's word for a user whom it cannot name.
 		user = uid
 	}
 	job := Job{UID: uid, SLUID: group(sluidLine, record, 1), Running: holdsResources(states[0][1])}
@@ -94,6 +94,18 @@ func ParseJob(output, name, node string) (Job, error) {
 		job.Unreadable = "no line of the record names the node " + node
 	}
 	return job, nil
+}
+
+// withoutUsersText returns the first record of an answer with nothing in it that a user can forge lines with.
+// Of such text, only the job's name comes before the lines that matter, and it is given as squeue prints it.
+func withoutUsersText(output, jobName string) string {
+	firstLine, _, _ := strings.Cut(jobName, "\n")
+	before, after, found := strings.Cut(output, " JobName="+jobName+"\n")
+	if !found || strings.Contains(before, "\n") {
+		return ""
+	}
+	after, _, _ = strings.Cut(after, "\n   MinCPUsNode=")
+	return before + " JobName=" + firstLine + "\n" + after
 }
 
 // recordOf picks a job's record. For the task that has its array's id, scontrol prints the records of all tasks.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -244,7 +245,11 @@ func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error
 		if err != nil {
 			return Job{}, err
 		}
-		return ParseJob(out, name, w.options.Node)
+		job, err := ParseJob(out, name, w.options.Node)
+		if errors.Is(err, errNoJob) {
+			return w.parseForged(ctx, out, name)
+		}
+		return job, err
 	}
 	if known.Holder.Job == "" {
 		return show("--details")
@@ -263,6 +268,19 @@ func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error
 	default:
 		return show("--details")
 	}
+}
+
+// parseForged reads a record in which the job's name or comment imitates SLURM's own lines.
+func (w *Watcher) parseForged(ctx context.Context, output, name string) (Job, error) {
+	jobName, err := w.run(ctx, "squeue", "--noheader", "--all", "--states=all", "--jobs="+name, "--format=%j")
+	if err != nil {
+		return Job{}, fmt.Errorf("job %s: %w", name, errNoJob)
+	}
+	job, err := ParseJob(withoutUsersText(output, strings.TrimSuffix(jobName, "\n")), name, w.options.Node)
+	if err != nil || (job.Holder.Job != name && job.SLUID != name) {
+		return Job{}, fmt.Errorf("job %s: %w", name, errNoJob)
+	}
+	return job, nil
 }
 
 // recheckEarlierHolders has the jobs asked about that hold the same whole GPUs as a new one, since they have probably ended.

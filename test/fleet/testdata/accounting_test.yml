@@ -7,6 +7,8 @@ tests:
       - {series: 'gpu_allocation_time_seconds_total{instance="a",process_owner="long"}', values: 0+60x20 _x130 9060+60x29}
       - {series: 'gpu_allocation_time_seconds_total{instance="b",process_owner="moved"}', values: 0+60x90}
       - {series: 'gpu_allocation_time_seconds_total{instance="b",process_owner="moved",rack="7"}', values: _x91 5460+60x89}
+      - {series: 'gpu_allocation_time_seconds_total{instance="b",process_owner="small"}', values: 0 60+0x89}
+      - {series: 'gpu_allocation_time_seconds_total{instance="b",process_owner="small",rack="7"}', values: _x91 60+0x89}
       - {series: 'system_memory_usage_bytes{instance="b",system_memory_state="used"}', values: 1x180}
     promql_expr_test:
       - expr: sum by (process_owner) (sum_over_time(owner_class:gpu_allocation_seconds:increase1m[7d])) / 60
@@ -15,6 +17,7 @@ tests:
           - {labels: '{process_owner="short"}', value: 180}
           - {labels: '{process_owner="long"}', value: 49}
           - {labels: '{process_owner="moved"}', value: 179}
+          - {labels: '{process_owner="small"}', value: 1}
 
   - name: the fleet's summaries
     interval: 1m

@@ -88,6 +88,30 @@ tests:
                 For heat, check the node's fans and inlet temperature. For link or memory errors, drain the node when
                 its jobs end, and reseat or test the GPU.
 
+  - name: a critical GPU crashes one job after another, and a gateway drops one host's points
+    interval: 1m
+    input_series:
+      - {series: 'gpu_health{instance="a",hw_id="g1",gpu_index="1",gpu_health_level="crit",gpu_health_reason="xid"}', values: 1x3}
+      - {series: 'gpu_allocation{instance="a",hw_id="g1",gpu_index="1",hpc_job_id="1"}', values: 1 stale}
+      - {series: 'gpu_allocation{instance="a",hw_id="g1",gpu_index="1",hpc_job_id="2"}', values: _ 1 stale}
+      - {series: 'gpu_allocation{instance="a",hw_id="g1",gpu_index="1",hpc_job_id="3"}', values: _ _ 1 stale}
+      - {series: 'otelcol_gpudelivery_refused_metric_points_total{instance="gateway"}', values: _ 700 1400}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: GPUUnhealthy}
+      - eval_time: 2m
+        alertname: GPUUnhealthy
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, hw_id: g1, gpu_index: "1", hpc_job_id: "3",
+              gpu_health_level: crit, gpu_health_reason: xid}
+            exp_annotations: {summary: "GPU 1 of a is critical: xid. Job: 3.", description: *GPUUnhealthy}
+      - eval_time: 2m
+        alertname: GpuprocDroppingData
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway}
+            exp_annotations:
+              summary: "The collector at gateway has dropped points in gpudelivery."
+              description: The backend refused them, or the queue or its disk is full. The collector's log has the cause.
+
   - name: a node loses its driver while a GPU is critical, one never had it, and one only restarts
     interval: 1m
     input_series:
