@@ -84,7 +84,7 @@ func startAgent(t *testing.T, gateway string) {
 // hurriedSettings returns a directory with the servers' shipped settings, only faster and with another target.
 func hurriedSettings(t *testing.T, target string) string {
 	t.Helper()
-	hurried, files := strings.NewReplacer("localhost:9464", target, "15s", "1s", "interval: 1m", "interval: 1s"), map[string]string{}
+	hurried, files := strings.NewReplacer("localhost:9464", target, "15s", "3s", "interval: 1m", "interval: 1s"), map[string]string{}
 	entries, err := os.ReadDir(testkit.Path("deploy/prometheus"))
 	require.NoError(t, err)
 	for _, entry := range entries {

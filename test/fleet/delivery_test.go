@@ -219,7 +219,7 @@ func TestTheQueuesFileShrinksAfterAnOutage(t *testing.T) {
 	}
 	testkit.Eventually(t, "a large file", func() bool { return mebibytes() >= collections })
 	backend.status.Store(0)
-	testkit.Eventually(t, "a small file", func() bool { return mebibytes() <= 8 })
+	testkit.Eventually(t, "a small file", func() bool { return mebibytes() <= 16 }) // The size above which it is compacted.
 	testkit.Eventually(t, "the backlog", func() bool { return len(backend.times("a")) == collections })
 }
 
