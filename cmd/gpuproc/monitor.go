@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/exporter"
-
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/exporter/gpudashboardexporter"
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/monitor"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
@@ -31,7 +31,7 @@ type monitorFlags struct {
 	logFlags
 	remoteFlags
 	replay                                         string
-	host, historyFile                              string
+	host, historyFile, node, job                   string
 	port, mainInterval, diskInterval, window, topN int
 	match                                          []string
 }
@@ -50,6 +50,8 @@ func monitorCommand() *cobra.Command {
 	cmd.PreRun = nil // the page shows one host, so the site's Prometheus is no default for it
 	flags := cmd.Flags()
 	flags.StringVar(&f.replay, "replay", "", "play a recording or a log `file` instead of reading this host")
+	flags.StringVar(&f.node, "node", "", "of a source with several hosts, show the one of this `name`")
+	flags.StringVar(&f.job, "job", "", "show only the hosts, GPUs and processes of the job with this `id`")
 	flags.IntVar(&f.port, "port", 8051, "`port` of the page and of /metrics")
 	flags.StringVar(&f.host, "host", "127.0.0.1", "`address` to listen on; 0.0.0.0 lets every host in")
 	flags.IntVar(&f.mainInterval, "main-interval", 200, "`milliseconds` between readings of GPUs, CPU and network")
@@ -82,12 +84,15 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	page := factory.CreateDefaultConfig().(*gpudashboardexporter.Config)
 	page.Server.NetAddr.Endpoint = net.JoinHostPort(f.host, strconv.Itoa(f.port))
 	page.Window, page.TopN, page.HistoryFile = time.Duration(f.window)*time.Second, f.topN, f.historyFile
-	ctx, log := cmd.Context(), stderrLog()
+	var trouble monitor.Trouble
+	ctx, log := cmd.Context(), trouble.Logger(printWarning)
 	settings := exporter.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: pipeline.Telemetry(log)}
 	dashboard, err := factory.CreateMetrics(ctx, settings, page)
 	if err != nil {
 		return err
 	}
+	controls := dashboard.(pageControls)
+	f.describe(source, &trouble, controls)
 	if err := dashboard.Start(ctx, pipeline.Host{}); err != nil {
 		return err
 	}
@@ -97,10 +102,41 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 		defer announce()
 		return dashboard.ConsumeMetrics(ctx, batch)
 	})
-	if err == nil {
+	if err == nil && !source.Live() {
+		controls.EndSource()
 		<-ctx.Done() // the end of a file stays on show
 	}
 	return errors.Join(err, dashboard.Shutdown(context.WithoutCancel(ctx)))
+}
+
+// pageControls are what the gpudashboard exporter offers the CLI beside the Collector's interfaces.
+type pageControls interface {
+	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string)
+	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
+	EndSource()
+}
+
+// describe tells the page what its batches do not say. A warning is about this host, or else about the server or the file.
+func (f *monitorFlags) describe(source feed.Feed, trouble *monitor.Trouble, page pageControls) {
+	choice := &monitor.Choice{Host: f.node, Job: f.job}
+	if f.given() || !source.Live() {
+		var lag time.Duration
+		switch server := source.(type) {
+		case *feed.Endpoint:
+			lag = server.Interval
+		case *feed.Prometheus:
+			lag = server.Interval
+		}
+		page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(trouble.Open(), choice.Unmatched()...) })
+		page.ReviewWith(choice.Apply)
+		return
+	}
+	page.DescribeSource("", false, 0, choice.Unmatched)
+	page.ReviewWith(func(s *live.Snapshot) (*live.Snapshot, []string) {
+		s, problems := trouble.Explain(s)
+		s, absence := choice.Apply(s)
+		return s, append(problems, absence...)
+	})
 }
 
 func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
@@ -109,7 +145,7 @@ func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
 	}
 	interval := time.Duration(f.mainInterval) * time.Millisecond
 	if f.given() {
-		return f.liveFeed(live.Metrics, feed.Selector{}, max(interval, time.Second))
+		return f.liveFeed(live.Metrics, feed.Selector{Host: f.node, Job: f.job}, max(interval, time.Second))
 	}
 	cfg := pipeline.NewConfig()
 	r := cfg.Receiver
@@ -129,7 +165,8 @@ func (f *monitorFlags) announce(cmd *cobra.Command) {
 	if host == "" || ip.IsUnspecified() {
 		host = name
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at http://%s/ and Prometheus text at /metrics.\n", net.JoinHostPort(host, strconv.Itoa(f.port)))
+	address := net.JoinHostPort(host, strconv.Itoa(f.port))
+	fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at http://%s/ and Prometheus text at /metrics.\n", address)
 	if ip.IsLoopback() || host == "localhost" {
 		fmt.Fprintf(cmd.OutOrStdout(), "From another machine: ssh -L %d:localhost:%[1]d %s, or start with --host 0.0.0.0.\n", f.port, name)
 	} else {

@@ -54,14 +54,14 @@ const (
 	gaugesLast = 5 * time.Minute
 )
 
-// dynamoGauges is a prometheus.Collector of the latest snapshot.
+// dynamoGauges is a prometheus.Collector of the first host's latest snapshot. The gauges have no label for a host.
 type dynamoGauges struct{ *dashboard }
 
 func (dynamoGauges) Describe(chan<- *prometheus.Desc) {}
 
 func (d dynamoGauges) Collect(out chan<- prometheus.Metric) {
-	s := d.latest.Load()
-	if time.Since(s.when) > gaugesLast {
+	s := d.firstSnapshot()
+	if s == nil || time.Since(s.Heard) > gaugesLast {
 		return
 	}
 	emit := func(g gauge, v opt.Float, labels ...string) {

@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
@@ -27,23 +25,23 @@ type dashboard struct {
 	cfg       *Config
 	telemetry component.TelemetrySettings
 	notices   *notice.Board
-	history   *history.History
-	latest    atomic.Pointer[heard]
 	// browsers has a slot per WebSocket.
 	browsers chan struct{}
 
-	mu    sync.Mutex
-	state *live.State
+	// mu guards what follows, up to the server.
+	mu     sync.Mutex
+	state  *live.State
+	source source
+	hosts  map[string]*host
+	// first is the host that was heard first, and nil until then.
+	first *host
+	// saved is what the history file held, until its host is heard. keep then starts saving it.
+	saved *history.History
+	keep  func()
 
 	server  *http.Server
 	stop    context.CancelFunc
 	running sync.WaitGroup
-}
-
-// heard is a snapshot and when it came.
-type heard struct {
-	*live.Snapshot
-	when time.Time
 }
 
 const (
@@ -52,40 +50,38 @@ const (
 )
 
 func newDashboard(cfg *Config, telemetry component.TelemetrySettings) *dashboard {
-	d := &dashboard{
+	return &dashboard{
 		cfg: cfg, telemetry: telemetry, notices: notice.NewBoard(telemetry.Logger),
-		state: live.NewState(), browsers: make(chan struct{}, maxBrowsers),
+		state: live.NewState(), hosts: map[string]*host{}, browsers: make(chan struct{}, maxBrowsers),
 	}
-	d.history = d.newHistory()
-	d.latest.Store(&heard{Snapshot: &live.Snapshot{}})
-	return d
 }
 
-func (d *dashboard) newHistory() *history.History { return history.New(d.cfg.Window, d.notices) }
-
 // Start implements component.Component.
-func (d *dashboard) Start(ctx context.Context, host component.Host) error {
+func (d *dashboard) Start(ctx context.Context, collector component.Host) error {
 	listener, err := d.cfg.Server.ToListener(ctx)
 	if err != nil {
 		return fmt.Errorf("the dashboard cannot listen: %w; choose a free port on one of this host's addresses", err)
 	}
 	address, _ := listener.Addr().(*net.TCPAddr)
 	routes := d.routes(address != nil && address.IP.IsLoopback())
-	d.server, err = d.cfg.Server.ToServer(ctx, host.GetExtensions(), d.telemetry, routes)
+	d.server, err = d.cfg.Server.ToServer(ctx, collector.GetExtensions(), d.telemetry, routes)
+	if err == nil {
+		err = d.loadHistory()
+	}
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	ctx, d.stop = context.WithCancel(context.Background())
 	d.server.BaseContext = func(net.Listener) context.Context { return ctx }
-	if path := d.cfg.historyPath(); path != "" {
-		d.history = history.Load(path, d.newHistory)
-		d.running.Go(func() { d.history.Keep(ctx, path) })
+	d.keep = func() {
+		saved := d.saved
+		d.running.Go(func() { saved.Keep(ctx, d.cfg.historyPath()) })
 	}
 	d.running.Go(func() {
 		if err := d.server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 			stopped := notice.Notice{Key: "dashboard.stopped", Problem: "The dashboard's server has stopped.", Remedy: "Restart the collector."}
 			d.notices.Report(stopped, zap.Error(err))
-			componentstatus.ReportStatus(host, componentstatus.NewPermanentErrorEvent(err))
+			componentstatus.ReportStatus(collector, componentstatus.NewPermanentErrorEvent(err))
 		}
 	})
 	return nil
@@ -96,6 +92,9 @@ func (d *dashboard) Shutdown(context.Context) error {
 	if d.stop == nil {
 		return nil
 	}
+	d.mu.Lock()
+	d.saved = nil // a late batch must not start saving
+	d.mu.Unlock()
 	d.stop()
 	defer d.running.Wait()
 	return d.server.Close()
@@ -109,17 +108,7 @@ func (d *dashboard) ConsumeMetrics(_ context.Context, batch pmetric.Metrics) err
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, s := range d.state.Apply(batch) {
-		switch shown := d.latest.Load(); {
-		case !shown.when.IsZero() && shown.Host != s.Host:
-			d.notices.Report(notice.Notice{
-				Key:     "dashboard.other_hosts",
-				Problem: "The dashboard shows one host, the first that it hears from, so other hosts' metrics are left out.",
-				Remedy:  "Run it on each host, or use Grafana for a fleet.",
-			})
-		case s.Collected:
-			d.latest.Store(&heard{s, time.Now()})
-			d.history.Add(s)
-		}
+		d.add(s)
 	}
 	return nil
 }

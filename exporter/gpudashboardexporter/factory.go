@@ -1,4 +1,4 @@
-// Package gpudashboardexporter serves a live web dashboard of one host, and the
+// Package gpudashboardexporter serves a live web dashboard of one host or several, and the
 // gauges of NVIDIA Dynamo's local resource monitor.
 package gpudashboardexporter
 

@@ -1,6 +1,32 @@
 /** @import { Store } from "./store.js" */
 /** @import { Timeline } from "./timeline.js" */
 
+/** These columns of a GPU are not its reading, so they have a value also when it has missed one. */
+const beyondReading = ["age_s", "holder", "health", "health_reason", "findings"];
+const leftOut = ["gpu", "advice"];
+
+/**
+ * Quotes a text if it needs that, and keeps a spreadsheet from running it as a formula.
+ * @param {string} text
+ */
+function cell(text) {
+  const safe = (/^\s*[=+\-@]/.test(text) ? `'${text}` : text).replaceAll("\n", "; ");
+  return /[",]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+/**
+ * @param {Store} store
+ * @param {Table} table
+ * @param {Entity} e
+ * @param {number} [gpu]
+ */
+function subjectOf(store, table, e, gpu) {
+  if (table === "s") return ["host"];
+  if (table === "g") return [e.kind, e.label, e.model && `(${e.model})`];
+  if (table === "e") return [e.kind, e.label, e.model, e.address && `at ${e.address}`];
+  return [e.kind, e.pid, e.label, gpu !== undefined && `on gpu ${store.entity(gpu).label}`];
+}
+
 /**
  * Returns the CSV columns of one table's entities that show in some frames.
  * @param {Store} store
@@ -8,37 +34,45 @@
  * @param {Table} table
  * @param {number} [gpu] whose processes, for the table u
  */
-function columnsOf(store, [first, last], table, gpu) {
-  const tracks = [...store.table(table, gpu).values()].filter((t) => t.last >= first && t.first <= last);
-  return tracks.flatMap((track) => {
-    const e = store.entity(track.id);
-    const place = gpu !== undefined && `on gpu ${store.entity(gpu).label}`;
-    const words = table === "s" ? ["host"] : [e.kind, e.pid, e.label, table === "g" && `(${e.model})`, place];
-    const names = /** @type {Columns[Table][]} */ (track.names.filter((name) => name !== "gpu"));
-    return names.map((name) => ({
-      title: [...words, name].filter(Boolean).join(" "),
-      at: track.column(name),
-      dictionary: store.settings.dictionaries[name],
-    }));
+function columnsOf(store, frames, table, gpu) {
+  /** A PID can be used again, and an index can go to another GPU. @type {Map<string, number>} */
+  const namesakes = new Map();
+  return store.tracks(table, frames, gpu).flatMap((track) => {
+    const subject = subjectOf(store, table, store.entity(track.id), gpu).filter(Boolean).join(" ");
+    const count = (namesakes.get(subject) ?? 0) + 1;
+    namesakes.set(subject, count);
+    const age = store.table("g").get(gpu ?? track.id)?.column("age_s");
+    const names = /** @type {Columns[Table][]} */ (track.names.filter((name) => !leftOut.includes(name)));
+    return names.map((name) => {
+      const at = track.column(name);
+      const isWord = store.settings.texts.includes(name) || name in store.settings.dictionaries;
+      const ageAt = age && !beyondReading.includes(name) ? age : () => 0;
+      return {
+        title: `${subject}${count > 1 ? ` #${count}` : ""} ${name}`,
+        /** @param {number} frame */
+        at(frame) {
+          if (Number.isNaN(at(frame)) || ageAt(frame) > 0) return "";
+          return isWord ? cell(store.word(name, at(frame)) ?? "") : at(frame);
+        },
+      };
+    });
   });
 }
 
 /**
- * Returns what is in view, with a row per frame and a column per series. Each
- * title starts with a word of ours, so no spreadsheet takes one for a formula.
+ * Returns what is in view, with a row per frame and a column per series.
  * @param {Timeline} timeline
  */
-export function toCSV({ store, frames }) {
+function toCSV({ store, frames }) {
   const [first, last] = frames;
   const columns = [
     .../** @type {const} */ (["s", "g", "e"]).flatMap((table) => columnsOf(store, frames, table)),
-    ...[...store.table("g").keys()].flatMap((gpu) => columnsOf(store, frames, "u", gpu)),
+    ...store.tracks("g", frames).flatMap((gpu) => columnsOf(store, frames, "u", gpu.id)),
     .../** @type {const} */ (["p", "n"]).flatMap((table) => columnsOf(store, frames, table)),
   ];
-  const lines = [["timestamp", ...columns.map((c) => `"${c.title.replaceAll('"', '""')}"`)].join()];
+  const lines = [["timestamp", ...columns.map((c) => cell(c.title))].join()];
   for (let frame = first; frame <= last; frame++) {
-    const cells = columns.map(({ at, dictionary }) => (Number.isNaN(at(frame)) ? "" : dictionary?.[at(frame)] ?? at(frame)));
-    lines.push([(store.time(frame) / 1000).toFixed(3), ...cells].join());
+    lines.push([(store.time(frame) / 1000).toFixed(3), ...columns.map((c) => c.at(frame))].join());
   }
   return `${lines.join("\n")}\n`;
 }

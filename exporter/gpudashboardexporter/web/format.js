@@ -30,5 +30,16 @@ const clockFormat = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 /** @type {Format} */
 export const clock = (t) => clockFormat.format(t);
 
+const dayFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+/** Names the day too, unless it is today. @type {Format} */
+export const moment = (t) => (dayFormat.format(t) === dayFormat.format(Date.now()) ? clock(t) : `${dayFormat.format(t)} ${clock(t)}`);
+
+/** Takes milliseconds. @type {Format} */
+export function duration(ms) {
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
 /** @param {(string | undefined)[]} parts */
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");

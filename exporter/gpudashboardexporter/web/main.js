@@ -1,10 +1,10 @@
-import { download } from "./csv.js";
-import { find, write } from "./dom.js";
-import { clock } from "./format.js";
+import { updateCluster } from "./cluster.js";
+import { find } from "./dom.js";
+import { Header } from "./header.js";
+import { HostView } from "./host_view.js";
 import { Link } from "./link.js";
-import { GPUPanel, HostPanel } from "./panels.js";
-import { Store } from "./store.js";
-import { ProcessTable } from "./table.js";
+import { updateProblems } from "./problems.js";
+import { route } from "./route.js";
 import { followTheme } from "./theme.js";
 import { Timeline } from "./timeline.js";
 
@@ -14,76 +14,54 @@ function schedule() {
   scheduled = true;
 }
 
-const store = new Store();
-const timeline = new Timeline(store, schedule);
-const link = new Link(store, () => {
-  // A pause keeps its frames for one more window. A hidden tab draws nothing, so this cannot wait for draw.
-  store.trim(store.time(store.last) - store.settings.window * (timeline.held ? 2 : 1));
-  schedule();
+/** While the history comes in, drawing it after each message would only delay the rest. */
+const loadingPause = 250;
+let drawnAt = -Infinity;
+let drawnWhole = false;
+
+const link = new Link(() => {
+  timeline.trim(); // a hidden tab draws nothing, so this cannot wait for draw
+  if (!link.store.loading || drawnWhole === timeline.loading || performance.now() - drawnAt > loadingPause) schedule();
 });
-const host = new HostPanel(timeline);
-const table = new ProcessTable(timeline);
-/** @type {Map<number, GPUPanel>} */
-const gpus = new Map();
-const spans = [...find("#spans").querySelectorAll("button")].map((button) => ({ button, span: Number(button.dataset.minutes) * 60000 }));
+const timeline = new Timeline(link, schedule);
+const header = new Header(timeline);
+const view = new HostView(timeline);
 
 function draw() {
   scheduled = false;
-  drawHeader();
-  if (link.loading) return;
-  const tracks = store.table("g");
-  for (const [id, panel] of gpus) {
-    if (tracks.has(id)) continue;
-    panel.section.remove();
-    gpus.delete(id);
+  const tiles = timeline.held ? undefined : link.hello.tiles;
+  const hasData = !tiles && timeline.store.times.length > 0;
+  header.update(tiles !== undefined);
+  updateProblems(timeline, hasData);
+  updateCluster(tiles ?? []);
+  find("#host-view").hidden = !hasData;
+  if (!hasData) return;
+  view.update();
+  drawnAt = performance.now();
+  drawnWhole = !timeline.loading;
+  markOnce("first drawing");
+  if (drawnWhole) markOnce("view drawn");
+  if (!timeline.store.loading) markOnce("history loaded");
+}
+
+/** @param {string} name for the browser's profiler and for test/bench */
+function markOnce(name) {
+  if (performance.getEntriesByName(name).length === 0) performance.mark(name);
+}
+
+let host = route().host;
+addEventListener("hashchange", () => {
+  if (route().host !== host) {
+    host = route().host;
+    timeline.goLive();
+    link.open(host);
   }
-  for (const id of tracks.keys()) if (!gpus.has(id)) gpus.set(id, new GPUPanel(timeline, id));
-  find("#no-gpus").hidden = gpus.size > 0 || store.times.length < 5;
-  find("#simulated").hidden = ![...gpus.keys()].some((id) => store.entity(id).model?.startsWith("Simulated"));
-  document.body.classList.toggle("many", gpus.size > 1);
-  const panels = [host, ...gpus.values()];
-  for (const panel of panels) panel.update();
-  table.update();
-  for (const chart of panels.flatMap((panel) => panel.charts).filter((chart) => chart.showing)) chart.draw();
-}
-
-function drawHeader() {
-  const stale = !link.connected || link.silence > 0;
-  const [tint, text] = !link.connected ? ["bad", "Disconnected, trying again"]
-    : stale ? ["bad", `Stale: no data for ${Math.round(link.silence / 1000)} s`]
-    : timeline.held ? ["warn", "Paused"] : ["good", "Live"];
-  find("#status").className = `badge ${tint}`;
-  write(find("#status"), text);
-  document.body.classList.toggle("stale", stale && !timeline.held);
-  document.title = `gpuproc ${store.settings.host}`;
-  write(find("#host"), store.settings.host);
-  write(find("#clock"), clock(timeline.cursor ?? timeline.range[1]));
-  write(find("#pause"), timeline.held ? "Go live" : "Pause");
-  const [from, to] = timeline.range;
-  for (const { button, span } of spans) button.ariaPressed = String(span === to - from);
-}
-
-const pause = () => timeline.hold(timeline.held ? null : timeline.range);
-/** @type {Record<string, () => void>} */
-const keys = {
-  p: pause,
-  Escape() {
-    timeline.point(null);
-    timeline.hold(null);
-  },
-  ArrowLeft: () => timeline.nudge(-1),
-  ArrowRight: () => timeline.nudge(1),
-  "+": () => timeline.zoom(0.5),
-  "=": () => timeline.zoom(0.5),
-  "-": () => timeline.zoom(2),
-};
-spans.forEach(({ button, span }, i) => button.addEventListener("click", (keys[i + 1] = () => timeline.show(span))));
-addEventListener("keydown", (event) => {
-  if (!event.ctrlKey && !event.metaKey && !event.altKey) keys[event.key === "P" ? "p" : event.key]?.();
+  timeline.hover = timeline.pointer = null;
+  scrollTo(0, 0);
+  schedule();
 });
-find("#pause").addEventListener("click", pause);
-find("#download").addEventListener("click", () => download(timeline));
 addEventListener("scroll", schedule);
 addEventListener("resize", schedule);
 setInterval(schedule, 1000);
 followTheme(find("#theme"), schedule);
+link.open(host);

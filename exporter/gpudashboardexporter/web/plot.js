@@ -8,11 +8,12 @@ import { colour } from "./theme.js";
  * @typedef {object} Series
  * @property {string} label
  * @property {string} colour
- * @property {(frame: number) => number} at
+ * @property {Column} at
  * @property {boolean} [filled]
+ * @property {Series[]} [parts] that it is the sum of
  * @property {Format} [format] gives the series a scale of its own, to 100, at the right
  *
- * @typedef {{ time: number, colour: string, exit: boolean }} Mark
+ * @typedef {{ time: number, colour: string, kind: "start" | "exit" | "serving" }} Mark
  */
 
 export const margins = { left: 70, right: 8, top: 12, bottom: 18 };
@@ -35,8 +36,9 @@ export class Plot {
    * @param {HTMLCanvasElement} canvas
    * @param {Timeline} timeline
    * @param {number} reserved height kept free below the plot
+   * @param {typeof margins} [edges]
    */
-  constructor(canvas, timeline, reserved) {
+  constructor(canvas, timeline, reserved, edges = margins) {
     const context = canvas.getContext("2d");
     if (!context) throw new Error("the browser has no canvas");
     const { clientWidth, clientHeight } = canvas;
@@ -44,24 +46,35 @@ export class Plot {
     canvas.height = clientHeight * devicePixelRatio;
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = "11px system-ui, sans-serif";
+    this.margins = edges;
     this.context = context;
     this.timeline = timeline;
     this.range = timeline.range;
     this.first = timeline.frames[0];
     this.last = timeline.frames[1];
-    this.right = clientWidth - margins.right;
-    this.floor = clientHeight - margins.bottom;
+    this.right = clientWidth - this.margins.right;
+    this.floor = clientHeight - this.margins.bottom;
     this.bottom = this.floor - reserved;
   }
 
   /** @param {number} time */
   x(time) {
-    return margins.left + ((time - this.range[0]) / (this.range[1] - this.range[0])) * (this.right - margins.left);
+    return this.margins.left + ((time - this.range[0]) / (this.range[1] - this.range[0])) * (this.right - this.margins.left);
   }
 
   /** @param {number} ratio */
   y(ratio) {
-    return this.bottom - Math.min(ratio, 1) * (this.bottom - margins.top);
+    return this.bottom - Math.min(ratio, 1) * (this.bottom - this.margins.top);
+  }
+
+  /** @param {number} y */
+  ratioAt(y) {
+    return (this.bottom - y) / (this.bottom - this.margins.top);
+  }
+
+  baseline() {
+    this.context.fillStyle = colour("line");
+    this.context.fillRect(this.margins.left, this.bottom, this.right - this.margins.left, 1);
   }
 
   /**
@@ -74,9 +87,9 @@ export class Plot {
     c.textAlign = "right";
     for (const ratio of [0, 0.5, 1]) {
       c.fillStyle = colour("line");
-      c.fillRect(margins.left, Math.round(this.y(ratio)), this.right - margins.left, 1);
+      c.fillRect(this.margins.left, Math.round(this.y(ratio)), this.right - this.margins.left, 1);
       c.fillStyle = colour("faint");
-      c.fillText(format(top * ratio), margins.left - 6, this.y(ratio) + 4);
+      c.fillText(format(top * ratio), this.margins.left - 6, this.y(ratio) + 4);
     }
     c.textAlign = "center";
     const step = timeSteps.find((s) => this.x(s) - this.x(0) > 58) ?? 864e5;
@@ -84,13 +97,13 @@ export class Plot {
       c.fillText(clock(time), this.x(time), this.floor + 14);
     }
     c.beginPath();
-    c.rect(margins.left, 0, this.right - margins.left, this.floor + 1);
+    c.rect(this.margins.left, 0, this.right - this.margins.left, this.floor + 1);
     c.clip();
   }
 
   /**
    * Picks the frames to draw: in each pixel column the lowest and the highest, and any gap.
-   * @param {(frame: number) => number} at
+   * @param {Column} at
    */
   pick(at) {
     const store = this.timeline.store;
@@ -113,14 +126,14 @@ export class Plot {
 
   /**
    * @param {number[]} frames
-   * @param {(frame: number) => number} at a ratio
+   * @param {Column} at a ratio
    * @param {string} ink
    * @param {number} opacity of the area below; a solid area has no line
    */
   trace(frames, at, ink, opacity) {
     const [c, line, area] = [this.context, new Path2D(), new Path2D()];
     let lastX = NaN;
-    for (const frame of [...frames, -1]) {
+    for (const frame of [...frames, NaN]) {
       const [x, y] = [this.x(this.timeline.store.time(frame)), this.y(at(frame))];
       if (Number.isNaN(x + y)) {
         if (!Number.isNaN(lastX)) area.lineTo(lastX, this.bottom);
@@ -143,28 +156,33 @@ export class Plot {
     if (opacity < 1) c.stroke(line);
   }
 
-  /** @param {(frame: number) => string | undefined} inkAt */
+  /**
+   * Paints a strip in which each frame's colour lasts until the next frame, or until the gap that follows it.
+   * @param {(frame: number) => string | undefined} inkAt
+   */
   band(inkAt) {
     const store = this.timeline.store;
-    for (let frame = this.first + 1, from = this.first; frame <= Math.min(this.last + 1, store.last); frame++) {
-      const ink = inkAt(frame);
-      if (ink === inkAt(frame + 1) && frame <= this.last) continue;
+    for (let from = this.first; from <= this.last; ) {
+      const ink = inkAt(from);
+      let to = from + 1;
+      while (to <= this.last && inkAt(to) === ink) to++;
       if (ink) {
+        const [left, right] = [from, Math.min(to, store.last)].map((frame) => this.x(store.time(frame)));
         this.context.fillStyle = ink;
-        const left = this.x(store.time(from));
-        this.context.fillRect(left, this.bottom + 3, this.x(store.time(frame)) - left, this.floor - this.bottom - 3);
+        this.context.fillRect(left, this.bottom + 3, right - left, this.floor - this.bottom - 3);
       }
-      from = frame;
+      from = to;
     }
   }
 
   /** @param {Mark} mark */
-  mark({ time, colour: ink, exit }) {
+  mark({ time, colour: ink, kind }) {
     const [c, x] = [this.context, this.x(time)];
+    const shapes = { start: `M${x - 4} 9h8l-4 -7z`, exit: `M${x - 4} 2h8l-4 7z`, serving: `M${x} 0l5 5l-5 5l-5 -5z` };
     c.fillStyle = ink;
-    c.fill(new Path2D(exit ? `M${x - 4} 2h8l-4 7z` : `M${x - 4} 9h8l-4 -7z`));
+    c.fill(new Path2D(shapes[kind]));
     c.globalAlpha = 0.35;
-    c.fillRect(x - 0.5, margins.top, 1, this.bottom - margins.top);
+    c.fillRect(x - 0.5, this.margins.top, 1, this.bottom - this.margins.top);
     c.globalAlpha = 1;
   }
 
@@ -172,16 +190,16 @@ export class Plot {
   rightScale(text) {
     this.context.fillStyle = colour("faint");
     this.context.textAlign = "right";
-    this.context.fillText(text, this.right, margins.top - 3);
+    this.context.fillText(text, this.right, this.margins.top - 3);
   }
 
   cursor() {
     const { cursor, anchor } = this.timeline;
     if (cursor === null) return;
     this.context.fillStyle = colour("text");
-    this.context.fillRect(this.x(cursor), margins.top, 1, this.floor - margins.top);
+    this.context.fillRect(this.x(cursor), this.margins.top, 1, this.floor - this.margins.top);
     if (anchor === null) return;
     this.context.globalAlpha = 0.12;
-    this.context.fillRect(this.x(anchor), margins.top, this.x(cursor) - this.x(anchor), this.floor - margins.top);
+    this.context.fillRect(this.x(anchor), this.margins.top, this.x(cursor) - this.x(anchor), this.floor - this.margins.top);
   }
 }

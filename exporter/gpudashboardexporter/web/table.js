@@ -1,9 +1,11 @@
 import { add, find, paint, resize, write } from "./dom.js";
 import { clock, percent, rate, size } from "./format.js";
-import { marksOf } from "./panels.js";
+import { titleOf } from "./readings.js";
+import { marksOf, sum } from "./series.js";
 import { colourOf } from "./theme.js";
 /** @import { Format } from "./format.js" */
 /** @import { Timeline } from "./timeline.js" */
+/** @import { Track } from "./track.js" */
 
 const maxRows = 200;
 
@@ -34,34 +36,38 @@ export class ProcessTable {
     });
   }
 
-  #rows() {
+  /** @param {Track<"g">[]} [chosen] leaves out the processes that are only on other GPUs */
+  #rows(chosen) {
     const { store, frame, frames } = this.timeline;
-    const gpus = [...store.table("g").keys()];
-    return [...store.table("p").values()].filter((t) => t.last >= frames[0] && t.first <= frames[1]).map((track) => {
+    const gpus = store.tracks("g", frames);
+    return store.tracks("p", frames).flatMap((track) => {
       const p = store.entity(track.id);
-      const uses = gpus.flatMap((gpu) => {
-        const use = store.table("u", gpu).get(track.id);
-        return use && use.last >= frames[0] ? [{ gpu: store.entity(gpu).label, use }] : [];
+      const inView = gpus.flatMap((gpu) => {
+        const use = store.table("u", gpu.id).get(track.id);
+        return use?.within(frames) ? [{ gpu, use }] : [];
       });
+      if (chosen && inView.length > 0 && !inView.some(({ gpu }) => chosen.includes(gpu))) return [];
+      const uses = track.has(frame) ? inView.filter(({ use }) => use.has(frame)) : inView;
       /** @param {Columns["u"]} column */
-      const overGPUs = (column) =>
-        uses.map(({ use }) => use.column(column)(frame)).reduce((sum, v) => (Number.isNaN(v) ? sum : (sum || 0) + v), NaN);
+      const overGPUs = (column) => sum(uses.map(({ use }) => ({ at: use.column(column) })), frame);
       /** @param {Columns["p"]} column */
       const own = (column) => track.column(column)(frame);
       const cells = [
-        p.label, p.pid ?? NaN, p.user ?? "", p.holder ?? "", p.model ?? "", uses.map((u) => u.gpu).join(", "),
+        titleOf(store, track.id, frame), p.pid ?? NaN, p.user ?? "", p.holder ?? "", p.model ?? "",
+        uses.map(({ gpu }) => store.entity(gpu.id).label).join(", "),
         overGPUs("vram_mib"), overGPUs("util_pct"), own("cpu_pct"), own("ram_mib"), own("disk_read_kib_s"), own("disk_write_kib_s"),
-        p.started ?? NaN, marksOf(store, track.id).find((m) => m.exit)?.time ?? NaN,
+        p.started ?? NaN, marksOf(store, track.id).find((m) => m.kind === "exit")?.time ?? NaN,
       ];
-      return { id: track.id, cells, gone: frame < track.first || frame > track.last };
+      return [{ id: track.id, cells, gone: !track.has(frame) }];
     });
   }
 
-  update() {
+  /** @param {Track<"g">[]} [chosen] */
+  update(chosen) {
     /** @param {string | number} v */
     const rank = (v) => (Number.isNaN(v) ? -1 : Number(v));
     const numeric = columns[this.order][1];
-    const rows = this.#rows().sort((a, b) => {
+    const rows = this.#rows(chosen).sort((a, b) => {
       const [x, y] = [a.cells[this.order], b.cells[this.order]];
       return Number(a.gone) - Number(b.gone) || (numeric ? rank(y) - rank(x) : String(x).localeCompare(String(y)));
     }).slice(0, maxRows);

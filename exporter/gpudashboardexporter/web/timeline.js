@@ -1,30 +1,46 @@
+/** @import { Link } from "./link.js" */
 /** @import { Store } from "./store.js" */
 
 const leastSpan = 2000;
 
-/** The stretch of time that all charts show, and their cursor. */
+/**
+ * @param {number} value
+ * @param {number} low
+ * @param {number} high
+ */
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** The stretch of time that all charts show, and their cursor. A place on it is a share of its width, from 0 to 1. */
 export class Timeline {
   span = 120000;
-  /** What is shown while paused or zoomed. @type {[number, number] | null} */
+  /** What is shown while paused, and the store that has it. @type {{ range: [number, number], store: Store } | null} */
   held = null;
-  /** @type {number | null} */
-  cursor = null;
-  /** Where a drag began. @type {number | null} */
+  /** The place of the mouse, which counts for as long as it is on a chart. @type {number | null} */
+  hover = null;
+  /** The place that a tap, a click or a key has chosen. Only a paused view has one. @type {number | null} */
+  pin = null;
+  /** The time at which a drag began. @type {number | null} */
   anchor = null;
+  /** The chart that was last pointed at, and how far down. @type {{ element: Element, y: number } | null} */
+  pointer = null;
 
   /**
-   * @param {Store} store
+   * @param {Link} link
    * @param {() => void} changed
    */
-  constructor(store, changed) {
-    this.store = store;
+  constructor(link, changed) {
+    this.link = link;
     this.changed = changed;
+  }
+
+  get store() {
+    return this.held?.store ?? this.link.store;
   }
 
   /** @returns {[number, number]} */
   get range() {
     const end = this.store.time(this.store.last) || Date.now();
-    return this.held ?? [end - this.span, end];
+    return this.held?.range ?? [end - this.span, end];
   }
 
   /** The first and last frame that show. */
@@ -32,67 +48,109 @@ export class Timeline {
     return this.range.map((time) => this.store.frameAt(time));
   }
 
-  /** The frame whose values are written out: none if the cursor is where there is no data. */
+  /** @param {number} place */
+  timeAt(place) {
+    const [from, to] = this.range;
+    return to - (1 - clamp(place, 0, 1)) * (to - from);
+  }
+
+  get cursor() {
+    const place = this.hover ?? this.pin;
+    return place === null ? null : this.timeAt(place);
+  }
+
+  /** The time whose values are written out. */
+  get moment() {
+    return this.cursor ?? this.range[1];
+  }
+
+  /** The frame of that time, or NaN if it lies before the data. */
   get frame() {
-    const time = this.cursor ?? this.range[1];
-    const frame = this.store.frameAt(time);
-    return this.store.time(frame) <= time ? frame : -1;
+    const frame = this.store.frameAt(this.moment);
+    return this.store.time(frame) <= this.moment ? frame : NaN;
+  }
+
+  /** Whether earlier frames that belong in view have yet to come. */
+  get loading() {
+    return this.store.loading && !(this.store.time(this.store.first) <= this.range[0]);
+  }
+
+  /** Keeps the live store to its window. A pause lets it grow to two, and then takes a copy with it. */
+  trim() {
+    const { store } = this.link;
+    const [start, end, { window }] = [store.time(store.first + 1), store.time(store.last), store.settings];
+    const shared = this.held?.store === store;
+    if (store.loading || !(end - start > window * (shared ? 2 : 1.1))) return;
+    if (this.held && shared) this.held.store = store.copy();
+    store.trim(end - window);
+  }
+
+  /** @param {[number, number]} range */
+  hold([from, to]) {
+    if (this.store.times.length > 0) this.held = { range: [Math.min(from, to - leastSpan), to], store: this.store };
+    this.changed();
+  }
+
+  goLive() {
+    this.held = this.hover = this.pin = this.pointer = null;
+    this.changed();
+  }
+
+  togglePause() {
+    if (this.held) this.goLive();
+    else this.hold(this.range);
   }
 
   /** @param {number} span */
   show(span) {
     this.span = span;
-    if (this.held) this.held = [this.held[1] - span, this.held[1]];
+    if (this.held) {
+      const { moment } = this;
+      const end = Math.min(this.range[1], moment + span / 2);
+      this.hold([end - span, end]);
+      if (this.pin !== null) this.pin = 1 - (end - moment) / span;
+    }
     this.changed();
   }
 
-  /** @param {[number, number] | null} range */
-  hold(range) {
-    this.held = range && [range[0], Math.max(range[1], range[0] + leastSpan)];
-    this.changed();
+  /** @param {number} place */
+  pinAt(place) {
+    this.hold(this.range);
+    if (this.held) this.pin = clamp(place, 0, 1);
   }
 
-  /** @param {number | null} time */
-  point(time) {
-    this.cursor = time === null ? null : Math.min(Math.max(time, this.range[0]), this.range[1]);
-    this.changed();
+  /**
+   * Moves the cursor, and at an edge the view.
+   * @param {number} by a share of the width
+   */
+  nudge(by) {
+    const place = (this.hover ?? this.pin ?? 1) + by;
+    if (!this.held && place > 1) return;
+    this.hover = this.pointer = null;
+    this.pinAt(place);
+    this.pan(place - clamp(place, 0, 1));
   }
 
-  /** @param {number} steps hundredths of the width */
-  nudge(steps) {
-    const [from, to] = this.range;
-    this.point((this.cursor ?? to) + (steps * (to - from)) / 100);
+  /**
+   * Moves the view, as far as there is data.
+   * @param {number} by a share of the width
+   */
+  pan(by) {
+    const { store, range: [from, to] } = this;
+    const shift = clamp(by * (to - from), Math.min(store.time(store.first) - from, 0), Math.max(store.time(store.last) - to, 0));
+    if (shift) this.hold([from + shift, to + shift]);
   }
 
   /** @param {number} factor */
   zoom(factor) {
-    const [from, to] = this.range;
-    const middle = this.cursor ?? to;
-    const scale = Math.min(factor, this.store.settings.window / (to - from));
-    this.hold([middle - (middle - from) * scale, middle + (to - middle) * scale]);
-  }
-
-  /**
-   * Lets a chart move the cursor and zoom.
-   * @param {HTMLElement} element
-   * @param {(x: number) => number} timeAt
-   */
-  follow(element, timeAt) {
-    let pressedAt = 0;
-    element.addEventListener("pointerdown", (event) => {
-      element.setPointerCapture(event.pointerId);
-      this.point(timeAt((pressedAt = event.offsetX)));
-      this.anchor = this.cursor;
-    });
-    element.addEventListener("pointermove", (event) => this.point(timeAt(event.offsetX)));
-    element.addEventListener("pointerup", (event) => {
-      const [anchor, cursor] = [this.anchor, this.cursor];
-      this.anchor = null;
-      const dragged = Math.abs(event.offsetX - pressedAt) > 5;
-      if (anchor !== null && cursor !== null && dragged) this.hold([Math.min(anchor, cursor), Math.max(anchor, cursor)]);
-    });
-    element.addEventListener("pointercancel", () => (this.anchor = null));
-    element.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.point(null));
-    element.addEventListener("dblclick", () => this.hold(null));
+    const { store, moment, range: [from, to] } = this;
+    const span = clamp(factor * (to - from), leastSpan, Math.max(store.settings.window, to - from));
+    if (!this.held && this.cursor === null) {
+      this.show(span);
+      return;
+    }
+    const end = Math.min(moment + ((to - moment) * span) / (to - from), Math.max(store.time(store.last), to));
+    this.hold([end - span, end]);
+    if (this.pin !== null) this.pin = 1 - (end - moment) / span;
   }
 }

@@ -59,28 +59,43 @@ func (t *tableWriter) cell(v opt.Float) {
 func (t *tableWriter) end() { t.out = append(t.out, ']') }
 
 // writeRow leaves out an entity for which there was no room.
-func writeRow[T any](t *tableWriter, id int, columns []column[T], of *T) {
+func writeRow[T any](h *History, t *tableWriter, id int, columns []column[T], of *T) {
 	if id < 0 {
 		return
 	}
 	t.beginRow(id)
 	for _, c := range columns {
-		t.cell(c.value(of))
+		if c.text != nil {
+			t.cell(h.textID(c.text(of)))
+		} else {
+			t.cell(c.value(of))
+		}
 	}
 	t.end()
 }
 
+func (h *History) textID(text string) opt.Float {
+	if text == "" {
+		return opt.Some(0)
+	}
+	id := h.identify(textEntity(text))
+	return opt.Float{Value: float64(id), OK: id >= 0}
+}
+
 // encode writes a snapshot's tables.
-func (h *History) encode(s *live.Snapshot) []byte {
+func (h *History) encode(s *live.Snapshot, problems []string) []byte {
 	t := &tableWriter{out: h.scratch[:0]}
-	gpus, processes := make(map[string]int, len(s.GPUs)), make([]int, len(s.Processes))
+	measured, processes := make(map[string]int, len(s.GPUs)), make([]int, len(s.Processes))
 
 	t.begin(gpuTable)
+	h.findings = h.findings.update(s)
 	for i := range s.GPUs {
-		g := &s.GPUs[i]
-		if id := h.identify(gpuEntity(g)); g.Fresh && id >= 0 {
-			gpus[g.ID] = id
-			writeRow(t, id, gpuColumns, g)
+		row := newGPURow(&s.GPUs[i], s)
+		row.findings = h.findings[row.ID]
+		id := h.identify(gpuEntity(&row.GPU))
+		writeRow(h, t, id, gpuColumns, &row)
+		if row.measured && id >= 0 {
+			measured[row.ID] = id
 		}
 	}
 	t.end()
@@ -88,15 +103,15 @@ func (h *History) encode(s *live.Snapshot) []byte {
 	t.begin(processTable)
 	for i := range s.Processes {
 		processes[i] = h.identify(processEntity(&s.Processes[i]))
-		writeRow(t, processes[i], processColumns, &s.Processes[i])
+		writeRow(h, t, processes[i], processColumns, &s.Processes[i])
 	}
 	t.end()
 
 	t.begin(useTable)
 	for i, p := range s.Processes {
 		for k := range p.Uses {
-			if id, ok := gpus[p.Uses[k].GPU]; ok {
-				writeRow(t, processes[i], useColumns, &use{Use: &p.Uses[k], gpu: id})
+			if id, ok := measured[p.Uses[k].GPU]; ok {
+				writeRow(h, t, processes[i], useColumns, &use{Use: &p.Uses[k], gpu: id})
 			}
 		}
 	}
@@ -104,18 +119,18 @@ func (h *History) encode(s *live.Snapshot) []byte {
 
 	t.begin(nameTable)
 	for _, name := range slices.Sorted(maps.Keys(s.System.Groups)) {
-		writeRow(t, h.identify(Entity{Kind: "name", Key: name, Label: name}), nameColumns, new(s.System.Groups[name]))
+		writeRow(h, t, h.identify(Entity{Kind: "name", Key: name, Label: name}), nameColumns, new(s.System.Groups[name]))
 	}
 	t.end()
 
 	t.begin(engineTable)
 	for i := range s.Engines {
-		writeRow(t, h.identify(engineEntity(&s.Engines[i])), engineColumns, &s.Engines[i])
+		writeRow(h, t, h.identify(engineEntity(&s.Engines[i])), engineColumns, &s.Engines[i])
 	}
 	t.end()
 
 	t.begin(systemTable)
-	writeRow(t, 0, systemColumns, &s.System)
+	writeRow(h, t, 0, systemColumns, &systemRow{System: &s.System, problems: problems})
 	t.end()
 
 	h.scratch = t.out

@@ -3,10 +3,8 @@
 package history
 
 import (
-	"bytes"
-	"encoding/json"
+	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,24 +14,30 @@ import (
 )
 
 const (
-	maxBytes    = 20 << 20
+	// MaxBytes is the most that a history's frames may take.
+	MaxBytes = 20 << 20
+	// maxEntities bounds the texts, and apart from them all other entities.
 	maxEntities = 8192
-	// messageBytes is about how much one message holds.
-	messageBytes = 256 << 10
 )
 
 // History is safe for concurrent use.
 type History struct {
 	window  time.Duration
+	limit   int
 	notices *notice.Board
 
 	mu sync.Mutex
+	// host is empty for a new history, and for one from a file that names none.
+	host string
+	// added is when the latest snapshot came, by this machine's clock.
+	added    time.Time
+	findings findingsByGPU
 	// frames[0] has the sequence number first.
-	frames       []frame
-	first, bytes int
-	entities     map[entityKey]*known
-	nextID       int
-	ordinals     map[string]int
+	frames        []frame
+	first, bytes  int
+	entities      map[entityKey]*known
+	nextID, texts int
+	ordinals      map[string]int
 	// version counts changes of entities, and epoch the times that all frames were moved.
 	version, epoch int
 	now, swept     int64
@@ -48,16 +52,17 @@ type known struct {
 	seen    int64
 }
 
-// New returns an empty history.
-func New(window time.Duration, notices *notice.Board) *History {
+// New returns an empty history, whose frames take up to limit bytes.
+func New(window time.Duration, limit int, notices *notice.Board) *History {
 	return &History{
-		window: window, notices: notices,
+		window: window, limit: limit, notices: notices,
 		entities: map[entityKey]*known{}, nextID: 1, ordinals: map[string]int{}, changed: make(chan struct{}),
 	}
 }
 
-// Add appends a snapshot. After a step of the host's clock, the frames so far move with it.
-func (h *History) Add(s *live.Snapshot) {
+// Add appends a snapshot, with sentences on what is wrong with its host.
+// After a step of the host's clock, the frames so far move with it.
+func (h *History) Add(s *live.Snapshot, problems ...string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	at := s.At.UnixMilli()
@@ -66,8 +71,10 @@ func (h *History) Add(s *live.Snapshot) {
 		// The clock was set back at an unknown moment, such as between two runs of the dashboard.
 		h.shift(at - h.now - int64(1000*reader.GapAfter(h.cadence.Step())) - 1)
 	}
-	h.now = at
-	h.append(h.encode(s))
+	// Too few frames from a file to know their step say nothing of the time since.
+	resumed := h.added.IsZero() && len(h.frames) > 0 && h.cadence.Step() == 0
+	h.now, h.host, h.added = at, s.Host, time.Now()
+	h.append(h.encode(s, problems), resumed)
 	close(h.changed)
 	h.changed = make(chan struct{})
 }
@@ -88,17 +95,17 @@ func (h *History) shift(by int64) {
 	h.now, h.swept, h.epoch = h.now+by, h.swept+by, h.epoch+1
 }
 
-func (h *History) append(tables []byte) {
-	afterGap := h.cadence.Next(float64(h.now) / 1000)
+func (h *History) append(tables []byte, afterGap bool) {
+	afterGap = h.cadence.Next(float64(h.now)/1000) || afterGap
 	h.frames, h.bytes = append(h.frames, frame{at: h.now, afterGap: afterGap, tables: tables}), h.bytes+len(tables)
 	for len(h.frames) > 1 {
 		if h.frames[0].at >= h.now-h.window.Milliseconds() {
-			if h.bytes <= maxBytes {
+			if h.bytes <= h.limit {
 				break
 			}
 			h.notices.Report(notice.Notice{
 				Key:     "history.full",
-				Problem: "The dashboard's history has reached its limit of 20 MiB, so it is shorter than the window.",
+				Problem: fmt.Sprintf("The dashboard's history has reached its limit of %d MiB, so it is shorter than the window.", h.limit>>20),
 				Remedy:  "A longer collection interval makes room.",
 			})
 		}
@@ -106,21 +113,36 @@ func (h *History) append(tables []byte) {
 		h.frames[0], h.frames, h.first = frame{}, h.frames[1:], h.first+1
 	}
 	if h.now-h.swept > time.Minute.Milliseconds() {
-		h.swept = h.now
-		maps.DeleteFunc(h.entities, func(_ entityKey, k *known) bool { return k.seen < h.frames[0].at || k.seen > h.now })
+		h.sweep()
 	}
+}
+
+// sweep forgets the entities that no frame has.
+func (h *History) sweep() {
+	h.swept, h.texts = h.now, 0
+	maps.DeleteFunc(h.entities, func(_ entityKey, k *known) bool { return k.seen < h.frames[0].at || k.seen > h.now })
+	for key := range h.entities {
+		if key.kind == textKind {
+			h.texts++
+		}
+	}
+}
+
+var tooManyEntities = notice.Notice{
+	Key:     "history.entities",
+	Problem: "More than 8192 processes and names, or as many texts, are in the dashboard's window, so new ones are left out.",
+	Remedy:  "Shorten the window.",
 }
 
 // identify returns an entity's id, or -1 if there is no room for another.
 func (h *History) identify(s Entity) int {
 	k := h.entities[s.key()]
 	if k == nil {
-		if len(h.entities) >= maxEntities {
-			h.notices.Report(notice.Notice{
-				Key:     "history.entities",
-				Problem: "More than 8192 processes and names are in the dashboard's window, so new ones are left out.",
-				Remedy:  "Shorten the window.",
-			})
+		switch {
+		case s.Kind == textKind && h.texts < maxEntities:
+			h.texts++
+		case s.Kind == textKind, len(h.entities)-h.texts >= maxEntities:
+			h.notices.Report(tooManyEntities)
 			return -1
 		}
 		h.ordinals[s.Kind]++
@@ -128,7 +150,7 @@ func (h *History) identify(s Entity) int {
 		h.entities[s.key()], h.nextID = k, h.nextID+1
 	}
 	s.ID, s.Ordinal = k.ID, k.Ordinal
-	if s != k.Entity {
+	if s != k.Entity || h.mayBeForgotten(k) {
 		h.version++
 		k.Entity, k.version = s, h.version
 	}
@@ -136,59 +158,7 @@ func (h *History) identify(s Entity) int {
 	return k.ID
 }
 
-// Cursor is how far a reader has come. The zero value is at the beginning.
-type Cursor struct {
-	next, version, epoch int
-	begun                bool
-}
-
-// Next returns the reader's next message, as JSON. If it has had everything, it
-// gets a channel that closes when there is more.
-func (h *History) Next(c *Cursor) (message []byte, wait <-chan struct{}) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	reset := !c.begun || c.epoch != h.epoch
-	if reset {
-		*c = Cursor{epoch: h.epoch, begun: true}
-	}
-	frames := h.frames[max(c.next-h.first, 0):]
-	if len(frames) == 0 && !reset {
-		return nil, h.changed
-	}
-	var m bytes.Buffer
-	m.WriteString(`{"frames":[`)
-	n := 0
-	for ; n < len(frames) && m.Len() < messageBytes; n++ {
-		if n > 0 {
-			m.WriteByte(',')
-		}
-		m.Write(frames[n].appendJSON(m.AvailableBuffer()))
-	}
-	rest := envelope{Reset: reset, More: n < len(frames), Entities: []Entity{}}
-	if c.version < h.version {
-		for _, k := range h.entities {
-			if k.version > c.version {
-				rest.Entities = append(rest.Entities, k.Entity)
-			}
-		}
-		slices.SortFunc(rest.Entities, func(a, b Entity) int { return a.ID - b.ID })
-	}
-	if step := h.cadence.Step(); step > 0 {
-		rest.Overdue = int64(1000 * reader.GapAfter(step))
-	}
-	c.next, c.version = max(c.next, h.first)+n, h.version
-	tail, _ := json.Marshal(rest) // it holds only texts, integers and flags
-	m.WriteString("],")
-	m.Write(tail[1:])
-	return m.Bytes(), nil
-}
-
-// envelope is a message but for its frames.
-type envelope struct {
-	Entities []Entity `json:"subjects"`
-	// Reset says to drop all that came before, and More that the history goes on in the next message.
-	Reset bool `json:"reset,omitempty"`
-	More  bool `json:"more,omitempty"`
-	// Overdue is after how many milliseconds without a frame the data is stale.
-	Overdue int64 `json:"overdue,omitempty"`
+// mayBeForgotten reports whether a browser, which drops the entities that its frames lack, could have dropped this one.
+func (h *History) mayBeForgotten(k *known) bool {
+	return len(h.frames) > 0 && k.seen < max(h.frames[0].at, min(h.now-h.window.Milliseconds()/2, h.frames[len(h.frames)-1].at))
 }

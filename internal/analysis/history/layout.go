@@ -2,6 +2,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/classify"
@@ -18,6 +19,8 @@ type Layout struct {
 	Columns map[string][]string `json:"columns"`
 	// Dictionaries holds, for a column of words, the words that its numbers stand for.
 	Dictionaries map[string][]string `json:"dictionaries"`
+	// Texts names the columns whose numbers are the ids of texts. 0 is the empty text.
+	Texts []string `json:"texts"`
 }
 
 // The tables of a frame.
@@ -38,8 +41,11 @@ var CurrentLayout = Layout{
 		gpuTable: namesOf(gpuColumns), processTable: namesOf(processColumns), useTable: namesOf(useColumns),
 		nameTable: namesOf(nameColumns), engineTable: namesOf(engineColumns), systemTable: namesOf(systemColumns),
 	},
-	Dictionaries: map[string][]string{"class": classNames, "bottleneck": bottleneckNames},
+	Dictionaries: map[string][]string{"class": classNames, "bottleneck": bottleneckNames, "health": healthLevels},
+	Texts:        slices.Concat(textsOf(gpuColumns), textsOf(processColumns), textsOf(engineColumns), textsOf(systemColumns)),
 }
+
+var healthLevels = []string{classify.LevelOK, classify.LevelHot, classify.LevelWarn, classify.LevelCrit}
 
 var classNames, bottleneckNames = func() (classes, bottlenecks []string) {
 	for c := range classify.NumClasses {
@@ -53,8 +59,21 @@ var classNames, bottleneckNames = func() (classes, bottlenecks []string) {
 
 // column is one cell of the rows of a T. Its name ends in its unit, and is also its name in the page's CSV.
 type column[T any] struct {
-	name  string
+	name string
+	// One of value and text is set.
 	value func(*T) opt.Float
+	text  func(*T) string
+}
+
+func number[T any](name string, value func(*T) opt.Float) column[T] {
+	return column[T]{name: name, value: value}
+}
+func words[T any](name string, text func(*T) string) column[T] {
+	return column[T]{name: name, text: text}
+}
+
+func textsOf[T any](columns []column[T]) []string {
+	return namesOf(slices.DeleteFunc(slices.Clone(columns), func(c column[T]) bool { return c.text == nil }))
 }
 
 func namesOf[T any](columns []column[T]) (names []string) {
@@ -73,26 +92,34 @@ func wordIn(dictionary []string, word string) opt.Float {
 	return opt.Float{Value: float64(at), OK: at >= 0}
 }
 
-var gpuColumns = []column[live.GPU]{
-	{"util_pct", func(g *live.GPU) opt.Float { return percent(g.Busy()) }},
-	{"real_util_pct", func(g *live.GPU) opt.Float { return percent(g.Score) }},
-	{"class", func(g *live.GPU) opt.Float { return wordIn(classNames, g.Class.String()) }},
-	{"vram_mib", func(g *live.GPU) opt.Float { return mib(g.Get(gpu.MemoryUsed)) }},
-	{"vram_total_mib", func(g *live.GPU) opt.Float { return mib(g.Get(gpu.MemoryLimit)) }},
-	{"pcie_rx_kib_s", func(g *live.GPU) opt.Float { return kib(g.Get(gpu.PCIeReceive)) }},
-	{"pcie_tx_kib_s", func(g *live.GPU) opt.Float { return kib(g.Get(gpu.PCIeTransmit)) }},
-	{"power_w", func(g *live.GPU) opt.Float { return g.Get(gpu.Power) }},
-	{"temp_c", func(g *live.GPU) opt.Float { return g.Get(gpu.Temperature) }},
-	{"bottleneck", func(g *live.GPU) opt.Float { return wordIn(bottleneckNames, g.Bottleneck) }},
+var gpuColumns = []column[gpuRow]{
+	number("util_pct", func(g *gpuRow) opt.Float { return percent(g.Busy()) }),
+	number("real_util_pct", func(g *gpuRow) opt.Float { return percent(g.Score) }),
+	number("class", func(g *gpuRow) opt.Float { return wordIn(classNames, g.Class.String()) }),
+	number("vram_mib", func(g *gpuRow) opt.Float { return mib(g.Get(gpu.MemoryUsed)) }),
+	number("vram_total_mib", func(g *gpuRow) opt.Float { return mib(g.Get(gpu.MemoryLimit)) }),
+	number("pcie_rx_kib_s", func(g *gpuRow) opt.Float { return kib(g.Get(gpu.PCIeReceive)) }),
+	number("pcie_tx_kib_s", func(g *gpuRow) opt.Float { return kib(g.Get(gpu.PCIeTransmit)) }),
+	number("power_w", func(g *gpuRow) opt.Float { return g.Get(gpu.Power) }),
+	number("temp_c", func(g *gpuRow) opt.Float { return g.Get(gpu.Temperature) }),
+	number("bottleneck", func(g *gpuRow) opt.Float { return wordIn(bottleneckNames, g.Bottleneck) }),
+	number("flop_estimate_pct", func(g *gpuRow) opt.Float { return percent(g.FLOPUtilization) }),
+	number("age_s", func(g *gpuRow) opt.Float { return opt.Some(g.age.Seconds()) }),
+	words("holder", func(g *gpuRow) string { return g.HeldBy() }),
+	number("health", func(g *gpuRow) opt.Float { return wordIn(healthLevels, g.Health.Level) }),
+	words("health_reason", func(g *gpuRow) string { return g.reason() }),
+	words("findings", func(g *gpuRow) string { return g.findings.labels }),
+	words("advice", func(g *gpuRow) string { return g.findings.advice }),
 }
 
 var processColumns = []column[live.Process]{
-	{"cpu_pct", func(p *live.Process) opt.Float { return percent(p.CPU) }},
-	{"ram_mib", func(p *live.Process) opt.Float { return mib(p.Memory) }},
-	{"disk_read_kib_s", func(p *live.Process) opt.Float { return kib(p.Disk[0]) }},
-	{"disk_write_kib_s", func(p *live.Process) opt.Float { return kib(p.Disk[1]) }},
-	{"io_read_kib_s", func(p *live.Process) opt.Float { return kib(p.IO[0]) }},
-	{"io_write_kib_s", func(p *live.Process) opt.Float { return kib(p.IO[1]) }},
+	number("cpu_pct", func(p *live.Process) opt.Float { return percent(p.CPU) }),
+	number("ram_mib", func(p *live.Process) opt.Float { return mib(p.Memory) }),
+	number("disk_read_kib_s", func(p *live.Process) opt.Float { return kib(p.Disk[0]) }),
+	number("disk_write_kib_s", func(p *live.Process) opt.Float { return kib(p.Disk[1]) }),
+	number("io_read_kib_s", func(p *live.Process) opt.Float { return kib(p.IO[0]) }),
+	number("io_write_kib_s", func(p *live.Process) opt.Float { return kib(p.IO[1]) }),
+	words("title", func(p *live.Process) string { return p.Title }),
 }
 
 // use is a process on the GPU with an entity's id.
@@ -102,28 +129,37 @@ type use struct {
 }
 
 var useColumns = []column[use]{
-	{"gpu", func(u *use) opt.Float { return opt.Some(float64(u.gpu)) }},
-	{"vram_mib", func(u *use) opt.Float { return mib(u.Memory) }},
-	{"util_pct", func(u *use) opt.Float { return percent(u.Utilization) }},
+	number("gpu", func(u *use) opt.Float { return opt.Some(float64(u.gpu)) }),
+	number("vram_mib", func(u *use) opt.Float { return mib(u.Memory) }),
+	number("util_pct", func(u *use) opt.Float { return percent(u.Utilization) }),
 }
 
 var nameColumns = []column[float64]{
-	{"cpu_pct", func(share *float64) opt.Float { return percent(opt.Some(*share)) }},
+	number("cpu_pct", func(share *float64) opt.Float { return percent(opt.Some(*share)) }),
 }
 
 var engineColumns = []column[live.Engine]{
-	{"output_tokens_s", func(e *live.Engine) opt.Float { return e.OutputRate }},
-	{"running", func(e *live.Engine) opt.Float { return e.Running }},
-	{"waiting", func(e *live.Engine) opt.Float { return e.Waiting }},
-	{"kv_cache_pct", func(e *live.Engine) opt.Float { return percent(e.KVCache) }},
-	{"first_token_ms", func(e *live.Engine) opt.Float { return e.FirstToken.Times(1000) }},
+	number("output_tokens_s", func(e *live.Engine) opt.Float { return e.OutputRate }),
+	number("running", func(e *live.Engine) opt.Float { return e.Running }),
+	number("waiting", func(e *live.Engine) opt.Float { return e.Waiting }),
+	number("kv_cache_pct", func(e *live.Engine) opt.Float { return percent(e.KVCache) }),
+	number("first_token_ms", func(e *live.Engine) opt.Float { return e.FirstToken.Times(1000) }),
+	words("state", func(e *live.Engine) string { return e.State }),
 }
 
-var systemColumns = []column[live.System]{
-	{"cpu_pct", func(s *live.System) opt.Float { return percent(s.CPU) }},
-	{"ram_mib", func(s *live.System) opt.Float { return mib(s.MemoryUsed) }},
-	{"net_rx_kib_s", func(s *live.System) opt.Float { return kib(s.Network[0]) }},
-	{"net_tx_kib_s", func(s *live.System) opt.Float { return kib(s.Network[1]) }},
-	{"disk_read_kib_s", func(s *live.System) opt.Float { return kib(s.Disk[0]) }},
-	{"disk_write_kib_s", func(s *live.System) opt.Float { return kib(s.Disk[1]) }},
+// systemRow is the host, and what is wrong with it.
+type systemRow struct {
+	*live.System
+	problems []string
+}
+
+var systemColumns = []column[systemRow]{
+	number("cpu_pct", func(s *systemRow) opt.Float { return percent(s.CPU) }),
+	number("ram_mib", func(s *systemRow) opt.Float { return mib(s.MemoryUsed) }),
+	number("net_rx_kib_s", func(s *systemRow) opt.Float { return kib(s.Network[0]) }),
+	number("net_tx_kib_s", func(s *systemRow) opt.Float { return kib(s.Network[1]) }),
+	number("disk_read_kib_s", func(s *systemRow) opt.Float { return kib(s.Disk[0]) }),
+	number("disk_write_kib_s", func(s *systemRow) opt.Float { return kib(s.Disk[1]) }),
+	number("ram_total_mib", func(s *systemRow) opt.Float { return mib(s.MemoryTotal) }),
+	words("problems", func(s *systemRow) string { return strings.Join(s.problems, "\n") }),
 }

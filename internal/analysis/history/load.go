@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -20,6 +21,7 @@ import (
 type header struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
+	Host    string `json:"host,omitempty"`
 	Layout
 }
 
@@ -42,52 +44,80 @@ var layoutOfVersion1 = Layout{
 }
 
 // maxFile lies above what Keep ever writes.
-const maxFile = 4 * maxBytes
+const maxFile = 4 * MaxBytes
 
-// Load returns the history in a file. A file that cannot be read as one is set aside.
-func Load(path string, fresh func() *History) *History {
+// ErrNoHistory says that a path holds something else, which saving would destroy.
+var ErrNoHistory = errors.New("is no history file")
+
+// Load returns the history in a file, or an empty one if there is no such file. A damaged history is set aside.
+// What is no history at all is left alone, and gives ErrNoHistory.
+func Load(path string, fresh func() *History) (*History, error) {
 	h := fresh()
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s %w, but a directory or a device", path, ErrNoHistory)
+	}
 	file, err := os.Open(path)
 	if err != nil {
-		return h // if there is one that cannot be opened, Keep says so
+		return h, nil // if there is one that cannot be opened, Keep says so
 	}
 	defer file.Close()
-	err = h.load(bufio.NewReader(io.LimitReader(file, maxFile)))
-	if err == nil {
-		return h
+	switch err := h.load(bufio.NewReader(io.LimitReader(file, maxFile))); {
+	case errors.Is(err, ErrNoHistory):
+		return nil, fmt.Errorf("%s %w, and would be overwritten", path, err)
+	case err != nil:
+		return SetAside(path, err, fresh()), nil
 	}
-	h, aside := fresh(), path+".damaged-"+time.Now().Format("20060102T150405")
+	return h, nil
+}
+
+// SetAside renames a damaged file and says so. It returns the history that takes its place.
+func SetAside(path string, cause error, h *History) *History {
+	aside := path + ".damaged-" + time.Now().Format("20060102T150405")
 	h.notices.Report(notice.Notice{
 		Key: "history.damaged",
 		Problem: fmt.Sprintf("The dashboard's history file is damaged or of a later version, so it is set aside as %s and history starts anew.",
 			aside),
-	}, zap.Error(errors.Join(err, os.Rename(path, aside))))
+	}, zap.Error(errors.Join(cause, os.Rename(path, aside))))
 	return h
 }
 
-func readLayout(r *bufio.Reader) (Layout, error) {
-	line, _ := r.ReadBytes('\n')
-	var first header
-	switch err := json.Unmarshal(line, &first); {
-	case err != nil || first.Format != currentHeader.Format:
-		return Layout{}, errors.New("its first line is not that of a history file")
-	case first.Version == 1:
-		return layoutOfVersion1, nil
-	case first.Version != currentHeader.Version:
-		return Layout{}, fmt.Errorf("it is of version %d", first.Version)
+// Owner returns the host of a loaded history, and whether that is the snapshot's. A file of
+// version 1 names no host, and is another's if both have GPUs and none in common.
+func (h *History) Owner(s *live.Snapshot) (host string, same bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.host != "" {
+		return h.host, h.host == s.Host
 	}
-	return first.Layout, nil
+	shared := slices.ContainsFunc(s.GPUs, func(g live.GPU) bool { return h.entities[entityKey{gpuKind, g.ID}] != nil })
+	return "a host with other GPUs", shared || len(s.GPUs) == 0 || h.ordinals[gpuKind] == 0
+}
+
+func readHeader(r *bufio.Reader) (first header, err error) {
+	line, _ := r.ReadBytes('\n')
+	switch err := json.Unmarshal(line, &first); {
+	case len(line) == 0: // as mktemp leaves it
+		return currentHeader, nil
+	case err != nil || first.Format != currentHeader.Format:
+		return first, ErrNoHistory
+	case first.Version == 1:
+		first.Layout = layoutOfVersion1
+	case first.Version != currentHeader.Version:
+		return first, fmt.Errorf("it is of version %d", first.Version)
+	}
+	return first, nil
 }
 
 // storedFrame is a frame as a file holds it. A row is an entity's id and then its cells.
 type storedFrame struct {
-	T int64        `json:"t"`
-	G [][]*float64 `json:"g"`
-	P [][]*float64 `json:"p"`
-	U [][]*float64 `json:"u"`
-	N [][]*float64 `json:"n"`
-	E [][]*float64 `json:"e"`
-	S [][]*float64 `json:"s"`
+	T   int64        `json:"t"`
+	Gap bool         `json:"gap"`
+	G   [][]*float64 `json:"g"`
+	P   [][]*float64 `json:"p"`
+	U   [][]*float64 `json:"u"`
+	N   [][]*float64 `json:"n"`
+	E   [][]*float64 `json:"e"`
+	S   [][]*float64 `json:"s"`
 }
 
 func (f *storedFrame) table(name string) [][]*float64 {
@@ -95,14 +125,18 @@ func (f *storedFrame) table(name string) [][]*float64 {
 }
 
 func (h *History) load(r *bufio.Reader) error {
-	layout, err := readLayout(r)
+	first, err := readHeader(r)
 	if err != nil {
 		return err
 	}
+	h.host = first.Host
 	byID := map[int]*known{}
 	for {
 		line, err := r.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
+			if len(h.frames) > 0 {
+				h.sweep()
+			}
 			return nil // a kill can cut the last line short
 		}
 		var message struct {
@@ -120,7 +154,7 @@ func (h *History) load(r *bufio.Reader) error {
 			}
 		}
 		for i := range message.Frames {
-			if err := h.restore(&message.Frames[i], &layout, byID); err != nil {
+			if err := h.restore(&message.Frames[i], &first.Layout, byID); err != nil {
 				return err
 			}
 		}
@@ -133,6 +167,11 @@ func (h *History) restore(f *storedFrame, layout *Layout, byID map[int]*known) e
 		return errors.New("a frame is out of order or not whole")
 	}
 	h.now = f.T
+	see := func(id int) {
+		if k := byID[id]; k != nil {
+			k.seen, h.entities[k.key()] = f.T, k
+		}
+	}
 	t := &tableWriter{out: h.scratch[:0]}
 	for _, table := range tableNames {
 		t.begin(table)
@@ -140,20 +179,21 @@ func (h *History) restore(f *storedFrame, layout *Layout, byID map[int]*known) e
 			if len(row) == 0 || row[0] == nil {
 				return errors.New("a row has no id")
 			}
-			id := int(*row[0])
-			if k := byID[id]; k != nil {
-				k.seen, h.entities[k.key()] = f.T, k
-			}
-			t.beginRow(id)
+			see(int(*row[0]))
+			t.beginRow(int(*row[0]))
 			for _, name := range CurrentLayout.Columns[table] {
-				t.cell(layout.translate(row[1:], table, name))
+				cell := layout.translate(row[1:], table, name)
+				if cell.OK && slices.Contains(CurrentLayout.Texts, name) {
+					see(int(cell.Value))
+				}
+				t.cell(cell)
 			}
 			t.end()
 		}
 		t.end()
 	}
 	h.scratch = t.out
-	h.append(slices.Clone(t.out))
+	h.append(slices.Clone(t.out), f.Gap)
 	return nil
 }
 
@@ -164,13 +204,13 @@ func (l *Layout) translate(cells []*float64, table, column string) opt.Float {
 		return opt.Float{}
 	}
 	value := *cells[at]
-	words, isWord := l.Dictionaries[column]
+	dictionary, isWord := l.Dictionaries[column]
 	switch {
 	case !isWord:
 		return opt.Some(value)
-	case value < 0 || value >= float64(len(words)):
+	case value < 0 || value >= float64(len(dictionary)):
 		return opt.Float{}
 	default:
-		return wordIn(CurrentLayout.Dictionaries[column], words[int(value)])
+		return wordIn(CurrentLayout.Dictionaries[column], dictionary[int(value)])
 	}
 }

@@ -44,6 +44,8 @@ type saver struct {
 func (s *saver) save() error {
 	s.mu.Lock()
 	anew := !s.cursor.begun || s.cursor.epoch != s.epoch || s.written > 2*s.bytes+1<<20
+	first := currentHeader
+	first.Host = s.host
 	s.mu.Unlock()
 	if !anew {
 		return s.write(s.path, os.O_APPEND, "")
@@ -54,11 +56,11 @@ func (s *saver) save() error {
 		return err // it was not loaded, so it must not be replaced
 	}
 	s.cursor, s.written = Cursor{}, 0
-	first, _ := json.Marshal(currentHeader) // it holds only texts and an integer
+	line, _ := json.Marshal(first) // it holds only texts and an integer
 	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
 		return err
 	}
-	if err := s.write(s.path+".new", os.O_CREATE|os.O_TRUNC, string(first)+"\n"); err != nil {
+	if err := s.write(s.path+".new", os.O_CREATE|os.O_TRUNC, string(line)+"\n"); err != nil {
 		return err
 	}
 	return os.Rename(s.path+".new", s.path)

@@ -81,8 +81,14 @@ func (b *Board) ReportOverflow(limit Limit, lost int, n Notice) {
 	b.Report(n)
 }
 
+// Resolver is a logger's core that shows trouble for as long as it lasts.
+type Resolver interface{ Resolve(key string) }
+
 // Resolve says that the trouble with this key has passed, so that it is logged if it comes back.
 func (b *Board) Resolve(key string) {
+	if r, ok := b.log.Core().(Resolver); ok {
+		r.Resolve(key)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.said, key)

@@ -1,0 +1,41 @@
+package gpudashboardexporter
+
+import (
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+)
+
+// source is what `gpuproc monitor` knows about its feed, and the batches do not say.
+// It tells the dashboard through the methods below. In a collector all of it is zero.
+type source struct {
+	Name     string `json:"name,omitempty"`
+	Recorded bool   `json:"recorded,omitempty"`
+	Ended    bool   `json:"ended,omitempty"`
+	// Lag is the most milliseconds that a reading waits to be fetched.
+	Lag int64 `json:"lag,omitempty"`
+
+	trouble func() []string
+	review  func(*live.Snapshot) (shown *live.Snapshot, problems []string)
+}
+
+// DescribeSource names a server or a file, and gives a function that says what keeps it from being read.
+func (d *dashboard) DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.source.Name, d.source.Recorded, d.source.Lag, d.source.trouble = name, recorded, lag.Milliseconds(), trouble
+}
+
+// ReviewWith gives a function that returns what to show of a snapshot, or nil, and what is wrong with its host.
+func (d *dashboard) ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.source.review = review
+}
+
+// EndSource says that a recording is over.
+func (d *dashboard) EndSource() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.source.Ended = true
+}
