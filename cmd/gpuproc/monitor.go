@@ -23,6 +23,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/monitor"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/inspect"
+	"github.com/gpuproc/gpuproc/internal/host/proc"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
@@ -47,7 +49,7 @@ func monitorCommand() *cobra.Command {
 	f.engineFlags.register(cmd)
 	f.logFlags.register(cmd)
 	f.remoteFlags.register(cmd)
-	cmd.PreRun = nil // the page shows one host, so the site's Prometheus is no default for it
+	cmd.PreRun = nil // it also serves this host's gauges, so the site's Prometheus is no default for it
 	flags := cmd.Flags()
 	flags.StringVar(&f.replay, "replay", "", "play a recording or a log `file` instead of reading this host")
 	flags.StringVar(&f.node, "node", "", "of a source with several hosts, show the one of this `name`")
@@ -76,7 +78,8 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if _, local := source.(*feed.Local); !local || !source.Live() {
+	thisHost := !f.given() && source.Live()
+	if !thisHost || f.job != "" {
 		f.historyFile = cmp.Or(f.historyFile, "none") // these readings are not this host's history
 	}
 
@@ -92,7 +95,12 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	controls := dashboard.(pageControls)
-	f.describe(source, &trouble, controls)
+	choice := &monitor.Choice{Host: f.node, Job: f.job}
+	if thisHost {
+		describeThisHost(controls, choice, &trouble)
+	} else {
+		describeElsewhere(controls, choice, &trouble, source)
+	}
 	if err := dashboard.Start(ctx, pipeline.Host{}); err != nil {
 		return err
 	}
@@ -113,30 +121,45 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 type pageControls interface {
 	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string)
 	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
+	FindOrphansWith(orphaned func(*live.Process) bool)
 	EndSource()
 }
 
-// describe tells the page what its batches do not say. A warning is about this host, or else about the server or the file.
-func (f *monitorFlags) describe(source feed.Feed, trouble *monitor.Trouble, page pageControls) {
-	choice := &monitor.Choice{Host: f.node, Job: f.job}
-	if f.given() || !source.Live() {
-		var lag time.Duration
-		switch server := source.(type) {
-		case *feed.Endpoint:
-			lag = server.Interval
-		case *feed.Prometheus:
-			lag = server.Interval
-		}
-		page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(trouble.Open(), choice.Unmatched()...) })
-		page.ReviewWith(choice.Apply)
-		return
-	}
+// describeThisHost gives the page the warnings of the pipeline as the host's problems.
+func describeThisHost(page pageControls, choice *monitor.Choice, trouble *monitor.Trouble) {
 	page.DescribeSource("", false, 0, choice.Unmatched)
 	page.ReviewWith(func(s *live.Snapshot) (*live.Snapshot, []string) {
 		s, problems := trouble.Explain(s)
 		s, absence := choice.Apply(s)
 		return s, append(problems, absence...)
 	})
+	if procs, err := proc.Open("/"); err == nil { // the receiver reports a /proc that cannot be read
+		inspector := inspect.New(procs)
+		page.FindOrphansWith(func(p *live.Process) bool { return inspector.Details(p.PID, p.Started).Orphaned })
+	}
+}
+
+// storedAfter is how long a Prometheus may take to show a sample. It also answers with the last ones of a host that is long silent.
+const storedAfter = 45 * time.Second
+
+// describeElsewhere gives the page the warnings as trouble with a server or a file.
+func describeElsewhere(page pageControls, choice *monitor.Choice, trouble *monitor.Trouble, source feed.Feed) {
+	var lag time.Duration
+	review := choice.Apply
+	switch server := source.(type) {
+	case *feed.Endpoint:
+		lag = server.Interval
+	case *feed.Prometheus:
+		lag = server.Interval
+		review = func(s *live.Snapshot) (*live.Snapshot, []string) {
+			if latest := s.At.Add(storedAfter); latest.Before(s.Heard) {
+				s.Heard = latest
+			}
+			return choice.Apply(s)
+		}
+	}
+	page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(trouble.Open(), choice.Unmatched()...) })
+	page.ReviewWith(review)
 }
 
 func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {

@@ -33,6 +33,13 @@ func (d *dashboard) ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []st
 	d.source.review = review
 }
 
+// FindOrphansWith gives the live state's Orphaned, which only this host can answer.
+func (d *dashboard) FindOrphansWith(orphaned func(*live.Process) bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.state.Orphaned = orphaned
+}
+
 // EndSource says that a recording is over.
 func (d *dashboard) EndSource() {
 	d.mu.Lock()

@@ -38,7 +38,8 @@ func monitor(t *testing.T, host *testkit.Host, address string, flags ...string) 
 
 func dial(t *testing.T, address string, header http.Header) (conn *websocket.Conn, status int) {
 	t.Helper()
-	conn, response, err := websocket.Dial(t.Context(), "ws://"+address+"/ws", &websocket.DialOptions{HTTPHeader: header, Host: header.Get("Host")}) //nolint:bodyclose // Dial does
+	options := &websocket.DialOptions{HTTPHeader: header, Host: header.Get("Host")}
+	conn, response, err := websocket.Dial(t.Context(), "ws://"+address+"/ws", options) //nolint:bodyclose // Dial does
 	require.NotNil(t, response, err)
 	if conn != nil {
 		conn.SetReadLimit(-1)
@@ -114,6 +115,21 @@ func TestMonitorsMistakesNameTheRemedy(t *testing.T) {
 	} {
 		assert.Regexp(t, want, refuse(t, gpuproc(t, host, strings.Fields("monitor "+flags)...)))
 	}
+}
+
+func TestWhatIsNoHistoryFileIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"notes.txt": "keep me\n"})
+	_, port, _ := net.SplitHostPort(testkit.Address(t))
+	for _, path := range []string{dir, dir + "/notes.txt"} {
+		said := refuse(t, gpuproc(t, testkit.NewHost(t), "monitor", "--discover=false", "--port", port, "--history-file", path))
+		assert.Regexp(t, "is no history file.*name a new file", said)
+	}
+	files, _ := filepath.Glob(dir + "/*")
+	assert.Equal(t, []string{dir + "/notes.txt"}, files)
+	kept, err := os.ReadFile(files[0])
+	require.NoError(t, err)
+	assert.Equal(t, "keep me\n", string(kept))
 }
 
 func TestTheDashboardRefusesStrangers(t *testing.T) {

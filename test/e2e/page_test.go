@@ -1,51 +1,168 @@
 package e2e
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
+	"time"
 
-	"github.com/chromedp/cdproto/browser"
-	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/css"
+	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
-	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/analysis/history"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
-// inked counts the coloured pixels in a part of the first GPU's VRAM chart, given as shares of its width.
-const inked = `((from, to) => {
-	const canvas = document.querySelector("#gpus canvas");
-	const data = canvas.getContext("2d").getImageData(canvas.width * from, 14, canvas.width * (to - from), 100).data;
-	return data.filter((v, i) => i % 4 === 3 && v === 255 && Math.max(...data.slice(i - 3, i)) - Math.min(...data.slice(i - 3, i)) > 50).length;
-})`
+// opener opens the page of the monitor at an address, in a window of a size.
+type opener func(address string, width, height int) *testkit.Browser
+
+// The page's tests share one browser. They are in page_*_test.go.
+func TestThePage(t *testing.T) {
+	t.Parallel()
+	browser := testkit.NewBrowser(t, 100, 100, "about:blank")
+	for name, test := range map[string]func(*testing.T, opener){
+		"EightGPUsFitALaptop":             eightGPUsFitALaptop,
+		"FindingsAreShown":                findingsAreShown,
+		"EveryProcessCanBeRead":           everyProcessCanBeRead,
+		"EnginesHaveCharts":               enginesHaveCharts,
+		"AClusterHasTiles":                aClusterHasTiles,
+		"AReplayIsNotLive":                aReplayIsNotLive,
+		"TheControls":                     theControls,
+		"TouchAndKeysSayWhenTheyPause":    touchAndKeysSayWhenTheyPause,
+		"AZoomedViewPans":                 aZoomedViewPans,
+		"ThePastHasItsOwnHolder":          thePastHasItsOwnHolder,
+		"APausedViewStays":                aPausedViewStays,
+		"TheStoreGrowsBothWaysAndForgets": theStoreGrowsBothWaysAndForgets,
+		"AMissingDriverIsExplained":       aMissingDriverIsExplained,
+		"GPUsThatFailedEarlierAreShown":   gpusThatFailedEarlierAreShown,
+		"AFailedGPUIsNotMeasured":         aFailedGPUIsNotMeasured,
+		"AGapIsAGapInTheClassStrip":       aGapIsAGapInTheClassStrip,
+		"AMissedFrameIsNoGap":             aMissedFrameIsNoGap,
+		"AnotherHostsHistoryIsLeftAlone":  anotherHostsHistoryIsLeftAlone,
+		"ABrowserTooManyIsToldWhy":        aBrowserTooManyIsToldWhy,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, func(address string, width, height int) *testkit.Browser {
+				page := browser.NewWindow(t, width, height, "http://"+address)
+				page.Do(css.Disable(), dom.Disable()) // chromedp would mirror every change of the page
+				return page
+			})
+		})
+	}
+}
+
+const (
+	vramChart        = "#gpus figure:nth-child(1) canvas"
+	vramLegend       = "#gpus figure:nth-child(1) figcaption"
+	utilizationChart = "#gpus figure:nth-child(2) canvas"
+	// stripY is the height of a chart's class strip, markY that of its marks, and plotLeft where its plot begins.
+	stripY, markY, plotLeft = 114, 5, 70
+)
+
+// inkOf returns a letter for each pixel in a row of a chart's plot: g for green, x for another solid colour, and a dot for the rest.
+func inkOf(page *testkit.Browser, chart string, y int) string {
+	return page.Eval(fmt.Sprintf(`((canvas) => {
+		if (!canvas) return "";
+		const { data } = canvas.getContext("2d").getImageData(%d, %d, canvas.width - %[1]d, 1);
+		return Array.from({ length: data.length / 4 }, (_, i) => {
+			const [red, green, blue, opacity] = data.slice(4 * i);
+			return opacity < 200 ? "." : green > red + 60 && green > blue + 30 ? "g" : "x";
+		}).join("");
+	})(document.querySelector(%[3]q))`, plotLeft+1, y, chart))
+}
+
+type box struct{ X, Y, Width, Height, Bottom float64 }
+
+// boxOf returns where an element is in the window.
+func boxOf(t *testing.T, page *testkit.Browser, selector string) (b box) {
+	t.Helper()
+	testkit.Eventually(t, selector+" to show", func() bool {
+		found := page.Eval(fmt.Sprintf("JSON.stringify(document.querySelector(%q)?.getBoundingClientRect() ?? {})", selector))
+		require.NoError(t, json.Unmarshal([]byte(found), &b))
+		return b.Width > 0
+	})
+	return b
+}
+
+func click(t *testing.T, page *testkit.Browser, selector string) {
+	t.Helper()
+	b := boxOf(t, page, selector+":not(:disabled)")
+	page.Do(chromedp.MouseClickXY(b.X+b.Width/2, b.Y+b.Height/2))
+}
+
+// csvOf returns the rows of the file that the page's button gives.
+func csvOf(t *testing.T, page *testkit.Browser) [][]string {
+	t.Helper()
+	page.Await("#download:enabled", "CSV")
+	return rowsOf(t, page.Eval(`new Promise((resolve) => {
+		URL.createObjectURL = (blob) => (resolve(blob.text()), "");
+		HTMLAnchorElement.prototype.click = () => {};
+		document.querySelector("#download").click();
+	})`))
+}
+
+// changesOf returns the values of a CSV column, without repeats.
+func changesOf(t *testing.T, rows [][]string, title string) (values []string) {
+	t.Helper()
+	column := slices.Index(rows[0], title)
+	require.Positive(t, column, "%s is not among %q", title, rows[0])
+	for _, row := range rows[1:] {
+		values = append(values, row[column])
+	}
+	return slices.Compact(values)
+}
+
+// historyOf saves a history of this host with a snapshot for each of the last seconds, and returns its path.
+func historyOf(t *testing.T, seconds int, fill func(second int, s *live.Snapshot)) string {
+	t.Helper()
+	name, err := os.Hostname()
+	require.NoError(t, err)
+	h, now := history.New(time.Hour, history.MaxBytes, notice.NewBoard(zap.NewNop())), time.Now()
+	for second := range seconds {
+		s := &live.Snapshot{Host: name, At: now.Add(time.Duration(second-seconds) * time.Second), Step: time.Second}
+		fill(second, s)
+		h.Add(s)
+	}
+	path := filepath.Join(t.TempDir(), "history")
+	ended, end := context.WithCancel(t.Context())
+	end()
+	h.Keep(ended, path)
+	return path
+}
 
 // This test discovers engines, so no other may run beside it.
 func TestThePageShowsAnEngineStartingUp(t *testing.T) {
 	address := testkit.Address(t)
 	monitor(t, testkit.Play(t, "engine-startup"), address, "--discover")
-	page := testkit.NewBrowser(t, 1280, 960, "http://"+address)
+	page := testkit.NewBrowser(t, 1280, 1400, "http://"+address)
 	page.Do(chromedp.KeyEvent("1"))
-	page.Await("header", "Simulated GPUs Live")
+	page.Await("header", "Live .*Simulated GPUs")
 	page.Await("tbody tr", `vllm \d+ \S+ sim/chat-8b – `) // before it has touched a GPU
-	page.Await("#system figure", `Disk per process.*VLLM::EngineCore \d+ \d+(\.\d)? MiB/s`)
-	page.Await("#gpus", `vllm · sim/chat-8b · loading.*Class I/O or data-loading`)
-	page.Await("#gpus", `2\d\d\d tokens/s · queue 3 · KV cache 41% · first token 60 ms.*VLLM::EngineCore \d+ 71.7 GiB.*Class memory-bound`)
-	assert.NotEqual(t, "0", page.Eval(inked+"(0.95, 0.98)"))
-	assert.Equal(t, "0", page.Eval(inked+"(0.15, 0.3)"), "nothing is drawn before the first frame")
-	assert.NotContains(t, page.Text("body"), "abc123")
+	page.Await("#system figure", `Disk per process.*VLLM::EngineCore \(\d+\) \d+(\.\d)? MiB/s`)
+	page.Await("#overview", `vllm · sim/chat-8b · loading.*I/O or data-loading`)
+	page.Await("#engines", `serving since .* GPU 0 .*Tokens/s 2\d\d\d .*Queued 3 .*In use 41% .*Mean 60 ms`)
+	page.Await("#gpus", `VLLM::EngineCore \(\d+\) 71.7 GiB.*Class memory-bound`)
+	page.Do(chromedp.KeyEvent("3"))
+	testkit.AwaitText(t, `^\.{100,}[a-z]+\.*$`, func() string { return inkOf(page, vramChart, 60) }) // and none before the first frame
+	assert.NotRegexp(t, "abc123|api-key", page.Eval("document.documentElement.outerHTML"))
 	assert.Equal(t, "true", page.Eval(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`))
 	page.Picture("light")
 
 	light := page.Eval("getComputedStyle(document.body).backgroundColor")
 	page.Do(chromedp.Focus("#theme"), chromedp.KeyEvent(kb.Enter), chromedp.Reload())
-	page.Await("#gpus", "tokens/s")
+	page.Await("#overview", "tokens/s")
 	assert.NotEqual(t, light, page.Eval("getComputedStyle(document.body).backgroundColor"))
 	page.Do(chromedp.KeyEvent("1"), chromedp.Sleep(500e6))
 	page.Picture("dark")
@@ -53,71 +170,4 @@ func TestThePageShowsAnEngineStartingUp(t *testing.T) {
 	page.Do(chromedp.EmulateViewport(360, 1400), chromedp.Sleep(500e6))
 	assert.Equal(t, "360", page.Eval("document.documentElement.scrollWidth"))
 	page.Picture("phone")
-}
-
-func TestThePagesControls(t *testing.T) {
-	t.Parallel()
-	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
-	const odd = `<img src=x onerror=window.ran=1>`
-	host.Change(func(w *sim.World) { w.GPUs[0].Name += odd })
-	big, second := host.Run("python3", "<b>big.py").On(0, 40960, training), host.Run("python3", `@"second".py`).On(0, 2048, sim.Load{})
-	host.Run("c").On(0, 100, sim.Load{})
-	host.Run("d").On(0, 200, sim.Load{})
-	server := monitor(t, host, address, "--top-n", "2")
-	page := testkit.NewBrowser(t, 1280, 900, "http://"+address)
-	const legend = "#gpus figure:first-child figcaption"
-	page.Await(legend, `^<b>big\.py \d+ 40 GiB @"second"\.py \d+ 2 GiB Other 300 MiB$`)
-	assert.Contains(t, page.Text("#gpus .heading"), odd)
-	assert.Equal(t, "0", page.Eval(`document.querySelectorAll("main img, tbody b").length`))
-
-	colour := `[...document.querySelectorAll("` + legend + ` > span")].find((e) => e.innerText.includes("second")).firstChild.style.background`
-	before := page.Eval(colour)
-	big.Exit()
-	page.Await(legend, `big\.py \d+ – `)
-	page.Await("tr.gone", `big\.py .* \d\d:\d\d:\d\d \d\d:\d\d:\d\d`)
-	second.On(0, 4096, sim.Load{})
-	page.Await(legend, "4 GiB")
-	assert.Equal(t, before, page.Eval(colour))
-
-	page.Do(chromedp.KeyEvent("1"), chromedp.KeyEvent("p"))
-	page.Await("#status", "Paused")
-	second.On(0, 8192, sim.Load{})
-	testkit.Eventually(t, "the cursor to reach the past", func() bool {
-		page.Do(chromedp.KeyEvent(kb.ArrowLeft), chromedp.Sleep(100e6))
-		return strings.Contains(page.Text(legend), "40 GiB")
-	})
-	assert.Contains(t, page.Text("tbody tr:first-child"), "40 GiB", "one cursor moves all")
-	page.Do(chromedp.KeyEvent(kb.Escape))
-	page.Await(legend, "8 GiB")
-
-	page.Do(chromedp.MouseEvent(input.MousePressed, 300, 170, chromedp.ButtonLeft), chromedp.MouseEvent(input.MouseMoved, 500, 170, chromedp.ButtonLeft),
-		chromedp.MouseEvent(input.MouseReleased, 500, 170, chromedp.ButtonLeft))
-	page.Await("#status", "Paused")
-	assert.Empty(t, page.Text(`#spans [aria-pressed="true"]`), "the span is the dragged one")
-	page.Do(chromedp.Click("#pause"))
-	page.Await(`#spans [aria-pressed="true"]`, "1m")
-
-	require.NoError(t, server.Cmd.Process.Signal(syscall.SIGSTOP))
-	page.Await("#status", "Stale: no data for")
-	require.NoError(t, server.Cmd.Process.Signal(syscall.SIGCONT))
-	page.Await("#status", "Live")
-	require.NoError(t, server.Stop())
-	page.Await("#status", "Disconnected")
-	monitor(t, host, address)
-	page.Await("#status", "Live")
-
-	downloads := t.TempDir()
-	page.Do(browser.SetDownloadBehavior(browser.SetDownloadBehaviorBehaviorAllow).WithDownloadPath(downloads), chromedp.Click("#download"))
-	var files []string
-	testkit.Eventually(t, "the download", func() bool { files, _ = filepath.Glob(downloads + "/*.csv"); return len(files) == 1 })
-	saved, err := os.ReadFile(files[0])
-	require.NoError(t, err)
-	rows := rowsOf(t, string(saved))
-	column := slices.Index(rows[0], "process "+second.ID+` @"second".py on gpu 0 vram_mib`)
-	require.Positive(t, column, rows[0])
-	var held []string
-	for _, row := range rows[1:] {
-		held = append(held, row[column])
-	}
-	assert.Regexp(t, `2048,4096,8192,,8192`, strings.Join(slices.Compact(held), ","), "the history is whole, and its gap is a gap")
 }

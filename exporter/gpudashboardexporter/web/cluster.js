@@ -1,5 +1,5 @@
 // A tile per host. Tiles are always of the present.
-import { add, badge, find, meter, resize, write } from "./dom.js";
+import { add, badge, find, meter, resize, set, write } from "./dom.js";
 import { duration, joined, percent } from "./format.js";
 import { healthBadge, lines, needsAttention } from "./readings.js";
 import { linkTo } from "./route.js";
@@ -64,8 +64,8 @@ class HostTile {
     const gpus = tile.silence ? tile.gpus.map(({ label }) => /** @type {TileGPU} */ ({ label })) : tile.gpus;
     const healths = tile.gpus.map((gpu) => healthBadge(gpu.health, gpu.reason));
     const state = stateOf(tile, healths);
-    this.element.href = linkTo(tile.host);
-    this.element.className = `tile ${needsAttention(state) ? state.tint : ""}`;
+    set(this.element, "href", linkTo(tile.host));
+    set(this.element, "class", `tile ${needsAttention(state) ? state.tint : ""}`);
     write(this.title, tile.host);
     write(this.count, gpus.length === 1 ? "1 GPU" : `${gpus.length} GPUs`);
     badge(this.state, state);
@@ -77,8 +77,8 @@ class HostTile {
       const { label, holder, utilization = NaN, real = NaN } = gpus[i];
       const [busy, work] = [Math.max(utilization || 0, real || 0), real || 0];
       write(cell, label);
-      cell.className = needsAttention(healths[i]) ? healths[i].tint : "";
-      cell.title = joined(`GPU ${label}`, holder, `utilization ${percent(utilization)}`, `real ${percent(real)}`, healths[i].text);
+      set(cell, "class", needsAttention(healths[i]) ? healths[i].tint : "");
+      set(cell, "title", joined(`GPU ${label}`, holder, `utilization ${percent(utilization)}`, `real ${percent(real)}`, healths[i].text));
       cell.style.backgroundImage = `linear-gradient(to top, ${colour("green")} ${work}%, ${colour("grey")} 0 ${busy}%, transparent 0)`;
     });
     const flags = tile.gpus.flatMap((gpu, i) =>

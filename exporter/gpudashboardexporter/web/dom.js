@@ -31,6 +31,16 @@ export function write(element, text) {
 }
 
 /**
+ * Leaves an attribute that has not changed alone, which spares the browser a new layout.
+ * @param {Element} element
+ * @param {string} name
+ * @param {string} value
+ */
+export function set(element, name, value) {
+  if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+}
+
+/**
  * Gives an element n children, making those that are missing.
  * @param {Element} parent
  * @param {number} n
@@ -88,7 +98,7 @@ export function isShowing(element) {
  * @param {Badge} content
  */
 export function badge(element, { tint, text }) {
-  element.className = `badge ${tint}`;
+  set(element, "class", `badge ${tint}`);
   write(element, text);
 }
 

@@ -1,4 +1,4 @@
-import { add, find, isShowing, reconcile, resize, write } from "./dom.js";
+import { add, find, isShowing, reconcile, resize, set, write } from "./dom.js";
 import { EnginePanel, enginesInView } from "./engine_panel.js";
 import { GPUPanel } from "./gpu_panel.js";
 import { HostPanel } from "./host_panel.js";
@@ -67,7 +67,7 @@ export class HostView {
     resize(chooser, choices.length, () => add(chooser, "a")).forEach((element, i) => {
       const [gpu, text] = choices[i];
       write(element, text);
-      element.setAttribute("href", linkToGPU(gpu));
+      set(element, "href", linkToGPU(gpu));
       element.ariaCurrent = gpu === chosen ? "page" : null;
     });
   }

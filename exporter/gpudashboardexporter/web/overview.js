@@ -1,5 +1,5 @@
 // A tile per GPU.
-import { add, badge, isShowing, meter, paint, resize, write } from "./dom.js";
+import { add, badge, isShowing, meter, paint, resize, set, write } from "./dom.js";
 import { joined, percent, plain, size } from "./format.js";
 import { Plot } from "./plot.js";
 import { engineName, healthOf, lines, needsAttention, runsOn, titleOf, workloadOf } from "./readings.js";
@@ -46,8 +46,8 @@ export class GPUTile {
     /** @param {Columns["g"]} column */
     const value = (column) => gpu.column(column)(frame);
     const health = healthOf(store, gpu, frame);
-    this.element.href = linkToGPU(label);
-    this.element.className = `tile ${needsAttention(health) ? health.tint : ""}`;
+    set(this.element, "href", linkToGPU(label));
+    set(this.element, "class", `tile ${needsAttention(health) ? health.tint : ""}`);
     write(this.title, `GPU ${label}`);
     write(this.model, model.replace(/^(Simulated|NVIDIA) /, ""));
     badge(this.health, health);
@@ -57,6 +57,7 @@ export class GPUTile {
     const measured = !Number.isNaN(value("vram_mib")) || !Number.isNaN(value("util_pct"));
     write(this.holder, store.text(gpu, "holder", frame) || joined(...users) || (measured ? "No known holder" : "–"));
     write(this.work, describeWork(store, gpu, frame, processes) || (measured ? "no known process" : "not measured"));
+    for (const clipped of [this.holder, this.work]) set(clipped, "title", clipped.textContent ?? "");
 
     this.utilization(value("util_pct") / 100, percent(value("util_pct")));
     this.real(value("real_util_pct") / 100, percent(value("real_util_pct")));
@@ -67,7 +68,7 @@ export class GPUTile {
     write(this.sensors, joined(plain(" °C")(value("temp_c")), plain(" W")(value("power_w"))));
 
     const findings = lines(store.text(gpu, "findings", frame));
-    this.findings.title = store.text(gpu, "advice", frame);
+    set(this.findings, "title", store.text(gpu, "advice", frame));
     resize(this.findings, findings.length, () => add(this.findings, "span"))
       .forEach((element, i) => badge(element, { tint: "note", text: findings[i] }));
   }

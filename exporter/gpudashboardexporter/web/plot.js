@@ -42,8 +42,12 @@ export class Plot {
     const context = canvas.getContext("2d");
     if (!context) throw new Error("the browser has no canvas");
     const { clientWidth, clientHeight } = canvas;
-    canvas.width = clientWidth * devicePixelRatio;
-    canvas.height = clientHeight * devicePixelRatio;
+    const [width, height] = [clientWidth, clientHeight].map((length) => Math.round(length * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    // The clip of the last drawing ends here.
+    context.restore();
+    context.save();
+    context.clearRect(0, 0, width, height);
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = "11px system-ui, sans-serif";
     this.margins = edges;

@@ -1,4 +1,4 @@
-import { add, badge, find, resize, write } from "./dom.js";
+import { add, badge, find, resize, set, write } from "./dom.js";
 import { healthOf, lines, needsAttention } from "./readings.js";
 import { linkToGPU } from "./route.js";
 /** @import { Timeline } from "./timeline.js" */
@@ -22,7 +22,7 @@ export function updateProblems(timeline, ofHost) {
   const row = find("#flags");
   resize(row, flags.length, () => add(row, "a")).forEach((element, i) => {
     badge(element, { tint: flags[i].tint, text: `GPU ${flags[i].gpu}: ${flags[i].text}` });
-    element.setAttribute("href", linkToGPU(flags[i].gpu));
+    set(element, "href", linkToGPU(flags[i].gpu));
   });
 
   const box = find("#problems");

@@ -72,7 +72,7 @@ export function sum(series, frame) {
 export function stack({ store, frames, frame: shown }, tracks, values, whole) {
   const all = tracks.map((track) => {
     const entity = store.entity(track.id);
-    const label = entity.pid ? `${titleOf(store, track.id, shown)} ${entity.pid}` : entity.label;
+    const label = entity.pid ? `${titleOf(store, track.id, shown)} (${entity.pid})` : entity.label;
     return { label, colour: colourOf(entity), at: values(track) };
   });
   const byName = tracks.some((track) => store.entity(track.id).kind === "name");

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"sync"
@@ -73,7 +74,7 @@ func (h *History) Add(s *live.Snapshot, problems ...string) {
 	}
 	// Too few frames from a file to know their step say nothing of the time since.
 	resumed := h.added.IsZero() && len(h.frames) > 0 && h.cadence.Step() == 0
-	h.now, h.host, h.added = at, s.Host, time.Now()
+	h.now, h.host, h.added = at, s.Host, cmp.Or(s.Heard, time.Now())
 	h.append(h.encode(s, problems), resumed)
 	close(h.changed)
 	h.changed = make(chan struct{})

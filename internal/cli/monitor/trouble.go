@@ -22,7 +22,7 @@ const lostKey, hungKey = "nvml.lost/", "nvml.hung/"
 
 // shownKeys begin the keys of the notices that the page shows: faults that are resolved when they pass, or that last.
 var shownKeys = []string{
-	"nvml.open/", lostKey, hungKey, "nvml.reset/", "nvml.call/", "nvml.forbidden/", "dcgm", "gpu.not_found/", "classify.stuck/",
+	"nvml.open/", lostKey, hungKey, "nvml.reset/", "nvml.forbidden/", "dcgm", "gpu.not_found/", "classify.stuck/",
 	"allocation.stray_process", "allocation.outsider", "receiver.stuck", "feed.",
 }
 

@@ -6,7 +6,9 @@ import (
 	"os"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 )
@@ -28,6 +30,24 @@ func NewBrowser(t testing.TB, width, height int, url string) *Browser {
 	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator, chromedp.WithErrorf(func(string, ...any) {}))
 	t.Cleanup(func() { closeTab(); stopBrowser() })
+	return openTab(ctx, t, width, height, url)
+}
+
+// NewWindow opens a page for another test in the same browser, which is much cheaper than a new one. It shares no storage.
+func (b *Browser) NewWindow(t testing.TB, width, height int, url string) *Browser {
+	t.Helper()
+	browser := cdp.WithExecutor(b.ctx, chromedp.FromContext(b.ctx).Browser)
+	profile, err := target.CreateBrowserContext().Do(browser)
+	require.NoError(t, err)
+	window, err := target.CreateTarget("about:blank").WithBrowserContextID(profile).WithNewWindow(true).Do(browser)
+	require.NoError(t, err)
+	ctx, closeTab := chromedp.NewContext(b.ctx, chromedp.WithTargetID(window))
+	t.Cleanup(closeTab)
+	return openTab(ctx, t, width, height, url)
+}
+
+func openTab(ctx context.Context, t testing.TB, width, height int, url string) *Browser {
+	t.Helper()
 	chromedp.ListenTarget(ctx, func(event any) {
 		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
 			t.Errorf("the page has thrown: %v", thrown.ExceptionDetails)
@@ -44,10 +64,11 @@ func (b *Browser) Do(actions ...chromedp.Action) {
 	require.NoError(b.t, chromedp.Run(b.ctx, actions...))
 }
 
-// Eval returns the value of a JavaScript expression as text.
+// Eval returns the value of a JavaScript expression, or of the promise that it gives, as text.
 func (b *Browser) Eval(expression string) (value string) {
 	b.t.Helper()
-	b.Do(chromedp.Evaluate("String("+expression+")", &value))
+	await := func(p *runtime.EvaluateParams) *runtime.EvaluateParams { return p.WithAwaitPromise(true) }
+	b.Do(chromedp.Evaluate("Promise.resolve("+expression+").then(String)", &value, await))
 	return value
 }
 
