@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
@@ -57,10 +58,18 @@ func BenchmarkMonitor(b *testing.B) {
 
 	page := testkit.NewBrowser(b, 1600, 1000, "about:blank")
 	time.Sleep(settle) // the browser's own start is not the page's
-	page.Do(chromedp.Navigate("http://"+address), chromedp.KeyEvent("5"), chromedp.WaitReady("#gpus figcaption span"))
-	drawn, err := strconv.ParseFloat(page.Eval("performance.now()"), 64)
-	require.NoError(b, err)
-	atMost(b, 1000, drawn, "first-draw-ms")
+	page.Do(dom.Disable(), chromedp.Navigate("http://"+address))
+	// The page marks these moments itself.
+	mark := func(name string) float64 {
+		ms, err := strconv.ParseFloat(page.Eval(fmt.Sprintf(`new Promise((resolve) => new PerformanceObserver((marks) =>
+			marks.getEntriesByName(%q).forEach((mark) => resolve(mark.startTime))).observe({ type: "mark", buffered: true }))`, name)), 64)
+		require.NoError(b, err)
+		return ms
+	}
+	atMost(b, 1000, mark("view drawn"), "first-draw-ms")
+	b.ReportMetric(mark("first drawing"), "present-ms")
+	b.ReportMetric(mark("history loaded"), "history-ms")
+	require.NotContains(b, monitor.Output(), "shorter than the window")
 
 	c := measure(b, 2*window, monitor.PID(), peer(b, host).PID())
 	b.ReportMetric(c[0].cpu, "%core")

@@ -83,6 +83,11 @@ func inkOf(page *testkit.Browser, chart string, y int) string {
 	})(document.querySelector(%[3]q))`, plotLeft+1, y, chart))
 }
 
+// awaitDrawing returns once the page shows what the last input has done.
+func awaitDrawing(page *testkit.Browser) {
+	page.Eval("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+}
+
 type box struct{ X, Y, Width, Height, Bottom float64 }
 
 // boxOf returns where an element is in the window.
@@ -155,7 +160,7 @@ func TestThePageShowsAnEngineStartingUp(t *testing.T) {
 	page.Await("#engines", `serving since .* GPU 0 .*Tokens/s 2\d\d\d .*Queued 3 .*In use 41% .*Mean 60 ms`)
 	page.Await("#gpus", `VLLM::EngineCore \(\d+\) 71.7 GiB.*Class memory-bound`)
 	page.Do(chromedp.KeyEvent("3"))
-	testkit.AwaitText(t, `^\.{100,}[a-z]+\.*$`, func() string { return inkOf(page, vramChart, 60) }) // and none before the first frame
+	testkit.AwaitText(t, `^\.{100,}.*[gx]{3}`, func() string { return inkOf(page, vramChart, 60) }) // and none before the first frame
 	assert.NotRegexp(t, "abc123|api-key", page.Eval("document.documentElement.outerHTML"))
 	assert.Equal(t, "true", page.Eval(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`))
 	page.Picture("light")
@@ -164,10 +169,12 @@ func TestThePageShowsAnEngineStartingUp(t *testing.T) {
 	page.Do(chromedp.Focus("#theme"), chromedp.KeyEvent(kb.Enter), chromedp.Reload())
 	page.Await("#overview", "tokens/s")
 	assert.NotEqual(t, light, page.Eval("getComputedStyle(document.body).backgroundColor"))
-	page.Do(chromedp.KeyEvent("1"), chromedp.Sleep(500e6))
+	page.Do(chromedp.KeyEvent("1"))
+	awaitDrawing(page)
 	page.Picture("dark")
 
-	page.Do(chromedp.EmulateViewport(360, 1400), chromedp.Sleep(500e6))
+	page.Do(chromedp.EmulateViewport(360, 1400))
+	awaitDrawing(page)
 	assert.Equal(t, "360", page.Eval("document.documentElement.scrollWidth"))
 	page.Picture("phone")
 }
