@@ -47,5 +47,11 @@ func (f *jobsFlags) run(cmd *cobra.Command) error {
 	if f.running {
 		jobs = slices.DeleteFunc(jobs, func(j accounting.Job) bool { return j.State == accounting.Ended })
 	}
-	return writeListing(f.listingFlags, listing.Jobs(l, jobs, f.price(cmd), f.limit), cmd.OutOrStdout())
+	notes, err := f.addTroubles(cmd.Context(), jobs, l.Period.To)
+	if err != nil {
+		return err
+	}
+	list := listing.Jobs(l, jobs, f.price(cmd), f.limit)
+	list.Notes = append(notes, list.Notes...)
+	return writeListing(f.listingFlags, list, cmd.OutOrStdout())
 }

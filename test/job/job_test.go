@@ -246,6 +246,11 @@ func testStragglerAndHang(t *testing.T, s *server, h *sim.History) {
 	r = s.job(t, "103")
 	assert.Equal(t, "hang", r.Limit.Cause)
 	assert.WithinDuration(t, now.Add(-30*time.Minute), r.Limit.Since, 3*time.Minute)
+
+	list := s.text(t, "jobs", "--running", "--from", "-2h")
+	assert.Regexp(t, `(?m)^102 .* straggler for \w+ or more: gpu06 GPU 3 \(rank 27\)$`, list)
+	assert.Regexp(t, `(?m)^103 .* hang for \d+m: gpu00 GPU 6 \(rank 2\)$`, list)
+	assert.Regexp(t, `(?m)^103: No GPU of the job has worked since`, list)
 }
 
 func testReusedIDs(t *testing.T, s *server, _ *sim.History) {
@@ -331,6 +336,7 @@ func TestWhatTheFirstReleaseStoredAndPushed(t *testing.T) {
 func TestThousandsOfLoaderWorkersAreAddedUp(t *testing.T) {
 	t.Parallel()
 	h := newHistory(1, 48*time.Hour)
+	h.Interval = 30
 	j := add(h, slurm("1", "ada"), 0, 8, 47*hour, hour, sim.Starved)
 	j.Workers, j.Epoch = 3, 25*minute
 	for _, program := range testkit.Servers {

@@ -116,7 +116,7 @@ func (a *account) cpuRequest() request {
 		wants: a.owns,
 		expression: func(hosts string) string {
 			rates := func(m *schema.Metric) string {
-				return by("sum", holderLabels, a.over("rate", selector(m, hosts, a.holders)))
+				return by("sum", holderLabels, rate(selector(m, hosts, a.holders), a.step))
 			}
 			return fmt.Sprintf("%s or on (%s) %s", rates(schema.ProcessTreeCPUTime), promquery.HostLabels, rates(schema.ProcessCPUTime))
 		},

@@ -36,6 +36,11 @@ func (g grid) over(function, selector string) string {
 	return fmt.Sprintf("%s(%s[%s])", function, selector, promquery.Duration(g.step))
 }
 
+// rate is the rise per second of a window. VictoriaMetrics's rate() would divide by the time in which a series existed.
+func rate(selector string, window time.Duration) string {
+	return fmt.Sprintf("(increase(%s[%s]) / %g)", selector, promquery.Duration(window), window.Seconds())
+}
+
 func by(aggregation string, labels []string, of string) string {
 	return fmt.Sprintf("%s by (%s) (%s)", aggregation, strings.Join(append([]string{promquery.HostLabels}, labels...), ","), of)
 }

@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -13,19 +12,21 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // Trouble is a running job's hang, or its stragglers on one host.
 type Trouble struct {
-	// Job is a scheduler's id. On Kubernetes it is empty, and Pods are those of one workload.
-	Job       string
-	Namespace string
-	Pods      []string
 	straggler.Finding
+	team *team
 }
+
+// IsOf reports whether a holder is the job, or one of the workload's pods.
+func (t *Trouble) IsOf(h gpu.Holder) bool { return t.team.has(h) }
 
 const (
 	// settled is how long ago a grid must end, so that a server has all samples of its last step.
@@ -47,7 +48,7 @@ func Troubles(ctx context.Context, client *promquery.Client, at time.Time) ([]Tr
 		t := l.teams[key]
 		for _, f := range l.detect(t) {
 			if f.Ongoing && t.lastStep == l.steps {
-				troubles = append(troubles, Trouble{Job: t.job, Namespace: t.namespace, Pods: t.pods, Finding: f})
+				troubles = append(troubles, Trouble{Finding: f, team: t})
 			}
 		}
 	}
@@ -85,6 +86,13 @@ type team struct {
 	lastStep       int
 	// serves says that it runs an inference engine, whose GPUs rest when no requests come.
 	serves bool
+}
+
+func (t *team) has(h gpu.Holder) bool {
+	if t.job != "" {
+		return h.Job == t.job
+	}
+	return slices.Contains(t.uids, h.PodUID) || (h.Namespace == t.namespace && slices.Contains(t.pods, h.PodName))
 }
 
 // seat is a GPU while a job holds all of it.
@@ -126,21 +134,21 @@ func (l *lockstep) takeAllocation(r row) {
 	if l.teams[key] == nil {
 		l.teams[key] = &team{job: r.get(jobLabel), namespace: r.get(namespaceLabel)}
 	}
-	t, gpu := l.teams[key], gpuOf(r.labels)
+	t, device := l.teams[key], gpuOf(r.labels)
 	for label, known := range map[string]*[]string{podLabel: &t.pods, uidLabel: &t.uids} {
 		if value := r.get(label); value != "" && !slices.Contains(*known, value) {
 			*known = append(*known, value)
 		}
 	}
-	at := slices.IndexFunc(l.seats[gpu], func(s *seat) bool { return s.team == t })
+	at := slices.IndexFunc(l.seats[device], func(s *seat) bool { return s.team == t })
 	if at < 0 {
 		s := &seat{team: t, held: make([]bool, l.steps+1)}
-		s.GPU = straggler.GPU{Host: text.Clean(gpu.host), Model: r.get(modelLabel), Index: number(r.get(indexLabel)), Rank: -1}
-		at, l.seats[gpu], t.seats = len(l.seats[gpu]), append(l.seats[gpu], s), append(t.seats, s)
+		s.GPU = straggler.GPU{Host: text.Clean(device.host), Model: r.get(modelLabel), Index: number(r.get(indexLabel)), Rank: -1}
+		at, l.seats[device], t.seats = len(l.seats[device]), append(l.seats[device], s), append(t.seats, s)
 	}
 	for step, share := range r.values {
 		if share >= 0.99 {
-			l.seats[gpu][at].held[step], t.lastStep = true, max(t.lastStep, step)
+			l.seats[device][at].held[step], t.lastStep = true, max(t.lastStep, step)
 		}
 	}
 }
@@ -184,8 +192,7 @@ func (l *lockstep) requests() []request {
 		}},
 		{series: len(l.teams), take: l.takeTransfers, expression: func(hosts string) string {
 			rates := func(m *schema.Metric) string {
-				window := promquery.Duration(max(l.step, 3*time.Minute))
-				return by("sum", holderLabels, fmt.Sprintf("rate(%s[%s])", selector(m, hosts), window))
+				return by("sum", holderLabels, rate(selector(m, hosts), max(l.step, 3*time.Minute)))
 			}
 			// The first release has no counters of process trees, and lean.yaml has no others.
 			return rates(schema.ProcessTreeIO) + " or " + rates(schema.ProcessIO)
@@ -229,18 +236,17 @@ func (l *lockstep) takeProcess(r row) {
 }
 
 func (l *lockstep) takeTransfers(r row) {
+	holder := gpu.HolderOf(func(attribute string) string { return r.get(feed.LabelOf(attribute)) })
 	for _, t := range l.teams {
-		isOwn := slices.Contains(t.uids, r.get(uidLabel)) || (t.job != "" && t.job == r.get(jobLabel)) ||
-			(t.namespace == r.get(namespaceLabel) && slices.Contains(t.pods, r.get(podLabel)))
-		if !isOwn {
+		if !t.has(holder) {
 			continue
 		}
 		if t.transfers == nil {
 			t.transfers = make(straggler.Values, l.steps)
 		}
-		for i, rate := range r.values[1:] {
-			if rate > 0 {
-				t.transfers[i] += rate
+		for i, bytes := range r.values[1:] {
+			if bytes > 0 {
+				t.transfers[i] += bytes
 			}
 		}
 	}

@@ -79,9 +79,7 @@ func (s *stepped) level(m *schema.Metric, matcher string, labels ...string) requ
 }
 
 // rate needs two samples in its window.
-func (s *stepped) rate(selector string) string {
-	return fmt.Sprintf("rate(%s[%s])", selector, promquery.Duration(s.rateWindow()))
-}
+func (s *stepped) rate(selector string) string { return rate(selector, s.rateWindow()) }
 
 func (s *stepped) rateWindow() time.Duration {
 	return max(s.step, 3*s.interval).Truncate(time.Millisecond)
