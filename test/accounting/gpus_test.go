@@ -22,7 +22,7 @@ func TestGPUsOfTheCluster(t *testing.T) {
 		t.Run(program, func(t *testing.T) {
 			// The history runs on, so that its present outlasts a slow test.
 			now := time.Now().Unix()
-			span := clustersim.Span{From: now - 3*hour, To: now + hour}
+			span := clustersim.Span{From: now - 3*hour, To: now + 9*minute}
 			history := &clustersim.History{
 				Span: span, Interval: 30, Pushed: true,
 				Hosts: []clustersim.Host{

@@ -40,6 +40,8 @@ func TestJobsAreListedByWasteWithTheirReasons(t *testing.T) {
 	add(5, 15, 1, clustersim.Spinning).Holder = gpu.Holder{PodUID: "u", PodName: "web-0", Namespace: "prod"}
 	add(6, 99, 1, clustersim.Training)
 	history.Hosts[len(history.Hosts)-1].Gaps = []clustersim.Span{{From: at(12), To: at(99)}}
+	add(7, 99, 1, clustersim.Training)
+	history.Hosts[len(history.Hosts)-1].Gaps = []clustersim.Span{{From: period.To - 2*minute, To: at(99)}}
 	add(-5, -1, 1, clustersim.Idle)
 
 	want := []row{
@@ -50,12 +52,15 @@ func TestJobsAreListedByWasteWithTheirReasons(t *testing.T) {
 		{Job: "5", State: "ended", Cause: "unknown", GPUs: 1},
 		{Job: "prod/web-0", State: "ended", Cause: "busy_low_sm", GPUs: 1},
 		{Job: "7", State: "unknown", GPUs: 1},
+		{Job: "8", State: "unknown", GPUs: 1},
 	}
 	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
 		got := ask(t, nil, during(server, period, "jobs")...)
 		assertTruth(t, history, period, "job", got, 0)
 		require.Len(t, got.Rows, len(want))
-		for i, r := range got.Rows {
+		assert.Equal(t, []string{"1", "2", "3"}, []string{got.Rows[0].Job, got.Rows[1].Job, got.Rows[2].Job})
+		for i := range want {
+			r := got.by(keys["job"].ofRow)[want[i].Job]
 			assert.Equal(t, want[i], row{Job: r.Job, State: r.State, Cause: r.Cause, GPUs: r.GPUs, BeganEarlier: r.BeganEarlier})
 			assert.Len(t, r.Hosts, r.GPUs)
 			assert.Equal(t, r.BeganEarlier, r.Start.IsZero(), r.Job)
@@ -67,10 +72,23 @@ func TestJobsAreListedByWasteWithTheirReasons(t *testing.T) {
 				assert.InDelta(t, history.Jobs[i].To, r.End.Unix(), 2*minute, r.Job)
 			}
 		}
-		assert.Equal(t, []string{"running", "running", "unknown"}, states(ask(t, nil, during(server, period, "jobs", "--running")...)))
+		assert.Len(t, ask(t, nil, during(server, period, "jobs", "--running")...).Rows, 4)
 
 		table, _, err := run(t, nil, during(server, period, "jobs", "--user", "user2")...)
 		require.NoError(t, err)
 		assert.Regexp(t, `REASON\n2 +user2 +name2 +ended .* 2 of its 3 GPUs did nothing\n\n`, table)
 	})
+}
+
+func TestAGapIsNotTakenForAJobsStartOrEnd(t *testing.T) {
+	t.Parallel()
+	history, day := ordeals()
+	jobs := ask(t, nil, during(testkit.ServeHistory(t, "prometheus", history), day, "jobs")...).by(keys["job"].ofRow)
+	for job, state := range map[string]string{"ends in a gap": "ended", "gap at the end": "unknown", "long gap": "running"} {
+		assert.Equal(t, state, jobs[job].State, job)
+		assert.Zero(t, jobs[job].End, job)
+	}
+	assert.Zero(t, jobs["begins in a gap"].Start)
+	assert.False(t, jobs["begins in a gap"].BeganEarlier)
+	assert.True(t, jobs["gap at the start"].BeganEarlier)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +99,9 @@ func assertTruth(t *testing.T, history *clustersim.History, period clustersim.Sp
 	t.Helper()
 	truth, rows := history.Truth(period, keys[by].ofHolder), got.by(keys[by].ofRow)
 	for key := range rows {
-		truth[key] = truth[key] //nolint:staticcheck,gocritic // A row that the truth lacks is held to 0.
+		if _, known := truth[key]; !known {
+			truth[key] = clustersim.Totals{}
+		}
 	}
 	for key, want := range truth {
 		r, delta := rows[key], max(0.01*want.Hours(), slack/60)
@@ -161,8 +164,8 @@ func ordeals() (*clustersim.History, clustersim.Span) {
 	spans := func(from, to int64) []clustersim.Span { return []clustersim.Span{span(from, to)} }
 	add := func(name string, host clustersim.Host, share float64, lives ...clustersim.Span) {
 		host.Name, host.GPUs = name, 1
-		for _, life := range lives {
-			holder := gpu.Holder{Scheduler: "slurm", Job: strconv.Itoa(len(history.Jobs)), User: name}
+		for i, life := range lives {
+			holder := gpu.Holder{Scheduler: "slurm", Job: strings.TrimSuffix(name+" "+strconv.Itoa(i), " 0"), User: name}
 			if name == "no job" {
 				holder = gpu.Holder{Scheduler: gpu.NoScheduler, User: name}
 			}
@@ -215,31 +218,71 @@ func TestUsageHoldsThroughGapsRestartsAndEdges(t *testing.T) {
 		}
 	}
 	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
-		got := ask(t, nil, during(server, day, "usage")...)
-		assertTruth(t, history, day, "user", got, 0)
+		byJob := func(period clustersim.Span) answer {
+			return ask(t, nil, during(server, period, "usage", "--by", "job")...)
+		}
+		got := byJob(day)
+		assertTruth(t, history, day, "job", got, 0)
+		assert.InEpsilon(t, history.Truth(day, keys["job"].ofHolder)[""].Hours(), got.by(keys["job"].ofRow)[""].Hours, 0.01)
 		assert.InDelta(t, float64(gaps)/float64(24*hour*len(history.Hosts)), got.NoData, 0.002)
 		assert.Equal(t, []string{"gap", "missing_time", "apportioned", "simulated"}, got.kinds())
 		var partial, estimated []string
 		for _, r := range got.Rows {
 			if slices.Contains(r.Partial, "gpu_hours") {
-				partial = append(partial, r.User)
+				partial = append(partial, r.Job)
 			}
 			if slices.Contains(r.Estimated, "gpu_hours") {
-				estimated = append(estimated, r.User)
+				estimated = append(estimated, r.Job)
 			}
 		}
-		assert.ElementsMatch(t, []string{"ends in a gap", "falls silent"}, partial)
+		assert.ElementsMatch(t, []string{"", "ends in a gap", "falls silent"}, partial)
 		assert.ElementsMatch(t, []string{
 			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before",
 		}, estimated)
 
 		// Periods that meet lose nothing and count nothing twice, wherever they meet.
 		for _, at := range []int64{day.From + hour + 30, day.From + 5*hour + 20, day.From + 21*hour + 7} {
-			first := ask(t, nil, during(server, clustersim.Span{From: day.From, To: at}, "usage")...).by(keys["user"].ofRow)
-			second := ask(t, nil, during(server, clustersim.Span{From: at, To: day.To}, "usage")...).by(keys["user"].ofRow)
+			first := byJob(clustersim.Span{From: day.From, To: at}).by(keys["job"].ofRow)
+			second := byJob(clustersim.Span{From: at, To: day.To}).by(keys["job"].ofRow)
 			for _, r := range got.Rows {
-				assert.InDelta(t, r.Hours, first[r.User].Hours+second[r.User].Hours, 0.02, "%s, cut at %d", r.User, at-day.From)
+				assert.InDelta(t, r.Hours, first[r.Job].Hours+second[r.Job].Hours, 0.02, "%s, cut at %d", r.Job, at-day.From)
 			}
+		}
+	})
+}
+
+// Gaps, restarts and edges fall anywhere. Each job is right, or marked, or was never seen.
+func TestEachJobIsRightOrMarkedOnDamagedHistories(t *testing.T) {
+	t.Parallel()
+	history := clustersim.Generate(clustersim.Options{Seed: 5, Span: recently(30 * time.Hour), Hosts: 6, Jobs: 300, Restarts: 3, Gaps: 5})
+	history.AccountingOnly, history.SparseClasses, history.Interval = true, true, 30
+	// Each is a job of one GPU, so that the slack is that of one.
+	var jobs []clustersim.Job
+	for _, j := range history.Jobs {
+		for rank, slot := range j.Slots {
+			j.Holder, j.Slots, j.ByRank = gpu.Holder{Job: fmt.Sprint(len(jobs), ".", rank)}, []clustersim.Slot{slot}, nil
+			jobs = append(jobs, j)
+		}
+	}
+	history.Jobs = jobs
+	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 4 {
+			from := history.From + random.Int64N(12*hour)
+			period := clustersim.Span{From: from, To: from + 2*hour + random.Int64N(12*hour)}
+			got, checked := ask(t, nil, during(server, period, "usage", "--by", "job")...), 0
+			truth := history.Truth(period, keys["job"].ofHolder)
+			for _, r := range got.Rows {
+				want := truth[r.Job].Hours()
+				delta := 0.01*want + 2.0/60
+				assert.Less(t, r.Hours, want+delta, "job %s in %v", r.Job, period)
+				if !slices.Contains(r.Partial, "gpu_hours") {
+					assert.Greater(t, r.Hours, want-delta, "job %s in %v", r.Job, period)
+					checked++
+				}
+			}
+			assert.Greater(t, checked, len(truth)/2)
+			assert.Contains(t, got.Total.Partial, "gpu_hours")
 		}
 	})
 }

@@ -83,7 +83,7 @@ func TestSettle(t *testing.T) {
 
 func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	l := NewLedger(span(0, 600))
-	l.Covered["a"], l.Covered["b"] = 10*time.Hour, 5*time.Hour
+	l.Covered["a"], l.Covered["b"] = 10*time.Hour, 10*time.Hour
 	for user, tally := range map[string]Tally{
 		"sure":     {Amounts: Amounts{classify.Idle: 3600, classify.Mixed: 10800, ExclusiveEnergy: 7.2e6}, Missing: 100},
 		"partial":  {Amounts: Amounts{classify.Unknown: 7200}, Missing: 100},
@@ -100,8 +100,13 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	assert.Equal(t, []string{KeyKWh}, rows[2].Estimated)
 	assert.Equal(t, 7.0, total.GPUHours)
 	assert.Equal(t, []string{KeyKWh}, total.Partial, "one row has no energy")
-	assert.Equal(t, opt.Some(0.25), l.NoData())
 
+	l.Covered["b"] = 5 * time.Hour
+	assert.Equal(t, opt.Some(0.25), l.NoData())
+	rows, _ = l.Usage(Groupings[0], opt.Float{})
+	assert.Contains(t, rows[0].Partial, KeyGPUHours, "whole jobs may be missing")
+
+	l.Covered["b"] = 10 * time.Hour
 	l.Warnings = []string{"A store is down."}
 	rows, _ = l.Usage(Groupings[0], opt.Float{})
 	assert.Contains(t, rows[0].Partial, KeyGPUHours)

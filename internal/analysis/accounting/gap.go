@@ -49,10 +49,10 @@ type Reading struct {
 
 // Settle returns what to add to the server's sum for one holding, given its readings before and after the gap.
 func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
-	overlap := g.Overlap(period).Seconds()
+	overlap, pastTheEnd := g.Overlap(period).Seconds(), g.To.IsZero() || g.To.After(period.To)
 	if after.Seconds() == 0 {
 		// It has ended in the gap, and took its last seconds with it.
-		return Tally{Missing: before.Share * overlap, Unseen: before.Share > 0 && g.To.IsZero()}
+		return Tally{Missing: before.Share * overlap, Unseen: before.Share > 0 && pastTheEnd}
 	}
 
 	restarted := g.restarted(before, after)
@@ -70,7 +70,7 @@ func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
 			summed[counter] = value
 		}
 	}
-	if g.To.After(period.To) {
+	if pastTheEnd {
 		summed = Amounts{}
 	}
 
@@ -94,7 +94,8 @@ func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
 	if inside < 1 {
 		correction.Apportioned = correction.InGaps
 	}
-	correction.BeganEarlier = since(period.From) < 1
+	correction.BeganEarlier, correction.Unseen = since(period.From) < 1, pastTheEnd && inside > 0
+	correction.BeganUnseen = before.Seconds() == 0 && after.Seconds() > 2*GapResolution.Seconds()*share
 	if restarted {
 		correction.Missing = max(before.Share*overlap-correction.InGaps, 0)
 	}

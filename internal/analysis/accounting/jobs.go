@@ -34,7 +34,7 @@ const (
 type Job struct {
 	gpu.Holder
 	State string
-	// Start is zero if the job began before the period, and End unless it has ended.
+	// Start is zero if the job began before the period or in a gap, and End unless it was seen to end.
 	Start, End   time.Time
 	BeganEarlier bool
 	Hosts        []string
@@ -81,7 +81,7 @@ func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
 }
 
 func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
-	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price), Reason: t.reason()}
+	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price, false), Reason: t.reason()}
 	if len(l.Warnings) > 0 {
 		job.Reason = Reason{"unknown", "cannot tell: the server's answer is partial"}
 	}
@@ -90,7 +90,7 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	}
 	slices.Sort(job.Hosts)
 	job.Hosts = slices.Compact(job.Hosts)
-	if !t.BeganEarlier {
+	if !t.BeganEarlier && !t.BeganUnseen {
 		job.Start = l.Lives[key].From
 	}
 	switch {

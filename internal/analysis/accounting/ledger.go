@@ -74,9 +74,9 @@ type Tally struct {
 	InGaps float64
 	// FromPower says that some GPUs had no energy counter, so that readings of power stand in. Unmetered says that some had neither.
 	FromPower, Unmetered bool
-	// BeganEarlier says that GPUs were held before the period.
-	BeganEarlier bool
-	// Unseen says that GPUs were held on a host that then fell silent for the rest of the period.
+	// BeganEarlier says that GPUs were held before the period, and BeganUnseen that some were first held during a gap.
+	BeganEarlier, BeganUnseen bool
+	// Unseen says that GPUs were held on a host that was silent at the period's end.
 	Unseen bool
 }
 
@@ -88,6 +88,7 @@ func (t *Tally) Add(other *Tally) {
 	t.Apportioned, t.Missing, t.InGaps = t.Apportioned+other.Apportioned, t.Missing+other.Missing, t.InGaps+other.InGaps
 	t.FromPower, t.Unmetered = t.FromPower || other.FromPower, t.Unmetered || other.Unmetered
 	t.BeganEarlier, t.Unseen = t.BeganEarlier || other.BeganEarlier, t.Unseen || other.Unseen
+	t.BeganUnseen = t.BeganUnseen || other.BeganUnseen
 }
 
 // Ledger is the use of some hosts in a period.

@@ -43,7 +43,7 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	note(all.Apportioned > 0, "apportioned",
 		"A gap crosses an edge of the period. %.2f GPU-hours are the period's part of it, by time.", all.Apportioned/3600)
 	note(len(l.Unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
-		"Turn system.memory.usage on there.", some(slices.Sorted(maps.Keys(l.Unwatched))))
+		"Turn system.memory.usage or hw.status on there.", some(slices.Sorted(maps.Keys(l.Unwatched))))
 	note(all.FromPower, "energy_from_power", "Some allocations have no energy counter. Their energy is estimated from readings of power.")
 	note(l.MIG, "mig", "An hour of a MIG instance counts as a GPU-hour.")
 	note(l.Simulated, "simulated", "The GPUs are simulated.")

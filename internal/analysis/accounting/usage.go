@@ -35,8 +35,8 @@ type Bill struct {
 	report.Marks
 }
 
-// bill rounds off a tally. price is per GPU-hour.
-func (l *Ledger) bill(t *Tally, price opt.Float) Bill {
+// bill rounds off a tally. price is per GPU-hour. lacksJobs says that whole jobs may be missing from it.
+func (l *Ledger) bill(t *Tally, price opt.Float, lacksJobs bool) Bill {
 	amount := func(c Counter) float64 {
 		if t.Amounts[c] < noise {
 			return 0
@@ -48,7 +48,7 @@ func (l *Ledger) bill(t *Tally, price opt.Float) Bill {
 		GPUHours: seconds / 3600, IdleHours: amount(Counter(classify.Idle)) / 3600, UnknownHours: amount(Counter(classify.Unknown)) / 3600,
 		KWh: opt.Float{Value: joules / 3.6e6, OK: joules > 0}, Cost: price.Times(seconds / 3600),
 	}
-	partial := t.Missing > tolerance*seconds || len(l.Warnings) > 0 || len(l.Unwatched) > 0
+	partial := lacksJobs || t.Missing > tolerance*seconds || len(l.Warnings) > 0 || len(l.Unwatched) > 0
 	estimated := t.Apportioned > tolerance*seconds
 	mark := func(key string, partial, estimated bool) {
 		if partial {
@@ -106,6 +106,8 @@ type Row struct {
 
 // Usage returns a row for each key, the largest first, and their total.
 func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
+	// A job that began and ended in a gap has left no trace, and could be anybody's.
+	lacksJobs := l.NoData().AtLeast(tolerance)
 	var all Tally
 	tallies := map[string]*Tally{}
 	for holding, t := range l.Tallies {
@@ -115,11 +117,11 @@ func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
 	}
 	for key, t := range tallies {
 		if t.Seconds() >= noise || t.Missing > 0 {
-			row := Row{Key: key, Bill: l.bill(t, price)}
+			row := Row{Key: key, Bill: l.bill(t, price, lacksJobs && (by.Name != "job" || key == ""))}
 			rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && row.GPUHours > 0)
 			all.Add(t)
 		}
 	}
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.Key, b.Key)) })
-	return rows, l.bill(&all, price)
+	return rows, l.bill(&all, price, lacksJobs)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -60,30 +59,13 @@ func FromPrometheus(ctx context.Context, client *promquery.Client, host string, 
 			read(promquery.Equal(promquery.Instance, host)+","+promquery.Equal(promquery.ExportedInstance, "")))
 	}
 	if host == "" && errors.Is(err, promquery.ErrTooLarge) {
-		err = byHosts(ctx, client, now, read)
+		firstGPUs := promquery.Selector(feed.NameOf(schema.HWGPUMemoryLimit), promquery.Equal(feed.LabelOf(schema.AttrGPUIndex), "0"))
+		err = client.SplitHosts(ctx, firstGPUs, now.Add(-remembered), now, read)
 	}
 	if err == nil && len(inv.GPUs) == 0 {
 		err = fmt.Errorf("%s has no GPU in the last day; check --host, and that the collectors' metrics reach it", client.Name())
 	}
 	return inv, err
-}
-
-func byHosts(ctx context.Context, client *promquery.Client, now time.Time, read func(hosts string) error) error {
-	firstGPUs := []string{
-		promquery.Selector(feed.NameOf(schema.SystemMemoryUsage), promquery.Equal(feed.LabelOf(schema.AttrSystemMemoryState), "used")),
-		promquery.Selector(feed.NameOf(schema.HWGPUMemoryLimit), promquery.Equal(feed.LabelOf(schema.AttrGPUIndex), "0")),
-	}
-	series, err := client.Series(ctx, firstGPUs, now.Add(-remembered), now)
-	if err != nil {
-		return err
-	}
-	instances := map[string]bool{}
-	for _, labels := range series {
-		instances[string(labels[promquery.Instance])] = true
-	}
-	return promquery.SplitList(slices.Sorted(maps.Keys(instances)), func(some []string) error {
-		return read(promquery.OneOf(promquery.Instance, some...))
-	})
 }
 
 // cluster gathers the answers about some hosts.

@@ -26,6 +26,13 @@ func (r *reader) dateJobs() error {
 			return err
 		}
 	}
+	// A scrape that fails ends a host's series at once, long before that is a gap.
+	cutOff := fmt.Sprintf("group by (%s) (%s unless on (%s) %s)",
+		r.keyLabels(), over("last_over_time", r.held(allocations), accounting.Silence), promquery.HostLabels, r.onHosts(heartbeat))
+	err := r.ask(period.To, cutOff, func(labels model.Metric, _ float64) { r.ledger.Of(r.keyOf(labels)).Unseen = true })
+	if err != nil {
+		return err
+	}
 	return r.ask(period.To, fmt.Sprintf("group by (%s) (%s > 0)", job, r.held(allocations)), func(labels model.Metric, _ float64) {
 		r.ledger.Running[holdingOf(labels).Holder] = true
 	})

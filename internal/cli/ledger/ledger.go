@@ -55,7 +55,7 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 		if !errors.Is(err, promquery.ErrTooLarge) || period.Length() > shortest {
 			return err
 		}
-		err = byHosts(ctx, client, period, func(hosts string) error { return read(period, hosts) })
+		err = client.SplitHosts(ctx, promquery.Selector("", heartbeat), from, to, func(hosts string) error { return read(period, hosts) })
 		if errors.Is(err, promquery.ErrTooLarge) {
 			return errors.New(err.Error()) // Some hosts have been added, so the day must not be read again.
 		}
@@ -70,22 +70,6 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 			"and that the collectors' metrics reach it. %s", client.Name(), strings.Join(whole.Warnings, " "))
 	}
 	return whole, nil
-}
-
-// byHosts calls read with matchers that together choose each host once.
-func byHosts(ctx context.Context, client *promquery.Client, period accounting.Span, read func(hosts string) error) error {
-	selectors := []string{promquery.Selector("", heartbeat), promquery.Selector("", allocations)}
-	series, err := client.Series(ctx, selectors, period.From.Add(-accounting.Silence), period.To)
-	if err != nil {
-		return err
-	}
-	instances := map[string]bool{}
-	for _, labels := range series {
-		instances[string(labels[promquery.Instance])] = true
-	}
-	return promquery.SplitList(slices.Sorted(maps.Keys(instances)), func(some []string) error {
-		return read(promquery.OneOf(promquery.Instance, some...))
-	})
 }
 
 // reader reads the ledger of some hosts in a part of the period.
@@ -176,7 +160,7 @@ func (r *reader) addUp(sign float64, matchers string) error {
 // describeGPUs notes what kinds of GPU were held, and on which hosts gaps could not be looked for.
 func (r *reader) describeGPUs() error {
 	query := fmt.Sprintf("group by (%s, %s) (%s)", promquery.HostLabels, labelList(schema.AttrHWModel, schema.AttrHWParent),
-		over("last_over_time", r.held(allocations), r.ledger.Period.Length()))
+		over("last_over_time", r.held(named(schema.GPUAllocation, schema.GPUAllocationTime), idleOrClassless), r.ledger.Period.Length()))
 	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
 		l, host := r.ledger, promquery.Host(labels)
 		l.Simulated = l.Simulated || strings.HasPrefix(value(labels, schema.AttrHWModel), "Simulated")

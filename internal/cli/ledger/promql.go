@@ -38,8 +38,14 @@ var (
 	allocations = named(schema.GPUAllocation)
 	energy      = named(schema.GPUAllocationEnergy)
 	power       = named(schema.HWPower)
-	// heartbeat is one series per host, which every release and every ready configuration has.
-	heartbeat = named(schema.SystemMemoryUsage) + "," + promquery.Equal(feed.LabelOf(schema.AttrSystemMemoryState), "used")
+	// idleOrClassless leaves one of a holding's counters of time.
+	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
+	// heartbeat shows that a host has data. It is two series, since the first can be switched off and the second can go
+	// with its GPU. The label state keeps out the hostmetrics receiver's series of the same name.
+	heartbeat = strings.Join([]string{
+		named(schema.SystemMemoryUsage, schema.HWStatus), orNone(schema.AttrSystemMemoryState, "used"), promquery.Equal("state", ""),
+		orNone(schema.AttrHWState, "failed"), orNone(schema.AttrGPUIndex, "0"),
+	}, ",")
 )
 
 func named(metrics ...*schema.Metric) string {
@@ -51,6 +57,11 @@ func named(metrics ...*schema.Metric) string {
 		names[i] = feed.NameOf(m)
 	}
 	return promquery.OneOf(model.MetricNameLabel, names...)
+}
+
+// orNone returns a matcher of the series that have a value for an attribute, or lack that attribute.
+func orNone(attribute, value string) string {
+	return promquery.OneOf(feed.LabelOf(attribute), value, "")
 }
 
 func labelList(attributes ...string) string { return feed.LabelOf(strings.Join(attributes, ", ")) }

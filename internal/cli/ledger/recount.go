@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
-	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
@@ -24,7 +22,7 @@ func (r *reader) recount() error {
 	suspect := promquery.HostLabels + ", " + labelList(suspectAttributes...)
 	reset := fmt.Sprintf("group by (%s, %s) (%s > 0)", suspect, counterLabels, over("resets", r.held(counters), r.window()))
 	// A holding's counters are stored twice or not as a whole, so its idle time and its energy stand for the rest.
-	some := over("count_over_time", r.held(counters, promquery.OneOf(feed.LabelOf(schema.AttrGPUWorkloadClass), classify.Idle.String(), "")), r.window())
+	some := over("count_over_time", r.held(counters, idleOrClassless), r.window())
 	doubled := fmt.Sprintf("group by (%[1]s) (%[2]s and on (%[3]s) count by (%[3]s) (%[2]s) > 1)",
 		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
 
