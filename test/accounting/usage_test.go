@@ -287,6 +287,28 @@ func TestEachJobIsRightOrMarkedOnDamagedHistories(t *testing.T) {
 	})
 }
 
+func TestAJobThatBeganBeforeARestartInAGapIsPartial(t *testing.T) {
+	t.Parallel()
+	span := recently(6 * time.Hour)
+	hours := func(from, to float64) clustersim.Span {
+		return clustersim.Span{From: span.From + int64(from*hour), To: span.From + int64(to*hour)}
+	}
+	history := &clustersim.History{
+		Span: span, Interval: 60,
+		Hosts: []clustersim.Host{{Name: "a", GPUs: 2, Gaps: []clustersim.Span{hours(1, 5)}, Stops: []clustersim.Span{hours(3, 3.01)}}},
+		Jobs: []clustersim.Job{
+			{Holder: gpu.Holder{Job: "before"}, Span: hours(2, 6), Slots: []clustersim.Slot{{GPU: 0}}},
+			{Holder: gpu.Holder{Job: "after"}, Span: hours(4, 6), Slots: []clustersim.Slot{{GPU: 1}}},
+		},
+	}
+	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
+		rows := ask(t, nil, during(server, span, "usage", "--by", "job")...).by(keys["job"].ofRow)
+		assert.Contains(t, rows["before"].Partial, "gpu_hours")
+		assert.Empty(t, rows["after"].Partial)
+		assert.InEpsilon(t, 2, rows["after"].Hours, 0.01)
+	})
+}
+
 func TestUsageOfTheFirstReleaseEstimatesItsEnergy(t *testing.T) {
 	t.Parallel()
 	history := clustersim.Generate(clustersim.Options{Seed: 3, Span: recently(24 * time.Hour), Hosts: 2, Jobs: 60, Restarts: 1})

@@ -60,22 +60,25 @@ func TestSettle(t *testing.T) {
 		gap           Gap
 		before, after Reading
 		// These are minutes.
+		uptime                           opt.Float
 		correction, apportioned, missing float64
 	}{
-		"it runs through":         {gap: inside, before: idleFor(50, 1), after: idleFor(350, 1)},
-		"it begins":               {gap: inside, after: idleFor(20, 1)},
-		"it ends":                 {gap: inside, before: idleFor(50, 0.5), missing: 150},
-		"it had ended":            {gap: inside, before: idleFor(50, 0)},
-		"a restart that shows":    {gap: inside, before: idleFor(900, 1), after: idleFor(280, 1), missing: 20},
-		"a restart that does not": {gap: inside, before: idleFor(50, 1), after: idleFor(280, 1), correction: 50, missing: 20},
-		"its share has fallen":    {gap: inside, before: idleFor(50, 1), after: idleFor(280, 0.5)},
-		"across the start":        {gap: Gap{Span: span(-100, 60)}, before: idleFor(50, 1), after: idleFor(210, 1), correction: -150, apportioned: 60},
-		"before any data":         {gap: Gap{Span: Span{To: at(60)}}, after: idleFor(5000, 0.5), correction: -4970, apportioned: 30},
+		"it runs through":            {gap: inside, before: idleFor(50, 1), after: idleFor(350, 1)},
+		"it begins":                  {gap: inside, after: idleFor(20, 1)},
+		"it begins after a restart":  {gap: inside, after: idleFor(20, 1), uptime: opt.Some(100)},
+		"it begins before a restart": {gap: inside, after: idleFor(100, 1), uptime: opt.Some(100), missing: 200},
+		"it ends":                    {gap: inside, before: idleFor(50, 0.5), missing: 150},
+		"it had ended":               {gap: inside, before: idleFor(50, 0)},
+		"a restart that shows":       {gap: inside, before: idleFor(900, 1), after: idleFor(280, 1), missing: 20},
+		"a restart that does not":    {gap: inside, before: idleFor(50, 1), after: idleFor(280, 1), correction: 50, missing: 20},
+		"its share has fallen":       {gap: inside, before: idleFor(50, 1), after: idleFor(280, 0.5)},
+		"across the start":           {gap: Gap{Span: span(-100, 60)}, before: idleFor(50, 1), after: idleFor(210, 1), correction: -150, apportioned: 60},
+		"before any data":            {gap: Gap{Span: Span{To: at(60)}}, after: idleFor(5000, 0.5), correction: -4970, apportioned: 30},
 		"across the end": {
 			gap: Gap{Span: span(900, 1200), Bridged: true}, before: idleFor(50, 1), after: idleFor(350, 1), correction: 100, apportioned: 100,
 		},
 	} {
-		got := c.gap.Settle(span(0, 1000), c.before, c.after)
+		got := c.gap.Settle(span(0, 1000), c.before, c.after, c.uptime.Times(60))
 		assert.InDeltaSlice(t, []float64{c.correction, c.apportioned, c.missing},
 			[]float64{got.Seconds() / 60, got.Apportioned / 60, got.Missing / 60}, 1e-9, name)
 	}

@@ -2,8 +2,11 @@ package accounting
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 const (
@@ -11,6 +14,8 @@ const (
 	Silence = 5 * time.Minute
 	// GapResolution is how well the ends of a gap are known.
 	GapResolution = time.Minute
+	// slack allows for that at both ends.
+	slack = 2 * GapResolution
 )
 
 // Gap is a time without data from a host. From is zero if none came before it, and To if none has come since.
@@ -47,15 +52,27 @@ type Reading struct {
 	Share float64
 }
 
+// Uptime returns for how many seconds the collector had run at the gap's end, if a holding shows that it restarted.
+func (g Gap) Uptime(before, after Reading) opt.Float {
+	if after.Seconds() == 0 || before.Share == 0 || !g.restarted(before, after) {
+		return opt.Float{}
+	}
+	return opt.Some(after.Seconds()).Over(opt.Some(after.Share))
+}
+
 // Settle returns what to add to the server's sum for one holding, given its readings before and after the gap.
-func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
+// uptime is for how many seconds the collector had run at the gap's end, where that is known.
+func (g Gap) Settle(period Span, before, after Reading, uptime opt.Float) (correction Tally) {
 	overlap, pastTheEnd := g.Overlap(period).Seconds(), g.To.IsZero() || g.To.After(period.To)
 	if after.Seconds() == 0 {
 		// It has ended in the gap, and took its last seconds with it.
 		return Tally{Missing: before.Share * overlap, Unseen: before.Share > 0 && pastTheEnd}
 	}
 
-	restarted := g.restarted(before, after)
+	// A holding that is as old as a new collector may well be older.
+	share := cmp.Or(after.Share, before.Share, 1)
+	asOld := math.Abs(after.Seconds()/share-uptime.Value) < slack.Seconds()
+	restarted := g.restarted(before, after) || (!g.From.IsZero() && uptime.Below((g.Length() - slack).Seconds()) && asOld)
 	var rise, summed Amounts
 	for counter, value := range after.Amounts {
 		visible := value
@@ -75,7 +92,6 @@ func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
 	}
 
 	// A holder gains its share of a second each second, which tells how much of the rise came after an edge.
-	share := cmp.Or(after.Share, before.Share, 1)
 	since := func(edge time.Time) float64 {
 		switch {
 		case !edge.Before(g.To):
@@ -95,9 +111,9 @@ func (g Gap) Settle(period Span, before, after Reading) (correction Tally) {
 		correction.Apportioned = correction.InGaps
 	}
 	correction.BeganEarlier, correction.Unseen = since(period.From) < 1, pastTheEnd && inside > 0
-	correction.BeganUnseen = before.Seconds() == 0 && after.Seconds() > 2*GapResolution.Seconds()*share
+	correction.BeganUnseen = before.Seconds() == 0 && after.Seconds() > slack.Seconds()*share
 	if restarted {
-		correction.Missing = max(before.Share*overlap-correction.InGaps, 0)
+		correction.Missing = max(cmp.Or(before.Share, share)*overlap-correction.InGaps, 0)
 	}
 	return correction
 }
@@ -110,7 +126,6 @@ func (g Gap) restarted(before, after Reading) bool {
 			return true
 		}
 	}
-	const slack = 2 * GapResolution
 	return before.Share > 0 && before.Share == after.Share &&
 		after.Seconds()-before.Seconds() < after.Share*(g.Length()-slack).Seconds() &&
 		after.Seconds() < after.Share*(g.Length()+slack).Seconds()

@@ -10,6 +10,9 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // settleGaps notes how much of the period each host has data for, and corrects the sums for its gaps.
@@ -86,10 +89,24 @@ func (r *reader) settle(gap accounting.Gap, hosts string) error {
 	if err := read(after, gap.To, "min_over_time"); err != nil {
 		return err
 	}
+	// A GPU's time in all classes is the collector's uptime. Where that is switched off, the holdings may show it.
+	uptimes := map[string]opt.Float{}
+	if !gap.From.IsZero() && !gap.To.IsZero() {
+		query := fmt.Sprintf("max by (%s) (sum without (%s) (%s))", promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass),
+			over("min_over_time", r.onHosts(named(schema.GPUWorkloadTime), hosts), accounting.Silence))
+		err := r.ask(gap.To, query, func(labels model.Metric, seconds float64) { uptimes[promquery.Host(labels)] = opt.Some(seconds) })
+		if err != nil {
+			return err
+		}
+	}
+	for key, h := range holdings {
+		uptimes[key.Host] = uptimes[key.Host].Max(gap.Uptime(h.readings[before], h.readings[after]))
+	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, h := range holdings {
-		correction := gap.Settle(r.ledger.Period, h.readings[before], h.readings[after])
+	for key, h := range holdings {
+		correction := gap.Settle(r.ledger.Period, h.readings[before], h.readings[after], uptimes[key.Host])
 		r.ledger.Of(r.keyOf(h.labels)).Add(&correction)
 	}
 	return nil
