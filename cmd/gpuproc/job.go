@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,7 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 	if err != nil {
 		return err
 	}
+	debug.SetGCPercent(50) // Login nodes are shared, and the answers of a large job are soon garbage.
 	query := jobQuery(id, &f.reportFlags)
 	query.User = f.user
 	found, err := job.Find(cmd.Context(), client, query)
@@ -105,7 +107,7 @@ func (f *reportFlags) ofLargeJob(ctx context.Context, client *promquery.Client) 
 	}
 	found, err := job.Find(ctx, client, jobQuery(id, f))
 	if err != nil {
-		return nil, nil // Reading the samples will find an engine without an allocation, or say what is wrong.
+		return nil, nil //nolint:nilerr // Reading the samples will find an engine without an allocation, or say what is wrong.
 	}
 	large, err := found.IsLarge(ctx)
 	if err != nil || !large {

@@ -43,7 +43,8 @@ func TestAJobUnderTheReadyConfigurationsWhileItRunsAndAfter(t *testing.T) {
 	for _, check := range r.Limit.Checks {
 		assert.NotNil(t, check.Holds, "default.yaml lacks what the check of %s needs: %s", check.Name, check.Evidence)
 	}
-	assert.Regexp(t, `(?s)as\s+configs/lean.yaml\s+does.*kept busy.*Not judged: throttling.*Real Utilization +\S* *62%`, s.text(t, "job", "2"))
+	assert.Regexp(t, `(?s)as\s+configs/lean.yaml\s+does.*kept busy.*Not judged: throttling.*Real Utilization +\S* *62%`,
+		s.text(t, "job", "2"))
 
 	require.NoError(t, hosts[0].SetSlurmJobs())
 	ranks[0].Exit()
@@ -54,7 +55,7 @@ func TestAServerWithTLSATokenATenantAndTroubles(t *testing.T) {
 	t.Parallel()
 	h := cluster()
 	h.Jobs, h.Hosts = h.Jobs[:1], h.Hosts[:1]
-	h.Span.From, h.Span.To = h.Jobs[0].From-hour, h.Jobs[0].To+hour
+	h.From, h.To = h.Jobs[0].From-hour, h.Jobs[0].To+hour
 	target, err := url.Parse(serve(t, "prometheus", h).url)
 	require.NoError(t, err)
 	var requests atomic.Int32

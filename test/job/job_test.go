@@ -353,7 +353,8 @@ func TestAWorkloadsPodsAreOneJob(t *testing.T) {
 	t.Parallel()
 	h := newHistory(2, 2*time.Hour)
 	for i, load := range []*sim.Load{heldBack, sim.Training} {
-		pod := add(h, gpu.Holder{Namespace: "ml", PodName: fmt.Sprint("tune-", i), PodUID: fmt.Sprint(i)}, 8*i, 2, hour+int64(i)*hour/6, 0, sim.Training)
+		holder := gpu.Holder{Namespace: "ml", PodName: fmt.Sprint("tune-", i), PodUID: fmt.Sprint(i)}
+		pod := add(h, holder, 8*i, 2, hour+int64(i)*hour/6, 0, sim.Training)
 		change(pod, h.To-30*minute, 1, load, heldBack)
 	}
 	s := serve(t, "victoria-metrics", &sim.History{})

@@ -40,7 +40,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	s.trust = timerange.Whole
 	s.trust.Partial = slices.ContainsFunc(source.Notes, func(n Note) bool { return n.Kind == NotePartialAnswer }) ||
 		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0)
-	s.trust = s.trust.And(timerange.Coverage{Share: 1 - source.Missing, Partial: source.Missing > 0.01})
+	s.trust = s.trust.And(timerange.Coverage{Share: 1 - source.Missing, Partial: source.Missing > 0.01 || data.Dropped})
 	if len(notes) > 0 {
 		asked = run
 	}

@@ -39,6 +39,8 @@ type target struct {
 	price float64
 	// notes are about how the target was chosen.
 	notes []Note
+	// byGPU is made when it is first needed, so that hundreds of GPUs do not each search all series.
+	byGPU map[gpuSeries]timerange.Set
 }
 
 func alike(a *timerange.Series, keys ...string) func(*timerange.Series) bool {
@@ -49,8 +51,24 @@ func alike(a *timerange.Series, keys ...string) func(*timerange.Series) bool {
 
 func (s *target) ofProcesses(m ...*schema.Metric) timerange.Set { return s.data.Of(m...).Where(s.owns) }
 
-func (s *target) ofGPU(g *timerange.Series, m ...*schema.Metric) timerange.Set {
-	return s.data.Of(m...).Where(alike(g, host, id))
+// gpuSeries is the key of one metric's series on one GPU.
+type gpuSeries struct {
+	metric   *schema.Metric
+	host, id string
+}
+
+func (s *target) ofGPU(g *timerange.Series, metrics ...*schema.Metric) (set timerange.Set) {
+	if s.byGPU == nil {
+		s.byGPU = map[gpuSeries]timerange.Set{}
+		for _, series := range s.data.Of(schema.All[:]...) {
+			key := gpuSeries{series.Metric, series.Host, series.Get(id)}
+			s.byGPU[key] = append(s.byGPU[key], series)
+		}
+	}
+	for _, m := range metrics {
+		set = append(set, s.byGPU[gpuSeries{m, g.Host, g.Get(id)}]...)
+	}
+	return set
 }
 
 func (s *target) ofGPUs(m *schema.Metric) timerange.Set {

@@ -265,7 +265,8 @@ func (r *run) describeStragglers(suspects []suspect) (findings []Finding) {
 func (r *run) describe(s suspect) Finding {
 	f := Finding{
 		Kind: Straggler, Since: r.timeOf(s.steps[0]), Until: r.timeOf(s.steps[len(s.steps)-1] + 1), Delay: s.delay,
-		FromStart: s.fromStart && s.steps[0] <= 1, Ongoing: s.ongoing && r.timeOf(r.steps).Sub(r.timeOf(s.steps[len(s.steps)-1]+3)) < 15*time.Minute,
+		FromStart: s.fromStart && s.steps[0] <= 1,
+		Ongoing:   s.ongoing && r.timeOf(r.steps).Sub(r.timeOf(s.steps[len(s.steps)-1]+3)) < 15*time.Minute,
 	}
 	switch s.sign {
 	case slowClock:

@@ -37,7 +37,7 @@ var ErrUnreachable = promquery.ErrUnreachable
 // outcome turns the ways in which a run can end well into nil.
 func outcome(ctx context.Context, err error) error {
 	if errors.Is(err, ErrEnough) || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // Being stopped is no failure.
 	}
 	return err
 }

@@ -149,7 +149,9 @@ func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) 
 }
 
 // readBySeries is for a server that refuses even a moment of so many series. It asks for fewer hosts, and then for fewer metrics.
-func (q *querier) readBySeries(ctx context.Context, hosts *hostSet, names []string, from, to time.Time, take func(model.Matrix) error) error {
+func (q *querier) readBySeries(
+	ctx context.Context, hosts *hostSet, names []string, from, to time.Time, take func(model.Matrix) error,
+) error {
 	return promquery.SplitList(slices.Sorted(maps.Keys(hosts.names)), func(some []string) error {
 		var whole model.Matrix
 		ask := func(names []string) error {

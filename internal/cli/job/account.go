@@ -107,7 +107,8 @@ func (a *account) add(m *schema.Metric, r row, amount float64) {
 		inClass := func(class classify.Class) opt.Float {
 			return opt.Flag(r.get(classLabel) == class.String()).Times(amount)
 		}
-		t.seconds, t.idle, t.unknown = t.seconds.Sum(opt.Some(amount)), t.idle.Sum(inClass(classify.Idle)), t.unknown.Sum(inClass(classify.Unknown))
+		t.seconds = t.seconds.Sum(opt.Some(amount))
+		t.idle, t.unknown = t.idle.Sum(inClass(classify.Idle)), t.unknown.Sum(inClass(classify.Unknown))
 	}
 }
 
@@ -167,7 +168,7 @@ func (a *account) fillIn(r *report.Report, trust timerange.Coverage, price float
 	a.all.putInto(row, trust, price)
 	row.MarkEstimated(borrowed...)
 	if r.Allocation.Kind != report.KindArray && a.cpuSeconds.OK {
-		cores := timerange.Exact(a.cpuSeconds.Value / a.end.Sub(a.subject.start).Seconds())
+		cores := timerange.Exact(a.cpuSeconds.Value / a.end.Sub(a.start).Seconds())
 		cores.Share, cores.Partial = r.Coverage.Get("seconds").Or(opt.Some(1)).Value, slices.Contains(r.Partial, "seconds")
 		row.Put("cpu_cores", cores, "")
 		row.MarkEstimated("cpu_cores")
@@ -188,6 +189,6 @@ func (a *account) fillIn(r *report.Report, trust timerange.Coverage, price float
 
 // exceedsItsSamples reports whether more was counted than fits between the first sample and the last.
 func (a *account) exceedsItsSamples() bool {
-	seen := a.end.Sub(a.subject.start) + 3*a.interval + time.Minute
+	seen := a.end.Sub(a.start) + 3*a.interval + time.Minute
 	return len(a.members) == 1 && a.all.seconds.Value > 1.01*seen.Seconds()*float64(len(a.gpus))
 }

@@ -91,7 +91,9 @@ func (s *subject) isSmall(ctx context.Context) (bool, error) {
 }
 
 // build reads a feed. missing is the share of the samples that its steps lack.
-func (a *analysis) build(ctx context.Context, source feed.Feed, o report.Options, missing float64) (*report.Report, *timerange.Data, error) {
+func (a *analysis) build(
+	ctx context.Context, source feed.Feed, o report.Options, missing float64,
+) (*report.Report, *timerange.Data, error) {
 	o.Job, o.Price = subjectID, a.price
 	data := o.NewData()
 	log := pipeline.Logger(func(w pipeline.Warning) { a.warnings = append(a.warnings, w.Text) })
@@ -126,7 +128,7 @@ func (a *analysis) fromSteps(ctx context.Context) (r *report.Report, data *timer
 	missing, lackingHosts := all.missing()
 	build := func(hosts []string) (*report.Report, *timerange.Data, error) {
 		source := all.feed(hosts)
-		return a.build(ctx, source, report.Options{From: all.grid.start, To: a.end, MaxSeries: 2 * len(source.Series)}, missing)
+		return a.build(ctx, source, report.Options{From: all.origin, To: a.end, MaxSeries: 2 * len(source.Series)}, missing)
 	}
 
 	inDetail := a.hosts.names
@@ -227,7 +229,7 @@ func (a *analysis) findStragglers(ctx context.Context, now time.Time) error {
 		if err := l.read(ctx, a.client, a.hosts); err != nil {
 			return err
 		}
-		a.findings = merge(a.findings, l.detect(l.teams[subjectID]), g.start)
+		a.findings = merge(a.findings, l.detect(l.teams[subjectID]), g.origin)
 	}
 	return nil
 }

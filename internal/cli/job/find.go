@@ -75,6 +75,9 @@ func (q *Query) check() error {
 	if strings.Trim(q.ID, " *") == "" || (hasNamespace && strings.Trim(name, " *") == "") || len(q.ID) > 2*text.MaxLabel {
 		return errors.New("that is no id; give one such as 4242, 600_12, a pod's name or NAMESPACE/WORKLOAD")
 	}
+	if q.To.Sub(q.From) < time.Second {
+		return errors.New("the time range is empty, or lies in the future; check --from and --to")
+	}
 	return nil
 }
 
@@ -181,5 +184,7 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 	}), nil
 }
 
-// signOfLife selects series that a host has while its collector reads its GPUs.
-func signOfLife(hosts string) string { return selector(schema.HWGPUMemoryUsage, hosts) }
+// signOfLife selects the one series of each host that every release and every ready configuration has.
+func signOfLife(hosts string) string {
+	return selector(schema.SystemMemoryUsage, hosts, attribute(schema.AttrSystemMemoryState, "used"))
+}

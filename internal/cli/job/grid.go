@@ -17,20 +17,20 @@ import (
 
 // grid is equal steps of time, in each of which the server adds up the samples.
 type grid struct {
-	start time.Time
-	step  time.Duration
-	steps int
+	origin time.Time
+	step   time.Duration
+	steps  int
 }
 
 // newGrid cuts a time range into at most so many steps, of at least a length. A range shorter than that ends with its one step.
 func newGrid(from, to time.Time, most int, least time.Duration) grid {
 	steps := max(min(int(to.Sub(from)/least), most), 1)
 	step := max(to.Sub(from)/time.Duration(steps), least).Truncate(time.Millisecond)
-	return grid{start: to.Add(-time.Duration(steps) * step), step: step, steps: steps}
+	return grid{origin: to.Add(-time.Duration(steps) * step), step: step, steps: steps}
 }
 
 // edge returns when a step ends. The first step is 1, so edge 0 is the start.
-func (g grid) edge(step int) time.Time { return g.start.Add(time.Duration(step) * g.step) }
+func (g grid) edge(step int) time.Time { return g.origin.Add(time.Duration(step) * g.step) }
 
 func (g grid) over(function, selector string) string {
 	return fmt.Sprintf("%s(%s[%s])", function, selector, promquery.Duration(g.step))
@@ -127,7 +127,7 @@ func (g grid) readTogether(ctx context.Context, client *promquery.Client, hosts 
 		if len(query) > longestQuery && len(names) > 1 {
 			return promquery.ErrTooLarge
 		}
-		matrix, err := client.Range(ctx, query, g.start, g.edge(g.steps), g.step)
+		matrix, err := client.Range(ctx, query, g.origin, g.edge(g.steps), g.step)
 		for i, r := range requests {
 			for _, s := range matrix {
 				if string(s.Metric[requestLabel]) == fmt.Sprint(i) && (r.wants == nil || r.wants(s.Metric)) {
@@ -146,7 +146,7 @@ func (g grid) readTogether(ctx context.Context, client *promquery.Client, hosts 
 func (g grid) rowOf(s *model.SampleStream) row {
 	r := row{labels: s.Metric, values: slices.Repeat([]float64{math.NaN()}, g.steps+1)}
 	for _, pair := range s.Values {
-		edge := int(math.Round(float64(pair.Timestamp.Time().Sub(g.start)) / float64(g.step)))
+		edge := int(math.Round(float64(pair.Timestamp.Time().Sub(g.origin)) / float64(g.step)))
 		if v := float64(pair.Value); edge >= 0 && edge <= g.steps && !math.IsInf(v, 0) {
 			r.values[edge] = v
 		}

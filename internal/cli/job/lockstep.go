@@ -256,7 +256,7 @@ func (l *lockstep) detect(t *team) []straggler.Finding {
 	if t == nil || t.serves {
 		return nil
 	}
-	job, holders := straggler.Job{Start: l.start, Step: l.step, Transfers: t.transfers}, map[int]int{}
+	job, holders := straggler.Job{Start: l.origin, Step: l.step, Transfers: t.transfers}, map[int]int{}
 	for _, s := range t.seats {
 		job.GPUs = append(job.GPUs, s.GPU)
 		holders[s.Rank]++

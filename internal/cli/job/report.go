@@ -77,7 +77,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	if counted.cpuSeconds.OK && !a.manyProcesses {
 		allowForLeanData(r)
 	}
-	r.Notes = slices.Concat(f.notes(counted, state), slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob }))
+	r.Notes = slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob })
+	r.Notes = append(f.notes(counted, state), r.Notes...)
 	return r, nil
 }
 

@@ -34,7 +34,8 @@ func newStepped(s *subject) *stepped {
 	if len(s.gpus) > 1024 {
 		steps = 60
 	}
-	return &stepped{subject: s, grid: newGrid(s.start, s.end, steps, max(2*s.interval, finestSearch)), samples: map[gpuKey][]float64{}}
+	least := min(max(2*s.interval, finestSearch), s.end.Sub(s.start))
+	return &stepped{subject: s, grid: newGrid(s.start, s.end, steps, least), samples: map[gpuKey][]float64{}}
 }
 
 // ofGPUs narrows a selector to the subject's GPUs where they are few. Other GPUs of their hosts may see thousands of jobs meanwhile.
@@ -115,10 +116,10 @@ func (s *stepped) survey(ctx context.Context) error {
 		return err
 	}
 	var processes float64
-	whole := newGrid(s.subject.start, s.end, 1, time.Millisecond)
+	whole := newGrid(s.start, s.end, 1, time.Millisecond)
 	// The grid's first edge would look as far back again, so the first half of the time is asked for there.
 	whole.step /= 2
-	whole.start = s.end.Add(-whole.step)
+	whole.origin = s.end.Add(-whole.step)
 	err = whole.read(ctx, s.client, s.hosts, request{
 		expression: func(hosts string) string {
 			return by("count", with(holderLabels, idLabel), whole.over("count_over_time", s.ofGPUs(schema.ProcessGPUMemoryUsage, hosts)))
@@ -153,7 +154,8 @@ func (s *stepped) totalRequests() []request {
 		}),
 		s.level(schema.HWGPUMemoryUsage, ""),
 		s.level(schema.HWGPUMemoryLimit, ""),
-		s.level(schema.GPUHealth, attribute(schema.AttrGPUHealthLevel, "crit"), labelsOf(schema.AttrGPUHealthLevel, schema.AttrGPUHealthReason)...),
+		s.level(schema.GPUHealth, attribute(schema.AttrGPUHealthLevel, "crit"),
+			labelsOf(schema.AttrGPUHealthLevel, schema.AttrGPUHealthReason)...),
 		s.request(schema.GPUAllocation, 1, func(hosts string) string {
 			return s.mean(slices.Concat(deviceLabels, holderLabels), s.ofGPUs(schema.GPUAllocation, hosts, s.allocations))
 		}),
@@ -216,7 +218,7 @@ func (s *stepped) feed(hosts []string) *feed.Stepped {
 	series := slices.DeleteFunc(slices.Clone(s.series), func(one feed.SteppedSeries) bool {
 		return !slices.Contains(hosts, promquery.Host(one.Labels))
 	})
-	return &feed.Stepped{Source: s.client.Name(), Start: s.grid.start, Step: s.step, Series: series}
+	return &feed.Stepped{Source: s.client.Name(), Start: s.origin, Step: s.step, Series: series}
 }
 
 // madeUpPID gives a series that stands for several processes a PID that no one will take for a real one.

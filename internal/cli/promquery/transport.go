@@ -73,7 +73,7 @@ func (t *transport) try(ctx context.Context, request *http.Request) (a answer, e
 		request.Body, _ = request.GetBody() // it reads a string
 	}
 	t.requests.Add(1)
-	a.response, a.body, err = t.Client.Do(ctx, request)
+	a.response, a.body, err = t.Client.Do(ctx, request) //nolint:bodyclose // It has read and closed the body.
 	if err != nil {
 		restarts := t.answered.Load() && errors.Is(err, syscall.ECONNREFUSED)
 		if restarts || slices.ContainsFunc(brokenConnection, func(cause error) bool { return errors.Is(err, cause) }) {

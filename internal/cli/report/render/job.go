@@ -165,7 +165,9 @@ func measuresOf(r *report.Report) (all []measure) {
 		})
 		peak, limit := g.Figures.Get(report.GPUPeakKey), g.Figures.Get(report.GPULimitKey)
 		words := strings.TrimSuffix(unit.Bytes(peak)+" of "+unit.Bytes(limit), " of "+unit.Dash)
-		all = append(all, measure{label: "Peak VRAM", key: report.GPUPeakKey, text: words, value: peak, marks: &g.Marks, share: peak.Over(limit)})
+		all = append(all, measure{
+			label: "Peak VRAM", key: report.GPUPeakKey, text: words, value: peak, marks: &g.Marks, share: peak.Over(limit),
+		})
 	}
 	a := r.Allocation
 	for _, key := range []string{"cpu_cores", "gpu_hours", "idle_gpu_hours", "unknown_gpu_hours", "kwh", "cost"} {

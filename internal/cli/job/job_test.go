@@ -1,0 +1,81 @@
+package job
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
+)
+
+// drawn returns a value for the start, and then one for each # of a picture and NaN for each other character.
+func drawn(picture string) []float64 {
+	values := []float64{math.NaN()}
+	for _, c := range picture {
+		values = append(values, map[bool]float64{true: 1, false: math.NaN()}[c == '#'])
+	}
+	return values
+}
+
+func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
+	const always, gap = "############", "####....####"
+	for name, c := range map[string]struct {
+		// Each sighting is a host, a user or -, and the steps of two minutes in which it was seen.
+		sightings      []string
+		reported, want string
+	}{
+		"a gap in the data":         {[]string{"a ada " + gap}, gap, "1-12"},
+		"queued again":              {[]string{"a ada " + gap}, always, "9-12 1-4"},
+		"a collector's start":       {[]string{"a ada #####.######"}, always, "1-12"},
+		"one host of two is away":   {[]string{"a ada " + gap, "b ada " + always}, always, "1-12"},
+		"moved to another host":     {[]string{"a ada ######......", "b ada .....#######"}, always, "6-12 1-6"},
+		"two clusters":              {[]string{"a ada ##########..", "b bo " + always}, always, "1-12 1-10"},
+		"a user that is known late": {[]string{"a - ##..........", "a ada ..##########"}, always, "1-12"},
+	} {
+		var sightings []sighting
+		for _, s := range c.sightings {
+			words := strings.Fields(s)
+			labels := model.Metric{"instance": model.LabelValue(words[0]), "process_owner": model.LabelValue(strings.Trim(words[1], "-"))}
+			sightings = append(sightings, sighting{row{labels, drawn(words[2])}, &reading{kind: report.KindJob}})
+		}
+		var got []string
+		for _, u := range usesOf(grid{step: 2 * time.Minute, steps: 12}, sightings, map[string][]float64{"a": drawn(c.reported)}) {
+			got = append(got, fmt.Sprint(u.first, "-", u.last))
+		}
+		assert.Equal(t, c.want, strings.Join(got, " "), name)
+	}
+}
+
+func TestACounterRisesThroughGapsAndRestarts(t *testing.T) {
+	none := math.NaN()
+	for name, c := range map[string]struct {
+		last, peaks []float64
+		beganBefore bool
+		want        float64
+	}{
+		"a gap":                    {[]float64{none, 10, none, 30}, nil, false, 30},
+		"a restart within a step":  {[]float64{none, 10, 3, 13}, []float64{none, none, 16, none}, false, 29},
+		"a restart at an edge":     {[]float64{none, 10, 9, 19}, nil, false, 29},
+		"a part of a job":          {[]float64{100, 110, 120}, nil, true, 20},
+		"an earlier job's counter": {[]float64{100, 10, 20}, nil, false, 20},
+	} {
+		a := account{subject: &subject{extent: extent{beganBefore: c.beganBefore}}}
+		assert.InDelta(t, c.want, a.rise(c.last, c.peaks), 0, name)
+	}
+}
+
+func TestACloserLookDatesAFindingUnlessThatBeganBeforeIt(t *testing.T) {
+	at := func(hour int64) time.Time { return time.Unix(3600*hour, 0) }
+	hang := func(since int64, fromStart bool) []straggler.Finding {
+		return []straggler.Finding{{Kind: straggler.Hang, Since: at(since), Until: at(100), FromStart: fromStart}}
+	}
+	assert.Equal(t, hang(99, false), merge(hang(98, false), hang(99, false), at(98)))
+	assert.Equal(t, hang(50, false), merge(hang(50, false), hang(98, true), at(98)))
+	assert.Equal(t, hang(99, false), merge(nil, hang(99, false), at(98)))
+}
