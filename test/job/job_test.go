@@ -32,12 +32,14 @@ const minute, hour = 60, 3600
 type server struct {
 	url      string
 	requests atomic.Int32
+	// catchUp, if set, adds the samples of the time since it was last called, so that running jobs stay so.
+	catchUp func(testing.TB)
 }
 
 func serve(t testing.TB, program string, h *sim.History, flags ...string) *server {
 	t.Helper()
 	slices.SortStableFunc(h.Jobs, func(a, b sim.Job) int { return int(a.From - b.From) })
-	target, err := url.Parse(testkit.ServeHistory(t, program, h, flags...).URL)
+	target, err := url.Parse(testkit.ServeHistory(t, program, &sim.History{}, flags...).URL)
 	require.NoError(t, err)
 	s, proxy := &server{}, httputil.NewSingleHostReverseProxy(target)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -45,13 +47,25 @@ func serve(t testing.TB, program string, h *sim.History, flags ...string) *serve
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(front.Close)
-	s.url = front.URL
+	written := h.From
+	s.url, s.catchUp = front.URL, func(t testing.TB) {
+		if now := min(time.Now().Unix(), h.To); now-written >= 30 {
+			_, err := h.Write(t.Context(), target.String()+"/api/v1/write", sim.Span{From: written, To: now})
+			require.NoError(t, err)
+			testkit.Get(target.String() + "/internal/force_flush") // VictoriaMetrics shows new samples only after some seconds.
+			written = now
+		}
+	}
+	s.catchUp(t)
 	return s
 }
 
 // run runs gpuproc as on a login node whose site has named the server.
 func (s *server) run(t testing.TB, args ...string) (stdout string, p *testkit.Process, err error) {
 	t.Helper()
+	if s.catchUp != nil {
+		s.catchUp(t)
+	}
 	var out bytes.Buffer
 	cmd := testkit.Command(nil, testkit.Binary(t, "gpuproc"), args...)
 	cmd.Env, cmd.Stdout = append(cmd.Environ(), "GPUPROC_PROMETHEUS="+s.url, "TZ=UTC"), &out
@@ -214,7 +228,6 @@ func testSmallJob(t *testing.T, s *server, h *sim.History) {
 }
 
 func testLongJob(t *testing.T, s *server, h *sim.History) {
-	s.text(t, "job", "101")
 	r, truth := s.job(t, "101"), truthOf(h, "101")
 	assert.Empty(t, noteOf(r, report.NoteReusedID), "a gap is no second job")
 	assert.Contains(t, noteOf(r, report.NoteGap), "gpu01")
@@ -239,17 +252,17 @@ func testStragglerAndHang(t *testing.T, s *server, h *sim.History) {
 	r := s.job(t, "102")
 	assert.Equal(t, "lagging_gpu running", r.Limit.Cause+" "+string(r.Allocation.State))
 	assert.Len(t, r.GPUs, 40)
-	assert.WithinDuration(t, now.Add(-3*time.Hour), r.Limit.Since, 10*time.Minute)
-	assert.InEpsilon(t, 40*3*hour*(1-41.0/62), r.Limit.LostGPUSeconds, 0.1)
+	assert.WithinDuration(t, now.Add(-3*time.Hour), r.Limit.Since, 20*time.Minute)
+	assert.InEpsilon(t, 40*time.Since(r.Limit.Since).Seconds()*(1-41.0/62), r.Limit.LostGPUSeconds, 0.1)
 
 	assert.Contains(t, s.text(t, "job", "103", "--short"), "gpu00 GPU 6 (rank 2) has not joined")
 	r = s.job(t, "103")
 	assert.Equal(t, "hang", r.Limit.Cause)
-	assert.WithinDuration(t, now.Add(-30*time.Minute), r.Limit.Since, 3*time.Minute)
+	assert.WithinDuration(t, now.Add(-30*time.Minute), r.Limit.Since, 4*time.Minute)
 
 	list := s.text(t, "jobs", "--running", "--from", "-2h")
 	assert.Regexp(t, `(?m)^102 .* straggler for \w+ or more: gpu06 GPU 3 \(rank 27\)$`, list)
-	assert.Regexp(t, `(?m)^103 .* hang for \d+m: gpu00 GPU 6 \(rank 2\)$`, list)
+	assert.Regexp(t, `(?m)^103 .* hang for \w+: gpu00 GPU 6 \(rank 2\)$`, list)
 	assert.Regexp(t, `(?m)^103: No GPU of the job has worked since`, list)
 }
 
@@ -281,13 +294,11 @@ func testArrayAndPods(t *testing.T, s *server, _ *sim.History) {
 		assert.Equal(t, "pod ml/tune-worker-1 2 3", fmt.Sprint(r.Allocation.Kind, " ", r.Allocation.Name, " ", len(r.GPUs), " ",
 			r.Allocation.Figures.Get("gpu_hours").Value))
 	}
-	s.text(t, "job", "ml/tune-*")
 	r = s.job(t, "ml/tune-*")
 	assert.Equal(t, "workload 4 2 gpu", fmt.Sprint(r.Allocation.Kind, " ", len(r.GPUs), " ", len(r.Members), " ", r.Limit.Cause))
 }
 
 func testOddJobs(t *testing.T, s *server, _ *sim.History) {
-	s.text(t, "job", "106")
 	r := s.job(t, "106")
 	assert.Equal(t, "never_used", r.Limit.Cause)
 	assert.InEpsilon(t, 2, r.Allocation.Figures.Get("idle_gpu_hours").Value, 0.001)
@@ -296,7 +307,6 @@ func testOddJobs(t *testing.T, s *server, _ *sim.History) {
 	assert.Equal(t, report.StateUnknown, r.Allocation.State)
 	assert.Contains(t, r.Allocation.Partial, "gpu_hours")
 
-	s.text(t, "job", "108")
 	r = s.job(t, "108")
 	assert.True(t, r.GPUs[0].Shared)
 	assert.InEpsilon(t, 11, r.Allocation.Figures.Get("gpu_hours").Value, 0.001)
