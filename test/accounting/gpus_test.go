@@ -100,7 +100,7 @@ func TestGPUsOfThisHostAndOfACollector(t *testing.T) {
 	cmd.Env = append(cmd.Env, "GPUPROC_PROMETHEUS=", "GPUPROC_SERVICE="+listen)
 	table, err := cmd.Output()
 	require.NoError(t, err)
-	assert.Regexp(t, `(?m)^\S+ +2 .* broken +crit: xid .* drain it`, string(table))
+	assert.Regexp(t, `(?m)^\S+ +2 .* broken +xid .* drain it`, string(table))
 }
 
 func TestPickPrintsIndicesOrExitsWithOne(t *testing.T) {

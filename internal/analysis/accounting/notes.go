@@ -36,7 +36,7 @@ func (l *Ledger) Notes() (notes []report.Note) {
 		note(true, report.NotePartialAnswer, "%s", warning)
 	}
 	gappy := l.hostsWithGaps()
-	note(len(gappy) > 0, report.NoteGap, "%.3g%% of the hosts' time has no data, most of it on %s. "+
+	note(len(gappy) > 0, report.NoteGap, "%.2f%% of the hosts' time has no data, most of it on %s. "+
 		"A job that ran through a gap is counted in full, and one that began and ended in a gap not at all.", 100*l.NoData().Value, some(gappy))
 	note(all.Missing > 0, "missing_time",
 		"Jobs ended or collectors restarted during gaps. Up to %.2f GPU-hours of those jobs are missing.", all.Missing/3600)

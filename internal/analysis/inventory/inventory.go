@@ -126,9 +126,9 @@ func Worse(a, b classify.Health) classify.Health {
 func (inv *Inventory) judge(g *GPU) (State, string) {
 	switch {
 	case g.Gone && inv.Reporting[g.Host]:
-		return Missing, "drain the node, and run `gpuproc doctor` there"
+		return Missing, "drain it, run `gpuproc doctor`"
 	case g.Gone:
-		return Silent, "check the host and its collector"
+		return Silent, "check its collector"
 	case g.Health.Level == classify.LevelCrit:
 		return Broken, remedyFor(g.Health)
 	case g.Health.Level == classify.LevelWarn, g.Health.Level == classify.LevelHot:
@@ -164,11 +164,11 @@ func remedyFor(health classify.Health) string {
 	case health.Reason == "row_remap_failure":
 		return "drain it, and have it replaced"
 	case health.Level == classify.LevelCrit:
-		return "drain it, read dmesg, then reset it or reboot"
+		return "drain it, then reset it or reboot"
 	case health.Level == classify.LevelHot:
-		return "check the fans and the inlet temperature"
+		return "check the fans and the inlet air"
 	default:
-		return "drain it when its jobs end, then reseat or test it"
+		return "reseat or test it once its jobs end"
 	}
 }
 

@@ -41,7 +41,7 @@ func periodFacts(l *accounting.Ledger) map[string]any {
 func periodHeading(what string, l *accounting.Ledger) string {
 	const layout = "2006-01-02 15:04"
 	return fmt.Sprintf("%s from %s to %s. Hosts: %d. Without data: %s.", what, l.Period.From.Local().Format(layout),
-		l.Period.To.Local().Format(layout+" MST"), len(l.Covered), unit.Number(l.NoData().Times(100), 1, "%"))
+		l.Period.To.Local().Format(layout+" MST"), len(l.Covered), unit.Number(l.NoData().Times(100), 2, "%"))
 }
 
 // Usage lists a ledger by a key. price is per GPU-hour.

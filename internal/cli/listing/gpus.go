@@ -14,12 +14,13 @@ import (
 // GPUs lists those of an inventory's GPUs whose state is wanted. warnings are a server's, of partial answers.
 func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings []string) *Listing[inventory.GPU] {
 	type row = inventory.GPU
+	simulated := slices.ContainsFunc(inv.GPUs, func(g row) bool { return strings.HasPrefix(g.Model, "Simulated") })
 	l := &Listing[row]{
 		Columns: []Column[row]{
 			{Key: "host", Title: "HOST", Value: func(g *row) any { return g.Host }},
 			{Key: "gpu", Title: "GPU", Value: func(g *row) any { return g.Name() }},
 			{Key: "uuid", Value: func(g *row) any { return g.ID }},
-			{Key: "model", Title: "MODEL", Value: func(g *row) any { return g.Model }},
+			{Key: "model", Title: "MODEL", Value: func(g *row) any { return g.Model }, Text: modelText},
 			{Key: "state", Title: "STATE", Value: func(g *row) any { return string(g.State) }},
 			{Key: "free", Value: func(g *row) any { return g.State == inventory.Free }},
 			{Key: "health", Title: "HEALTH", Value: func(g *row) any { return g.Health.Level }, Text: healthText},
@@ -39,19 +40,26 @@ func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings 
 		},
 		Rows:    slices.DeleteFunc(slices.Clone(inv.GPUs), func(g row) bool { return !wanted(g.State) }),
 		Heading: "GPUs: " + inventory.Summary(inv.GPUs) + ".",
-		Facts:   map[string]any{"simulated": slices.ContainsFunc(inv.GPUs, func(g row) bool { return strings.HasPrefix(g.Model, "Simulated") })},
+		Facts:   map[string]any{"simulated": simulated},
 	}
 	for _, warning := range warnings {
 		l.Notes = append(l.Notes, report.Note{Kind: report.NotePartialAnswer, Text: warning})
 	}
+	if simulated {
+		l.Notes = append(l.Notes, report.Note{Kind: "simulated", Text: "The GPUs are simulated."})
+	}
 	return l
+}
+
+func modelText(g *inventory.GPU) string {
+	return strings.TrimPrefix(strings.TrimPrefix(g.Model, "Simulated "), "NVIDIA ")
 }
 
 func healthText(g *inventory.GPU) string {
 	if g.Health.Level == "" || g.Health.Level == classify.LevelOK {
 		return cmp.Or(g.Health.Level, unit.Dash)
 	}
-	return g.Health.Level + ": " + g.Health.Reason
+	return g.Health.Reason
 }
 
 func reasonText(g *inventory.GPU) string {

@@ -201,7 +201,7 @@ func (l *Listing[T]) Table(out io.Writer) error {
 	}
 	below := slices.Concat([]string{l.Footing}, slices.Sorted(maps.Keys(legend)))
 	for _, note := range l.Notes {
-		below = append(below, ansi.Wordwrap(text.Clean(note.Text), 110, ""))
+		below = append(below, "* "+strings.ReplaceAll(ansi.Wordwrap(text.Clean(note.Text), 110, ""), "\n", "\n  "))
 	}
 	if lines := strings.TrimSpace(strings.Join(below, "\n")); lines != "" {
 		fmt.Fprintf(w, "\n%s\n", lines)
