@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/testing/clustersim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
@@ -28,7 +30,7 @@ func BenchmarkTop(b *testing.B) {
 	pid, err := strconv.Atoi(term.Ask("pane_pid"))
 	require.NoError(b, err)
 	c := measure(b, window, pid)[0]
-	atMost(b, 6, c.cpu, "%core")
+	atMost(b, 5, c.cpu, "%core")
 	b.ReportMetric(c.resident, "MiB")
 }
 
@@ -64,4 +66,26 @@ func BenchmarkReplayTenTimesLonger(b *testing.B) {
 	}
 	atMost(b, 11, seconds[1]/seconds[0], "x-time")
 	atMost(b, 1.1, slices.Max(peak)/peak[0], "x-memory")
+}
+
+// BenchmarkTopOfACluster is one snapshot of 200 hosts from a Prometheus, with the last hour of their jobs.
+func BenchmarkTopOfACluster(b *testing.B) {
+	now := time.Now().Unix()
+	history := &clustersim.History{Span: clustersim.Span{From: now - 3600, To: now + 3600}, Interval: 30}
+	for host := range 200 {
+		history.Hosts = append(history.Hosts, clustersim.Host{Name: "node" + strconv.Itoa(host), GPUs: 8})
+		if host%4 == 0 {
+			history.Jobs = append(history.Jobs, clustersim.Job{
+				Holder: gpu.Holder{Scheduler: "slurm", Job: strconv.Itoa(host), User: "ann"}, Span: history.Span,
+				Phases: []clustersim.Phase{{Since: history.From, Load: clustersim.Training}},
+			})
+		}
+		job := &history.Jobs[len(history.Jobs)-1]
+		for index := range 8 {
+			job.Slots = append(job.Slots, clustersim.Slot{Host: host, GPU: index})
+		}
+	}
+	seconds, peak := run(b, "top", "--once", "--prometheus", testkit.ServeHistory(b, "prometheus", history).URL)
+	b.ReportMetric(seconds, "cpu-s")
+	b.ReportMetric(peak, "MiB")
 }

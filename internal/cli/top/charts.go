@@ -37,13 +37,27 @@ func (c canvas) meter(s style, ratio opt.Float) {
 // trace is a GPU's history, oldest first. A gap is an empty GPU.
 type trace []live.GPU
 
-// across spreads room samples over n columns, the newest at the right, and
-// returns what each column shows. A column from before the first sample has nil.
-func across[T any](t []T, n, room int) []*T {
+// span is the time axis of charts: room samples, the newest of which is the host's collection number count.
+type span struct{ room, count int }
+
+func (m *model) span() span { return span{m.options.History, m.collections} }
+
+// across spreads samples over n columns, the newest at the right, and returns what each column shows.
+// A column from before the first sample has nil. With fewer columns than samples, a column keeps its sample
+// as it moves left. Otherwise a chart would flicker, and every line of it be sent to the terminal each time.
+func across[T any](t []T, n int, s span) []*T {
 	columns := make([]*T, n)
 	for x := range n {
-		if at := len(t) - 1 - (n-1-x)*room/n; at >= 0 {
-			columns[x] = &t[at]
+		age := (n - 1 - x) * s.room / n
+		if s.room > n && x < n-1 {
+			number := s.count*n/s.room - (n - 1 - x)
+			if number < 0 {
+				continue
+			}
+			age = min(s.count-(number*s.room+n-1)/n, s.room-1)
+		}
+		if age < len(t) {
+			columns[x] = &t[len(t)-1-age]
 		}
 	}
 	return columns
@@ -63,8 +77,8 @@ func (c canvas) column(x int, s style, ratio opt.Float) {
 }
 
 // gapChart draws Real Utilization in the colour of its class, in front of utilization.
-func (c canvas) gapChart(t trace, room int) {
-	for x, g := range across(t, c.w, room) {
+func (c canvas) gapChart(t trace, axis span) {
+	for x, g := range across(t, c.w, axis) {
 		if g == nil {
 			continue
 		}

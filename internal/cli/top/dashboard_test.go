@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,4 +126,27 @@ func TestJSONHasNullForWhatWasNotMeasured(t *testing.T) {
 
 	assert.ErrorContains(t, JSON(t.Context(), twoHosts(), Options{Host: "gamma"}, &out, true), `no host "gamma"`)
 	assert.ErrorContains(t, JSON(t.Context(), twoHosts(), Options{Filter: live.Filter{Job: "9"}}, &out, true), "no GPU held by job 9")
+}
+
+func TestAChartMovesLeftAndKeepsItsSamples(t *testing.T) {
+	const columns, room = 46, 120
+	var samples, before []int
+	moves := 0
+	for count := 1; count <= 3*room; count++ {
+		samples = append(samples[max(len(samples)+1-room, 0):], count)
+		shown := make([]int, columns)
+		for x, sample := range across(samples, columns, span{room, count}) {
+			if sample != nil {
+				shown[x] = *sample
+			}
+		}
+		require.Equal(t, count, shown[columns-1])
+		require.True(t, slices.IsSorted(shown))
+		if count > 2*room && !slices.Equal(shown[1:columns-1], before[1:columns-1]) {
+			require.Equal(t, before[2:columns-1], shown[1:columns-2])
+			moves++
+		}
+		before = shown
+	}
+	assert.Equal(t, columns, moves)
 }

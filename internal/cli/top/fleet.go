@@ -45,7 +45,7 @@ func (m *model) drawCard(c canvas, g *live.GPU, chosen bool) {
 	gauge(3, "Power", unit.Watts(g.Get(gpu.Power))).meter(yellow, g.Get(gpu.Power).Over(g.Get(gpu.PowerLimit)))
 	y := 4
 	if height := c.h - 11; height >= 2 {
-		c.part(0, y+1, c.w, height).gapChart(m.traces[g.ID], m.options.History)
+		c.part(0, y+1, c.w, height).gapChart(m.traces[g.ID], m.span())
 		y += height + 1
 	}
 	percent := func(f gpu.Field) string { return unit.Percent(g.Get(f)) }

@@ -25,14 +25,14 @@ func (m *model) drawFocus(c canvas) {
 	processes := m.jobs(g.ID)
 	jobs := min(len(processes)+2, max(c.h-len(rows), 0))
 	if height := min(c.h-len(rows)-jobs-2, 16); height >= 3 {
-		c.part(0, 1, c.w, height).gapChart(history, m.options.History)
+		c.part(0, 1, c.w, height).gapChart(history, m.span())
 		c = c.below(height + 2)
 	}
 	t := fit([]column[*measure]{
 		{width: 16, left: true, text: func(ms *measure) string { return ms.name }},
 		{width: 7, text: func(ms *measure) string { return ms.format(ms.get(g)) }},
 		{width: 10, grow: 14, draw: func(c canvas, ms *measure) { c.meter(blue, ms.get(g).Over(ms.top(g, history))) }},
-		{width: 20, grow: c.w, draw: func(c canvas, ms *measure) { c.trend(ms, g, history, m.options.History) }},
+		{width: 20, grow: c.w, draw: func(c canvas, ms *measure) { c.trend(ms, g, history, m.span()) }},
 	}, c.w)
 	m.scroll = min(m.scroll, max(len(rows)-c.h+1, 0))
 	from, to := window(c, len(rows), 1, m.scroll+(c.h-1)/2)
@@ -44,9 +44,9 @@ func (m *model) drawFocus(c canvas) {
 	}
 }
 
-func (c canvas) trend(ms *measure, now *live.GPU, t trace, room int) {
+func (c canvas) trend(ms *measure, now *live.GPU, t trace, axis span) {
 	top := ms.top(now, t)
-	for x, g := range across(t, c.w, room) {
+	for x, g := range across(t, c.w, axis) {
 		if g != nil {
 			c.column(x, cyan, ms.get(g).Over(top))
 		}

@@ -24,6 +24,8 @@ type hostView struct {
 	// ofJobs are the stragglers and hangs of the jobs that it has a part in.
 	ofJobs []jobFinding
 
+	// collections counts those that have gone into the traces.
+	collections   int
 	traces        map[string]trace
 	processTraces map[int]processTrace
 }
@@ -42,6 +44,7 @@ func (h *hostView) extendTraces(length int) {
 		traces[g.ID] = t[max(len(t)-length, 0):]
 	}
 	h.traces = traces
+	h.collections++
 	h.extendProcessTraces(length)
 }
 

@@ -40,7 +40,7 @@ func (m *model) drawChart(c canvas, ms *measure, gpus []live.GPU, chosen int) {
 	ratios, drawn := make([]opt.Float, 2*c.w), false
 	for k := range gpus {
 		i := (chosen + 1 + k) % len(gpus) // the chosen one lies on top
-		for x, g := range across(m.traces[gpus[i].ID], len(ratios), m.options.History) {
+		for x, g := range across(m.traces[gpus[i].ID], len(ratios), m.span()) {
 			ratios[x] = opt.Float{}
 			if g != nil {
 				ratios[x] = ms.get(g).Over(top)

@@ -147,7 +147,7 @@ func (m *model) drawProcessHistory(c canvas, p *live.Process) {
 			row.part(0, 1, left-1, 1).right(0, faint, "peak "+ms.format(peak))
 		}
 		chart := row.part(left, 0, c.w, max(height-1, 1))
-		for x, sample := range across(samples, chart.w, m.options.History) {
+		for x, sample := range across(samples, chart.w, m.span()) {
 			if sample != nil {
 				chart.column(x, cyan, sample[k].Over(top.Max(peak)))
 			}
