@@ -50,7 +50,7 @@ func TestTopsScreens(t *testing.T) {
 		term.Press("2", "3", "4", "1")
 		time.Sleep(100 * time.Millisecond)
 	}
-	testkit.Eventually(t, "the notice to go", func() bool { return !strings.Contains(term.Screen(), "nonsense") })
+	term.Await(`╯\n\nq quit`) // the notice has gone
 	testkit.Golden(t, "top-fleet-200x50.txt", still(t, term, "(Real/util.*){4}"))
 
 	term.Press("q")

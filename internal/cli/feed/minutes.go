@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -33,26 +34,66 @@ const (
 	held        = live.NumSignals
 )
 
-// readPast hands the means of each minute of the last hour to Past. The present shows without them if they cannot be read.
-func (q *querier) readPast(ctx context.Context, hosts *hostSet, now time.Time) {
-	if q.Past == nil {
+// pastReader reads the last hour once, beside a live feed's refreshes, which do not wait for it.
+type pastReader struct {
+	*querier
+	ctx     context.Context
+	cancel  func()
+	running sync.WaitGroup
+	// answer is nil until the reading has begun.
+	answer chan []live.Past
+}
+
+func newPastReader(ctx context.Context, q *querier) *pastReader {
+	r := &pastReader{querier: q}
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	return r
+}
+
+func (r *pastReader) stop() {
+	r.cancel()
+	r.running.Wait()
+}
+
+// poll hands the answer to Past once it has come. A feed that asks just once waits for it.
+func (r *pastReader) poll(hosts *hostSet, now time.Time) {
+	if r.Past == nil {
 		return
 	}
-	defer q.reportWarnings()
+	patience := time.Millisecond
+	if r.answer == nil {
+		r.answer, patience = make(chan []live.Past, 1), time.Second
+		r.running.Go(func() { r.answer <- r.read(hosts, now) })
+	}
+	if r.Interval == 0 {
+		r.running.Wait()
+	}
+	select {
+	case past := <-r.answer:
+		r.Past(past)
+	case <-time.After(patience):
+	}
+}
+
+// read returns the means of each minute. The present shows without them if they cannot be read.
+func (r *pastReader) read(hosts *hostSet, now time.Time) []live.Past {
+	defer r.reportWarnings()
 	var matrix model.Matrix
 	to := promquery.Align(now, time.Minute)
 	for _, query := range pastQueries(hosts.matcher()) {
-		part, err := q.client.Range(ctx, query, to.Add(time.Minute-live.JobWindow), to, time.Minute)
-		if err != nil {
-			q.notices.Report(notice.Notice{
+		part, err := r.client.Range(r.ctx, query, to.Add(time.Minute-live.JobWindow), to, time.Minute)
+		if err != nil && r.ctx.Err() == nil {
+			r.notices.Report(notice.Notice{
 				Key: "prometheus.past", Problem: "The last hour cannot be read, so stragglers and hangs show only after minutes of watching.",
 				Remedy: "Choose fewer hosts with --job or --user.",
 			}, zap.Error(err))
-			return
+		}
+		if err != nil {
+			return nil
 		}
 		matrix = append(matrix, part...)
 	}
-	q.Past(slices.DeleteFunc(pastOf(matrix), func(p live.Past) bool { return !hosts.names[p.Host] }))
+	return slices.DeleteFunc(pastOf(matrix), func(p live.Past) bool { return !hosts.names[p.Host] })
 }
 
 // pastQueries joins as many signals in a query as leave it short enough for VictoriaMetrics.

@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -101,7 +100,8 @@ type stream struct {
 func (q *querier) follow(ctx context.Context) error {
 	var hosts *hostSet
 	var found time.Time
-	var past sync.Once
+	past := newPastReader(ctx, q)
+	defer past.stop()
 	from := time.Now().Add(-margin)
 	return poll(ctx, q, q.Interval, q.notices, func() error {
 		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
@@ -120,7 +120,7 @@ func (q *querier) follow(ctx context.Context) error {
 		if _, err := q.read(ctx, hosts, from, now); err != nil {
 			return err
 		}
-		past.Do(func() { q.readPast(ctx, hosts, now) })
+		past.poll(hosts, now)
 		from = now.Add(-ingestion)
 		return nil
 	})

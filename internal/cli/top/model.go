@@ -96,21 +96,27 @@ func (m *model) await() tea.Cmd {
 		return nil
 	}
 	m.awaiting = true
+	var lull, longest time.Duration
+	switch {
+	case m.gathers:
+		lull, longest = 10*time.Millisecond, 200*time.Millisecond
+	case m.w*m.h > largeScreen && m.options.Poll < betweenFrames*2/3 && m.collections > 1:
+		lull, longest = betweenFrames-m.options.Poll/2, betweenFrames-m.options.Poll*3/2
+	}
 	return func() tea.Msg {
 		snapshots, ok := <-m.updates
 		if !ok {
 			return overMsg{}
 		}
-		if m.gathers {
-			snapshots = gather(snapshots, m.updates)
-		}
-		return snapshots
+		return gather(snapshots, m.updates, lull, longest)
 	}
 }
 
-// gather adds the snapshots that follow at once.
-func gather(snapshots []*live.Snapshot, updates <-chan []*live.Snapshot) []*live.Snapshot {
-	const lull, longest = 10 * time.Millisecond, 200 * time.Millisecond
+// A frame's cost grows with its cells, so a screen of more than largeScreen is drawn for every second reading at the fastest polls.
+const largeScreen, betweenFrames = 5000, 200 * time.Millisecond
+
+// gather adds the snapshots that follow, until there is a lull or it has taken long enough.
+func gather(snapshots []*live.Snapshot, updates <-chan []*live.Snapshot, lull, longest time.Duration) []*live.Snapshot {
 	for began := time.Now(); time.Since(began) < longest; {
 		select {
 		case more, ok := <-updates:
