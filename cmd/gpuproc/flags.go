@@ -57,7 +57,7 @@ func (f *sourceFlags) config(ctx context.Context, interval time.Duration) (cfg p
 	if err := f.chooseBackend(r); err != nil {
 		return cfg, "", err
 	}
-	if err := f.logFlags.apply(r); err != nil {
+	if err := f.apply(r); err != nil {
 		return cfg, "", err
 	}
 	switch {

@@ -62,7 +62,8 @@ func ranksAndNotebooks(t *testing.T) (host *testkit.Host, ranks, workers, notebo
 		rank := host.RunSpec(sim.Spec{Command: command, Env: []string{"RANK=" + strconv.Itoa(i), "SLURM_JOB_ID=77"}}).On(i, 9000, training)
 		ranks, workers = append(ranks, rank), append(workers, rank.Child(command...), rank.Child(command...))
 		notebooks = append(notebooks, host.RunSpec(sim.Spec{
-			Command: []string{"python3", "-m", "ipykernel_launcher", "-f", "kernel.json"}, Env: []string{"JPY_SESSION_NAME=/nb/" + name + ".ipynb"},
+			Command: []string{"python3", "-m", "ipykernel_launcher", "-f", "kernel.json"},
+			Env:     []string{"JPY_SESSION_NAME=/nb/" + name + ".ipynb"},
 		}).On(2, 2000, sim.Load{}))
 	}
 	return host, ranks, workers, notebooks
@@ -75,7 +76,8 @@ func TestTopTellsProcessesApart(t *testing.T) {
 	term := testkit.NewTerminal(t, 80, 24, cmd)
 	term.Await(`(?s)train\.py rank 0.*train\.py rank 1.*plots\.ipynb, eval\.ipynb`)
 	term.Press("4")
-	screen := term.Await(`(?s)train\.py rank 0 \+2.*train\.py rank 1 \+2.*plots\.ipynb.*eval\.ipynb.*python3 train\.py --lr 0\.1 --hf-token \*\*\*`)
+	screen := term.Await(`(?s)train\.py rank 0 \+2.*train\.py rank 1 \+2.*plots\.ipynb.*eval\.ipynb.*` +
+		`python3 train\.py --lr 0\.1 --hf-token \*\*\*`)
 	assert.NotContains(t, screen, workers[0].ID)
 
 	term.Press("Down", "f")
@@ -85,7 +87,8 @@ func TestTopTellsProcessesApart(t *testing.T) {
 	term.Press("Enter")
 	here, err := os.Getwd()
 	require.NoError(t, err)
-	screen = term.Await(`(?s)` + ranks[1].ID + ` · train\.py · rank 1.*job 77.*Age +\d+[sm] .*Command +python3.*GPU 1 +8\.8G.*VRAM +8\.8G +█`)
+	screen = term.Await(`(?s)` + ranks[1].ID + ` · train\.py · rank 1.*job 77.*Age +\d+[sm] .*` +
+		`Command +python3.*GPU 1 +8\.8G.*VRAM +8\.8G +█`)
 	assert.Contains(t, screen, "Directory  "+here[:min(len(here), 4)])
 	assert.NotContains(t, screen, "horse")
 
@@ -166,7 +169,7 @@ func TestTopPointsOutRanksThatWait(t *testing.T) {
 	term.Await(`FLOP ~\d\d%`)
 	ranks[0].On(0, 9000, sim.Load{Utilization: 100, SM: 15})
 	ranks[1].On(1, 9000, sim.Load{})
-	term.Await(`(?s)! waits for peers.*Rank 0.*rank 1 on GPU 1 does not wait`)
+	term.Await(`(?s)! waits for peers.*Rank 0.*Rank 1 on GPU 1 does not wait`)
 }
 
 // inNetworkOf returns a command that runs in a process's network namespace.

@@ -33,7 +33,9 @@ func TestTopsScreens(t *testing.T) {
 	term := testkit.NewTerminal(t, 80, 24, gpuproc(t, nil, "top", "--replay", sample, "--speed", "0", "--history", "20"))
 	testkit.Golden(t, "top-fleet-80x24.txt", still(t, term, "END"))
 	assert.Regexp(t, `\x1b\[3\dm`, term.Tmux("capture-pane", "-p", "-e"))
-	for _, step := range []struct{ command, shows, name string }{{":focus 2", "FP32", "focus"}, {":plot", "PCIe ↓\\+↑ ─", "plot"}, {":job", "USER", "job"}} {
+	for _, step := range []struct{ command, shows, name string }{
+		{":focus 2", "FP32", "focus"}, {":plot", "PCIe ↓\\+↑ ─", "plot"}, {":job", "USER", "job"},
+	} {
 		term.Press(step.command, "Enter")
 		testkit.Golden(t, "top-"+step.name+"-80x24.txt", still(t, term, step.shows))
 	}
@@ -61,7 +63,8 @@ func TestTopRestoresTheTerminal(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string][]string{"Ctrl-C": {"C-c"}, "command": {"3", ":exit", "Enter"}} {
 		cmd := gpuproc(t, nil, "top", "--replay", sample)
-		cmd.Args = append([]string{"sh", "-c", `before=$(stty -g); echo earlier; "$@"; echo "status $?"; [ "$before" = "$(stty -g)" ] && echo same; sleep 60`, "sh"}, cmd.Args...)
+		const script = `before=$(stty -g); echo earlier; "$@"; echo "status $?"; [ "$before" = "$(stty -g)" ] && echo same; sleep 60`
+		cmd.Args = append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
 		term := testkit.NewTerminal(t, 80, 24, cmd)
 		term.Await("REPLAY")
 		term.Press(end...)
@@ -125,7 +128,8 @@ func TestOnceAndExport(t *testing.T) {
 \d{10}\.\d\d,1,'=cmd\(\),0.00,0.0000,,,,
 $`, succeed(t, gpuproc(t, host, "top", "--export", "--once")))
 	for flag, want := range map[string]string{"--hpc-weights": "65.35", "--mem-weights": "61.40", "--weights=1,1,0,0": "63.50"} {
-		assert.Equal(t, "real_util_pct\n"+want+"\n", succeed(t, gpuproc(t, host, "top", "--export", "real_util_pct", "--once", "--gpus", "0", flag)))
+		assert.Equal(t, "real_util_pct\n"+want+"\n",
+			succeed(t, gpuproc(t, host, "top", "--export", "real_util_pct", "--once", "--gpus", "0", flag)))
 	}
 }
 
@@ -195,7 +199,8 @@ func TestTopsMistakesNameTheRemedy(t *testing.T) {
 		"--once --replay /nowhere":      "no such file.*check the path",
 		"--once --focus-gpu 9 --replay": `No GPU here is "9"`,
 	} {
-		args := strings.Fields("top --discover=false " + regexp.MustCompile(`--replay$`).ReplaceAllLiteralString(flags, fmt.Sprint("--replay ", sample)))
+		flags = regexp.MustCompile(`--replay$`).ReplaceAllLiteralString(flags, fmt.Sprint("--replay ", sample))
+		args := strings.Fields("top --discover=false " + flags)
 		assert.Regexp(t, "(?s)"+want, refuse(t, gpuproc(t, host, args...)))
 	}
 }

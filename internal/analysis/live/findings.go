@@ -157,12 +157,12 @@ func (s subject) waitsForPeers(all []subject) bool {
 func waitingFinding(s subject, all []subject) Finding {
 	f := Finding{
 		Kind: WaitsForPeers,
-		Text: fmt.Sprintf("%s keeps GPU %s busy and computes next to nothing, as a rank does that waits for its peers.", s, s.gpu.Name()),
-		Advice: fmt.Sprintf("A checkpoint or an evaluation on another rank ends by itself. Otherwise `py-spy dump --pid %d` shows where it waits.",
-			s.PID),
+		Text: fmt.Sprintf("%s keeps GPU %s busy but computes next to nothing, as if it waits for its peers.", s, s.gpu.Name()),
+		Advice: "A checkpoint or an evaluation on another rank ends by itself. " +
+			fmt.Sprintf("Otherwise `py-spy dump --pid %d` shows where it waits.", s.PID),
 	}
 	if others := slices.DeleteFunc(s.peers(all), func(p subject) bool { return p.spinning.began.OK }); len(others) == 1 {
-		f.Text += fmt.Sprintf(" Of its peers on this host, rank %s on GPU %s does not wait.", others[0].Rank, others[0].gpu.Name())
+		f.Text += fmt.Sprintf(" Rank %s on GPU %s does not wait.", others[0].Rank, others[0].gpu.Name())
 		f.Advice = fmt.Sprintf("A checkpoint or an evaluation ends by itself. Otherwise `py-spy dump --pid %d` shows what rank %s does.",
 			others[0].PID, others[0].Rank)
 	}

@@ -90,7 +90,7 @@ func TestFindings(t *testing.T) {
 			at: func(s float64) map[string]float64 {
 				return both(after(s, 60, training, waiting).on(0, 20, rank+"0"), after(s, 60, training, resting).on(1, 20, rank+"1"))
 			},
-			seconds: 90, since: 60, want: Finding{Kind: WaitsForPeers, Text: `^Rank 0.*rank 1 on GPU 1 does not wait`, Advice: "--pid 101"},
+			seconds: 90, since: 60, want: Finding{Kind: WaitsForPeers, Text: `^Rank 0.*Rank 1 on GPU 1 does not wait`, Advice: "--pid 101"},
 		},
 		"a hang from before the data, with peers elsewhere": {
 			at:      func(float64) map[string]float64 { return waiting.on(0, 20, rank+"9") },

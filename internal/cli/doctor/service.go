@@ -34,7 +34,8 @@ func consultService(ctx context.Context, readings []device.Reading, permissions,
 		permissions.Remedy = startService
 	case lacksIO(service):
 		permissions.Detail += " The service at " + endpoint.URL.Host + " gives `gpuproc top` their jobs as far as it knows them, but no IO."
-		permissions.Remedy = "Have the service run with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, as the packaged one does, and with process.io on."
+		permissions.Remedy = "Have the service run with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, as the packaged one does, " +
+			"and with process.io on."
 	default:
 		permissions.Status, permissions.Remedy = OK, ""
 		permissions.Detail = "This user cannot read other users' processes in full. `gpuproc top` takes their jobs and IO from the service at " +

@@ -181,7 +181,8 @@ func (b *pastBuilder) add(s *model.SampleStream) {
 		return value
 	}
 	number, err := strconv.Atoi(attribute(signalLabel))
-	signal, id, job := live.Signal(number), attribute(schema.AttrHWID), live.JobKey(attribute(schema.AttrHPCJobID), attribute(schema.AttrK8sPodUID))
+	signal, id := live.Signal(number), attribute(schema.AttrHWID)
+	job := live.JobKey(attribute(schema.AttrHPCJobID), attribute(schema.AttrK8sPodUID))
 	if err != nil || signal < 0 || signal > held {
 		return
 	}

@@ -53,7 +53,8 @@ func hangingJob(minutes int, written float64) (all batches) {
 }
 
 func TestAHangAcrossHostsIsFoundByWatching(t *testing.T) {
-	assert.Regexp(t, `(?s)\nnode1 .*GPU 1 stops its job.*\nnode0 .*job hangs.*ann job 7, hang.*Only\s+these\s+4`, once(t, hangingJob(20, 0), Options{}))
+	assert.Regexp(t, `(?s)\nnode1 .*GPU 1 stops its job.*\nnode0 .*job hangs.*ann job 7, hang.*Only\s+these\s+4`,
+		once(t, hangingJob(20, 0), Options{}))
 
 	early := once(t, hangingJob(12, 0), Options{})
 	assert.NotContains(t, early, "hang")
@@ -109,7 +110,8 @@ func TestArgumentsThatAllShareGiveWayToThoseThatDiffer(t *testing.T) {
 	var rows []*job
 	for seed := range 2 {
 		args := strings.Fields(fmt.Sprint("--config configs/a/very/long/path.yaml --seed ", seed))
-		rows = append(rows, &job{Process: &live.Process{PID: seed, Info: identity.Info{Title: "train.py"}}, Details: inspect.Details{Args: args}})
+		rows = append(rows, &job{Process: &live.Process{PID: seed, Info: identity.Info{Title: "train.py"}}})
+		rows[seed].Details = inspect.Details{Args: args}
 	}
 	findShared(rows)
 	c := newCanvas(30, 1)

@@ -140,7 +140,7 @@ func (m *model) drawFindingsInFull(c canvas) {
 		c.paragraph(0, plain, "Nothing stands out so far. Idle and growing VRAM show after some minutes of watching.")
 	}
 	m.scroll = min(m.scroll, max(len(lines)-c.h+1, 0))
-	from, to := window(c, len(lines), 1, m.scroll+(c.h-1)/2)
+	from, to := window(c, len(lines), m.scroll+(c.h-1)/2)
 	for y, line := range lines[from:to] {
 		s := yellow
 		if line[0] == ' ' {

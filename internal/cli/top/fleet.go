@@ -156,7 +156,7 @@ func (m *model) drawTable(c canvas) {
 		}
 		m.drawSummary(c, g)
 	}
-	from, to := window(c, len(gpus)*lines, 1, m.cursor())
+	from, to := window(c, len(gpus)*lines, m.cursor())
 	for i := from / lines; i < to/lines; i++ {
 		t.row(c, (i-from)*lines, &gpus[i])
 		if lines == 2 {

@@ -35,7 +35,7 @@ func (m *model) drawFocus(c canvas) {
 		{width: 20, grow: c.w, draw: func(c canvas, ms *measure) { c.trend(ms, g, history, m.span()) }},
 	}, c.w)
 	m.scroll = min(m.scroll, max(len(rows)-c.h+1, 0))
-	from, to := window(c, len(rows), 1, m.scroll+(c.h-1)/2)
+	from, to := window(c, len(rows), m.scroll+(c.h-1)/2)
 	for i := from; i < to; i++ {
 		t.row(c, i-from, &rows[i])
 	}

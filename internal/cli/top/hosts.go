@@ -243,7 +243,7 @@ func (m *model) drawHosts(c canvas) {
 	}, c.w)
 	t.heading(c, "", "")
 	c = c.below(1)
-	from, to := window(c, len(hosts), 1, cursor)
+	from, to := window(c, len(hosts), cursor)
 	for i := from; i < to; i++ {
 		t.row(c, i-from, hosts[i])
 	}

@@ -55,7 +55,8 @@ var jobColumns = []jobColumn{
 	numeric("RAM", 5, 110, func(j *job) opt.Float { return j.Memory }, unit.Bytes),
 	{column[*job]{title: "AGE", width: 6, from: 100}, func(a, b *job) int { return a.Started.Compare(b.Started) }},
 	{column[*job]{title: "PROCESS", width: 12, grow: 1000, left: true}, func(a, b *job) int {
-		return cmp.Or(strings.Compare(a.Title, b.Title), strings.Compare(a.Model, b.Model), len(a.Rank)-len(b.Rank), strings.Compare(a.Rank, b.Rank))
+		return cmp.Or(strings.Compare(a.Title, b.Title), strings.Compare(a.Model, b.Model),
+			len(a.Rank)-len(b.Rank), strings.Compare(a.Rank, b.Rank))
 	}},
 }
 
@@ -142,7 +143,7 @@ func (m *model) drawJobs(c canvas, rows []*job, cursor int) {
 	}
 	t.heading(c, jobColumns[m.order].title, mark)
 	c = c.below(1)
-	from, to := window(c, len(rows), 1, cursor)
+	from, to := window(c, len(rows), cursor)
 	for i := from; i < to; i++ {
 		t.row(c, i-from, rows[i])
 		if i == cursor {

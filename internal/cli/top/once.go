@@ -196,7 +196,7 @@ func writeRows(out *gpucsv.Writer, s *live.Snapshot) error {
 		}
 		// A CSV has no way to mark an estimate, and a replay works it out again from the power.
 		if g.EnergyEstimated {
-			row.Values.Set(gpu.Energy, opt.Float{})
+			row.Set(gpu.Energy, opt.Float{})
 		}
 		if err := out.Write(&row); err != nil {
 			return err

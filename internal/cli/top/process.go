@@ -80,7 +80,7 @@ func (m *model) drawProcessScreen(c canvas) {
 	lines := m.describe(p, c.w-labelWidth)
 	facts := c.part(0, 0, c.w, min(len(lines), max(c.h-charts, 2)))
 	m.scroll = min(m.scroll, max(len(lines)-facts.h+1, 0))
-	from, to := window(facts, len(lines), 1, m.scroll+(facts.h-1)/2)
+	from, to := window(facts, len(lines), m.scroll+(facts.h-1)/2)
 	for i, line := range lines[from:to] {
 		facts.text(0, i, faint, line.label)
 		facts.text(labelWidth, i, line.style, line.text)
@@ -111,7 +111,8 @@ func (m *model) describe(p *live.Process, room int) (lines []factLine) {
 		}
 	}
 	d := m.options.details(p)
-	add("Owner", plain, join(p.User, labelled("job", p.Job), labelled("pod", p.PodUID), labelled("container", p.Container[:min(len(p.Container), 12)])))
+	add("Owner", plain, join(p.User, labelled("job", p.Job), labelled("pod", p.PodUID),
+		labelled("container", p.Container[:min(len(p.Container), 12)])))
 	add("Step", plain, p.Step)
 	add("Age", plain, join(m.ageOf(p), labelled("parent", strconv.Itoa(d.Parent))))
 	add("Engine", plain, join(p.Engine, p.Model))

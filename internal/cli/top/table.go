@@ -78,11 +78,11 @@ func (t table[T]) row(c canvas, y int, item T) {
 
 // window returns the part of n rows that shows, given room for some and one that must be among them.
 // The last line of c says what is hidden, if anything is.
-func window(c canvas, n, lines, cursor int) (from, to int) {
-	if n*lines <= c.h {
+func window(c canvas, n, cursor int) (from, to int) {
+	if n <= c.h {
 		return 0, n
 	}
-	room := max((c.h-1)/lines, 1)
+	room := max(c.h-1, 1)
 	from = min(max(cursor-room/2, 0), n-room)
 	c.right(c.h-1, faint, strconv.Itoa(from+1)+"–"+strconv.Itoa(from+room)+" of "+strconv.Itoa(n)+", ↑↓ for more")
 	return from, from + room

@@ -23,7 +23,7 @@ func MaskCommand(argv []string) (words []string) {
 	}
 	option, length := "", 0
 	for _, arg := range argv {
-		word := arg
+		var word string
 		switch setter := secretSetter.FindString(arg); {
 		case option != "" && !strings.HasPrefix(arg, "--"):
 			word = Mask

@@ -21,6 +21,7 @@ func TestACommandLineKeepsAllButItsSecrets(t *testing.T) {
 	} {
 		assert.Equal(t, want, strings.Join(MaskCommand(strings.Split(argv, "|")), " "))
 	}
-	long := MaskCommand([]string{"a", strings.Repeat("x", maxCommand-20) + " https://bob:" + strings.Repeat("s", 40) + "@host/" + strings.Repeat("y", 99), "b"})
+	url := "https://bob:" + strings.Repeat("s", 40) + "@host/" + strings.Repeat("y", 99)
+	long := MaskCommand([]string{"a", strings.Repeat("x", maxCommand-20) + " " + url, "b"})
 	assert.Regexp(t, `^'x+ https://\*\*\*@host.*…$`, long[len(long)-1])
 }
