@@ -64,7 +64,7 @@ func shapes(results []testkit.Result) []string {
 }
 
 // scrapeRealCollector runs the shipped collector on a host where ada's job 7 trains on GPU 0 of two.
-func scrapeRealCollector(t *testing.T) (*testkit.Host, *testkit.Prometheus) {
+func scrapeRealCollector(t *testing.T) *testkit.Prometheus {
 	t.Helper()
 	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "ada", GPUs: []int{0}}))
@@ -73,7 +73,7 @@ func scrapeRealCollector(t *testing.T) (*testkit.Host, *testkit.Prometheus) {
 	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + listen})
 	server := testkit.StartPrometheus(t, t.TempDir(), listen)
 	server.Await(`gpu_allocation_time_seconds_total{gpu_workload_class="tensor_heavy_compute",hpc_job_account!=""} > 2`)
-	return host, server
+	return server
 }
 
 func TestTheGeneratorsSeriesAreTheRealCollectors(t *testing.T) {
@@ -84,7 +84,7 @@ func TestTheGeneratorsSeriesAreTheRealCollectors(t *testing.T) {
 		Span:   span, Slots: []clustersim.Slot{{}}, Phases: []clustersim.Phase{{Load: clustersim.Training}},
 	}}}
 	generated := shapes(testkit.ServeHistory(t, "prometheus", history).Query(`{job="gpuproc"}`, time.Unix(span.To, 0)))
-	_, server := scrapeRealCollector(t)
+	server := scrapeRealCollector(t)
 	emitted := shapes(server.Await(`{job="gpuproc"}`))
 
 	assert.Greater(t, len(generated), 50)

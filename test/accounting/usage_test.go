@@ -346,7 +346,8 @@ func TestARefusedQueryIsSplitAndGivesTheSameAnswer(t *testing.T) {
 		for _, r := range want.Rows {
 			split := rows[key(r)]
 			assert.InDelta(t, r.Hours, split.Hours, 0.01, key(r))
-			assert.Equal(t, []any{r.State, r.Cause, r.GPUs, r.BeganEarlier}, []any{split.State, split.Cause, split.GPUs, split.BeganEarlier}, key(r))
+			assert.Equal(t, []any{r.State, r.Cause, r.GPUs, r.BeganEarlier},
+				[]any{split.State, split.Cause, split.GPUs, split.BeganEarlier}, key(r))
 		}
 	}
 }
@@ -409,7 +410,7 @@ func TestBadInputIsRefusedWithItsRemedy(t *testing.T) {
 
 func TestTheCommandsReadTheRealCollector(t *testing.T) {
 	t.Parallel()
-	_, server := scrapeRealCollector(t)
+	server := scrapeRealCollector(t)
 	var end time.Time
 	var sums []testkit.Result
 	testkit.Eventually(t, "a whole second with samples", func() bool {

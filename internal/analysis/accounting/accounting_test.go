@@ -72,8 +72,10 @@ func TestSettle(t *testing.T) {
 		"a restart that shows":       {gap: inside, before: idleFor(900, 1), after: idleFor(280, 1), missing: 20},
 		"a restart that does not":    {gap: inside, before: idleFor(50, 1), after: idleFor(280, 1), correction: 50, missing: 20},
 		"its share has fallen":       {gap: inside, before: idleFor(50, 1), after: idleFor(280, 0.5)},
-		"across the start":           {gap: Gap{Span: span(-100, 60)}, before: idleFor(50, 1), after: idleFor(210, 1), correction: -150, apportioned: 60},
-		"before any data":            {gap: Gap{Span: Span{To: at(60)}}, after: idleFor(5000, 0.5), correction: -4970, apportioned: 30},
+		"across the start": {
+			gap: Gap{Span: span(-100, 60)}, before: idleFor(50, 1), after: idleFor(210, 1), correction: -150, apportioned: 60,
+		},
+		"before any data": {gap: Gap{Span: Span{To: at(60)}}, after: idleFor(5000, 0.5), correction: -4970, apportioned: 30},
 		"across the end": {
 			gap: Gap{Span: span(900, 1200), Bridged: true}, before: idleFor(50, 1), after: idleFor(350, 1), correction: 100, apportioned: 100,
 		},
@@ -114,6 +116,14 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	rows, _ = l.Usage(Groupings[0], opt.Float{})
 	assert.Contains(t, rows[0].Partial, KeyGPUHours)
 	assert.Equal(t, "A store is down.", l.Notes()[0].Text)
+}
+
+func TestAJobThatIsStartingUpHasNoReason(t *testing.T) {
+	for start, want := range map[float64]string{595: "", 580: "never_used"} {
+		l, job := NewLedger(span(0, 600)), gpu.Holder{Job: "1"}
+		l.Of(Holding{Holder: job}).Amounts[classify.Idle], l.Lives[job], l.Running[job] = (600-start)*60, span(start, 600), true
+		assert.Equal(t, want, l.Jobs(opt.Float{})[0].Reason.Cause)
+	}
 }
 
 func TestAJobIsNotBlamedOnMissingData(t *testing.T) {

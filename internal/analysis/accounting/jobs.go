@@ -96,6 +96,9 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	switch {
 	case l.Running[key]:
 		job.State = Running
+		if l.Period.To.Sub(job.Start) < startingUp {
+			job.Reason = Reason{}
+		}
 	case t.Unseen:
 		job.State = Unseen
 	case t.Missing > 0:
@@ -105,6 +108,9 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	}
 	return job
 }
+
+// startingUp is how long a running job gets to begin its work before it is given a reason.
+const startingUp = 10 * time.Minute
 
 // The shares of a job's time from which a class is its reason.
 const mostlyUnknown, wasteful = 0.5, 0.25

@@ -43,7 +43,7 @@ func (l *Ledger) bill(t *Tally, price opt.Float, lacksJobs bool) Bill {
 		}
 		return t.Amounts[c]
 	}
-	seconds, joules := t.Seconds(), amount(ExclusiveEnergy)+amount(EstimatedEnergy)
+	seconds, joules := max(t.Seconds(), 0), amount(ExclusiveEnergy)+amount(EstimatedEnergy)
 	b := Bill{
 		GPUHours: seconds / 3600, IdleHours: amount(Counter(classify.Idle)) / 3600, UnknownHours: amount(Counter(classify.Unknown)) / 3600,
 		KWh: opt.Float{Value: joules / 3.6e6, OK: joules > 0}, Cost: price.Times(seconds / 3600),

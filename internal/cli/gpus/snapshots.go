@@ -32,7 +32,9 @@ var hidingHolders = []string{
 
 // FromThisHost reads this host. service, unless it is nil, adds the holders that this user cannot see and the faults
 // from before this command. warn gets what the components have to say.
-func FromThisHost(ctx context.Context, local *feed.Local, service *feed.Endpoint, warn func(pipeline.Warning)) (*inventory.Inventory, error) {
+func FromThisHost(
+	ctx context.Context, local *feed.Local, service *feed.Endpoint, warn func(pipeline.Warning),
+) (*inventory.Inventory, error) {
 	var hidden atomic.Bool
 	log := pipeline.Logger(func(w pipeline.Warning) {
 		if slices.Contains(hidingHolders, w.Key) {

@@ -142,7 +142,8 @@ func (r *reader) window() time.Duration { return r.ledger.Period.Length() + acco
 // increase() would extrapolate, and miss what a counter has gained before its first sample.
 func (r *reader) addUp(sign float64, matchers string) error {
 	sum := func(at time.Time, window time.Duration, isBaseline bool, sign float64) error {
-		query := fmt.Sprintf("sum by (%s, %s) (%s) > 0", r.keyLabels(), counterLabels, over("last_over_time", r.held(counters, matchers), window))
+		query := fmt.Sprintf("sum by (%s, %s) (%s) > 0", r.keyLabels(), counterLabels,
+			over("last_over_time", r.held(counters, matchers), window))
 		return r.ask(at, query, func(labels model.Metric, amount float64) {
 			if counter, ok := counterOf(labels); ok {
 				t := r.ledger.Of(r.keyOf(labels))

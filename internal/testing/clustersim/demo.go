@@ -24,7 +24,9 @@ func Demo(now time.Time) *History {
 	first := len(h.Hosts)
 	h.Hosts = append(h.Hosts,
 		Host{Name: "gpu005", GPUs: gpusPerHost}, Host{Name: "gpu006", GPUs: gpusPerHost},
-		Host{Name: "gpu007", GPUs: 4, Faults: []Fault{{GPU: 2, Since: at(-5), Health: classify.Health{Level: classify.LevelCrit, Reason: "xid"}}}},
+		Host{Name: "gpu007", GPUs: 4, Faults: []Fault{
+			{GPU: 2, Since: at(-5), Health: classify.Health{Level: classify.LevelCrit, Reason: "xid"}},
+		}},
 		Host{Name: "gpu008", GPUs: 2, Gaps: []Span{{at(-2), at(48)}}})
 
 	// The slow rank computes all the time, while its peers wait for it in a kernel.
