@@ -91,7 +91,7 @@ func (d *dashboard) admit(s *live.Snapshot) *host {
 		foreign := notice.Notice{
 			Key:     "history.foreign",
 			Problem: fmt.Sprintf("The history file is that of %s, so it is left as it is, and the history of %s is not saved.", owner, s.Host),
-			Remedy:  "Give each host a history file of its own.",
+			Remedy:  "Give each host a history file of its own, or delete that one.",
 		}
 		d.notices.Report(foreign)
 		h.unsaved = foreign.Problem + " " + foreign.Remedy

@@ -82,7 +82,8 @@ func TestDynamosGauges(t *testing.T) {
 	for _, want := range []string{
 		fmt.Sprintf(`dynamo_gpu_memory_used_gib{gpu="0",pid="%s",process_name="train.py, PID=%[1]s"} 2`, job.ID),
 		fmt.Sprintf(`dynamo_gpu_memory_used_gib{gpu="0",pid="%s",process_name="VLLM::EngineCore, org/model, PID=%[1]s"} 1`, worker.ID),
-		`dynamo_gpu_memory_total_gib{gpu="0"} 79.6474609375`, `dynamo_gpu_utilization_percent{gpu="0"} 50`, `dynamo_gpu_temperature_celsius{gpu="0"} 33`,
+		`dynamo_gpu_memory_total_gib{gpu="0"} 79.6474609375`, `dynamo_gpu_utilization_percent{gpu="0"} 50`,
+		`dynamo_gpu_temperature_celsius{gpu="0"} 33`,
 	} {
 		assert.Contains(t, page, want+"\n")
 	}
@@ -211,13 +212,14 @@ func TestTheDashboardInACollectorWithTLS(t *testing.T) {
 		"key":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	})
 	address := testkit.Address(t)
-	testkit.NewHost(t, "h100").Collect(fmt.Sprintf("exporters::gpudashboard: {endpoint: '%s', tls: {cert_file: %s/cert, key_file: %[2]s/key}}", address, dir),
-		"service::pipelines::metrics::exporters: [gpudashboard, otlp_grpc]").With("hw.power")
+	settings := fmt.Sprintf("exporters::gpudashboard: {endpoint: '%s', tls: {cert_file: %s/cert, key_file: %[2]s/key}}", address, dir)
+	testkit.NewHost(t, "h100").Collect(settings, "service::pipelines::metrics::exporters: [gpudashboard, otlp_grpc]").With("hw.power")
 
 	roots := x509.NewCertPool()
 	roots.AddCert(donor.Certificate())
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
-	conn, _, err := websocket.Dial(t.Context(), "wss://"+address+"/ws", &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // Dial does
+	options := &websocket.DialOptions{HTTPClient: client}
+	conn, _, err := websocket.Dial(t.Context(), "wss://"+address+"/ws", options) //nolint:bodyclose // Dial does
 	require.NoError(t, err)
 	defer func() { _ = conn.CloseNow() }()
 	assert.Positive(t, frameTimes(t, conn, 1)[0])

@@ -53,7 +53,8 @@ func theControls(t *testing.T, open opener) {
 	assert.Contains(t, page.Text("#gpus .heading"), odd)
 	assert.Equal(t, "0", page.Eval(`document.querySelectorAll("main img, tbody b, .identity b").length`))
 
-	colour := `[...document.querySelectorAll("` + vramLegend + ` > span")].find((e) => e.innerText.includes("second")).firstChild.style.background`
+	colour := `[...document.querySelectorAll("` + vramLegend + ` > span")]
+		.find((e) => e.innerText.includes("second")).firstChild.style.background`
 	before := page.Eval(colour)
 	// It must last longer than the cursor's step, which will be 3 s.
 	testkit.AwaitText(t, `[gx]{16}`, func() string { return inkOf(page, vramChart, 100) })
@@ -207,7 +208,8 @@ func thePastHasItsOwnHolder(t *testing.T, open opener) {
 	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 	run := func(id int, user string) *testkit.Job {
 		require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: id, User: user, GPUs: []int{0}}))
-		return host.RunSpec(sim.Spec{Command: []string{"python3", user + ".py"}, Env: []string{fmt.Sprint("SLURM_JOB_ID=", id)}}).On(0, 2048, training)
+		spec := sim.Spec{Command: []string{"python3", user + ".py"}, Env: []string{fmt.Sprint("SLURM_JOB_ID=", id)}}
+		return host.RunSpec(spec).On(0, 2048, training)
 	}
 	first := run(11, "alice")
 	monitor(t, host, address)
@@ -279,14 +281,17 @@ func theStoreGrowsBothWaysAndForgets(t *testing.T, open opener) {
 	got := open(address, 300, 300).Eval(`import("./store.js").then(({ Store, noHello }) => {
 		const store = new Store({ ...noHello, columns: { p: ["cpu_pct", "title"] }, texts: ["title"] });
 		// Each 100 frames have a process with a title, and follow a gap.
-		const frame = (i) => ({ t: 10 * i, gap: i % 100 === 0, p: [[1 + Math.floor(i / 100), i, 11 + Math.floor(i / 100)]], g: [], u: [], n: [], e: [], s: [] });
+		const row = (i) => [1 + Math.floor(i / 100), i, 11 + Math.floor(i / 100)];
+		const frame = (i) => ({ t: 10 * i, gap: i % 100 === 0, p: [row(i)], g: [], u: [], n: [], e: [], s: [] });
 		const frames = (from, to) => Array.from({ length: to - from }, (_, i) => frame(from + i));
 		store.apply({ frames: frames(300, 350), subjects: [1, 2, 3, 4, 5, 11, 12, 13, 14, 15].map((id) => ({ id, key: "text " + id })) });
 		store.apply({ frames: frames(150, 300), subjects: [], earlier: true });
 		store.apply({ frames: frames(350, 500), subjects: [] });
 		store.apply({ frames: frames(0, 150), subjects: [], earlier: true });
-		const valueAt = (time) => store.tracks("p", [store.first, store.last]).map((t) => t.column("cpu_pct")(store.frameAt(time))).find((v) => v >= 0);
-		const whole = frames(0, 500).every(({ t }) => valueAt(t) === t / 10 && valueAt(t + 5) === (t % 1000 === 990 && t < 4990 ? undefined : t / 10));
+		const valueAt = (time) =>
+			[...store.table("p").values()].map((track) => track.column("cpu_pct")(store.frameAt(time))).find((value) => value >= 0);
+		const beforeGap = (t) => t % 1000 === 990 && t < 4990;
+		const whole = frames(0, 500).every(({ t }) => valueAt(t) === t / 10 && valueAt(t + 5) === (beforeGap(t) ? undefined : t / 10));
 		store.trim(3200);
 		return [whole, valueAt(3200), store.times[0], [...store.entities.keys()].join(" ")];
 	})`)

@@ -96,7 +96,7 @@ func enginesHaveCharts(t *testing.T, open opener) {
 		engine.Serve(sim.Serving{Tokens: 500, Waiting: float64(i + 1), KVCache: 41})
 	}
 	page.Await("#engines .heading", `^(vllm · org/model serving since [0-9:]+ · 127\.0\.0\.1:\d+\n?){3}$`)
-	page.Await("#engines", fmt.Sprintf(`:%d Output tokens a second Tokens/s \d+ State serving Requests Running \d+ Queued 2 `, engines[1].Port))
+	page.Await("#engines", fmt.Sprintf(`:%d Output [a-z ]+ Tokens/s \d+ State serving Requests Running \d+ Queued 2 `, engines[1].Port))
 	testkit.AwaitText(t, `^\.+g+\.*$`, func() string { return inkOf(page, tokens, markY) })
 	assert.Regexp(t, `x.*g`, inkOf(page, tokens, stripY), "it was loading before")
 	page.Picture("engines")

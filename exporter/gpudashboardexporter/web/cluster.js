@@ -26,7 +26,8 @@ export function updateCluster(tiles) {
 function mean(values) {
   const known = values.filter((value) => value !== undefined);
   const value = known.reduce((sum, v) => sum + v, 0) / known.length;
-  return [value / 100, percent(value) + (known.length > 0 && known.length < values.length ? ` (${known.length} of ${values.length})` : "")];
+  const partial = known.length > 0 && known.length < values.length;
+  return [value / 100, percent(value) + (partial ? ` (${known.length} of ${values.length})` : "")];
 }
 
 /**
@@ -36,7 +37,8 @@ function mean(values) {
  */
 function stateOf({ silence, problems }, healths) {
   if (silence) return { tint: "bad", text: `No data for ${duration(silence)}` };
-  if (problems || healths.some(needsAttention)) return { tint: healths.some((h) => h.tint === "bad") ? "bad" : "warn", text: "Needs attention" };
+  if (healths.some((h) => h.tint === "bad")) return { tint: "bad", text: "Needs attention" };
+  if (problems || healths.some(needsAttention)) return { tint: "warn", text: "Needs attention" };
   return healthBadge(healths.length > 0 && healths.every((h) => h.tint === "good") ? "ok" : "");
 }
 
@@ -69,7 +71,8 @@ class HostTile {
     write(this.title, tile.host);
     write(this.count, gpus.length === 1 ? "1 GPU" : `${gpus.length} GPUs`);
     badge(this.state, state);
-    write(this.holders, [...new Set(gpus.flatMap((gpu) => gpu.holder?.split(", ") ?? []))].join(", ") || (tile.silence ? "–" : "No known holder"));
+    const holders = [...new Set(gpus.flatMap((gpu) => gpu.holder?.split(", ") ?? []))];
+    write(this.holders, holders.join(", ") || (tile.silence ? "–" : "No known holder"));
     this.utilization(...mean(gpus.map((gpu) => gpu.utilization)));
     this.real(...mean(gpus.map((gpu) => gpu.real)));
 
@@ -79,7 +82,8 @@ class HostTile {
       write(cell, label);
       set(cell, "class", needsAttention(healths[i]) ? healths[i].tint : "");
       set(cell, "title", joined(`GPU ${label}`, holder, `utilization ${percent(utilization)}`, `real ${percent(real)}`, healths[i].text));
-      cell.style.backgroundImage = `linear-gradient(to top, ${colour("green")} ${work}%, ${colour("grey")} 0 ${busy}%, transparent 0)`;
+      const bar = `linear-gradient(to top, ${colour("green")} ${work}%, ${colour("grey")} 0 ${busy}%, transparent 0)`;
+      cell.style.backgroundImage = Number.isNaN(utilization) ? "var(--unmeasured)" : bar;
     });
     const flags = tile.gpus.flatMap((gpu, i) =>
       [...[healths[i]].filter(needsAttention), ...lines(gpus[i].findings ?? "").map((text) => ({ tint: "note", text }))]

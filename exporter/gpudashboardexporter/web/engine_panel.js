@@ -77,7 +77,8 @@ export function servingMarks({ store, frames: [first, last] }, engine) {
   let before = "";
   for (let frame = first; frame <= last; frame++) {
     const now = state(frame);
-    if (now === "up" && before !== "" && before !== "up") marks.push({ time: store.time(frame), colour: colour("green"), kind: "serving" });
+    const begins = now === "up" && before !== "" && before !== "up";
+    if (begins) marks.push({ time: store.time(frame), colour: colour("green"), kind: "serving" });
     if (now !== "" || !store.table("s").get(0)?.has(frame)) before = now;
   }
   return marks;
@@ -115,7 +116,9 @@ export class EnginePanel {
       })),
       new Chart(charts, timeline, "Requests", plain(""), () =>
         marked(line("Running", "blue", engine("running"), true), line("Queued", "orange", engine("waiting")))),
-      new Chart(charts, timeline, "KV cache", percent, () => ({ ...marked(line("In use", "violet", engine("kv_cache_pct"), true)), top: 100 })),
+      new Chart(charts, timeline, "KV cache", percent, () => ({
+        ...marked(line("In use", "violet", engine("kv_cache_pct"), true)), top: 100,
+      })),
       new Chart(charts, timeline, "Time to first token", plain(" ms"), () => marked(line("Mean", "blue", engine("first_token_ms")))),
     ];
   }
@@ -136,9 +139,10 @@ export class EnginePanel {
     const entity = store.entity(engine.id);
     const state = stateOf(store, engine)(frame);
     const began = state === "up" ? this.#marks.findLast(({ time }) => time <= moment) : undefined;
-    const gpus = store.tracks("g", frames).filter((gpu) => runsOn(store, engine, gpu, [frame, frame])).map((gpu) => store.entity(gpu.id).label);
+    const gpus = store.tracks("g", frames).filter((gpu) => runsOn(store, engine, gpu, [frame, frame]));
+    const place = gpus.length > 0 ? `GPU ${gpus.map((gpu) => store.entity(gpu.id).label).join(", ")}` : "";
     write(this.title, engineName(entity));
     badge(this.state, states[state] ?? { tint: "", text: engine.has(frame) ? "" : "not seen" });
-    write(this.detail, joined(began && `since ${clock(began.time)}`, entity.address?.replace(/^:0?$/, ""), gpus.length > 0 ? `GPU ${gpus.join(", ")}` : ""));
+    write(this.detail, joined(began && `since ${clock(began.time)}`, entity.address?.replace(/^:0?$/, ""), place));
   }
 }

@@ -11,7 +11,7 @@ const slop = 6;
  * @param {(x: number) => number} placeAt
  */
 export function steer(element, timeline, placeAt) {
-  /** @type {{ x: number, pans: boolean, dragged: boolean } | null} */
+  /** @type {{ x: number, y: number, pans: boolean, dragged: boolean } | null} */
   let press = null;
   /** @param {PointerEvent} event */
   const point = (event) => {
@@ -26,14 +26,15 @@ export function steer(element, timeline, placeAt) {
   element.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !event.isPrimary) return;
     element.setPointerCapture(event.pointerId);
-    press = { x: event.offsetX, pans: event.pointerType === "touch" || event.shiftKey, dragged: false };
+    press = { x: event.offsetX, y: event.clientY, pans: event.pointerType === "touch" || event.shiftKey, dragged: false };
     if (!press.pans) timeline.anchor = timeline.timeAt(placeAt(event.offsetX));
   });
   element.addEventListener("pointermove", (event) => {
     if (event.pointerType !== "touch") point(event);
     if (press && event.isPrimary) {
       // The first moves of a scroll come here too, before the browser takes it over.
-      press.dragged ||= Math.abs(event.offsetX - press.x) > slop && (!press.pans || Math.abs(event.movementX) >= Math.abs(event.movementY));
+      const vertical = press.pans ? Math.abs(event.clientY - press.y) : 0;
+      press.dragged ||= Math.abs(event.offsetX - press.x) > Math.max(slop, vertical);
       if (press.dragged && press.pans) {
         timeline.pan(placeAt(press.x) - placeAt(event.offsetX));
         press.x = event.offsetX;
@@ -59,7 +60,8 @@ export function steer(element, timeline, placeAt) {
   });
   element.addEventListener("dblclick", () => timeline.goLive());
   element.addEventListener("wheel", (event) => {
-    const sideways = event.shiftKey ? event.deltaX || event.deltaY : Math.abs(event.deltaX) > 2 * Math.abs(event.deltaY) ? event.deltaX : 0;
+    const { deltaX, deltaY, shiftKey } = event;
+    const sideways = shiftKey ? deltaX || deltaY : Math.abs(deltaX) > 2 * Math.abs(deltaY) ? deltaX : 0;
     if (sideways === 0) return;
     event.preventDefault();
     timeline.pan(placeAt(sideways) - placeAt(0));

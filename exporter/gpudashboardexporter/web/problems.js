@@ -17,7 +17,8 @@ export function updateProblems(timeline, ofHost) {
 
   const flags = (ofHost ? store.tracks("g", [frame, frame]) : []).flatMap((gpu) => {
     const findings = lines(store.text(gpu, "findings", frame)).map((text) => ({ tint: "note", text }));
-    return [...[healthOf(store, gpu, frame)].filter(needsAttention), ...findings].map((flag) => ({ ...flag, gpu: store.entity(gpu.id).label }));
+    const health = [healthOf(store, gpu, frame)].filter(needsAttention);
+    return [...health, ...findings].map((flag) => ({ ...flag, gpu: store.entity(gpu.id).label }));
   });
   const row = find("#flags");
   resize(row, flags.length, () => add(row, "a")).forEach((element, i) => {

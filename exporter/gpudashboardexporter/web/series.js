@@ -75,10 +75,11 @@ export function stack({ store, frames, frame: shown }, tracks, values, whole) {
     const label = entity.pid ? `${titleOf(store, track.id, shown)} (${entity.pid})` : entity.label;
     return { label, colour: colourOf(entity), at: values(track) };
   });
+  const isEmpty = (/** @type {number} */ frame) => !Number.isNaN(whole(frame)) && !tracks.some((track) => track.has(frame));
   const byName = tracks.some((track) => store.entity(track.id).kind === "name");
   return {
     series: topSeries(all, store.settings.topN, frames, byName),
-    stacked: (frame) => all.some(({ at }) => !Number.isNaN(at(frame))) || (!Number.isNaN(whole(frame)) && !tracks.some((t) => t.has(frame))),
+    stacked: (frame) => all.some(({ at }) => !Number.isNaN(at(frame))) || isEmpty(frame),
     marks: byName ? [] : tracks.flatMap((track) => marksOf(store, track.id)),
   };
 }

@@ -41,7 +41,8 @@ func TestAJobHasItsGPUsAndWhoeverIsOnThem(t *testing.T) {
 	s := &live.Snapshot{
 		Host: "a",
 		GPUs: []live.GPU{
-			{Device: gpu.Device{ID: "idle"}, Holders: []gpu.Holder{{Job: "7"}}}, {Device: gpu.Device{ID: "used"}}, {Device: gpu.Device{ID: "other"}},
+			{Device: gpu.Device{ID: "idle"}, Holders: []gpu.Holder{{Job: "7"}}},
+			{Device: gpu.Device{ID: "used"}}, {Device: gpu.Device{ID: "other"}},
 		},
 		Processes: []live.Process{on(1, "7", "used"), on(2, "", "idle"), on(3, "8", "other")},
 	}
