@@ -10,6 +10,7 @@ import { colour } from "./theme.js";
 /** @import { Track } from "./track.js" */
 
 const sparkMargins = { left: 0, right: 0, top: 2, bottom: 0 };
+const withoutCounters = "Real Utilization needs profiling counters. gpuproc doctor says whether this GPU has them.";
 
 export class GPUTile {
   /**
@@ -64,7 +65,8 @@ export class GPUTile {
     this.memory(value("vram_mib") / value("vram_total_mib"), describeMemory(value("vram_mib"), value("vram_total_mib")));
     const workload = workloadOf(store.settings, gpu)(frame);
     paint(this.swatch, workload?.colour ?? colour("line"));
-    write(this.workload, workload?.label ?? "–");
+    write(this.workload, workload?.label.replace(/^unknown$/, "class unknown") ?? "–");
+    set(this.workload, "title", measured && Number.isNaN(value("real_util_pct")) ? withoutCounters : "");
     write(this.sensors, joined(plain(" °C")(value("temp_c")), plain(" W")(value("power_w"))));
 
     const findings = lines(store.text(gpu, "findings", frame));
