@@ -22,7 +22,16 @@ func (d *dashboard) routes(local bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /ws", d.stream)
-	mux.Handle("GET /", http.FileServerFS(page))
+	files := http.FileServerFS(page)
+	mux.Handle("GET /", files)
+	// A browser would otherwise find the modules one round trip per level of imports.
+	modules, _ := fs.Glob(page, "*.js")
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		for _, module := range modules {
+			w.Header().Add("Link", "<"+module+">; rel=modulepreload")
+		}
+		files.ServeHTTP(w, r)
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A web site can point its own name at 127.0.0.1, and would then be of the same origin.
 		if local && !isLocal((&url.URL{Host: r.Host}).Hostname()) {

@@ -26,13 +26,13 @@ export const size = binary(["MiB", "GiB", "TiB"]);
 /** Takes KiB/s. */
 export const rate = binary(["KiB/s", "MiB/s", "GiB/s", "TiB/s"]);
 
-const clockFormat = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+// Intl is avoided here and in sorting, since loading its data delays the first drawing.
 /** @type {Format} */
-export const clock = (t) => clockFormat.format(t);
+export const clock = (t) => new Date(t).toTimeString().slice(0, 8);
 
-const dayFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+const day = (/** @type {number} */ t) => new Date(t).toDateString().slice(4);
 /** Names the day too, unless it is today. @type {Format} */
-export const moment = (t) => (dayFormat.format(t) === dayFormat.format(Date.now()) ? clock(t) : `${dayFormat.format(t)} ${clock(t)}`);
+export const moment = (t) => (day(t) === day(Date.now()) ? clock(t) : `${day(t)}, ${clock(t)}`);
 
 /** Takes milliseconds. @type {Format} */
 export function duration(ms) {

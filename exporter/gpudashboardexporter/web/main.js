@@ -21,6 +21,7 @@ let drawnWhole = false;
 
 const link = new Link(() => {
   timeline.trim(); // a hidden tab draws nothing, so this cannot wait for draw
+  if (timeline.held) return; // once a second is enough for its badge
   if (!link.store.loading || drawnWhole === timeline.loading || performance.now() - drawnAt > loadingPause) schedule();
 });
 const timeline = new Timeline(link, schedule);

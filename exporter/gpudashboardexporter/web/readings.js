@@ -51,7 +51,8 @@ export function healthOf(store, gpu, frame) {
  */
 export function gpusInView({ store, frames }) {
   const label = (/** @type {Track<"g">} */ gpu) => store.entity(gpu.id).label;
-  const gpus = store.tracks("g", frames).sort((a, b) => label(a).localeCompare(label(b), "en", { numeric: true }) || b.last - a.last);
+  const rank = (/** @type {Track<"g">} */ gpu) => label(gpu).replace(/\d+/g, (digits) => digits.padStart(6, "0"));
+  const gpus = store.tracks("g", frames).sort((a, b) => (rank(a) === rank(b) ? b.last - a.last : rank(a) < rank(b) ? -1 : 1));
   return [...new Set(gpus.map(label))].map((name) => ({ label: name, tracks: gpus.filter((gpu) => label(gpu) === name) }));
 }
 
