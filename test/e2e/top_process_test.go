@@ -175,7 +175,7 @@ func TestTopPointsOutRanksThatWait(t *testing.T) {
 // inNetworkOf returns a command that runs in a process's network namespace.
 func inNetworkOf(p *testkit.Process, cmd *exec.Cmd) *exec.Cmd {
 	entered := exec.Command("nsenter", append([]string{"--net", "--target", strconv.Itoa(p.PID())}, cmd.Args...)...)
-	entered.Env, entered.Dir = append(cmd.Env, "GPUPROC_SERVICE="), cmd.Dir
+	entered.Env, entered.Dir = append(cmd.Environ(), "GPUPROC_SERVICE="), cmd.Dir
 	return entered
 }
 
