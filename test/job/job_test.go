@@ -156,6 +156,7 @@ func cluster() *sim.History {
 	add(h, slurm("105", "gita"), 3, 1, 28*hour, 26*hour, sim.Training)
 	add(h, slurm("105", "gita"), 3, 1, 25*hour+30*minute, 24*hour+30*minute, sim.Training)
 	add(h, slurm("106", "hugo"), 1, 2, 24*hour, 23*hour, sim.Idle)
+	add(h, slurm("110", "hugo"), 4, 4, 24*hour, 23*hour, sim.Idle).ByRank[0] = []sim.Phase{{Since: h.To - 24*hour, Load: sim.Training}}
 	for task := range int64(12) {
 		holder := slurm(strconv.FormatInt(611-task, 10), "ada")
 		holder.ArrayJob, holder.ArrayTask = "600", strconv.FormatInt(task, 10)
@@ -302,6 +303,8 @@ func testOddJobs(t *testing.T, s *server, _ *sim.History) {
 	r := s.job(t, "106")
 	assert.Equal(t, "never_used", r.Limit.Cause)
 	assert.InEpsilon(t, 2, r.Allocation.Figures.Get("idle_gpu_hours").Value, 0.001)
+
+	assert.Equal(t, "The job holds 4 GPUs, and has used only 1 of them.", s.job(t, "110").Limit.Explanation)
 
 	r = s.job(t, "107")
 	assert.Equal(t, report.StateUnknown, r.Allocation.State)

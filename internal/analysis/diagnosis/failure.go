@@ -64,23 +64,37 @@ func (r *run) stoppedBy(g *trace, state *timerange.Series) bool {
 	return span.From > r.Window.From
 }
 
-// checkUse finds a job that held its GPUs and gave them no work.
+// checkUse finds a job that held its GPUs and gave all or some of them no work.
 func (r *run) checkUse() finding {
 	const mostBusy, mostSeconds = 0.01, 2
 	bins := r.binsIn(0, len(r.bins))
 	length := r.secondsIn(0, len(r.bins))
 	var highest float64
+	var unused []*trace
 	for _, g := range r.gpus {
 		mean := g.mean(bins)
 		// Video work runs beside the SMs, and does not count as utilization.
 		video := g.metrics[schema.HWGPUUtilization].With(schema.AttrHWGPUTask, "encoder", "decoder").Rate(r.Window).Value
 		highest = max(highest, mean.busy, mean.sm, video)
+		if len(g.trainers) == 0 && max(mean.busy, mean.sm, video) < mostBusy {
+			unused = append(unused, g)
+		}
+	}
+	// Ranks take their GPUs at different moments, and where no process is known the GPUs were chosen as a whole.
+	const startUp = 60
+	hasTrainer := slices.ContainsFunc(r.gpus, func(g *trace) bool { return len(g.trainers) > 0 })
+	if highest >= mostBusy && len(unused) > 0 && hasTrainer && length >= startUp {
+		return found(UnusedGPUs, "no process of the job was on "+r.nameAll(unused), Verdict{
+			Explanation:    fmt.Sprintf("The job holds %d GPUs, and has used only %d of them.", len(r.gpus), len(r.gpus)-len(unused)),
+			Advice:         "Ask for fewer GPUs, or start one process for each (torchrun --nproc-per-node, srun --ntasks-per-node).",
+			LostGPUSeconds: length * float64(len(unused)),
+		})
 	}
 	// Copying a model to the GPU takes a moment of work.
 	if highest >= mostBusy || (sum(r.progress) > 0 && highest*length > mostSeconds) {
 		return ruledOut(NeverUsed, "the busiest GPU has utilization "+percent(highest))
 	}
-	if !slices.ContainsFunc(r.gpus, func(g *trace) bool { return len(g.trainers) > 0 }) {
+	if !hasTrainer {
 		return found(NeverUsed, "no process of the job was on a GPU", Verdict{
 			Explanation: fmt.Sprintf("The job started no process on its GPUs in the %s that were measured.", seconds(length)),
 			Advice:      "Check that its program starts and sees the GPUs (CUDA_VISIBLE_DEVICES, a build with CUDA), or ask for none.",

@@ -8,6 +8,7 @@ import "time"
 const (
 	Unknown     = "unknown"
 	NeverUsed   = "never_used"
+	UnusedGPUs  = "unused_gpus"
 	GPUFailed   = "gpu_failed"
 	OutOfMemory = "out_of_memory"
 	Hang        = "hang"

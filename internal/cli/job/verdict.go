@@ -12,9 +12,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// widen makes the verdict on some hosts that of the whole job, unless the GPUs of all have shown what ended it.
+// widen makes the verdict on some hosts that of the whole job, unless the GPUs of all have shown a fault of their own.
 func widen(part, whole *report.Report) *report.Limit {
-	if cause := whole.Limit.Cause; cause == diagnosis.GPUFailed || cause == diagnosis.OutOfMemory {
+	if cause := whole.Limit.Cause; cause == diagnosis.GPUFailed || cause == diagnosis.OutOfMemory || cause == diagnosis.UnusedGPUs {
 		return whole.Limit
 	}
 	part.Limit.LostGPUSeconds *= float64(len(whole.GPUs)) / float64(len(part.GPUs))
@@ -24,7 +24,7 @@ func widen(part, whole *report.Report) *report.Limit {
 // settleVerdict lets a finding be the verdict where it says more, and withholds one that is made for training from a server.
 func (a *analysis) settleVerdict(r *report.Report, data *timerange.Data) {
 	cause, checks := r.Limit.Cause, r.Limit.Checks
-	if slices.Contains([]string{diagnosis.GPUFailed, diagnosis.OutOfMemory, diagnosis.NeverUsed}, cause) {
+	if slices.Contains([]string{diagnosis.GPUFailed, diagnosis.OutOfMemory, diagnosis.NeverUsed, diagnosis.UnusedGPUs}, cause) {
 		return
 	}
 	if engine := data.Of(schema.ProcessGPUMemoryUsage).With(schema.AttrHPCJobID, subjectID).Get(schema.AttrInferenceEngine); engine != "" {

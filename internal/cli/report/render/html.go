@@ -65,6 +65,14 @@ func HTML(w io.Writer, r *report.Report) error {
 
 func tiles(r *report.Report) (all []tile) {
 	values := slices.Concat(r.Summary, r.Cost)
+	if a := r.Allocation; a != nil { // What a scheduler bills stands in place of the cost of the run.
+		for _, key := range []string{"gpu_hours", "kwh", "cost"} {
+			if v := a.Figures.Get(key); v.OK {
+				all = append(all, tile{Value: valueText(key, v), Label: strings.Join(append([]string{labelOf(key)}, a.Of(key)...), ", ")})
+			}
+		}
+		values = slices.DeleteFunc(values, func(v report.Value) bool { return !report.IsRatio(v.Key) })
+	}
 	for _, headline := range headlines {
 		if v := values.Get(headline.key); v.OK && len(all) < maxTiles {
 			label := strings.Join(append([]string{headline.label}, r.Of(headline.key)...), ", ")

@@ -253,6 +253,7 @@ func scheduledTables(r *report.Report) []table {
 		findings.Rows = append(findings.Rows, []string{string(f.Kind), f.Explanation(), f.Advice})
 	}
 	all := []table{labelled("Allocation", string(r.Allocation.Kind), []report.Labelled{r.Allocation.Labelled}), findings}
+	all[0].Lead = "This is all of the time in which GPUs were held. The table of costs covers the time in which processes used them."
 	if len(r.Members) > 1 {
 		all = append(all, labelled("Members", "member", r.Members))
 	}

@@ -207,6 +207,7 @@ var causeHeadings = map[string]string{
 	"lagging_gpu":   "Held back by one rank",
 	"throttling":    "Held back by a throttled GPU",
 	"checkpoint":    "Held back by checkpoints",
+	"unused_gpus":   "Some GPUs were never used",
 	"never_used":    "The GPUs were never used",
 	"hang":          "The job hangs",
 	"out_of_memory": "Out of GPU memory",
