@@ -4,26 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/job"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // addTroubles makes a hang or a straggler the reason of each job that has one at a time. Such a job need not have
 // many idle GPU-hours, and so may be far down the list, which is why each also gets a note.
 func (f *jobsFlags) addTroubles(ctx context.Context, jobs []accounting.Job, at time.Time) (notes []report.Note, err error) {
-	if !slices.ContainsFunc(jobs, func(j accounting.Job) bool { return j.State != accounting.Ended }) {
+	running := map[string]bool{}
+	for _, j := range jobs {
+		if id := accounting.JobID(j.Holder); id != "" && j.State != accounting.Ended {
+			running[id] = true
+		}
+	}
+	if len(running) == 0 {
 		return nil, nil
 	}
 	client, err := f.queryClient()
 	if err != nil {
 		return nil, err
 	}
-	troubles, err := job.Troubles(ctx, client, at)
+	troubles, err := job.Troubles(ctx, client, at, func(h gpu.Holder) bool { return running[accounting.JobID(h)] })
 	if errors.Is(err, promquery.ErrUnreachable) {
 		return []report.Note{{Kind: report.NoteNotJudged, Text: fmt.Sprintf("Stragglers and hangs are not shown: %s.", err)}}, nil
 	}

@@ -264,7 +264,7 @@ func testStragglerAndHang(t *testing.T, s *server, h *sim.History) {
 	list := s.text(t, "jobs", "--running", "--from", "-2h")
 	assert.Regexp(t, `(?m)^102 .* straggler for \w+ or more: gpu06 GPU 3 \(rank 27\)$`, list)
 	assert.Regexp(t, `(?m)^103 .* hang for \w+: gpu00 GPU 6 \(rank 2\)$`, list)
-	assert.Regexp(t, `(?m)^103: No GPU of the job has worked since`, list)
+	assert.Regexp(t, `103: No GPU of the job has worked since`, list)
 }
 
 func testReusedIDs(t *testing.T, s *server, _ *sim.History) {

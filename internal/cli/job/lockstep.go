@@ -35,11 +35,16 @@ const (
 	recentStep = 2 * time.Minute
 )
 
-// Troubles returns what holds back the jobs that run at a time, going by the hour before it. A job's hang comes before
-// its stragglers. It takes five queries however many hosts there are, or one if no job has several GPUs.
-func Troubles(ctx context.Context, client *promquery.Client, at time.Time) ([]Trouble, error) {
+// Troubles returns what holds back some jobs that run at a time, going by the hour before it.
+// A job's hang comes before its stragglers.
+func Troubles(ctx context.Context, client *promquery.Client, at time.Time, wanted func(gpu.Holder) bool) ([]Trouble, error) {
 	end := promquery.Align(at.Add(-settled), time.Minute)
-	l := lockstep{grid: newGrid(end.Add(-time.Hour), end, 30, recentStep), keyOf: workloadOf, mostQueries: 4}
+	l := lockstep{grid: newGrid(end.Add(-time.Hour), end, 30, recentStep), keyOf: func(labels model.Metric) string {
+		if !wanted(holderOf(row{labels: labels})) {
+			return ""
+		}
+		return workloadOf(labels)
+	}}
 	if err := l.read(ctx, client, hostList{}); err != nil {
 		return nil, err
 	}
@@ -70,11 +75,11 @@ type lockstep struct {
 	// holders is a matcher that narrows the allocations, and keyOf says whose each is, or "" to leave it out.
 	holders string
 	keyOf   func(model.Metric) string
-	// mostQueries, unless it is 0, bounds the queries for the GPUs' values, whose answers then grow with the cluster.
-	mostQueries int
 
 	teams map[string]*team
 	seats map[gpuKey][]*seat
+	// hostLabel has the hosts' names.
+	hostLabel string
 }
 
 // team is the GPUs of one job.
@@ -105,7 +110,7 @@ type seat struct {
 }
 
 func (l *lockstep) read(ctx context.Context, client *promquery.Client, hosts hostList) error {
-	l.teams, l.seats = map[string]*team{}, map[gpuKey][]*seat{}
+	l.teams, l.seats, l.hostLabel = map[string]*team{}, map[gpuKey][]*seat{}, promquery.Instance
 	err := l.grid.read(ctx, client, hosts, request{take: l.takeAllocation, expression: func(hosts string) string {
 		labels := slices.Concat(deviceLabels, holderLabels, []string{workloadLabel})
 		return by("max", labels, l.over("min_over_time", selector(schema.GPUAllocation, hosts, l.holders)))
@@ -114,22 +119,28 @@ func (l *lockstep) read(ctx context.Context, client *promquery.Client, hosts hos
 	if err != nil || len(l.teams) == 0 {
 		return err
 	}
-	requests := l.requests()
-	if l.mostQueries == 0 {
-		return l.grid.read(ctx, client, hosts, requests...)
-	}
-	for part := range slices.Chunk(requests, (len(requests)+l.mostQueries-1)/l.mostQueries) {
-		if err := l.readTogether(ctx, client, hosts, part); err != nil {
-			return err
+	hosts = hostList{label: l.hostLabel}
+	for device, seats := range l.seats {
+		if !slices.ContainsFunc(seats, func(s *seat) bool { return len(s.team.seats) > 1 }) {
+			delete(l.seats, device)
+		} else if !slices.Contains(hosts.names, device.host) {
+			hosts.names = append(hosts.names, device.host)
 		}
 	}
-	return nil
+	return l.grid.read(ctx, client, hosts, l.requests()...)
+}
+
+func holderOf(r row) gpu.Holder {
+	return gpu.HolderOf(func(attribute string) string { return r.get(feed.LabelOf(attribute)) })
 }
 
 func (l *lockstep) takeAllocation(r row) {
 	key := l.keyOf(r.labels)
 	if key == "" || r.get(parentLabel) != "" {
 		return
+	}
+	if r.get(promquery.ExportedInstance) != "" {
+		l.hostLabel = promquery.ExportedInstance
 	}
 	if l.teams[key] == nil {
 		l.teams[key] = &team{job: r.get(jobLabel), namespace: r.get(namespaceLabel)}
@@ -236,7 +247,7 @@ func (l *lockstep) takeProcess(r row) {
 }
 
 func (l *lockstep) takeTransfers(r row) {
-	holder := gpu.HolderOf(func(attribute string) string { return r.get(feed.LabelOf(attribute)) })
+	holder := holderOf(r)
 	for _, t := range l.teams {
 		if !t.has(holder) {
 			continue
