@@ -225,7 +225,8 @@ func TestARealEngineJoinsItsGPUInARealPrometheus(t *testing.T) {
 	server := testkit.Start(t, testkit.Command(nil, command[0], command[1:]...))
 	host.Change(func(w *sim.World) { w.GPUs[1].Place(sim.Process{PID: server.PID(), Memory: sim.GiB, Load: training}) })
 	host.Run("python3", "train.py").On(0, 100, training)
-	prometheus.Await(`inference_status{inference_state="up"}`)
+	status := fmt.Sprintf(`inference_status{inference_server_pid="%d"`, server.PID()) // other tests' engines are discovered too
+	prometheus.Await(status + `, inference_state="up"}`)
 	complete(t, address, 20)
 	complete(t, address, 12)
 
@@ -237,7 +238,7 @@ func TestARealEngineJoinsItsGPUInARealPrometheus(t *testing.T) {
 		"inference_server_pid": strconv.Itoa(server.PID()),
 	})
 	require.NoError(t, server.Stop())
-	prometheus.Await("absent(inference_status)")
+	prometheus.Await("absent(" + status + "})")
 }
 
 // The collector gets a network of its own, so that the test leaves this machine's alone.
