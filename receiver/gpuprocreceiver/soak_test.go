@@ -3,6 +3,7 @@ package gpuprocreceiver
 import (
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -84,6 +85,18 @@ func soak(tb testing.TB, cycles, cycle int) (early, late [3]float64) {
 	ticks := cycles * cycle
 	var jobs []*testkit.Job
 	now, answered := time.Now(), 0
+	step := func() {
+		now = now.Add(cfg.CollectionInterval)
+		s.collect(tb.Context(), now, s.sample(tb.Context(), device.Round{Now: now, Full: true}, 100*time.Millisecond))
+	}
+	// A tracked process has open files, so two footprints compare only when every GPU has recovered and lists its two.
+	settledFootprint := func() [3]float64 {
+		testkit.Eventually(tb, "every process", func() bool {
+			step()
+			return !slices.ContainsFunc([]int{0, 1, 2, 3}, func(gpu int) bool { return len(s.listed[testkit.UUID(gpu)]) != 2 })
+		})
+		return footprint(tb)
+	}
 	for tick := range ticks {
 		if tick%20 == 0 {
 			jobs = append(jobs, host.Run("python3", "train.py").On(tick/20%4, 100, sim.Load{Utilization: 20}))
@@ -102,16 +115,14 @@ func soak(tb testing.TB, cycles, cycle int) (early, late [3]float64) {
 		if tick%cycle >= 50 && len(s.listed[testkit.UUID(3)]) == 0 {
 			time.Sleep(20 * time.Millisecond)
 		}
-		now = now.Add(cfg.CollectionInterval)
-		readings := s.sample(tb.Context(), device.Round{Now: now, Full: true}, 100*time.Millisecond)
+		step()
 		answered += min(len(s.listed[testkit.UUID(3)]), 1)
-		s.collect(tb.Context(), now, readings)
 		if tick == len(faults)*cycle-1 {
-			early = footprint(tb)
+			early = settledFootprint()
 		}
 	}
 	require.Greater(tb, answered, ticks/2, "the soak has read processes")
-	late = footprint(tb)
+	late = settledFootprint()
 	tb.Logf("heap in KiB, threads and files: %.0f, then %.0f", early, late)
 	// The simulator keeps a record of every process that it has started, in this same heap.
 	assert.Less(tb, late[0], early[0]+128+float64(ticks/50), "live heap in KiB")

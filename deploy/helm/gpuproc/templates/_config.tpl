@@ -15,7 +15,6 @@ receivers:
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}
       process.wait.time: {enabled: true}
-      process.wait.time: {enabled: true}
     {{- if .Values.dcgmExporter.enabled }}
     dcgm_exporter:
       endpoint: {{ .Values.dcgmExporter.endpoint | quote }}
