@@ -34,9 +34,11 @@ var kinds = func() (kinds [len(schema.All)]kind) {
 	for _, m := range schema.All {
 		switch {
 		case m == schema.ProcessGPUEnergy, m == schema.ProcessIOWaitTime, m == schema.ProcessGroupCPUUtilization:
+			kinds[m.Index] = byEveryAttribute
 		case strings.HasPrefix(m.Name, "process."):
 			kinds[m.Index] = ofProcess
 		case m == schema.InferenceStatus, m == schema.InferenceServerInfo, m == schema.InferenceServerGpus:
+			kinds[m.Index] = byEveryAttribute
 		case m.Component == schema.InferenceStatus.Component:
 			kinds[m.Index] = ofEngine
 		}
