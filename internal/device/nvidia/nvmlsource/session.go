@@ -41,9 +41,6 @@ const defaultLibrary = "libnvidia-ml.so.1"
 // maxGPUs bounds the threads that a driver's count can make us start.
 const maxGPUs = 64
 
-// loading serializes Init and Shutdown, in which go-nvml writes package variables.
-var loading sync.Mutex
-
 // openSession initializes the driver and starts a worker per physical GPU.
 func openSession(lib nvml.Interface, options *Options, notices *notice.Board, xids *xidInbox) (*session, *OpenError) {
 	if err := checkLibrary(options.LibraryPath); err != nil {
@@ -56,9 +53,11 @@ func openSession(lib nvml.Interface, options *Options, notices *notice.Board, xi
 		return nil, explainInit(ret)
 	}
 	s := &session{lib: lib, options: options, notices: notices, xids: xids, began: time.Now(), stop: make(chan struct{})}
+	loading.Lock()
 	for c := range numCalls {
 		s.has[c] = exports(lib.Extensions().LookupSymbol, calls[c].symbol)
 	}
+	loading.Unlock()
 	version, _ := lib.SystemGetDriverVersion()
 	s.version, _ = text.Label(version)
 	if corruptsProcessLists(s.version) {

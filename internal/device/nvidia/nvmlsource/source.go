@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
@@ -115,7 +113,8 @@ func (s *Source) complain(err *OpenError) (key string) {
 
 func (s *Source) supervise() {
 	defer close(s.done)
-	lib := nvml.New(nvml.WithLibraryPath(s.options.LibraryPath))
+	lib, release := useLibrary(s.options.LibraryPath)
+	defer release()
 	markTried := sync.OnceFunc(func() { close(s.tried) })
 	complaints := map[string]bool{errNoAnswer.Notice().Key: true}
 	// A driver that opens but has no working GPU is reopened less and less often.
