@@ -86,6 +86,7 @@ func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
 		return err
 	}
 
+	surviveClosedPipes()
 	r, status, err := f.gather(cmd, command)
 	if r != nil {
 		if old != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -40,6 +41,9 @@ func (f *reportFlags) checkOutputs(command []string) error {
 		}
 		if err := checkWritable(output); err != nil {
 			return err
+		}
+		for _, path := range report.ClientFiles(f.requests, filepath.Base(destination(output.path))) {
+			taken = append(taken, namedFile{"--requests", path})
 		}
 		for _, other := range taken {
 			if other.path != "" && isSameFile(output.path, other.path) {
@@ -97,7 +101,7 @@ func checkWritable(output namedFile) error {
 
 // write writes each form of the report, whatever becomes of the others.
 func (f *reportFlags) write(stdout io.Writer, r *report.Report) error {
-	// Files come first, because a reader that closes standard output ends this program.
+	stdout = closable{stdout}
 	if f.json == stdoutName {
 		return errors.Join(save(f.html, stdout, r, render.HTML), render.JSON(stdout, r))
 	}
@@ -107,6 +111,21 @@ func (f *reportFlags) write(stdout io.Writer, r *report.Report) error {
 	}
 	return errors.Join(err, render.Text(stdout, r))
 }
+
+// closable is an output whose reader may leave early, as head does. That is no error.
+type closable struct{ io.Writer }
+
+func (c closable) Write(p []byte) (int, error) {
+	n, err := c.Writer.Write(p)
+	if errors.Is(err, unix.EPIPE) {
+		return len(p), nil
+	}
+	return n, err
+}
+
+// surviveClosedPipes keeps a message to a closed standard output or error from ending this program.
+// The signal is caught and not ignored, since a command would inherit the latter.
+func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) }
 
 // save writes one form. If its file cannot be written after all, it goes to a temporary one.
 func save(path string, stdout io.Writer, r *report.Report, form func(io.Writer, *report.Report) error) error {

@@ -12,7 +12,7 @@ import (
 var Metrics = []*schema.Metric{
 	schema.HWGPUUtilization, schema.GPUActivity, schema.GPURealUtilization, schema.GPUFLOPUtilization, schema.GPUWorkloadTime,
 	schema.HWPower, schema.GPUPowerLimit, schema.GPUClockFrequency, schema.GPUClockLimit, schema.GPUThrottled, schema.GPUHealth,
-	schema.HWGPUMemoryUsage, schema.HWGPUMemoryLimit, schema.GPUPCIeThroughput,
+	schema.HWGPUMemoryUsage, schema.HWGPUMemoryLimit, schema.GPUPCIeThroughput, schema.GPUNVLinkThroughput, schema.GPUC2CThroughput,
 	schema.ProcessGPUMemoryUsage, schema.ProcessGPUUtilization, schema.ProcessCPUTime, schema.ProcessCPULimit,
 	schema.ProcessWaitTime, schema.ProcessIOWaitTime, schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessNetworkIO,
 }
@@ -30,6 +30,8 @@ type Job struct {
 	Run timerange.Window
 	// ExitStatus is nil if it is not known.
 	ExitStatus *int
+	// Advanced is when the job last counted a step or a token of its own, or 0.
+	Advanced float64
 }
 
 // finding is the result of one check, with the verdict that it gives if it is the cause.

@@ -199,6 +199,29 @@ var stories = map[string]struct {
 	"every rank hangs in a collective": {
 		story: story{ranks: 2, at: during(from(70), oneRank(-1, 0, stuck))}, cause: Hang, needs: fromPower,
 	},
+	"a rank has exited": {
+		story: story{ranks: 3, at: during(from(70), oneRank(1, 0, moment{gone: true}))},
+		cause: Hang, culprit: "node0 1 1", text: "for why it ended", needs: fromPower,
+	},
+	"communication is no hang": {
+		story: story{ranks: 2, at: during(from(70), always(stuck, func(m *moment) { m.spins, m.nvlink = 1, 105e9 }))}, cause: GPU,
+	},
+	"small kernels are no hang": {
+		story: story{ranks: 2, at: during(from(70), always(stuck, func(m *moment) { m.spins = 0.9 }))}, cause: GPU,
+	},
+	"one GPU that is always in a kernel": {
+		story: story{ranks: 1, at: during(from(70), oneRank(-1, 0, stuck))}, cause: Unknown, text: "small kernels", needs: fromPower,
+	},
+	"a trainer that gets no CPU": {
+		story: story{ranks: 1, at: always(starved(0.3), func(m *moment) { m.trainer = activity{cpu: 0.02, runQueue: 0.96} })},
+		cause: OneProcess, text: "gets only 0.02 cores",
+	},
+	"a job that grows to 96% and ends": {
+		story: story{ranks: 1, at: func(_, tick int) moment {
+			return with(healthy(), func(m *moment) { m.gibibytes, m.gone = 77.4*float64(tick)/110, tick > 110 })
+		}},
+		cause: GPU,
+	},
 	"a last checkpoint is no hang": {
 		story: story{ranks: 1, at: during(from(90), saving)}, cause: GPU,
 	},
@@ -303,6 +326,17 @@ func TestAHangSaysSinceWhen(t *testing.T) {
 	v := Diagnose(story{ranks: 2, step: 10, signal: fromProfiling, at: during(from(71), oneRank(1, 0, stuck))}.job())
 	assert.EqualValues(t, origin+700, v.Since.Unix())
 	assert.InDelta(t, 2*500, v.LostGPUSeconds, 1)
+}
+
+func TestAJobThatCountsStepsDoesNotHang(t *testing.T) {
+	job := story{ranks: 2, step: 10, signal: fromProfiling, at: during(from(40), oneRank(-1, 0, stuck))}.job()
+	job.Advanced = job.Window.To - 1
+	assert.Equal(t, GPU, Diagnose(job).Cause)
+
+	job.Advanced = origin + 695
+	v := Diagnose(job)
+	assert.Equal(t, Hang, v.Cause)
+	assert.EqualValues(t, origin+700, v.Since.Unix())
 }
 
 func TestTooLittleDataGivesNoVerdict(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/classify"
@@ -265,7 +266,9 @@ func (p *pace) checkOneProcess() finding {
 			"Otherwise profile it with `py-spy top --pid %s`.", process.id),
 	}
 	if s.runQueue > s.cpu {
-		v.Advice += sharedCPUs
+		v.Explanation = fmt.Sprintf("The GPUs are busy for %s of the time, and wait while %s waits for a CPU. It gets only %s cores.",
+			percent(p.busy), process, cores(s.cpu/p.seconds))
+		v.Advice = strings.TrimSpace(sharedCPUs)
 	}
 	return found(OneProcess, evidence, v)
 }

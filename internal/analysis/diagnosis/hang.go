@@ -12,10 +12,7 @@ const shortestHang, certainHang = 5, 300
 
 // checkHang looks at a standstill that lasts to the end of the run.
 func (r *run) checkHang() finding {
-	from := len(r.bins)
-	for from > 0 && r.progress[from-1] == 0 {
-		from--
-	}
+	from := r.standstill()
 	// After a gap, the standstill is known only from where the data resumes.
 	bins := r.binsIn(from, len(r.bins))
 	worked := float64(len(where(r.progress, func(p float64) bool { return p > 0 }))) * r.binSeconds
@@ -33,6 +30,10 @@ func (r *run) checkHang() finding {
 	computes, transfers := r.activityIn(r.windowsOf(bins), spinners)
 	failed := r.ExitStatus != nil && *r.ExitStatus != 0
 	switch {
+	case r.Window.To-r.Advanced < r.leastHang(from):
+		return ruledOut(Hang, evidence+", but the job still counts steps or tokens")
+	case len(r.gpus) == 1 && len(spinners) == 1 && !failed:
+		return ruledOut(Hang, evidence+", but on one GPU small kernels look the same")
 	case transfers:
 		return ruledOut(Hang, evidence+", but the job reads or writes data")
 	// Evaluating or saving on the CPU looks just like a loop that never ends.
@@ -60,6 +61,14 @@ func (g *trace) isTraining(at float64) bool {
 	return g.rank != noRank || (g.loader != nil && slices.ContainsFunc(g.loader.workers, outlasts))
 }
 
+// leftAt returns when the last of the GPU's trainers was seen on it, or the end of time if none is known.
+func (g *trace) leftAt() float64 {
+	if len(g.trainers) == 0 {
+		return timerange.Always.To
+	}
+	return g.memory().Span().To
+}
+
 // activityIn says what the processes did. A trainer that waits for its GPU spins on the CPU, which does not count.
 func (r *run) activityIn(windows timerange.Windows, spinners []*trace) (computes, transfers bool) {
 	const leastRate = 1 << 20
@@ -82,13 +91,13 @@ func (r *run) checkStuckThroughout() finding {
 		return !slices.ContainsFunc(bins, func(i int) bool { return !holds(g.samples[i]) })
 	}
 	spinners := where(r.gpus, func(g *trace) bool {
-		return always(g, func(s sample) bool { return s.busy >= 0.95 && s.isEmpty(r.signal) })
+		return always(g, func(s sample) bool { return s.busy >= alwaysBusy && s.isEmpty(r.signal) }) && !g.movesData(r.Window)
 	})
 	absent := where(r.gpus, func(g *trace) bool {
 		return len(g.trainers) > 0 && g.rank != noRank && always(g, func(s sample) bool { return s.state == idle })
 	})
 	if length >= max(shortestHang, 3*r.step) && len(spinners) > 0 && len(absent) > 0 && len(spinners)+len(absent) == len(r.gpus) {
-		if computes, transfers := r.activityIn(r.windowsOf(bins), spinners); !computes && !transfers {
+		if computes, transfers := r.activityIn(r.windowsOf(bins), spinners); !computes && !transfers && r.Advanced == 0 {
 			f := r.hang(r.bins[bins[0]].From, length, spinners, absent)
 			f.verdict.Explanation += " It may have begun before the data does."
 			return f
@@ -103,9 +112,19 @@ func (r *run) hang(since, length float64, spinners, absent []*trace) finding {
 		Advice:      "See where the ranks stand with `py-spy dump --pid PID`, then restart from the last checkpoint.",
 		Since:       timerange.Time(since), LostGPUSeconds: length * float64(len(r.gpus)),
 	}
+	// A rank that left long before the standstill did not cause it, unless the others wait for nobody else.
+	exited := where(absent, func(g *trace) bool { return g.leftAt() < r.Window.To-2*r.step })
+	if len(spinners) == 0 || len(exited) < len(absent) {
+		exited = where(exited, func(g *trace) bool { return g.leftAt() >= since-max(3*r.step, shortestHang) })
+	}
 	switch {
 	case len(r.gpus) == 1:
 		v.Culprit = blame(r.gpus...)
+	case len(exited) > 0 && len(exited) < len(r.gpus):
+		v.Culprit = blame(exited...)
+		v.Explanation += fmt.Sprintf(" The process of %s ended at about %s, and the other ranks are still there.",
+			r.nameAll(exited), clockTime(exited[0].leftAt()))
+		v.Advice = "Read that rank's log, and its host's kernel log, for why it ended. Then restart from the last checkpoint."
 	case len(spinners) > 0 && len(absent) > 0 && len(absent) <= len(spinners):
 		v.Culprit = blame(absent...)
 		v.Explanation += fmt.Sprintf(" The other ranks wait in a collective that %s has not joined.", r.nameAll(absent))

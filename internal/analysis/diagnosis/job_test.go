@@ -19,7 +19,7 @@ type moment struct {
 	clock           float64
 	throttle        string
 	health          string
-	pcie            float64
+	pcie, nvlink    float64
 	// gone says that the rank's processes are not there.
 	gone bool
 
@@ -109,6 +109,7 @@ func (s story) points(rank, tick int, random *rand.Rand) (points []batch.Point) 
 	gauge("gpu.clock.frequency gpu.clock=sm"+gpu, m.clock*1e6)
 	gauge("gpu.clock.limit gpu.clock=sm"+gpu, 1980e6)
 	gauge("gpu.pcie.throughput network.io.direction=receive"+gpu, m.pcie)
+	gauge("gpu.nvlink.throughput network.io.direction=receive"+gpu, m.nvlink)
 	for _, reason := range []string{"sw_power_cap", "hw_thermal"} {
 		gauge("gpu.throttled gpu.throttle.reason="+reason+gpu, map[bool]float64{true: 1}[reason == m.throttle])
 	}

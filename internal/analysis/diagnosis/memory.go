@@ -71,7 +71,7 @@ func (r *run) checkMemory() finding {
 			if *r.ExitStatus != 0 && !slices.Contains(interrupted, *r.ExitStatus) && share >= full && (use.growth > 0 || use.justFilled) {
 				ending = fmt.Sprintf("the job failed with exit status %d", *r.ExitStatus)
 			}
-		case share >= brimFull && use.growth > 0 && g.utilization().Span().To > use.end+r.step && r.Run.To > use.end+r.step:
+		case use.last >= brimFull*use.limit && use.growth > 0 && g.utilization().Span().To > use.end+r.step && r.Run.To > use.end+r.step:
 			ending = "its process ended; the exit status is not known"
 		}
 		if ending == "" {

@@ -198,8 +198,12 @@ func (p *pace) differ(gpus []*trace) bool {
 // doubt says why busy GPUs may not mean a healthy run, or is "".
 func (p *pace) doubt() string {
 	rest := p.secondsIn(p.end, len(p.bins))
+	stopped := rest >= shortestHang && rest >= p.secondsIn(p.first, p.end)/2
 	switch {
-	case rest >= shortestHang && rest >= p.secondsIn(p.first, p.end)/2:
+	case stopped && !slices.ContainsFunc(p.gpus, func(g *trace) bool { return g.mean(p.binsIn(p.end, len(p.bins))).busy < 0.5 }):
+		return "since " + clockTime(p.bins[p.end].From) + " the GPUs are in a kernel but compute next to nothing. " +
+			"That is small kernels, slow communication or a hang."
+	case stopped:
 		return "the GPUs stopped working at " + clockTime(p.bins[p.end].From) + ", and the job has not ended its use of them."
 	case len(p.gpus) > 1 && summarize(each(p.gpus, func(g *trace) sample { return p.means[g] }), median).isEmpty(p.signal):
 		return "the GPUs are in a kernel but compute next to nothing. That is small kernels, slow communication or a hang."

@@ -78,20 +78,25 @@ func (r *run) traceGPUs() {
 		g.chooseWork(r.signal)
 		usual = usual.max(g.high())
 	}
-	r.measured, r.progress = slices.Repeat([]bool{true}, len(r.bins)), make([]float64, len(r.bins))
+	r.measured = slices.Repeat([]bool{true}, len(r.bins))
 	for _, g := range r.gpus {
 		for i := range g.samples {
 			s := &g.samples[i]
 			s.state = s.classify(r.signal, usual)
 			r.measured[i] = r.measured[i] && g.measured[i]
-			if s.state == working {
-				r.progress[i] += s.work / float64(len(r.gpus))
-			}
 		}
 	}
-	for i, measured := range r.measured {
-		if !measured {
-			r.progress[i] = 0
+	r.addUpProgress()
+	r.acceptThinWork()
+}
+
+func (r *run) addUpProgress() {
+	r.progress = make([]float64, len(r.bins))
+	for _, g := range r.gpus {
+		for i, s := range g.samples {
+			if r.measured[i] && s.state == working {
+				r.progress[i] += s.work / float64(len(r.gpus))
+			}
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
 
 // activeTime is the part of a window in which an engine had load.
@@ -53,6 +54,9 @@ func (s *target) activeTime(whole timerange.Window) activeTime {
 			w.From = middle(earlier.Within(whole))
 		}
 	}
+	if unread := unreadStart(s.progressCounters(), s.answering()); firstRise == 1 && w.From >= first.At && unread.Overlaps(whole) {
+		w.From = unread.From
+	}
 	// A jump after a standstill is a long request's, and says nothing of when in its interval that ended.
 	if atEnd && mayEnd && began != ended && rests(points, lastRise, -1) {
 		w.To = middle(ended)
@@ -66,6 +70,16 @@ func (s *target) activeTime(whole timerange.Window) activeTime {
 		active.doubt += ended.Length() / 2
 	}
 	return active
+}
+
+// unreadStart returns the time in which the engine answered, and counted work that could not be read.
+func unreadStart(counters, answering timerange.Set) timerange.Window {
+	w := timerange.Window{From: answering.Span().From, To: counters.Span().From}
+	hadCounted := func(c *timerange.Series) bool { return c.Span().From == w.To && c.IsCounter() && c.Unseen > 0 }
+	if !reader.IsGap(w.Length(), answering.Step()) || !slices.ContainsFunc(counters, hadCounted) {
+		return timerange.Never
+	}
+	return w
 }
 
 func middle(w timerange.Window) float64 { return (w.From + w.To) / 2 }

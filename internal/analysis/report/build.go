@@ -26,6 +26,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	if err := o.checkOneWatchedRun(data); err != nil {
 		return nil, err
 	}
+	given := o
 	o = o.resolved()
 	asked := o.window(data.Span.From)
 	run, notes, err := o.findWindow(data, asked)
@@ -66,7 +67,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		if !s.watched {
 			bounds = active.Hull(s.allocations.Span()).Within(run)
 		}
-		r.Limit, r.Notes = s.limit(active, o), append(r.Notes, s.partNotes(asked)...)
+		r.Limit, r.Notes = s.limit(active, o), append(r.Notes, s.partNotes(asked, given)...)
 	}
 	r.Period = s.period("", run, active)
 	load.markRates(&r.Period)

@@ -29,6 +29,7 @@ type clientFile struct {
 		OutputLen    spread `json:"output_len"`
 		OutputTokens spread `json:"output_tokens"`
 	}
+	Failures struct{ Count float64 }
 	// flat holds the keys of `vllm bench serve`.
 	flat map[string]any
 }
@@ -93,6 +94,7 @@ type Client struct {
 	// Summary is of the whole run. There may be only stages.
 	Summary Values
 	stages  []clientStage
+	files   []clientFacts
 }
 
 type clientStage struct {
@@ -109,6 +111,36 @@ const (
 )
 
 var stageFile = regexp.MustCompile(`^stage_(\d+)_lifecycle_metrics\.json$`)
+
+func isLifecycleFile(name string) bool { return name == summaryFile || stageFile.MatchString(name) }
+
+// isResultFile passes over the copy in another format that `vllm bench serve` may write.
+func isResultFile(name string) bool {
+	return filepath.Ext(name) == ".json" && !strings.HasSuffix(name, ".pytorch.json")
+}
+
+// ClientFiles returns the files that LoadClient reads for a path, and those of a given name that it would read if they were there.
+func ClientFiles(path, name string) []string {
+	if path == "" {
+		return nil
+	}
+	paths, directories := clientPaths(path), []string{}
+	info, err := os.Stat(path)
+	switch matches, _ := filepath.Match(filepath.Base(path), name); {
+	case err != nil && matches:
+		directories, _ = filepath.Glob(filepath.Dir(path))
+	case err == nil && info.IsDir():
+		if isLifecycleFile(name) || (isResultFile(name) && !isLifecycleFile(filepath.Base(paths[0]))) {
+			directories = []string{path}
+		}
+	case filepath.Base(path) == summaryFile && isLifecycleFile(name):
+		directories = []string{filepath.Dir(path)}
+	}
+	for _, directory := range directories {
+		paths = append(paths, filepath.Join(directory, name))
+	}
+	return paths
+}
 
 // clientPaths returns the files that a file, a directory or a pattern stands for. A summary brings the stages beside it.
 func clientPaths(path string) []string {
@@ -127,11 +159,9 @@ func clientPaths(path string) []string {
 	case err != nil:
 		paths, _ = filepath.Glob(path)
 	case info.IsDir():
-		paths = inDirectory(path, func(name string) bool { return name == summaryFile || stageFile.MatchString(name) })
+		paths = inDirectory(path, isLifecycleFile)
 		if paths == nil {
-			paths = inDirectory(path, func(name string) bool {
-				return filepath.Ext(name) == ".json" && !strings.HasSuffix(name, ".pytorch.json") // that is a copy in another format
-			})
+			paths = inDirectory(path, isResultFile)
 		}
 	case filepath.Base(path) == summaryFile:
 		paths = append(inDirectory(filepath.Dir(path), stageFile.MatchString), path)
@@ -163,6 +193,7 @@ func LoadClient(path string) (*Client, error) {
 		default:
 			return nil, fmt.Errorf("%s has no successes with a count and latencies; %s", one, clientRemedy)
 		}
+		client.files = append(client.files, file.facts(text.Clean(name), stage.values))
 		if number := stageFile.FindStringSubmatch(name); number != nil {
 			stage.name, stage.order, stage.numbered = "stage_"+number[1], fmt.Sprintf("%9s", number[1]), true
 		}
@@ -182,14 +213,19 @@ func (c *clientStage) isOf(stage string) bool {
 }
 
 // AddClient puts a load generator's results beside the run and its stages. They are paired by name, or
-// else in order if there are as many of them. One that has no partner becomes a stage of its own.
+// in order if no name fits and there are as many of them. One that has no partner becomes a stage of its own.
 func (r *Report) AddClient(client *Client) {
 	r.Client = client.Summary
 	own, partners := len(r.Stages), make([]int, len(client.stages))
 	for i, stage := range client.stages {
 		partners[i] = slices.IndexFunc(r.Stages, func(p Period) bool { return stage.isOf(p.Name) })
 	}
-	byOrder := own == len(client.stages) && slices.Contains(partners, -1)
+	byOrder := own > 0 && own == len(client.stages) && slices.Max(partners) < 0
+	if byOrder && !client.stages[0].numbered {
+		r.Notes = append(r.Notes, Note{Kind: NoteStage, Text: "No file of the client is named after a stage, " +
+			"so they are paired with the stages in the order of their dates."})
+	}
+	r.Notes = append(r.Notes, r.clientNotes(client.files)...)
 	for i, stage := range client.stages {
 		if byOrder {
 			partners[i] = i
@@ -202,8 +238,8 @@ func (r *Report) AddClient(client *Client) {
 	}
 	if alone := len(r.Stages) - own; alone > 0 && own > 0 {
 		r.Notes = append(r.Notes, Note{Kind: NoteStage, Text: fmt.Sprintf(
-			"The run has %d stages and the client %d, so %d of the client's stand alone. Name each file after its stage.",
-			own, len(client.stages), alone)})
+			"Of the client's %d results, %d fit no stage of the run and stand alone. Name each file after its stage.",
+			len(client.stages), alone)})
 	}
 	r.addSweep()
 }
@@ -218,6 +254,6 @@ func FromClient(client *Client, path string) *Report {
 	for _, key := range CostKeys {
 		r.put(&r.Cost, key, timerange.Measure{}, "a client knows nothing of the GPUs")
 	}
-	r.AddClient(&Client{stages: client.stages})
+	r.AddClient(&Client{stages: client.stages, files: client.files})
 	return r
 }

@@ -228,4 +228,15 @@ func TestClientsResultsStandBesideTheStages(t *testing.T) {
 	})
 	assert.Equal(t, []float64{8, 4, 9}, requests(r), "by name")
 	assert.Contains(t, fmt.Sprint(r.Notes), "stand alone")
+
+	r = load("", map[string]string{"c-10.json": fmt.Sprintf(bench, 1, 4), "c-32.json": fmt.Sprintf(bench, 2, 8)})
+	assert.Equal(t, []float64{0, 4, 8}, requests(r), "a name that fits rules out the order")
+
+	r = load("a.json", map[string]string{"a.json": `{"date": "20010101-120000", "duration": 2, "completed": 5, "num_prompts": 50}`})
+	assert.Contains(t, noteOfKind(r, NoteClient), "45 of 50 requests failed")
+	assert.Contains(t, noteOfKind(r, NoteClient), "dated 2001-01-01")
+	r.Engine.Model = "org/m"
+	now := r.To.UTC().Format("20060102-150405")
+	assert.Empty(t, r.clientNotes([]clientFacts{{model: "/models/M", date: now}}))
+	assert.Contains(t, fmt.Sprint(r.clientNotes([]clientFacts{{model: "other", date: now}})), "its model is other")
 }

@@ -40,3 +40,14 @@ func TestAClockStepShorterThanAGapMarksTheSeconds(t *testing.T) {
 		assert.InDelta(t, 44000, r.Cost.Get("joules").Value, 1)
 	}
 }
+
+func TestPowerStandsInForAnEnergyCounterThatLeaps(t *testing.T) {
+	for _, leap := range []float64{1e6, 3000} {
+		counter := func(t float64) float64 { return 300*t + leap*math.Floor(t/50) }
+		r := story{"hw.power hw.id=a": steady(300), "gpu.power.limit hw.id=a": steady(700), "hw.energy hw.id=a": counter}.
+			report(t, Options{}, 99, 1)
+		assert.InDelta(t, 29700, r.Cost.Get("joules").Value, 1)
+		assert.Contains(t, r.Estimated, "joules")
+		assert.NotEmpty(t, noteOfKind(r, NoteEnergyLeap))
+	}
+}

@@ -23,7 +23,7 @@ import (
 // TestAnEnginesValuesAreTrueOrMarkedOrAbsent starts from the text of a metrics endpoint, and passes it through
 // the parser, the tracker, the reader and the report. Every second engine counts tokens only when a request ends.
 func TestAnEnginesValuesAreTrueOrMarkedOrAbsent(t *testing.T) {
-	const runs = 120
+	const runs = 144
 	var unmarked, checked int
 	for seed := range uint64(runs) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -33,9 +33,12 @@ func TestAnEnginesValuesAreTrueOrMarkedOrAbsent(t *testing.T) {
 				run = truth.NewRun(random)
 			}
 			run.RequestSteps = float64(seed%2) * []float64{0.05, 0.7, 3.3, 12.5}[random.IntN(4)]
-			fault := append(slices.Clone(truth.Faults), "")[seed/2%5]
+			fault := append(slices.Clone(truth.Faults), "")[int(seed/2)%(len(truth.Faults)+1)]
 			t.Log(fault, run.RequestSteps)
 			r := reportOfScrapes(t, run, run.Scrapes(fault, random), optionsFor(t, run, random))
+			if got := r.Cost.Get("output_tokens"); got.OK && len(r.Period.Of("output_tokens")) == 0 {
+				assert.GreaterOrEqual(t, got.Value, 0.9*run.Values(run.Time(2), run.Time(run.Steps-2))["output_tokens"], "the whole run's tokens")
+			}
 			for _, p := range append(r.Stages, r.Period) {
 				values := slices.Concat(p.Cost, p.Summary)
 				for key, want := range run.Values(timerange.Seconds(p.From), timerange.Seconds(p.To)) {

@@ -23,7 +23,10 @@ func (s *target) limit(w timerange.Window, o *Options) *Limit {
 	case s.several:
 		return diagnosis.CannotTell("several jobs use these GPUs.", "Choose one with --job, --pod or --gpus.")
 	}
-	return diagnosis.Diagnose(diagnosis.Job{Data: s.data, GPUs: gpus, Owns: s.owns, Window: w, Run: s.run, ExitStatus: o.ExitStatus})
+	return diagnosis.Diagnose(diagnosis.Job{
+		Data: s.data, GPUs: gpus, Owns: s.owns, Window: w, Run: s.run, ExitStatus: o.ExitStatus,
+		Advanced: max(s.marks.steps.lastRise(w.To), s.marks.tokens.lastRise(w.To)),
+	})
 }
 
 // unusedGPUs returns the GPUs that a watched command could see, if all stayed idle. Where one worked, the

@@ -29,6 +29,7 @@ type NoteKind string
 const (
 	NoteGap             NoteKind = "gap"
 	NoteRestart         NoteKind = "restart"
+	NoteEnergyLeap      NoteKind = "energy_leap"
 	NoteGPULost         NoteKind = "gpu_lost"
 	NoteClockStep       NoteKind = "clock_step"
 	NoteOutOfOrder      NoteKind = "out_of_order"
@@ -94,13 +95,18 @@ func hullOf(ws timerange.Windows) timerange.Window { return ws[0].Hull(ws[len(ws
 // maxNotesPerKind keeps the notes of a large job readable.
 const maxNotesPerKind = 8
 
+// firstNotes cuts a list of notes of one kind short.
+func firstNotes(notes []Note) []Note {
+	if extra := len(notes) - maxNotesPerKind; extra > 0 {
+		return append(notes[:maxNotesPerKind], Note{Kind: notes[0].Kind, Text: fmt.Sprintf("The same goes for %d more.", extra)})
+	}
+	return notes
+}
+
 // dataNotes returns what is wrong with the target's data. asked is the window that the user named.
 func (s *target) dataNotes(asked timerange.Window) (notes []Note) {
-	for _, ofKind := range [][]Note{s.clockNotes(), s.lostGPUNotes(), s.gapNotes(), s.restartNotes(), s.edgeNotes(asked)} {
-		if extra := len(ofKind) - maxNotesPerKind; extra > 0 {
-			ofKind = append(ofKind[:maxNotesPerKind], Note{Kind: ofKind[0].Kind, Text: fmt.Sprintf("The same goes for %d more.", extra)})
-		}
-		notes = append(notes, ofKind...)
+	for _, ofKind := range [][]Note{s.clockNotes(), s.lostGPUNotes(), s.gapNotes(), s.restartNotes(), s.leapNotes(), s.edgeNotes(asked)} {
+		notes = append(notes, firstNotes(ofKind)...)
 	}
 	if s.data.Dropped {
 		text := fmt.Sprintf("There are more than %d series, so later processes are left out. Narrow the time range.", timerange.MaxSeries)
@@ -208,6 +214,17 @@ func (s *target) restartNotes() (notes []Note) {
 	}
 	notes = append(notes, s.downtimeNotes()...)
 	slices.SortStableFunc(notes, func(a, b Note) int { return cmp.Compare(a.From.UnixMilli(), b.From.UnixMilli()) })
+	return notes
+}
+
+func (s *target) leapNotes() (notes []Note) {
+	for _, g := range s.gpus {
+		if leaps := s.energyLeaps(g).Within(s.run); len(leaps) > 0 {
+			notes = append(notes, noteOver(NoteEnergyLeap, hullOf(leaps),
+				"The energy counter of %s rose by more than the GPU can draw, %s. It is not used for a period that holds that time.",
+				s.gpuLabel(g), stretchOf(leaps)))
+		}
+	}
 	return notes
 }
 

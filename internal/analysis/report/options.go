@@ -135,7 +135,7 @@ var Metrics = append([]*schema.Metric{
 	schema.ProcessGPUUtilization,
 	schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessCPULimit, schema.ProcessIOWaitTime,
 	schema.ProcessWaitTime, schema.ProcessNetworkIO,
-	schema.HWGPUMemoryLimit, schema.GPUPowerLimit, schema.GPUClockLimit,
+	schema.HWGPUMemoryLimit, schema.GPUPowerLimit, schema.GPUClockLimit, schema.GPUNVLinkThroughput, schema.GPUC2CThroughput,
 }, slices.DeleteFunc(slices.Clone(schema.All[:]), func(m *schema.Metric) bool {
 	return m.Component == schema.HWPower.Component || m.Component == schema.GPUHealth.Component
 })...)

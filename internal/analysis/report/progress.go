@@ -6,53 +6,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 )
 
-// progress is a running total that a job wrote to GPUPROC_MARKS, made to rise only.
-type progress struct {
-	points []timerange.Point
-	// written is the highest value since the total last started over, and carried is the sum of those before.
-	written, carried float64
-	// spacing is the least time between the points that are kept. It grows with the run.
-	spacing float64
-	// edges are the times at which stages began. The points next to them always stay.
-	edges []float64
-	// restarts are the times at which the total started over within a stage.
-	restarts timerange.Windows
-}
-
-const (
-	maxProgressPoints = 4096
-	// sameMoment is the time, in seconds, within which two lines count as written together.
-	sameMoment = 0.1
-	// leastProgressSpan keeps lines that a buffer let out at once from making a rate.
-	leastProgressSpan = 0.3
-)
-
-func (p *progress) add(at, value float64) {
-	if n := len(p.points); n > 0 {
-		last := p.points[n-1].At
-		inNewStage := len(p.edges) > 0 && p.edges[len(p.edges)-1] > last
-		switch {
-		case at < last:
-			return
-		case value >= p.written:
-		case inNewStage:
-			p.carried += p.written
-		case value < p.written/2:
-			p.carried += p.written
-			if len(p.restarts) < maxProgressPoints {
-				p.restarts = append(p.restarts, timerange.Window{From: last, To: at})
-			}
-		default:
-			return // Another rank is a little behind.
-		}
-	}
-	p.written = value
-	p.points = append(p.points, timerange.Point{At: at, Total: p.carried + value})
-	if len(p.points) >= maxProgressPoints {
-		p.thin()
-	}
-}
-
 // thin drops about half of the points. The first two stay, because they show whether the job was resumed.
 func (p *progress) thin() {
 	last := len(p.points) - 1
@@ -82,6 +35,16 @@ func (p *progress) origin() (total, since float64) {
 	default:
 		return first.Total, first.At
 	}
+}
+
+// lastRise returns when the total last rose up to a time, or 0.
+func (p *progress) lastRise(until float64) float64 {
+	for i := len(p.points) - 1; i > 0; i-- {
+		if p.points[i].At <= until && p.points[i].Total > p.points[i-1].Total {
+			return p.points[i].At
+		}
+	}
+	return 0
 }
 
 // advance is what a running total did in a window.
@@ -120,7 +83,7 @@ func (p *progress) over(w timerange.Window) advance {
 	if a.span.Length() < leastProgressSpan {
 		a.span, a.rate, a.rough = w, a.count.Over(timerange.Exact(w.Length())), true
 	}
-	a.count.Partial = p.restarts.Overlap(w)
+	a.count.Partial = slices.ContainsFunc(p.allDoubts(), func(d doubt) bool { return d.Overlaps(w) })
 	a.rate.Partial = a.count.Partial
 	return a
 }
@@ -133,6 +96,9 @@ func (s *target) addProgress(p *Period, w timerange.Window) {
 		}
 		a, rateKey := total.over(w), name+"_per_second"
 		reason := "the command counted no " + name + " in that time"
+		if total.isNoTotal() {
+			a, reason = advance{}, "the command's "+name+" are no running total"
+		}
 		p.put(&p.Cost, name, a.count, reason)
 		p.put(&p.Cost, rateKey, a.rate, reason)
 
@@ -155,10 +121,17 @@ func (s *target) addProgress(p *Period, w timerange.Window) {
 
 func (r *watchedRun) progressNotes() (notes []Note) {
 	add := func(total *progress, name string) {
-		if len(total.restarts) > 0 {
-			notes = append(notes, noteOver(NoteMarks, hullOf(total.restarts),
-				"The %s in GPUPROC_MARKS fell at %s, and are taken to have started over. Write a running total, from one rank.",
-				name, clockTime(total.restarts[0].To)))
+		doubts := total.allDoubts()
+		if total.isNoTotal() {
+			notes = append(notes, noteOver(NoteMarks, doubts[0].Hull(doubts[len(doubts)-1].Window),
+				"The %s in GPUPROC_MARKS fall again and again, so they are left out. Write a running total, from one rank.", name))
+			return
+		}
+		for i, d := range doubts {
+			if slices.IndexFunc(doubts, func(other doubt) bool { return other.what == d.what }) == i {
+				notes = append(notes, noteOver(NoteMarks, d.Window,
+					"At %s the %s in GPUPROC_MARKS %s. Write a running total, from one rank.", clockTime(d.To), name, d.what))
+			}
 		}
 	}
 	add(&r.steps, "steps")

@@ -158,7 +158,8 @@ func TestStages(t *testing.T) {
 	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400,
 		"joules_per_1000_output_tokens": 500}, &r.Stages[0])
 	assertFigures(t, onPaper, &r.Stages[1])
-	assert.Contains(t, r.Notes[0].Text, "never lies outside")
+	assert.Contains(t, noteOfKind(r, NoteStage), "never lies outside")
+	assert.Contains(t, noteOfKind(r, NoteStage), "no tokens for 40s at the edges of the stage half")
 }
 
 // inference-perf published these quantiles.

@@ -145,7 +145,7 @@ func hostRow(gpus []GPU) Labelled {
 }
 
 // partNotes say that a time range begins or ends while the job runs, as far as the data reaches past it.
-func (s *target) partNotes(asked timerange.Window) (notes []Note) {
+func (s *target) partNotes(asked timerange.Window, given *Options) (notes []Note) {
 	held := slices.Concat(s.allocations, s.ofEachGPU(func(g *timerange.Series) timerange.Set {
 		return s.ofGPU(g, presence...).In(s.run).Where(s.owns).Where(isScheduled)
 	}))
@@ -153,11 +153,18 @@ func (s *target) partNotes(asked timerange.Window) (notes []Note) {
 	if s.several || len(held) == 0 {
 		return nil
 	}
+	start, end := "the watch did", "the watch"
+	if !given.From.IsZero() && timerange.Seconds(given.From) >= asked.From-slack {
+		start = "--from"
+	}
+	if !given.To.IsZero() && timerange.Seconds(given.To) <= asked.To+slack {
+		end = "--to"
+	}
 	if span.From < asked.From-slack {
-		notes = append(notes, PartNote("began before --from"))
+		notes = append(notes, PartNote("began before "+start))
 	}
 	if span.To > asked.To+slack {
-		notes = append(notes, PartNote("goes on after --to"))
+		notes = append(notes, PartNote("goes on after "+end))
 	}
 	return notes
 }

@@ -36,11 +36,14 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 
 	energy := s.ofGPU(g, schema.HWEnergy)
 	u.fromPower = len(energy) == 0 || energy.Get(schema.AttrGPUAttribution) == "estimated"
-	if power := s.ofGPU(g, schema.HWPower); len(energy) == 0 || lags(energy, power, w) {
-		energy, u.fromPower = power, true
-	} else {
+	power, leapt := s.ofGPU(g, schema.HWPower), s.energyLeaps(g).Overlap(w)
+	unusable := len(energy) == 0 || lags(energy, power, w)
+	if !unusable {
 		// The counter is the only witness of the clock.
 		u.share.Partial = u.share.Partial || energy.Coverage(w).Partial
+	}
+	if unusable || leapt {
+		energy, u.fromPower = power, true
 	}
 	u.watts = energy.Rate(w).By(u.share)
 	u.joules = u.watts.Times(w.Length())
@@ -48,6 +51,19 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 		u.joules = energy.Increase(w).By(u.share)
 	}
 	return u
+}
+
+// energyLeaps returns the intervals in which a GPU's energy counter rose by more than the GPU can draw.
+func (s *target) energyLeaps(g *timerange.Series) timerange.Windows {
+	// A GPU passes its power limit for moments. Where the limit is not known, no GPU draws anyGPU watts.
+	const overshoot, anyGPU = 1.5, 3000
+	// A counter may be read a little later than its point says.
+	const lateSeconds = 1
+	watts := float64(anyGPU)
+	if limit := s.ofGPU(g, schema.GPUPowerLimit).Peak(); limit.AtLeast(1) {
+		watts = overshoot * max(limit.Value, s.ofGPU(g, schema.HWPower).Peak().Value)
+	}
+	return s.ofGPU(g, schema.HWEnergy).Leaps(watts, watts*lateSeconds)
 }
 
 // lags reports whether an energy counter that is stuck, or is updated less often than it is read, is off the power's integral.

@@ -26,18 +26,22 @@ type tally struct {
 	// answering says whether the engine answered all the time. Its counters are repeated for a while after it has stopped.
 	answering timerange.Coverage
 	downtime  timerange.Windows
+	// answers are the series that show when it did.
+	answers timerange.Set
 }
 
 func (s *target) tally(w, active timerange.Window) tally {
 	// The active time rests on the output counter, so nothing is counted where that has no reading.
 	counted := s.counted(w).Within(s.progressCounters().Span().Hull(active))
-	return tally{counted: counted, active: active, answering: s.answering().Coverage(active).And(s.trust), downtime: s.downtime}
+	answers := s.answering()
+	return tally{counted: counted, active: active, answering: answers.Coverage(active).And(s.trust), downtime: s.downtime, answers: answers}
 }
 
 // judge gives a value from some series the coverage of the active time. Idle time around it needs no data.
 func (t tally) judge(v timerange.Measure, set timerange.Set) timerange.Measure {
 	v.Coverage = timerange.Whole
 	v = v.Given(set.Coverage(t.active))
+	v.Partial = v.Partial || unreadStart(set, t.answers).Overlaps(t.active)
 	if v.Value == 0 {
 		return v.Given(t.answering)
 	}

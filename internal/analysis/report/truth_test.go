@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +49,8 @@ func TestEveryValueIsTrueOrMarkedOrAbsent(t *testing.T) {
 			}
 			require.NoError(t, err)
 			if !damaged {
-				assert.Empty(t, r.Notes)
+				// The stage may begin before the load does.
+				assert.Empty(t, slices.DeleteFunc(slices.Clone(r.Notes), func(n report.Note) bool { return strings.Contains(n.Text, "made no tokens") }))
 				assert.Len(t, r.Stages, 1)
 			}
 			for _, p := range append(r.Stages, r.Period) {

@@ -226,3 +226,11 @@ func TestAMillionMarksTakeLittleMemoryAndStayExactAtStages(t *testing.T) {
 	assert.InDelta(t, 1e6-123456, a.count.Value, 0)
 	assert.InEpsilon(t, 10, a.rate.Value, 1e-9)
 }
+
+func TestAWatchOfAPartOfAJobNamesNoFlagThatWasNotGiven(t *testing.T) {
+	s := hostOf(1).running(0, trainer+" hpc.job.id=1", 0, 104)
+	events := []Event{eventAt(20, EventStart, "", 0), eventAt(80, EventEnd, "", 0)}
+	note := noteOfKind(s.watched(t, Options{Selector: Selector{Job: "1"}}, events), NotePartOfJob)
+	assert.Contains(t, note, "goes on after the watch")
+	assert.NotContains(t, note, "--")
+}

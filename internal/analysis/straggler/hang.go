@@ -12,6 +12,8 @@ const (
 	shortestHang = 5 * time.Minute
 	// A job that reads or writes leastTransfer bytes a second saves or loads something.
 	leastTransfer = 1 << 20
+	// A kernel that waits never ends, so it keeps its GPU alwaysBusy, and it moves less than leastTraffic bytes a second.
+	alwaysBusy, leastTraffic = 0.95, 1e9
 )
 
 type activity int
@@ -66,7 +68,9 @@ func (r *run) findHang() (f Finding, ok bool) {
 			if len(worked) > 0 && len(g.Utilization.in(worked[max(len(worked)-3, 0):])) > 0 {
 				silent = append(silent, g)
 			}
-		case lowMedian(busy) >= 0.9:
+		case lowMedian(g.NVLink.in(still)) >= leastTraffic:
+			return f, false
+		case lowMedian(busy) >= alwaysBusy:
 			spinning = append(spinning, g)
 		case highMedian(busy) < 0.05:
 			idle = append(idle, g)

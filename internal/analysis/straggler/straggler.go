@@ -35,6 +35,8 @@ type GPU struct {
 	Utilization, SM, Tensor, DRAM, RealUtilization Values
 	// Clock is the SM clock in hertz, and Memory what is in use in bytes.
 	Watts, Clock, Memory Values
+	// NVLink is the traffic in bytes per second.
+	NVLink Values
 	// PowerLimit is in watts, or 0.
 	PowerLimit float64
 }

@@ -115,6 +115,11 @@ func TestAStandstillIsAHangUnlessTheJobSavesOrItsCountersAreStuck(t *testing.T) 
 	assert.Equal(t, "hang for 20m: a GPU 0 (rank 0)", findings[0].Brief())
 	assert.InDelta(t, 4*20*60, findings[0].LostGPUSeconds, 1)
 
+	communicating := job
+	communicating.GPUs = slices.Clone(job.GPUs)
+	communicating.GPUs[1].NVLink = slices.Repeat(Values{105e9}, 60)
+	assert.Empty(t, Detect(communicating))
+
 	saving := job
 	saving.Transfers = slices.Repeat(Values{300e6}, 60)
 	assert.Empty(t, Detect(saving))

@@ -13,6 +13,8 @@ type Series struct {
 	*reader.Series
 	// Peak is the highest value within the run, and Last the latest one.
 	Peak, Last opt.Float
+	// Unseen is what a counter had counted at its first reading, if that is in no window.
+	Unseen float64
 	// Rested says that the counter has stood still between two readings.
 	Rested bool
 
@@ -78,7 +80,7 @@ func (s *Series) add(sample *reader.Sample) {
 func (s *Series) begin(sample *reader.Sample) {
 	since := Window{From: s.Started, To: sample.At}
 	if !s.IsCounter() || since.From <= s.data.Span.From || since.Length() == 0 {
-		s.curve = curve{{At: sample.At}}
+		s.curve, s.Unseen = curve{{At: sample.At}}, sample.Value
 		return
 	}
 	s.curve = curve{{At: since.From}}

@@ -175,3 +175,16 @@ func (set Set) Points() []Point {
 	}
 	return points
 }
+
+// Leaps returns the intervals in which a counter rose by more than a rate allows, and a margin.
+func (set Set) Leaps(rate, margin float64) Windows {
+	var leaps []Window
+	for _, s := range set {
+		for i, after := range s.curve[1:] {
+			if before := s.curve[i]; after.Total-before.Total > rate*(after.At-before.At)+margin {
+				leaps = append(leaps, Window{From: before.At, To: after.At})
+			}
+		}
+	}
+	return Union(leaps)
+}

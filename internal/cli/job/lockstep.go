@@ -193,6 +193,7 @@ func (l *lockstep) requests() []request {
 		gauge(schema.GPUActivity, activity("tensor"), func(s *seat, v straggler.Values) { s.Tensor = v }),
 		gauge(schema.GPUActivity, activity("dram"), func(s *seat, v straggler.Values) { s.DRAM = v }),
 		gauge(schema.GPURealUtilization, "", func(s *seat, v straggler.Values) { s.RealUtilization = v }),
+		gauge(schema.GPUNVLinkThroughput, "", func(s *seat, v straggler.Values) { s.NVLink = v }),
 		gauge(schema.HWPower, "", func(s *seat, v straggler.Values) { s.Watts = v }),
 		gauge(schema.GPUClockFrequency, attribute(schema.AttrGPUClock, "sm"), func(s *seat, v straggler.Values) { s.Clock = v }),
 		gauge(schema.HWGPUMemoryUsage, "", func(s *seat, v straggler.Values) { s.Memory = v }),

@@ -180,6 +180,7 @@ func (s *stepped) detailRequests() []request {
 		s.gauge(schema.GPUClockFrequency, 1, smClock, schema.AttrGPUClock),
 		s.gauge(schema.GPUThrottled, 6, "", schema.AttrGPUThrottleReason),
 		s.gauge(schema.GPUPCIeThroughput, 2, "", schema.AttrNetworkIODirection),
+		s.gauge(schema.GPUNVLinkThroughput, 2, "", schema.AttrNetworkIODirection),
 		s.level(schema.GPUClockLimit, smClock, feed.LabelOf(schema.AttrGPUClock)),
 		s.level(schema.GPUPowerLimit, ""),
 		s.level(schema.GPUHealth, feed.LabelOf(schema.AttrGPUHealthLevel)+`!="crit"`, feed.LabelOf(schema.AttrGPUHealthLevel)),

@@ -48,6 +48,8 @@ type Series struct {
 	// parts holds the engine's series that make it up, such as one per rank. A
 	// histogram's part has its buckets' cumulative counts, the last being all, and then its sum.
 	parts map[string][]float64
+	// unreadable says that a line of its family could not be read, which may be one of its parts.
+	unreadable bool
 }
 
 // Hints are what is known of an engine apart from the scrape.
@@ -146,15 +148,20 @@ func (s *Scrape) apply(r *rule, samples promtext.Page, skipped map[string]bool) 
 	suffixes := r.suffixes()
 	for _, family := range r.families {
 		counts, sums := family+suffixes[0], family+suffixes[len(suffixes)-1]
-		if skipped[counts] || skipped[sums] {
+		lines := samples[counts]
+		unreadable := skipped[counts] || skipped[sums] || slices.ContainsFunc(lines, func(line promtext.Sample) bool { return !isPlausible(line) })
+		if unreadable {
 			s.skipped[r.metric] = true
 		}
-		lines := samples[counts]
 		if r.metric.Kind == schema.Gauge {
 			lines = withoutPriorities(lines)
 		}
 		if len(lines) > 0 {
+			known := len(s.Series)
 			s.gather(r, family, lines, samples[sums])
+			for _, one := range s.Series[known:] {
+				one.unreadable = unreadable
+			}
 			return
 		}
 	}
@@ -171,7 +178,6 @@ func (s *Scrape) gather(r *rule, family string, lines, sums []promtext.Sample) {
 	buckets := map[string]map[float64]float64{}
 	for _, line := range lines {
 		if !isPlausible(line) {
-			s.skipped[r.metric] = true
 			continue
 		}
 		part, value := partOf(line), line.Value().Value

@@ -37,6 +37,8 @@ type Tracker struct {
 	skipped map[*schema.Metric]bool
 	// interrupted says that a scrape has failed since the latest, so the engine may have restarted.
 	interrupted bool
+	// late says that the scrape at hand shows tokens that were counted unseen. What else is new in it has a past too.
+	late bool
 }
 
 // track is the state of one series.
@@ -68,6 +70,8 @@ func (t *Tracker) Write(s *Scrape, now time.Time, groupOf func(model string) *se
 	for _, known := range t.tracks {
 		known.withheld++
 	}
+	t.late = false // wasZero reads it
+	t.late = slices.ContainsFunc(s.Series, func(one *Series) bool { return one.Metric == tokens && t.hasUnseenPast(one, s, now) })
 	conventions := series.NewLabels(
 		series.Str(schema.AttrGenAIProviderName, s.Engine), series.Str(schema.AttrGenAIOperationName, "inference"),
 	)
@@ -105,13 +109,17 @@ func (t *Tracker) Write(s *Scrape, now time.Time, groupOf func(model string) *se
 // observe reports whether a series has a value in this scrape.
 func (t *Tracker) observe(one *Series, s *Scrape, now time.Time) bool {
 	known := t.tracks[one.key()]
+	// A part that is there and cannot be read has not gone, however long that lasts.
+	if one.unreadable && (known == nil || known.misses(one)) {
+		return false
+	}
 	if known == nil {
 		known = &track{last: one, start: cmp.Or(t.Started, now), gone: map[string]bool{}}
 		if one.Metric.Kind != schema.Gauge && t.wasZero(one, s, now, one.parts) {
 			known.start, known.fromZero = cmp.Or(t.lastAt, t.EmptyAt).Add(time.Millisecond), true
 		}
 		t.tracks[one.key()] = known
-		return one.Metric.Kind != schema.Gauge || !s.skipped[one.Metric]
+		return true
 	}
 	if one.Metric.Kind == schema.Gauge {
 		if known.lacksPart(one) && known.withheld <= patience {
@@ -139,11 +147,20 @@ func (t *Tracker) wasZero(one *Series, s *Scrape, now time.Time, parts map[strin
 		return false
 	case !t.EmptyAt.IsZero():
 		return true
-	case t.scrapes < 2, s.eager && one.Metric == tokens:
+	case t.scrapes < 2, t.late, s.eager && (one.Metric == tokens || t.tracks[one.key()] != nil):
 		return false
 	default:
 		return countOf(sumOfParts(parts)) <= mostPerSecond*max(now.Sub(t.lastAt).Seconds(), 1)
 	}
+}
+
+// hasUnseenPast reports whether a counter shows parts for the first time that had counted before.
+func (t *Tracker) hasUnseenPast(one *Series, s *Scrape, now time.Time) bool {
+	fresh := maps.Clone(one.parts)
+	if known := t.tracks[one.key()]; known != nil {
+		maps.DeleteFunc(fresh, func(name string, _ []float64) bool { return known.last.parts[name] != nil })
+	}
+	return len(fresh) > 0 && !one.unreadable && countOf(sumOfParts(fresh)) > 0 && !t.wasZero(one, s, now, fresh)
 }
 
 // advance takes a counter's next values.
@@ -170,11 +187,28 @@ func (t *Tracker) advance(known *track, one *Series, s *Scrape, now time.Time) b
 		})
 		known.start, known.offset, known.fromZero = t.lastAt, sumOfParts(known.last.parts), false
 	}
-	if len(fresh) > 0 && !restarted && !t.wasZero(one, s, now, fresh) {
-		known.offset = add(known.offset, sumOfParts(fresh), 1)
-	}
+	hasPast := len(fresh) > 0 && !restarted && !t.wasZero(one, s, now, fresh)
 	known.merge(one)
-	return true
+	if !hasPast {
+		return true
+	}
+	known.offset = add(known.offset, sumOfParts(fresh), 1)
+	if countOf(sumOfParts(fresh)) == 0 {
+		return true
+	}
+	// The values so far lacked these parts. A staleness marker shows that the series does not simply go on.
+	known.withheld = patience + 1
+	return false
+}
+
+// misses reports whether a scrape lacks any part that the series has had.
+func (k *track) misses(one *Series) bool {
+	for name := range k.last.parts {
+		if one.parts[name] == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *track) lacksPart(one *Series) bool {

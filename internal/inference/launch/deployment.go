@@ -36,6 +36,7 @@ const Ray = "ray"
 var (
 	tensorParallel   = []string{"--tensor-parallel-size", "-tp", "--tp-size", "--tp", "--num-shard"}
 	pipelineParallel = []string{"--pipeline-parallel-size", "-pp", "--pp-size", "--pp"}
+	contextParallel  = []string{"--prefill-context-parallel-size", "-pcp"}
 	dataParallel     = []string{"--data-parallel-size", "-dp", "--dp-size", "--dp"}
 	localRanks       = []string{"--data-parallel-size-local", "-dpl"}
 	ownRank          = []string{"--data-parallel-rank", "-dpn"}
@@ -105,8 +106,8 @@ func (l *Launch) Executor() string {
 // A further node's GPUs are counted by the first node.
 func (l *Launch) GPUs() int {
 	tensor, pipeline := l.number(tensorParallel...), l.number(pipelineParallel...)
-	data, nodes := l.number(dataParallel...), l.number("--nnodes")
-	if l.isFollower() || l.Server() == identity.LlamaCpp || tensor+pipeline+data+nodes+l.number(localRanks...) == 0 {
+	context, data, nodes := l.number(contextParallel...), l.number(dataParallel...), l.number("--nnodes")
+	if l.isFollower() || l.Server() == identity.LlamaCpp || tensor+pipeline+context+data+nodes+l.number(localRanks...) == 0 {
 		return 0
 	}
 	switch {
@@ -117,7 +118,7 @@ func (l *Launch) GPUs() int {
 	case l.has("--enable-dp-attention"), l.Server() == identity.LMDeploy:
 		data = 1 // the data-parallel groups lie within the tensor ranks
 	}
-	return max(max(tensor, 1)*max(pipeline, 1)*max(data, 1), nodes)
+	return max(max(tensor, 1)*max(pipeline, 1)*max(context, 1)*max(data, 1), nodes)
 }
 
 // Deployment returns a name that every server of one deployment works out alike on its own host, and what it rests on.

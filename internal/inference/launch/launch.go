@@ -56,7 +56,51 @@ func (l *Launch) AddConfig(content []byte) error {
 
 // has reports whether a switch is given. Python's parsers take _ for -.
 func (l *Launch) has(names ...string) bool {
-	return slices.ContainsFunc(l.Args, func(word string) bool { return slices.Contains(names, strings.ReplaceAll(word, "_", "-")) })
+	return slices.ContainsFunc(l.spelledOut(), func(word string) bool { return slices.Contains(names, strings.ReplaceAll(word, "_", "-")) })
+}
+
+// Option returns the value of an option, also if its name is abbreviated.
+func (l *Launch) Option(names ...string) string {
+	command := l.Command
+	command.Args = l.spelledOut()
+	return command.Option(names...)
+}
+
+// abbreviable are the options that are recognised by their beginnings. No other option of an engine is the beginning of one.
+var abbreviable = slices.Concat(tensorParallel, pipelineParallel, contextParallel, dataParallel, localRanks, ownRank, nodeRank, rendezvous,
+	[]string{
+		"--port", "--nnodes", "--headless", "--data-parallel-start-rank", "--data-parallel-external-lb", "--data-parallel-hybrid-lb",
+		portPerRank, "--data-parallel-backend", "--distributed-executor-backend", "--disaggregation-mode", "--kv-transfer-config",
+		"--enable-dp-attention",
+	})
+
+func isOnlyVLLMs(name string) bool {
+	return strings.HasPrefix(name, "--data-parallel-") && name != dataParallel[0]
+}
+
+// spelledOut returns the arguments with whole names. Python's argparse takes any beginning of a name that fits only one.
+func (l *Launch) spelledOut() []string {
+	if !slices.Contains([]string{identity.VLLM, identity.VLLMOmni, identity.SGLang, identity.Dynamo, identity.NIM}, l.Server()) {
+		return l.Args
+	}
+	args := slices.Clone(l.Args)
+	for i, word := range args {
+		given, _, _ := strings.Cut(word, "=")
+		if !strings.HasPrefix(given, "--") {
+			continue
+		}
+		beginning := strings.ReplaceAll(given, "_", "-")
+		fitting := slices.DeleteFunc(slices.Clone(abbreviable), func(name string) bool { return !strings.HasPrefix(name, beginning) })
+		if l.Server() == identity.SGLang {
+			fitting = slices.DeleteFunc(fitting, isOnlyVLLMs)
+		}
+		// Where one name begins another, the shorter is meant, since not every version has the longer.
+		slices.Sort(fitting)
+		if len(fitting) > 0 && strings.HasPrefix(fitting[len(fitting)-1], fitting[0]) {
+			args[i] = fitting[0] + word[len(given):]
+		}
+	}
+	return args
 }
 
 // number returns the value of an option, or 0 if it is no positive integer.

@@ -52,6 +52,10 @@ func TestTheGPUsThatACommandNames(t *testing.T) {
 	for line, want := range map[string]int{
 		"vllm serve m": 0,
 		"vllm serve m -tp 4 --pipeline_parallel_size=2":            8,
+		"vllm serve m --tensor-parallel 4 --pipeline_par=2":        8,
+		"vllm serve m -tp 2 --prefill-context-parallel-size 2":     4,
+		"vllm serve m -tp 2 --decode-context-parallel-size 2":      2,
+		"sglang serve --tp-s 2 --data-parallel 2":                  4,
 		"vllm serve m --nnodes 2":                                  2,
 		"vllm serve m -tp 16 --nnodes 2 --node-rank 1":             0,
 		"vllm serve m -tp 2 -dp 4":                                 8,

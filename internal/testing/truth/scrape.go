@@ -14,12 +14,14 @@ const (
 	Omits     Fault = "omits samples"
 	GivesNaN  Fault = "gives NaN"
 	Malformed Fault = "gives malformed lines"
+	// BeginsWithNaN makes one rank's output tokens unreadable for the first half of the run.
+	BeginsWithNaN Fault = "begins with NaN"
 	// Restarts makes the counters start over, and says nothing of it.
 	Restarts Fault = "restarts"
 )
 
 // Faults lists them all.
-var Faults = []Fault{Omits, GivesNaN, Malformed, Restarts}
+var Faults = []Fault{Omits, GivesNaN, Malformed, Restarts, BeginsWithNaN}
 
 // Scrapes returns the text that the engine's endpoint gives in each step. Its tokens come from two ranks.
 func (r *Run) Scrapes(fault Fault, random *rand.Rand) []string {
@@ -44,7 +46,7 @@ func (r *Run) Scrapes(fault Fault, random *rand.Rand) []string {
 				switch {
 				case isHit && fault == Omits:
 					continue
-				case isHit && fault == GivesNaN:
+				case isHit && fault == GivesNaN, fault == BeginsWithNaN && i == 0 && rank == 1 && step < r.Steps/2:
 					value = "NaN 1750000000000"
 				case isHit && fault == Malformed:
 					value += "}x"

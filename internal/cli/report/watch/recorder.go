@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -22,7 +23,7 @@ type recorder struct {
 }
 
 func (r *recorder) create(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return fmt.Errorf("%w; record to a new file in a directory that you can write to", err)
 	}
@@ -61,12 +62,36 @@ func (r *recorder) close() error {
 	if r.out == nil {
 		return nil
 	}
-	r.err = errors.Join(r.err, r.out.Close())
 	if r.out != io.WriteCloser(r.file) {
-		r.err = errors.Join(r.err, r.file.Close())
+		r.err = errors.Join(r.err, r.out.Close())
 	}
-	if r.err != nil && !r.spare {
-		return fmt.Errorf("the recording is not whole: %w", r.err)
+	moved := r.rescue()
+	r.err = errors.Join(r.err, r.file.Close())
+	switch {
+	case r.spare:
+		return nil
+	case r.err != nil:
+		return errors.Join(moved, fmt.Errorf("the recording is not whole: %w", r.err))
 	}
-	return nil
+	return moved
+}
+
+// rescue copies the recording to a temporary file if its path no longer leads to it, as when the command has cleared its directory.
+func (r *recorder) rescue() error {
+	open, openErr := r.file.Stat()
+	named, namedErr := os.Stat(r.path)
+	if openErr != nil || (namedErr == nil && os.SameFile(open, named)) {
+		return nil
+	}
+	gone := r.path + " was removed or replaced during the run"
+	spare, err := os.CreateTemp("", "gpuproc-*-"+filepath.Base(r.path))
+	if err == nil {
+		_, err = io.Copy(spare, io.NewSectionReader(r.file, 0, open.Size()))
+		err = errors.Join(err, spare.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("%s, and the recording is lost: %w", gone, err)
+	}
+	r.path = spare.Name()
+	return fmt.Errorf("%s; the recording is in %s instead", gone, r.path)
 }

@@ -1,0 +1,26 @@
+package watch
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+)
+
+func TestARecordingOutlivesItsDirectory(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	var r recorder
+	dir := t.TempDir()
+	require.NoError(t, r.create(filepath.Join(dir, "run.jsonl")))
+	require.NoError(t, os.RemoveAll(dir))
+	r.write(report.EventBatch(report.Event{Kind: report.EventEnd}))
+	err := r.close()
+	require.ErrorContains(t, err, "the recording is in "+r.path)
+	content, err := os.ReadFile(r.path)
+	require.NoError(t, err)
+	assert.Contains(t, string(content), "gpuproc.run.event")
+}
