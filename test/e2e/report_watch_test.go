@@ -217,3 +217,18 @@ jobs:
 		})
 	}
 }
+
+func TestAClosedPipeCostsNoRun(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	read, write, err := os.Pipe()
+	require.NoError(t, err)
+	defer write.Close()
+	require.NoError(t, read.Close())
+	cmd := gpuproc(t, testkit.NewHost(t, "h100"), "report", "--discover=false", "--endpoint", testkit.Address(t), "--json", dir+"/r.json",
+		"--", "sh", "-c", "sleep 1; echo unread")
+	cmd.Stdout, cmd.Stderr = write, write
+	require.Error(t, cmd.Run())
+	assert.Equal(t, 128+int(syscall.SIGPIPE), cmd.ProcessState.ExitCode(), "the signal ends the command alone")
+	assert.Equal(t, new(128+int(syscall.SIGPIPE)), loadReport(t, dir+"/r.json").ExitStatus)
+}
