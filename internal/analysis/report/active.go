@@ -19,7 +19,10 @@ type activeTime struct {
 // activeTime returns the part of a window from the first token to the last.
 // The first and the last scrape interval are seldom full, so each is cut to the
 // time that its tokens take at the rate between them.
-func (s *target) activeTime(whole timerange.Window) activeTime {
+func (s *target) activeTime(whole timerange.Window) activeTime { return s.activeWithin(whole, false) }
+
+// activeWithin is activeTime for a window whose edges may be marks. A load may begin or end at a mark with no rest around it.
+func (s *target) activeWithin(whole timerange.Window, marked bool) activeTime {
 	points, counted := s.progress(), s.counted(whole)
 	var rises []int
 	for i := 1; i < len(points); i++ {
@@ -36,8 +39,8 @@ func (s *target) activeTime(whole timerange.Window) activeTime {
 	firstRise, lastRise, atEnd := rises[0], rises[len(rises)-1], s.countsAtEnd()
 	first, second, lastButOne, last := points[firstRise-1], points[firstRise], points[lastRise-1], points[lastRise]
 	began, ended := timerange.Window{From: first.At, To: second.At}, timerange.Window{From: lastButOne.At, To: last.At}
-	mayBegin := first.At == whole.From || (first.At > whole.From && (firstRise == 1 || rests(points, firstRise, -1)))
-	mayEnd := last.At == whole.To || (last.At < whole.To && (lastRise == len(points)-1 || rests(points, lastRise, 1)))
+	mayBegin := (marked && first.At == whole.From) || (first.At >= whole.From && (firstRise == 1 || rests(points, firstRise, -1)))
+	mayEnd := (marked && last.At == whole.To) || (last.At <= whole.To && (lastRise == len(points)-1 || rests(points, lastRise, 1)))
 
 	w := began.Hull(ended)
 	if rate := (lastButOne.Total - second.Total) / (lastButOne.At - second.At); len(rises) > 2 {
@@ -109,7 +112,7 @@ func (s *target) loadedPart(stage timerange.Window) activeTime {
 	// What the scrape at a mark shows was done before that mark.
 	from, _ := promptScrape(s.progress(), stage.From)
 	to, _ := promptScrape(s.progress(), stage.To)
-	active := s.activeTime(timerange.Window{From: from, To: to})
+	active := s.activeWithin(timerange.Window{From: from, To: to}, true)
 	active.Window = active.Within(stage)
 	if active.Length() == 0 {
 		return activeTime{Window: stage}

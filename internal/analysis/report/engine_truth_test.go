@@ -36,7 +36,7 @@ func TestAnEnginesValuesAreTrueOrMarkedOrAbsent(t *testing.T) {
 			fault := append(slices.Clone(truth.Faults), "")[int(seed/2)%(len(truth.Faults)+1)]
 			t.Log(fault, run.RequestSteps)
 			r := reportOfScrapes(t, run, run.Scrapes(fault, random), optionsFor(t, run, random))
-			if got := r.Cost.Get("output_tokens"); got.OK && len(r.Period.Of("output_tokens")) == 0 {
+			if got := r.Cost.Get("output_tokens"); got.OK && len(r.Of("output_tokens")) == 0 {
 				assert.GreaterOrEqual(t, got.Value, 0.9*run.Values(run.Time(2), run.Time(run.Steps-2))["output_tokens"], "the whole run's tokens")
 			}
 			for _, p := range append(r.Stages, r.Period) {

@@ -90,6 +90,9 @@ func (p *progress) over(w timerange.Window) advance {
 
 // addProgress adds the values that rest on the job's own counts.
 func (s *target) addProgress(p *Period, w timerange.Window) {
+	if w.To >= s.run.To {
+		w.To += 0.001 // The run's end is rounded to a millisecond, and the last lines are read just before it.
+	}
 	add := func(total *progress, name, energyKey string, per float64) {
 		if len(total.points) == 0 {
 			return

@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -72,4 +73,12 @@ func TestCountsOfSingleBatchesAreWithheld(t *testing.T) {
 		assert.Contains(t, r.Absent[key], "no running total")
 	}
 	assert.Contains(t, noteOfKind(r, NoteMarks), "again and again")
+}
+
+func TestALineJustBeforeTheEndCounts(t *testing.T) {
+	end := eventAt(102, EventEnd, "", 0)
+	last := Event{Kind: EventSteps, At: end.At.Add(200 * time.Microsecond), Number: 81}
+	end.At = end.At.Add(400 * time.Microsecond)
+	events := slices.Concat(command(0)[:3], counts(EventSteps, 21, 101, 0, 1), []Event{last, end})
+	assert.InDelta(t, 81, hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, events).Cost.Get("steps").Value, 0)
 }

@@ -50,7 +50,8 @@ func TestEveryValueIsTrueOrMarkedOrAbsent(t *testing.T) {
 			require.NoError(t, err)
 			if !damaged {
 				// The stage may begin before the load does.
-				assert.Empty(t, slices.DeleteFunc(slices.Clone(r.Notes), func(n report.Note) bool { return strings.Contains(n.Text, "made no tokens") }))
+				isOfIdleEdges := func(n report.Note) bool { return strings.Contains(n.Text, "made no tokens") }
+				assert.Empty(t, slices.DeleteFunc(slices.Clone(r.Notes), isOfIdleEdges))
 				assert.Len(t, r.Stages, 1)
 			}
 			for _, p := range append(r.Stages, r.Period) {

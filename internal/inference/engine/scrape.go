@@ -149,7 +149,8 @@ func (s *Scrape) apply(r *rule, samples promtext.Page, skipped map[string]bool) 
 	for _, family := range r.families {
 		counts, sums := family+suffixes[0], family+suffixes[len(suffixes)-1]
 		lines := samples[counts]
-		unreadable := skipped[counts] || skipped[sums] || slices.ContainsFunc(lines, func(line promtext.Sample) bool { return !isPlausible(line) })
+		unreadable := skipped[counts] || skipped[sums] ||
+			slices.ContainsFunc(lines, func(line promtext.Sample) bool { return !isPlausible(line) })
 		if unreadable {
 			s.skipped[r.metric] = true
 		}

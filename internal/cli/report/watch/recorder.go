@@ -67,10 +67,7 @@ func (r *recorder) close() error {
 	}
 	moved := r.rescue()
 	r.err = errors.Join(r.err, r.file.Close())
-	switch {
-	case r.spare:
-		return nil
-	case r.err != nil:
+	if r.err != nil && !r.spare {
 		return errors.Join(moved, fmt.Errorf("the recording is not whole: %w", r.err))
 	}
 	return moved
@@ -81,7 +78,7 @@ func (r *recorder) rescue() error {
 	open, openErr := r.file.Stat()
 	named, namedErr := os.Stat(r.path)
 	if openErr != nil || (namedErr == nil && os.SameFile(open, named)) {
-		return nil
+		return openErr
 	}
 	gone := r.path + " was removed or replaced during the run"
 	spare, err := os.CreateTemp("", "gpuproc-*-"+filepath.Base(r.path))
