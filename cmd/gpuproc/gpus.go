@@ -109,6 +109,9 @@ func (f *gpusFlags) read(cmd *cobra.Command) (inv *inventory.Inventory, warnings
 	cfg.Engines.Discover = false
 	local := &feed.Local{Config: cfg}
 	if !local.Live() {
+		if f.pick > 0 {
+			return nil, nil, errors.New("a file cannot say which GPUs are free now; leave out --pick to list them, or the file to pick here")
+		}
 		inv, err = gpus.FromFeed(ctx, local, stderrLog())
 		return inv, nil, err
 	}

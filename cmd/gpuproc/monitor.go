@@ -22,6 +22,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/monitor"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
@@ -87,8 +88,8 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	page := factory.CreateDefaultConfig().(*gpudashboardexporter.Config)
 	page.Server.NetAddr.Endpoint = net.JoinHostPort(f.host, strconv.Itoa(f.port))
 	page.Window, page.TopN, page.HistoryFile = time.Duration(f.window)*time.Second, f.topN, f.historyFile
-	var trouble monitor.Trouble
-	ctx, log := cmd.Context(), trouble.Logger(printWarning)
+	var notices trouble.Log
+	ctx, log := cmd.Context(), notices.Logger(printWarning)
 	settings := exporter.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: pipeline.Telemetry(log)}
 	dashboard, err := factory.CreateMetrics(ctx, settings, page)
 	if err != nil {
@@ -97,9 +98,9 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	controls := dashboard.(pageControls)
 	choice := &monitor.Choice{Host: f.node, Job: f.job}
 	if thisHost {
-		describeThisHost(controls, choice, &trouble)
+		describeThisHost(controls, choice, &notices)
 	} else {
-		describeElsewhere(controls, choice, &trouble, source)
+		describeElsewhere(controls, choice, &notices, source)
 	}
 	if err := dashboard.Start(ctx, pipeline.Host{}); err != nil {
 		return err
@@ -126,10 +127,10 @@ type pageControls interface {
 }
 
 // describeThisHost gives the page the warnings of the pipeline as the host's problems.
-func describeThisHost(page pageControls, choice *monitor.Choice, trouble *monitor.Trouble) {
+func describeThisHost(page pageControls, choice *monitor.Choice, notices *trouble.Log) {
 	page.DescribeSource("", false, 0, choice.Unmatched)
 	page.ReviewWith(func(s *live.Snapshot) (*live.Snapshot, []string) {
-		s, problems := trouble.Explain(s)
+		s, problems := notices.Explain(s)
 		s, absence := choice.Apply(s)
 		return s, append(problems, absence...)
 	})
@@ -143,7 +144,7 @@ func describeThisHost(page pageControls, choice *monitor.Choice, trouble *monito
 const storedAfter = 45 * time.Second
 
 // describeElsewhere gives the page the warnings as trouble with a server or a file.
-func describeElsewhere(page pageControls, choice *monitor.Choice, trouble *monitor.Trouble, source feed.Feed) {
+func describeElsewhere(page pageControls, choice *monitor.Choice, notices *trouble.Log, source feed.Feed) {
 	var lag time.Duration
 	review := choice.Apply
 	switch server := source.(type) {
@@ -158,7 +159,7 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, trouble *monit
 			return choice.Apply(s)
 		}
 	}
-	page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(trouble.Open(), choice.Unmatched()...) })
+	page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(notices.Open(), choice.Unmatched()...) })
 	page.ReviewWith(review)
 }
 

@@ -53,6 +53,8 @@ type GPU struct {
 	ServiceMemory           float64
 	MemoryUsed, MemoryLimit opt.Float
 	Utilization             opt.Float
+	// Unlisted says that Users may lack some, since its processes cannot be read.
+	Unlisted bool
 
 	// Judge sets these. Reason is empty where the state says it all.
 	State  State
@@ -152,6 +154,8 @@ func (inv *Inventory) judgeUse(g *GPU) (State, string) {
 		return InUse, "busy with no process that can be seen"
 	case !g.MemoryUsed.OK:
 		return Unknown, "its memory use cannot be read"
+	case g.Unlisted:
+		return Unknown, "its processes cannot be listed"
 	case inv.Doubt != "":
 		return Unknown, inv.Doubt
 	default:

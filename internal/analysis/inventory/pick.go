@@ -36,9 +36,12 @@ func (inv *Inventory) Pick(n int, ownJob string) (indices []int, err error) {
 
 // IndicesMayDiffer reports whether CUDA may number the GPUs otherwise: it puts the fastest first, and skips one that is lost.
 func (inv *Inventory) IndicesMayDiffer() (mixed, lost bool) {
+	models := map[string]bool{}
 	for _, g := range inv.GPUs {
-		mixed = mixed || (!g.Instance() && g.Model != inv.GPUs[0].Model)
+		if !g.Instance() && g.Model != "" {
+			models[g.Model] = true
+		}
 		lost = lost || g.Health.Reason == "gpu_lost"
 	}
-	return mixed, lost
+	return len(models) > 1, lost
 }

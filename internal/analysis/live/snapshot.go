@@ -53,6 +53,15 @@ func (s *Snapshot) Silence(now time.Time) time.Duration {
 	return silence
 }
 
+// Apart returns how far the snapshot lies from a file's present, or 0 if its step or its host's clock can explain that.
+func (s *Snapshot) Apart(present time.Time) time.Duration {
+	apart := present.Sub(s.At).Abs()
+	if apart <= time.Minute || !reader.IsGap(apart.Seconds(), s.Step.Seconds()) {
+		return 0
+	}
+	return apart
+}
+
 // Only returns the snapshot with some of its GPUs, and without the processes of the others.
 func (s *Snapshot) Only(selection gpu.Selection) *Snapshot {
 	if len(selection) == 0 {

@@ -18,12 +18,16 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // patience is how long this host's driver and schedulers get to answer.
 const patience = 15 * time.Second
+
+// emptyMemory is more than a GPU without a process has in use.
+const emptyMemory = 32 << 20
 
 // hidingHolders are the notices after which a GPU without a holder may have one.
 var hidingHolders = []string{
@@ -36,7 +40,8 @@ func FromThisHost(
 	ctx context.Context, local *feed.Local, service *feed.Endpoint, warn func(pipeline.Warning),
 ) (*inventory.Inventory, error) {
 	var hidden atomic.Bool
-	log := pipeline.Logger(func(w pipeline.Warning) {
+	notices := trouble.Log{Selection: local.Config.Receiver.GPUs}
+	log := notices.Logger(func(w pipeline.Warning) {
 		if slices.Contains(hidingHolders, w.Key) {
 			hidden.Store(true)
 		}
@@ -48,7 +53,10 @@ func FromThisHost(
 	snapshots, err := read(ctx, local, log, func(s *live.Snapshot) bool {
 		var asked bool
 		asked, matched = local.SchedulerProgress()
-		if s.Collected && asked && (len(s.GPUs) > 0 || s.DriverFailed) {
+		s = notices.Complete(s)
+		if notices.Awaits(s) {
+			collections = 0
+		} else if s.Collected && asked && (len(s.GPUs) > 0 || s.DriverFailed) {
 			collections++
 		}
 		return collections == settled || time.Since(began) > patience
@@ -64,7 +72,13 @@ func FromThisHost(
 		}
 		doubt = doubt && !snapshots[0].Supplemented
 	}
+	for i, s := range snapshots {
+		snapshots[i] = notices.Complete(s)
+	}
 	inv := inventoryOf(snapshots)
+	for i := range inv.GPUs {
+		inv.GPUs[i].Unlisted = notices.Unlisted(inv.GPUs[i].ID)
+	}
 	if doubt {
 		inv.Doubt = "the scheduler's allocations cannot all be read"
 	}
@@ -109,12 +123,22 @@ func read(ctx context.Context, source feed.Feed, log *zap.Logger, enough func(*l
 
 func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 	inv := &inventory.Inventory{}
+	var present time.Time
+	for _, s := range snapshots {
+		if s.At.After(present) {
+			present = s.At
+		}
+	}
 	for _, s := range snapshots {
 		for i := range s.GPUs {
 			from := &s.GPUs[i]
 			g := inventory.GPU{
 				Host: s.Host, Device: from.Device, LastSeen: from.At, Health: from.Health, Holders: from.Holders,
 				MemoryUsed: from.Get(gpu.MemoryUsed), MemoryLimit: from.Get(gpu.MemoryLimit), Utilization: from.Busy(),
+			}
+			if s.Apart(present) > 0 {
+				inv.GPUs = append(inv.GPUs, inventory.GPU{Host: s.Host, Device: from.Device, LastSeen: from.At, Gone: true})
+				continue
 			}
 			if from.Get(gpu.StatusFailed).AtLeast(1) {
 				g.Health = inventory.Worse(g.Health, failed)
@@ -124,6 +148,8 @@ func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 					addProcess(&g, p.Executable, cmp.Or(p.User, "PID "+strconv.Itoa(p.PID)), use.Memory.Value)
 				}
 			}
+			// A collector says only that some driver call has failed, which may be the one that lists the processes.
+			g.Unlisted = s.DriverFailed && g.MemoryUsed.AtLeast(g.ServiceMemory+emptyMemory)
 			inv.GPUs = append(inv.GPUs, g)
 		}
 	}

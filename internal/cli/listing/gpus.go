@@ -19,7 +19,7 @@ func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings 
 		Columns: []Column[row]{
 			{Key: "host", Title: "HOST", Value: func(g *row) any { return g.Host }},
 			{Key: "gpu", Title: "GPU", Value: func(g *row) any { return g.Name() }},
-			{Key: "uuid", Value: func(g *row) any { return g.ID }},
+			{Key: "uuid", Value: func(g *row) any { return g.UUID() }},
 			{Key: "model", Title: "MODEL", Value: func(g *row) any { return g.Model }, Text: modelText},
 			{Key: "state", Title: "STATE", Value: func(g *row) any { return string(g.State) }},
 			{Key: "free", Value: func(g *row) any { return g.State == inventory.Free }},

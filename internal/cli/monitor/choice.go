@@ -1,3 +1,4 @@
+// Package monitor holds what `gpuproc monitor` adds to the dashboard of a collector: the choice of a host or a job.
 package monitor
 
 import (

@@ -115,36 +115,36 @@ const (
 	untroubled
 )
 
-type trouble struct {
+type concern struct {
 	urgency urgency
 	style   style
 	text    string
 }
 
 // trouble returns the worst that is wrong with a host.
-func (h *hostView) trouble() (worst trouble) {
+func (h *hostView) trouble() (worst concern) {
 	worst.urgency = untroubled
-	consider := func(t trouble) {
+	consider := func(t concern) {
 		if t.urgency < worst.urgency || (t.urgency == worst.urgency && t.style == alarm && worst.style != alarm) {
 			worst = t
 		}
 	}
 	for _, f := range h.findings() {
 		if g := h.now.GPU(f.gpu); g != nil && f.ofJob {
-			consider(trouble{holdsUpJob, yellow, "! GPU " + g.Name() + " " + f.label})
+			consider(concern{holdsUpJob, yellow, "! GPU " + g.Name() + " " + f.label})
 		} else if f.label != "" {
-			consider(trouble{hasFinding, yellow, "! " + f.label})
+			consider(concern{hasFinding, yellow, "! " + f.label})
 		}
 	}
 	switch {
 	case h.silence > 0:
-		return trouble{min(worst.urgency, faulty), alarm, "STALE " + unit.Span(h.silence)}
+		return concern{min(worst.urgency, faulty), alarm, "STALE " + unit.Span(h.silence)}
 	case len(h.all.GPUs) == 0:
-		return trouble{faulty, alarm, "no GPU is read"}
+		return concern{faulty, alarm, "no GPU is read"}
 	}
 	for i := range h.now.GPUs {
 		if s, _, reason := healthOf(&h.now.GPUs[i]); reason != "" {
-			consider(trouble{faulty, s, "GPU " + h.now.GPUs[i].Name() + " " + reason})
+			consider(concern{faulty, s, "GPU " + h.now.GPUs[i].Name() + " " + reason})
 		}
 	}
 	return worst

@@ -33,6 +33,8 @@ type model struct {
 	// recent has the last hour of the jobs, which were last judged at judged.
 	recent live.Jobs
 	judged time.Time
+	// played is the present of a file: the time of the latest snapshot, or of the newest where only the end is shown.
+	played time.Time
 	// awaiting says that a command is waiting for the next snapshot.
 	awaiting, paused, over bool
 	// gathers says that the snapshots of many hosts may come at once, and are drawn together.
@@ -177,8 +179,12 @@ func (m *model) tick(now time.Time) {
 		m.notice = ""
 	}
 	for _, h := range m.hosts {
-		h.silence = 0
-		if !m.paused && !m.options.replay {
+		switch {
+		case m.options.replay:
+			h.silence = h.all.Apart(m.played).Round(time.Second)
+		case m.paused:
+			h.silence = 0
+		default:
 			h.silence = h.all.Silence(now).Round(time.Second)
 		}
 	}
@@ -193,6 +199,9 @@ func (m *model) update(s *live.Snapshot) {
 	if h == nil {
 		h = &hostView{}
 		m.hosts[s.Host] = h
+	}
+	if !m.options.still || s.At.After(m.played) {
+		m.played = s.At
 	}
 	h.all = m.options.narrow(s, m.options.Filter)
 	h.now = m.options.narrow(h.all, m.filter)

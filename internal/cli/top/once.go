@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -24,15 +25,19 @@ var errNoGPU = errors.New("no GPU to show; see the lines above, or run `gpuproc 
 const gpusWithin, scoresWithin = 10 * time.Second, 2 * time.Second
 
 // settled passes on the collections that have GPUs, and ends with an error if there
-// is none. Of this host it leaves out the first ones, which lack profiling counters.
+// is none. Of this host it leaves out the first ones, which lack profiling counters or a GPU that is late.
 func settled(ctx context.Context, source feed.Feed, options Options, show func(*live.Snapshot) error) error {
 	local := isThisHost(source)
 	warmingUp := local
 	began := time.Now()
 	var first time.Time
+	options.notices = &trouble.Log{}
 
 	err := watch(ctx, source, options, func(snapshots []*live.Snapshot) error {
 		for _, s := range snapshots {
+			if warmingUp && options.notices.Awaits(s) && time.Since(began) < gpusWithin {
+				continue
+			}
 			if first.IsZero() && len(s.GPUs) == 0 && source.Live() && (local && s.DriverFailed || time.Since(began) > gpusWithin) {
 				return errNoGPU
 			}
@@ -59,7 +64,7 @@ func settled(ctx context.Context, source feed.Feed, options Options, show func(*
 }
 
 func scored(s *live.Snapshot) bool {
-	return !slices.ContainsFunc(s.GPUs, func(g live.GPU) bool { return !g.Score.OK && !g.Partitioned })
+	return !slices.ContainsFunc(s.GPUs, func(g live.GPU) bool { return !g.Score.OK && !g.Partitioned && g.UUID() != "" })
 }
 
 // serviceWithin is how long one snapshot waits for the rates that only the host's service has.

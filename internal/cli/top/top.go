@@ -14,6 +14,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	// past takes what a server has of the last hour, and wholeJobs says that the feed has all hosts of its jobs.
 	past      func([]live.Past)
 	wholeJobs bool
+	// notices keeps those of the feed, if the caller needs them.
+	notices *trouble.Log
 	// replay says that the feed is not live, and still that the screen has no keys.
 	replay, still bool
 }

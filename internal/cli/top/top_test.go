@@ -118,3 +118,17 @@ func TestEveryScreenFitsAnySizeAndTheKeysGoThroughTheHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostThatAFileHasLeftBehindIsStale(t *testing.T) {
+	var source batches
+	for i := range 3 {
+		source = append(source, collection("new", 1.7e9+3e5+float64(i), map[string]float64{"hw.power": 100}))
+	}
+	for i := range 3 {
+		source = append(source, collection("old", 1.7e9+float64(i), map[string]float64{"hw.power": 500}))
+	}
+	assert.Regexp(t, `1 silent +Active 0/1 .* Power 100W(?s:.*)old .* STALE 3d`, once(t, source, Options{}))
+	var out strings.Builder
+	require.NoError(t, JSON(t.Context(), source, Options{}, &out, true))
+	assert.Regexp(t, `"host":"new",[^\[]*"stale":false.*\n.*"host":"old",[^\[]*"stale":true`, out.String())
+}

@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 )
@@ -36,13 +38,18 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	if stored {
 		server.Past = options.past
 	}
+	notices := cmp.Or(options.notices, &trouble.Log{})
+	if local, ok := source.(*feed.Local); ok {
+		notices.Selection = local.Config.Receiver.GPUs
+	}
 	var others []string
 	found := false
-	err := source.Run(ctx, pipeline.Logger(service.warn), func(batch pmetric.Metrics) error {
+	err := source.Run(ctx, notices.Logger(service.warn), func(batch pmetric.Metrics) error {
 		var chosen []*live.Snapshot
 		overflowed := state.Overflowed
 		for _, s := range state.Apply(batch) {
 			service.settle(s)
+			s = notices.Complete(s)
 			if stored && s.At.Before(s.Heard) {
 				s.Heard = s.At // A server also answers with the last samples of a host that has gone silent.
 			}

@@ -34,6 +34,14 @@ func InstanceID(board string, instance int) string { return board + "/" + strcon
 // Instance reports whether the device is a MIG instance.
 func (d *Device) Instance() bool { return strings.Contains(d.ID, "/") }
 
+// UUID returns the ID, or "" if that only stands in for one.
+func (d *Device) UUID() string {
+	if named, ok := Named(d.Name()); ok && named.ID == d.ID {
+		return ""
+	}
+	return d.ID
+}
+
 // BoardID returns the ID of the device's board.
 func (d *Device) BoardID() string { return cmp.Or(d.Parent, d.ID) }
 

@@ -59,6 +59,9 @@ func withoutSecrets(fields []zap.Field) []zap.Field {
 	return fields
 }
 
+// Note logs a state that only programs need to know of, once and at the debug level.
+func (b *Board) Note(n Notice) { b.write(zapcore.DebugLevel, n, nil) }
+
 // Inform logs a notice that is no fault, once.
 func (b *Board) Inform(n Notice, fields ...zap.Field) { b.write(zapcore.InfoLevel, n, fields) }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
@@ -89,12 +90,16 @@ func (p *processReader) readLists(d *target, which [len(lists)]bool) {
 			continue
 		}
 		p.entries[i] = nil
+		whole := true
 		for _, h := range d.handles {
-			d.do(list.call, func() nvml.Return {
+			whole = d.do(list.call, func() nvml.Return {
 				infos, ret := list.get(h)
 				p.entries[i] = append(p.entries[i], infos...)
 				return ret
-			})
+			}) && whole
+		}
+		if list.call == callComputeList {
+			d.noteListed(whole)
 		}
 	}
 	// A process with a compute and a graphics context is in both lists, with its whole memory in each.
@@ -112,6 +117,15 @@ func (p *processReader) readLists(d *target, which [len(lists)]bool) {
 		default:
 			p.merged = slices.Insert(p.merged, at, device.Process{PID: int(info.Pid), Memory: memory})
 		}
+	}
+}
+
+// noteListed tells a device without processes from one whose list cannot be read.
+func (d *target) noteListed(listed bool) {
+	if key := keyUnlisted + d.identity.ID; listed {
+		d.session.notices.Resolve(key)
+	} else {
+		d.session.notices.Note(notice.Notice{Key: key, Problem: "The processes of " + d.identity.ID + " cannot be listed."})
 	}
 }
 

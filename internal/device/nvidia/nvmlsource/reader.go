@@ -141,6 +141,7 @@ func (r *gpuReader) identify() bool {
 		r.storeResetRequired()
 		// A GPU that has fallen off the bus may give any error for its handle, such as "unknown error" or "not ready".
 		refused := time.Now().Before(r.muted[callHandle]) || time.Now().Before(r.muted[callUUID])
+		r.worker.refused.Store(refused)
 		if !refused && !r.resetReported && !r.session.broken.Load() {
 			r.session.notices.ReportFailure(notice.Driver, notice.Notice{
 				Key:     keyLost + r.id,

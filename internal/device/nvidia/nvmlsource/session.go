@@ -89,6 +89,11 @@ func openSession(lib nvml.Interface, options *Options, notices *notice.Board, xi
 func (s *session) close() {
 	close(s.stop)
 	s.goroutines.Wait()
+	for _, w := range s.workers {
+		w.mu.Lock()
+		w.noteLate(false)
+		w.mu.Unlock()
+	}
 	loading.Lock()
 	defer loading.Unlock()
 	_ = s.lib.Shutdown()

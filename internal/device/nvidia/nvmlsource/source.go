@@ -89,6 +89,23 @@ func (s *Source) Busy() bool {
 	})
 }
 
+// Unidentified returns the indices of the GPUs that this user may read, and that have given no UUID.
+func (s *Source) Unidentified() (indices []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session == nil {
+		return nil
+	}
+	for _, w := range s.session.workers {
+		w.mu.Lock()
+		if len(w.devices) == 0 && !w.refused.Load() {
+			indices = append(indices, w.index)
+		}
+		w.mu.Unlock()
+	}
+	return indices
+}
+
 func (s *Source) set(session *session, err *OpenError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -31,6 +31,8 @@ type worker struct {
 	since, spotSince atomic.Int64
 	// down says that the last round got nothing from the GPU.
 	down atomic.Bool
+	// refused says that the driver keeps the GPU from this user.
+	refused atomic.Bool
 
 	mu      sync.Mutex
 	busy    bool
@@ -39,6 +41,8 @@ type worker struct {
 	unread  []device.Reading
 	// hangKey is the key of the notice that the GPU hangs, while it does.
 	hangKey string
+	// late says that its first readings have been noted as overdue.
+	late bool
 }
 
 func newWorker(s *session, index int) *worker {
@@ -113,12 +117,14 @@ func (w *worker) appendReadings(readings []device.Reading) (_ []device.Reading, 
 	defer w.mu.Unlock()
 	if w.unread != nil {
 		readings, w.unread = append(readings, w.unread...), nil
+		w.noteLate(w.late && w.rounds < firstRounds)
 		return readings, true
 	}
 	hung := w.inCall(&w.since) > hangAfter
 	if hung {
 		w.reportHang()
 	}
+	w.noteLate(!hung && w.rounds < firstRounds && (w.busy || w.late))
 	for _, d := range w.devices {
 		if hung {
 			readings = append(readings, failedReading(d))
@@ -127,6 +133,23 @@ func (w *worker) appendReadings(readings []device.Reading) (_ []device.Reading, 
 		}
 	}
 	return readings, hung || w.rounds > 0
+}
+
+// firstRounds is how many rounds it may take until a GPU's readings are emitted.
+const firstRounds = 3
+
+// noteLate lets a command that reads only once wait for the GPU.
+func (w *worker) noteLate(late bool) {
+	if late == w.late {
+		return
+	}
+	w.late = late
+	name := fmt.Sprintf("GPU %d", w.index)
+	if late {
+		w.session.notices.Note(notice.Notice{Key: keyLate + name, Problem: name + " has not answered yet."})
+	} else {
+		w.session.notices.Resolve(keyLate + name)
+	}
 }
 
 func (w *worker) reportHang() {

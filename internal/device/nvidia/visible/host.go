@@ -3,6 +3,8 @@ package visible
 import (
 	"context"
 	"os"
+	"slices"
+	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +28,10 @@ func ThisHost(ctx context.Context) Host {
 			for _, r := range source.Read(ctx, device.Round{Now: time.Now()}) {
 				devices = append(devices, r.Device)
 			}
+			for _, index := range source.Unidentified() { // Only its index can select such a GPU.
+				devices = append(devices, gpu.Device{ID: strconv.Itoa(index), Index: index, Minor: -1})
+			}
+			slices.SortStableFunc(devices, func(a, b gpu.Device) int { return a.Index - b.Index })
 			return devices
 		},
 		Granted: func(index int, devices []gpu.Device) *gpu.Device {

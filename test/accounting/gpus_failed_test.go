@@ -1,0 +1,46 @@
+package accounting
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/testing/sim"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
+)
+
+func TestAGPUThatFailedBeforeTheCommandIsShown(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*sim.GPU){
+		"lost":           func(g *sim.GPU) { g.Fault = sim.GPUIsLost },
+		"hung":           func(g *sim.GPU) { g.Fault = sim.Hang },
+		"hung with UUID": func(g *sim.GPU) { g.Returns = map[string]sim.Return{"GetUtilizationRates": sim.Hang} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			host := testkit.NewHost(t, "h100", "h100", "h100")
+			host.Change(func(w *sim.World) { fail(w.GPUs[0]) })
+			assert.Equal(t, []string{"broken", "free", "free"}, states(ask(t, host, "gpus")))
+			cmd := testkit.Command(host, testkit.Binary(t, "gpuproc"), "--json", "--discover=false")
+			if name == "lost" {
+				cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES=0,1")
+			}
+			out, err := cmd.Output()
+			require.NoError(t, err)
+			assert.Regexp(t, `"index":0,[^}]*"health":"crit","health_reason":"gpu_lost".*"index":1,[^}]*"health":"ok"`, string(out))
+		})
+	}
+}
+
+func TestPickOffersOnlyWhatIsKnownToBeFreeNow(t *testing.T) {
+	t.Parallel()
+	host := testkit.NewHost(t, "h100", "h100")
+	host.Change(func(w *sim.World) { w.GPUs[0].Returns = map[string]sim.Return{"GetComputeRunningProcesses": 999} })
+	assert.Equal(t, []string{"unknown", "free"}, states(ask(t, host, "gpus")))
+
+	picked, stderr, err := run(t, nil, "gpus", "--pick", "1", "--replay", "../../testdata/recordings/simulated-node.jsonl.gz")
+	require.Error(t, err)
+	assert.Empty(t, picked)
+	assert.Contains(t, stderr, "a file cannot say which GPUs are free now")
+}
