@@ -42,7 +42,7 @@ func gpusCommand() *cobra.Command {
 	f.remoteFlags.register(cmd)
 	f.listingFlags.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.host, "host", "", "of a source with several hosts, list the one of this `name`")
+	flags.StringVar(&f.host, "host", "", "of a source with several hosts, list the one of this `name`, or CLUSTER/NAME")
 	flags.BoolVar(&f.free, "free", false, "list the GPUs that can be used")
 	flags.BoolVar(&f.unhealthy, "unhealthy", false, "list the GPUs that are broken, degraded, missing or silent")
 	flags.IntVar(&f.pick, "pick", 0, "print the indices of this `number` of free GPUs for CUDA_VISIBLE_DEVICES, or exit with 1")
@@ -124,7 +124,7 @@ func (f *gpusFlags) read(cmd *cobra.Command) (inv *inventory.Inventory, warnings
 
 // narrow applies --host, and --gpus where the source has not.
 func (f *gpusFlags) narrow(inv *inventory.Inventory) error {
-	inv.GPUs = slices.DeleteFunc(inv.GPUs, func(g inventory.GPU) bool { return f.host != "" && g.Host != f.host })
+	inv.GPUs = slices.DeleteFunc(inv.GPUs, func(g inventory.GPU) bool { return f.host != "" && g.Host != f.host && g.Place() != f.host })
 	if f.given() && f.gpus != "" && !strings.EqualFold(f.gpus, "all") {
 		chosen, err := visible.Parse(f.gpus)
 		if err != nil {

@@ -13,17 +13,34 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
+// runningIDs returns the ids of the jobs that may be running, apart from those that several clusters share.
+func runningIDs(jobs []accounting.Job) (running map[string]bool, shared []string) {
+	running, clusters := map[string]bool{}, map[string]string{}
+	for _, j := range jobs {
+		id := accounting.JobID(j.Holder)
+		if id == "" || j.State == accounting.Ended {
+			continue
+		}
+		if first, known := clusters[id]; !known {
+			running[id], clusters[id] = true, j.Cluster
+		} else if first != j.Cluster && running[id] {
+			delete(running, id)
+			shared = append(shared, id)
+		}
+	}
+	return running, shared
+}
+
 // addTroubles makes a hang or a straggler the reason of each job that has one at a time. Such a job need not have
 // many idle GPU-hours, and so may be far down the list, which is why each also gets a note.
 func (f *jobsFlags) addTroubles(ctx context.Context, jobs []accounting.Job, at time.Time) (notes []report.Note, err error) {
-	running := map[string]bool{}
-	for _, j := range jobs {
-		if id := accounting.JobID(j.Holder); id != "" && j.State != accounting.Ended {
-			running[id] = true
-		}
+	running, shared := runningIDs(jobs)
+	if len(shared) > 0 {
+		notes = append(notes, report.Note{Kind: report.NoteNotJudged, Text: fmt.Sprintf(
+			"Stragglers and hangs are not shown for ids that run in several clusters: %s.", report.Some(shared))})
 	}
 	if len(running) == 0 {
-		return nil, nil
+		return notes, nil
 	}
 	client, err := f.queryClient()
 	if err != nil {

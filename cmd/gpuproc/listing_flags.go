@@ -89,6 +89,9 @@ func (f *ledgerFlags) read(cmd *cobra.Command, request ledger.Request) (l *accou
 	if !(f.pricePerHour >= 0 && f.pricePerHour < math.MaxInt32) {
 		return nil, fmt.Errorf("--price %g is no price; give the money per GPU-hour, such as 2.5", f.pricePerHour)
 	}
+	if cmd.Flags().Changed("to") && f.to == "" {
+		return nil, errors.New("--to is empty; give it a time, or leave it out for now")
+	}
 	request.Period, err = f.period(time.Now())
 	if err != nil {
 		return nil, err

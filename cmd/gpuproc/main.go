@@ -33,6 +33,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
+	root.PersistentPreRunE = refuseEmptyFilters
 	addSnapshot(root)
 	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), jobCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(usageCommand(), jobsCommand(), gpusCommand())

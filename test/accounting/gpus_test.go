@@ -43,10 +43,11 @@ func TestGPUsOfTheCluster(t *testing.T) {
 				},
 			}
 			server := testkit.ServeHistory(t, program, history)
-			loaded := time.Now().Unix()
-			_, err := history.Write(t.Context(), server.URL+"/api/v1/write", clustersim.Span{From: loaded + 1, To: span.To})
-			require.NoError(t, err)
-			gpus := func(args ...string) answer { return ask(t, nil, append(args, "gpus", "--prometheus", server.URL)...) }
+			update := keepUp(t, server, history, time.Now().Unix())
+			gpus := func(args ...string) answer {
+				update()
+				return ask(t, nil, append(args, "gpus", "--prometheus", server.URL)...)
+			}
 
 			assert.Equal(t, []string{"allocated", "in_use", "broken", "degraded", "free", "silent", "silent"}, states(gpus()))
 			assert.Equal(t, []string{"free"}, states(gpus("--free=true")))

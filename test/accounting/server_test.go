@@ -35,8 +35,7 @@ func TestAServersLimitsAndWarnings(t *testing.T) {
 	history.Hosts = append(history.Hosts, clustersim.Host{Name: "spare", GPUs: 1})
 	history.Interval = 30
 	server := testkit.ServeHistory(t, "prometheus", history)
-	_, err := history.Write(t.Context(), server.URL+"/api/v1/write", clustersim.Span{From: time.Now().Unix() + 1, To: span.To})
-	require.NoError(t, err)
+	update := keepUp(t, server, history, time.Now().Unix())
 
 	limited := frontend(t, server, func(query, answer string) (int, string) {
 		if query != "" && (!strings.Contains(query, "instance") || strings.Contains(query, `instance=~"gpu001|gpu002`)) {
@@ -44,6 +43,7 @@ func TestAServersLimitsAndWarnings(t *testing.T) {
 		}
 		return http.StatusOK, answer
 	})
+	update()
 	gpus := ask(t, nil, "gpus", "--prometheus", limited)
 	require.Len(t, gpus.Rows, 3*8+1)
 	assert.Equal(t, "free", gpus.Rows[3*8].State)
@@ -51,6 +51,7 @@ func TestAServersLimitsAndWarnings(t *testing.T) {
 	warning := frontend(t, server, func(_, answer string) (int, string) {
 		return http.StatusOK, strings.Replace(answer, "{", `{"warnings": ["a store is down"],`, 1)
 	})
+	update()
 	gpus = ask(t, nil, "gpus", "--prometheus", warning)
 	assert.Equal(t, "unknown", gpus.Rows[3*8].State)
 	assert.Contains(t, gpus.kinds(), "partial_answer")

@@ -24,7 +24,7 @@ import (
 // row has the keys of all three commands.
 type row struct {
 	User, Account, Namespace, Job, Name, State, Cause, Reason string
-	Host, GPU, Health                                         string
+	Cluster, Host, GPU, Health                                string
 	Hosts, Partial, Estimated                                 []string
 	Start, End                                                time.Time
 	GPUs                                                      int

@@ -99,7 +99,7 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	}
 	rows, total := l.Usage(Groupings[0], opt.Some(2))
 	require.Len(t, rows, 3)
-	assert.Equal(t, Row{"sure", Bill{GPUHours: 4, IdleHours: 1, KWh: opt.Some(2), Cost: opt.Some(8)}}, rows[0])
+	assert.Equal(t, Row{Key: "sure", Bill: Bill{GPUHours: 4, IdleHours: 1, KWh: opt.Some(2), Cost: opt.Some(8)}}, rows[0])
 	assert.Equal(t, []string{KeyGPUHours, KeyIdleHours, KeyUnknownHours, KeyCost}, rows[1].Partial)
 	assert.Contains(t, rows[1].Absent, KeyKWh)
 	assert.Equal(t, []string{KeyKWh}, rows[2].Estimated)

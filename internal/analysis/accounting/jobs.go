@@ -12,14 +12,14 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// JobAttributes are those that JobKey keeps.
+// JobAttributes are those that JobKey keeps, beside the cluster.
 var JobAttributes = []string{
 	schema.AttrHPCJobID, schema.AttrProcessOwner, schema.AttrK8sNamespaceName, schema.AttrK8sPodName, schema.AttrK8sPodUID,
 }
 
 // JobKey returns what tells jobs apart. A job's other attributes can be missing on some of its hosts.
 func JobKey(h gpu.Holder) gpu.Holder {
-	return gpu.Holder{Job: h.Job, User: h.User, Namespace: h.Namespace, PodName: h.PodName, PodUID: h.PodUID}
+	return gpu.Holder{Cluster: h.Cluster, Job: h.Job, User: h.User, Namespace: h.Namespace, PodName: h.PodName, PodUID: h.PodUID}
 }
 
 // The states of a job at the end of the period.
@@ -75,7 +75,8 @@ func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
 		}
 	}
 	slices.SortFunc(jobs, func(a, b Job) int {
-		return cmp.Or(cmp.Compare(b.IdleHours, a.IdleHours), cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.String(), b.String()))
+		return cmp.Or(cmp.Compare(b.IdleHours, a.IdleHours), cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.String(), b.String()),
+			cmp.Compare(a.Cluster, b.Cluster))
 	})
 	return jobs
 }

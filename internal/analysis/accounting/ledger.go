@@ -97,7 +97,7 @@ type Ledger struct {
 	Tallies map[Holding]*Tally
 	// Covered is, by host, the part of the period that has data.
 	Covered map[string]time.Duration
-	// Unwatched has the hosts with allocations but without the series that shows their gaps.
+	// Unwatched has the hosts with allocations but without the series that shows their gaps, and "" for those without a name.
 	Unwatched map[string]bool
 	// Lives has, by JobKey, when each job held GPUs, to within Resolution. Running has those that held some at the end.
 	Lives      map[gpu.Holder]Span

@@ -76,7 +76,7 @@ func (l *Ledger) bill(t *Tally, price opt.Float, lacksJobs bool) Bill {
 // Grouping is a way to group holders into rows.
 type Grouping struct {
 	Name string
-	// Attributes are those that Key reads.
+	// Attributes are those that tell its rows apart.
 	Attributes []string
 	// Key is empty for a holder that has none.
 	Key func(gpu.Holder) string
@@ -87,7 +87,7 @@ var Groupings = []Grouping{
 	{"user", []string{schema.AttrProcessOwner}, func(h gpu.Holder) string { return h.User }},
 	{"account", []string{schema.AttrHPCJobAccount}, func(h gpu.Holder) string { return h.Account }},
 	{"namespace", []string{schema.AttrK8sNamespaceName}, func(h gpu.Holder) string { return h.Namespace }},
-	{"job", []string{schema.AttrHPCJobID, schema.AttrK8sNamespaceName, schema.AttrK8sPodName, schema.AttrK8sPodUID}, JobID},
+	{"job", JobAttributes, JobID},
 }
 
 // JobID returns a job's id or a pod's name, as `gpuproc job` takes it. Use outside both has none.
@@ -101,7 +101,19 @@ func JobID(h gpu.Holder) string {
 // Row is the bill of one key.
 type Row struct {
 	Key string
+	// User and Cluster tell apart jobs that have one id. Other rows have neither.
+	User, Cluster string
 	Bill
+}
+
+type rowKey struct{ key, user, cluster string }
+
+func (g Grouping) rowOf(h gpu.Holder) rowKey {
+	key := g.Key(h)
+	if g.Name == "job" && key != "" {
+		return rowKey{key, h.User, h.Cluster}
+	}
+	return rowKey{key: key}
 }
 
 // Usage returns a row for each key, the largest first, and their total.
@@ -109,19 +121,22 @@ func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
 	// A job that began and ended in a gap has left no trace, and could be anybody's.
 	lacksJobs := l.NoData().AtLeast(tolerance)
 	var all Tally
-	tallies := map[string]*Tally{}
+	tallies := map[rowKey]*Tally{}
 	for holding, t := range l.Tallies {
-		key := by.Key(holding.Holder)
+		key := by.rowOf(holding.Holder)
 		tallies[key] = cmp.Or(tallies[key], &Tally{})
 		tallies[key].Add(t)
 	}
-	for key, t := range tallies {
+	for k, t := range tallies {
 		if t.Seconds() >= noise || t.Missing > 0 {
-			row := Row{Key: key, Bill: l.bill(t, price, lacksJobs && (by.Name != "job" || key == ""))}
+			row := Row{Key: k.key, User: k.user, Cluster: k.cluster, Bill: l.bill(t, price, lacksJobs && (by.Name != "job" || k.key == ""))}
 			rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && row.GPUHours > 0)
 			all.Add(t)
 		}
 	}
-	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.Key, b.Key)) })
+	slices.SortFunc(rows, func(a, b Row) int {
+		return cmp.Or(cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.Key, b.Key),
+			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User))
+	})
 	return rows, l.bill(&all, price, lacksJobs)
 }

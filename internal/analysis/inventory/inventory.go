@@ -41,7 +41,8 @@ func (s State) NeedsAttention() bool {
 
 // GPU is a physical GPU or a MIG instance.
 type GPU struct {
-	Host string
+	// Cluster is empty unless the source has several.
+	Cluster, Host string
 	gpu.Device
 	// Gone says that it has no current readings. FirstSeen and LastSeen say when it had some, if the source has a past.
 	Gone                bool
@@ -55,16 +56,33 @@ type GPU struct {
 	Utilization             opt.Float
 	// Unlisted says that Users may lack some, since its processes cannot be read.
 	Unlisted bool
+	// Forgotten, unless it is zero, is when the GPU's collector last reported the fault in Health.
+	Forgotten time.Time
+	// Ahead is how far in the future its host's latest sample lies.
+	Ahead time.Duration
+	// Doubt, unless it is empty, says why its readings may not be the present.
+	Doubt string
 
 	// Judge sets these. Reason is empty where the state says it all.
 	State  State
 	Reason string
 }
 
+// Unnamed is the Doubt of a GPU whose host a server does not know.
+const Unnamed = "its series name no host"
+
+// Place names the GPU's host, as CLUSTER/HOST if it has a cluster.
+func (g *GPU) Place() string {
+	if g.Cluster == "" {
+		return g.Host
+	}
+	return g.Cluster + "/" + g.Host
+}
+
 // Inventory is what a source has said.
 type Inventory struct {
 	GPUs []GPU
-	// Reporting has the hosts that send data, with or without a GPU.
+	// Reporting has, by Place, the hosts that send data, with or without a GPU.
 	Reporting map[string]bool
 	// Doubt, unless it is empty, says why a GPU without a holder may have one.
 	Doubt string
@@ -76,12 +94,14 @@ const strayMemory, strayUtilization = 200 << 20, 0.1
 // Judge gives each GPU its state, leaves out those that were replaced or moved, and sorts the rest.
 func (inv *Inventory) Judge() {
 	inv.dropReplaced()
-	slices.SortFunc(inv.GPUs, func(a, b GPU) int { return cmp.Or(cmp.Compare(a.Host, b.Host), gpu.Compare(&a.Device, &b.Device)) })
+	slices.SortFunc(inv.GPUs, func(a, b GPU) int {
+		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Host, b.Host), gpu.Compare(&a.Device, &b.Device))
+	})
 	physical := map[[2]string]*GPU{}
 	for i := range inv.GPUs {
 		g := &inv.GPUs[i]
-		physical[[2]string{g.Host, g.ID}] = g
-		if parent := physical[[2]string{g.Host, g.Parent}]; g.Parent != "" && parent != nil {
+		physical[[2]string{g.Place(), g.ID}] = g
+		if parent := physical[[2]string{g.Place(), g.Parent}]; g.Parent != "" && parent != nil {
 			parent.Partitioned, g.Health, g.Holders = true, Worse(g.Health, parent.Health), append(g.Holders, parent.Holders...)
 		}
 	}
@@ -94,23 +114,26 @@ func (inv *Inventory) Judge() {
 // dropReplaced leaves out the MIG instances that have gone, the GPUs that have moved to another host, and those for which
 // another has come. The indices cannot tell that, since they close up when a GPU is missing at boot.
 func (inv *Inventory) dropReplaced() {
-	current := map[string]bool{}
+	current, named := map[string]bool{}, map[string]bool{}
 	for _, g := range inv.GPUs {
-		current[g.ID] = current[g.ID] || !g.Gone
+		current[g.ID], named[g.ID] = current[g.ID] || !g.Gone, named[g.ID] || !g.Gone && g.Host != ""
 	}
 	newcomers := map[string][]time.Time{}
 	for _, g := range inv.GPUs {
 		if !g.Gone && !g.Instance() {
-			newcomers[g.Host] = append(newcomers[g.Host], g.FirstSeen)
+			newcomers[g.Place()] = append(newcomers[g.Place()], g.FirstSeen)
 		}
 	}
 	inv.GPUs = slices.DeleteFunc(inv.GPUs, func(g GPU) bool {
-		if !g.Gone || !inv.Reporting[g.Host] {
+		if g.Host == "" && named[g.ID] {
+			return true // The server has since learned to name its host.
+		}
+		if !g.Gone || !inv.Reporting[g.Place()] {
 			return false
 		}
-		successor := slices.IndexFunc(newcomers[g.Host], func(came time.Time) bool { return !came.Before(g.LastSeen) })
+		successor := slices.IndexFunc(newcomers[g.Place()], func(came time.Time) bool { return !came.Before(g.LastSeen) })
 		if successor >= 0 && !g.Instance() {
-			newcomers[g.Host] = slices.Delete(newcomers[g.Host], successor, successor+1)
+			newcomers[g.Place()] = slices.Delete(newcomers[g.Place()], successor, successor+1)
 		}
 		return successor >= 0 || g.Instance() || current[g.ID]
 	})
@@ -127,10 +150,12 @@ func Worse(a, b classify.Health) classify.Health {
 
 func (inv *Inventory) judge(g *GPU) (State, string) {
 	switch {
-	case g.Gone && inv.Reporting[g.Host]:
+	case g.Gone && inv.Reporting[g.Place()]:
 		return Missing, "drain it, run `gpuproc doctor`"
 	case g.Gone:
-		return Silent, "check its collector"
+		return Silent, "check its collector and its clock"
+	case !g.Forgotten.IsZero():
+		return Broken, "no reset seen; " + remedyFor(g.Health)
 	case g.Health.Level == classify.LevelCrit:
 		return Broken, remedyFor(g.Health)
 	case g.Health.Level == classify.LevelWarn, g.Health.Level == classify.LevelHot:
@@ -156,8 +181,8 @@ func (inv *Inventory) judgeUse(g *GPU) (State, string) {
 		return Unknown, "its memory use cannot be read"
 	case g.Unlisted:
 		return Unknown, "its processes cannot be listed"
-	case inv.Doubt != "":
-		return Unknown, inv.Doubt
+	case g.Doubt != "" || inv.Doubt != "":
+		return Unknown, cmp.Or(g.Doubt, inv.Doubt)
 	default:
 		return Free, ""
 	}

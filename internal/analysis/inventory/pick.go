@@ -14,8 +14,8 @@ func (inv *Inventory) Pick(n int, ownJob string) (indices []int, err error) {
 	own := func(g GPU) bool { return ownJob != "" && len(g.Holders) == 1 && g.Holders[0].Job == ownJob }
 	inJob := slices.ContainsFunc(inv.GPUs, own)
 	for _, g := range inv.GPUs {
-		if g.Host != inv.GPUs[0].Host {
-			return nil, errors.New("GPUs are picked on one host, and the source has several; choose one with --host")
+		if g.Place() != inv.GPUs[0].Place() {
+			return nil, errors.New("GPUs are picked on one host, and the source has several; choose one with --host NAME or CLUSTER/NAME")
 		}
 		state := g.State
 		if state == Allocated && own(g) {

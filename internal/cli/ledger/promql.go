@@ -146,3 +146,6 @@ func stepFor(period accounting.Span) time.Duration {
 	const steps = 7 * 24 * 12
 	return cmp.Or((period.Length()/steps + time.Minute - 1).Truncate(time.Minute), time.Minute)
 }
+
+// Heartbeat returns matchers of the few series that show that a host has data.
+func Heartbeat() string { return heartbeat }

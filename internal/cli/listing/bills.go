@@ -3,6 +3,7 @@ package listing
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,19 +45,47 @@ func periodHeading(what string, l *accounting.Ledger) string {
 		l.Period.To.Local().Format(layout+" MST"), len(l.Covered), unit.Number(l.NoData().Times(100), 2, "%"))
 }
 
+// keyText returns a key for the table. One that could pass for "(none)" or "(total)" is quoted.
+func keyText(key string) string {
+	if strings.ContainsAny(key, `("`) {
+		return strconv.Quote(key)
+	}
+	return cmp.Or(key, "(none)")
+}
+
+// UsageRow is a row of Usage, or its total.
+type UsageRow struct {
+	accounting.Row
+	total bool
+}
+
 // Usage lists a ledger by a key. price is per GPU-hour.
-func Usage(l *accounting.Ledger, by accounting.Grouping, price opt.Float) *Listing[accounting.Row] {
-	type row = accounting.Row
-	rows, total := l.Usage(by, price)
+func Usage(l *accounting.Ledger, by accounting.Grouping, price opt.Float) *Listing[UsageRow] {
+	type row = UsageRow
+	bills, total := l.Usage(by, price)
+	rows := make([]row, len(bills))
+	for i := range bills {
+		rows[i].Row = bills[i]
+	}
 	key := Column[row]{
 		Key: by.Name, Title: strings.ToUpper(by.Name),
-		Value: func(r *row) any { return r.Key }, Text: func(r *row) string { return cmp.Or(r.Key, "(none)") },
+		Value: func(r *row) any { return r.Key },
+		Text: func(r *row) string {
+			if r.total {
+				return "(total)"
+			}
+			return keyText(r.Key)
+		},
+	}
+	columns := append([]Column[row]{key}, billColumns(func(r *row) *accounting.Bill { return &r.Bill }, price)...)
+	if by.Name == "job" {
+		columns = beside(columns, "user", func(r *row) string { return r.User })
 	}
 	facts := periodFacts(l)
 	facts["by"] = by.Name
 	return &Listing[row]{
-		Columns: append([]Column[row]{key}, billColumns(func(r *row) *accounting.Bill { return &r.Bill }, price)...),
-		Rows:    rows, Total: &row{Key: "(total)", Bill: total}, Marks: func(r *row) *report.Marks { return &r.Marks },
+		Columns: withClusters(columns, rows, func(r *row) string { return r.Cluster }),
+		Rows:    rows, Total: &row{Row: accounting.Row{Bill: total}, total: true}, Marks: func(r *row) *report.Marks { return &r.Marks },
 		Heading: periodHeading("Usage", l), Facts: facts, Notes: l.Notes(),
 	}
 }
@@ -67,7 +96,7 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 	columns := []Column[job]{
 		{
 			Key: "job", Title: "JOB", Value: func(j *job) any { return accounting.JobID(j.Holder) },
-			Text: func(j *job) string { return cmp.Or(accounting.JobID(j.Holder), "(none)") },
+			Text: func(j *job) string { return keyText(accounting.JobID(j.Holder)) },
 		},
 		{Key: "user", Title: "USER", Value: func(j *job) any { return j.User }},
 		{Key: "account", Value: func(j *job) any { return j.Account }},
@@ -83,6 +112,7 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 	columns = append(append(columns, billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)...),
 		Column[job]{Key: "cause", Value: func(j *job) any { return j.Reason.Cause }},
 		Column[job]{Key: "reason", Title: "REASON", Value: func(j *job) any { return j.Reason.Text }})
+	columns = withClusters(columns, jobs, func(j *job) string { return j.Cluster })
 
 	listing := &Listing[job]{
 		Columns: columns, Rows: jobs, Marks: func(j *job) *report.Marks { return &j.Marks },

@@ -41,7 +41,9 @@ func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings 
 		Rows:    slices.DeleteFunc(slices.Clone(inv.GPUs), func(g row) bool { return !wanted(g.State) }),
 		Heading: "GPUs: " + inventory.Summary(inv.GPUs) + ".",
 		Facts:   map[string]any{"simulated": simulated},
+		Notes:   inv.Notes(),
 	}
+	l.Columns = withClusters(l.Columns, inv.GPUs, func(g *row) string { return g.Cluster })
 	for _, warning := range warnings {
 		l.Notes = append(l.Notes, report.Note{Kind: report.NotePartialAnswer, Text: warning})
 	}

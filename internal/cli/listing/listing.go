@@ -34,6 +34,20 @@ type Column[T any] struct {
 	Numeric bool
 }
 
+// beside adds a column that tells rows apart. The table has it second, and CSV last, so that the others keep their places.
+func beside[T any](columns []Column[T], key string, of func(*T) string) []Column[T] {
+	value := func(row *T) any { return of(row) }
+	return append(slices.Insert(columns, 1, Column[T]{Title: strings.ToUpper(key), Value: value}), Column[T]{Key: key, Value: value})
+}
+
+// withClusters adds the column of clusters if a row has one.
+func withClusters[T any](columns []Column[T], rows []T, of func(*T) string) []Column[T] {
+	if !slices.ContainsFunc(rows, func(row T) bool { return of(&row) != "" }) {
+		return columns
+	}
+	return beside(columns, "cluster", of)
+}
+
 // Listing is a command's answer.
 type Listing[T any] struct {
 	Columns []Column[T]

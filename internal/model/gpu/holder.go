@@ -20,6 +20,8 @@ type Holder struct {
 	// ArrayJob is the id that all tasks of a job array share, and ArrayTask the index of this one.
 	ArrayJob, ArrayTask        string
 	PodUID, PodName, Namespace string
+	// Cluster is no attribute. The reader of a server that has several sets it, since each numbers its own jobs.
+	Cluster string
 }
 
 // HolderOf returns the holder that a point's attributes name.

@@ -74,6 +74,11 @@ func (c *collector) counter(name string, l labels, life Span, sparse bool, total
 // sample writes a series under each of the labels that the server gives the host.
 func (c *collector) sample(name string, l labels, life Span, value curve) {
 	l = l.with("__name__", name, "job", "gpuproc", "instance", c.host.Name)
+	if c.host.ClusterSince > 0 {
+		c.out.add(l, c.scrape(life.Within(Span{c.From, c.host.ClusterSince}), value))
+		life.From = max(life.From, c.host.ClusterSince)
+	}
+	l = l.with("cluster", c.host.Cluster)
 	if len(c.host.Relabels) == 0 {
 		c.out.add(l, c.scrape(life, value))
 		return
@@ -102,9 +107,9 @@ func (c *collector) scrape(life Span, value curve) []sample {
 		switch {
 		case at <= during.From:
 		case !math.IsNaN(v):
-			c.samples = append(c.samples, sample{at, v})
-		case present && (!lost || !c.Pushed):
-			c.samples = append(c.samples, sample{at, stalenessMarker})
+			c.samples = append(c.samples, sample{at + c.host.Clock, v})
+		case present && !c.Unmarked && (!lost || !c.Pushed):
+			c.samples = append(c.samples, sample{at + c.host.Clock, stalenessMarker})
 		}
 		present = !math.IsNaN(v)
 	}

@@ -35,6 +35,8 @@ type History struct {
 	Interval int64
 	// Pushed leaves out the staleness markers of a scrape that fails.
 	Pushed bool
+	// Unmarked leaves out all staleness markers, as OTLP does.
+	Unmarked bool
 	// SparseClasses opens a holder's counter of a class only once it has time in it, as lean.yaml does.
 	SparseClasses bool
 	// FirstRelease leaves out the allocations' energy and the attributes that commit b849819 lacked.
@@ -54,12 +56,23 @@ type Host struct {
 	// Relabels are the times, in order, at which the server began to give the host's series another pod label.
 	Relabels []int64
 	Faults   []Fault
+	// Resets are the times, in order, at which the driver's energy counters began anew.
+	Resets []int64
+	// EstimatedEnergy makes the GPUs' energy the collector's estimate.
+	EstimatedEnergy bool
+	// Cluster is the value of the label cluster, which the server adds from ClusterSince on.
+	Cluster      string
+	ClusterSince int64
+	// Clock is the seconds by which the samples' timestamps are ahead.
+	Clock int64
 }
 
 // Fault is a GPU's health from some time on.
 type Fault struct {
 	GPU   int
 	Since int64
+	// Until, unless it is 0, is when the collector stopped reporting it.
+	Until int64
 	classify.Health
 }
 

@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -148,7 +149,7 @@ func (c *collector) writeGPU(slot Slot, t timeline) {
 	watts := func(l *Load) float64 { return l.Watts }
 
 	gauge("hw_power_watts", typed, watts)
-	c.kernelCounter("hw_energy_joules_total", typed, c.Span, t.integral(c.To, watts))
+	c.writeEnergy(typed, t.integral(c.To, watts))
 	gauge("hw_gpu_utilization_ratio", device.with("hw_gpu_task", "general"), func(l *Load) float64 { return l.Utilization / 100 })
 	gauge("hw_gpu_memory_usage_bytes", device, func(l *Load) float64 { return math.Round(l.Memory * memoryBytes) })
 	gauge("hw_temperature_celsius", device.with("hw_sensor_location", "gpu"), func(l *Load) float64 { return math.Round(28 + l.Watts/15) })
@@ -175,18 +176,36 @@ func (c *collector) writeGPU(slot Slot, t timeline) {
 	c.writeHealth(slot)
 }
 
+func (c *collector) writeEnergy(device labels, total curve) {
+	if c.host.EstimatedEnergy {
+		c.counter("hw_energy_joules_total", device.with("gpu_attribution", "estimated"), c.Span, false, total)
+		return
+	}
+	c.kernelCounter("hw_energy_joules_total", device, c.Span, func(at int64) float64 {
+		if passed, _ := slices.BinarySearch(c.host.Resets, at); passed > 0 {
+			return total(at) - total(c.host.Resets[passed-1])
+		}
+		return total(at)
+	})
+}
+
 func (c *collector) writeHealth(slot Slot) {
 	device, sound := deviceLabels(slot), c.Span
 	health := func(h classify.Health, during Span) {
 		c.gauge("gpu_health", device.with("gpu_health_level", h.Level, "gpu_health_reason", h.Reason), during, constant(1))
 	}
+	ok := classify.Health{Level: classify.LevelOK, Reason: "none"}
+	var recovered Span
 	for _, fault := range c.host.Faults {
 		if fault.GPU == slot.GPU {
-			sound.To = fault.Since
-			health(fault.Health, Span{fault.Since, c.To})
+			sound.To, recovered = fault.Since, Span{cmp.Or(fault.Until, c.To), c.To}
+			health(fault.Health, Span{fault.Since, recovered.From})
 		}
 	}
-	health(classify.Health{Level: classify.LevelOK, Reason: "none"}, sound)
+	health(ok, sound)
+	if recovered.Seconds() > 0 {
+		health(ok, recovered)
+	}
 	for _, state := range []string{"ok", "degraded", "failed"} {
 		c.gauge("hw_status", device.with("hw_type", "gpu", "hw_state", state), c.Span, constant(opt.Flag(state == "ok").Value))
 	}
