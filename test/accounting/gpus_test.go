@@ -146,3 +146,37 @@ func TestAGPUIsNotFreeUntilTheSchedulerHasAnswered(t *testing.T) {
 	require.NoError(t, host.Install("squeue", "exit 1"))
 	assert.Equal(t, []string{"unknown", "unknown"}, states(ask(t, host, "gpus")))
 }
+
+func TestAnXidOutlastsARealCollectorUntilTheDriverIsReloaded(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
+	env := []string{"GPUPROC_LISTEN=" + listen}
+	first, server := testkit.Shipped(t, host, "default.yaml", env), testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`hw_energy_joules_total > 200`)
+	host.Change(func(w *sim.World) { w.GPUs[0].Xids = append(w.GPUs[0].Xids, 48) })
+	server.Await(`gpu_health{gpu_health_reason="xid"}`)
+	require.NoError(t, first.Stop())
+	testkit.Shipped(t, host, "default.yaml", env)
+	server.Await(`gpu_health{gpu_index="0",gpu_health_level="ok"}`)
+
+	got := ask(t, nil, "gpus", "--prometheus", server.URL)
+	assert.Equal(t, []string{"broken", "free"}, states(got))
+	assert.Contains(t, got.kinds(), "forgotten_fault")
+
+	host.Change(func(w *sim.World) { w.Generation++ })
+	server.Await(`resets(hw_energy_joules_total{gpu_index="0"}[10m]) > 0`)
+	server.Await(`count(gpu_health{gpu_health_level="ok"}) == 2`)
+	assert.Equal(t, []string{"free", "free"}, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+}
+
+func TestAnXidThatARunningCollectorHasEndedIsOver(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100"), testkit.Address(t)
+	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + listen},
+		"receivers::gpuproc::metrics::hw.energy::enabled: false", "processors::gpuclassify::health_recovery: 5s")
+	server := testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`gpu_health`)
+	host.Change(func(w *sim.World) { w.GPUs[0].Xids = append(w.GPUs[0].Xids, 48) })
+	server.Await(`count_over_time(gpu_health{gpu_health_reason="xid"}[10m]) unless count_over_time(gpu_health[16s])`)
+	assert.Equal(t, []string{"free"}, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+}
