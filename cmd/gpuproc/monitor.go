@@ -122,7 +122,7 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 type pageControls interface {
 	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string)
 	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
-	FindOrphansWith(orphaned func(*live.Process) bool)
+	InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string)
 	EndSource()
 }
 
@@ -136,7 +136,10 @@ func describeThisHost(page pageControls, choice *monitor.Choice, notices *troubl
 	})
 	if procs, err := proc.Open("/"); err == nil { // the receiver reports a /proc that cannot be read
 		inspector := inspect.New(procs)
-		page.FindOrphansWith(func(p *live.Process) bool { return inspector.Details(p.PID, p.Started).Orphaned })
+		page.InspectWith(
+			func(p *live.Process) bool { return inspector.Details(p.PID, p.Started).Orphaned },
+			func(p *live.Process) string { return inspector.Details(p.PID, p.Started).Run },
+		)
 	}
 }
 

@@ -33,11 +33,11 @@ func (d *dashboard) ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []st
 	d.source.review = review
 }
 
-// FindOrphansWith gives the live state's Orphaned, which only this host can answer.
-func (d *dashboard) FindOrphansWith(orphaned func(*live.Process) bool) {
+// InspectWith gives the live state's Orphaned and Run, which only this host can answer.
+func (d *dashboard) InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.state.Orphaned = orphaned
+	d.state.Orphaned, d.state.Run = orphaned, run
 }
 
 // EndSource says that a recording is over.

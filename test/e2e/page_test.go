@@ -42,6 +42,7 @@ func TestThePage(t *testing.T) {
 		"TouchAndKeysSayWhenTheyPause":    touchAndKeysSayWhenTheyPause,
 		"AZoomedViewPans":                 aZoomedViewPans,
 		"ThePastHasItsOwnHolder":          thePastHasItsOwnHolder,
+		"ThePastHasItsOwnProcesses":       thePastHasItsOwnProcesses,
 		"APausedViewStays":                aPausedViewStays,
 		"TheStoreGrowsBothWaysAndForgets": theStoreGrowsBothWaysAndForgets,
 		"AMissingDriverIsExplained":       aMissingDriverIsExplained,

@@ -238,6 +238,38 @@ func thePastHasItsOwnHolder(t *testing.T, open opener) {
 	assert.Regexp(t, "ok;.*hot$", strings.Join(changesOf(t, rows, card+"health"), ";"))
 }
 
+func thePastHasItsOwnProcesses(t *testing.T, open opener) {
+	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
+	early := host.Run("python3", "early.py").On(0, 40960, training)
+	monitor(t, host, address)
+	page := open(address, 1280, 900)
+	page.Do(chromedp.KeyEvent("1"))
+	page.Await("tbody", `early\.py .* 40 GiB`)
+	// It must last longer than the cursor's step.
+	testkit.AwaitText(t, `[gx]{16}`, func() string { return inkOf(page, vramChart, 100) })
+	early.Exit()
+	page.Await("tr.exited", `early\.py`)
+	host.Run("python3", "late.py").On(0, 4096, training)
+	page.Await("tbody", `late\.py`)
+
+	phone := open(address, 360, 740)
+	phone.Await("tbody", `(?s)late\.py.*early\.py`)
+	phone.Eval(`document.querySelector("tbody").scrollIntoView()`)
+	phone.Picture("processes-narrow")
+	assert.Equal(t, "0", phone.Eval(`[...document.querySelectorAll("td")].filter((e) => e.getBoundingClientRect().right > 360).length`))
+	assert.Contains(t, phone.Eval(`getComputedStyle(document.querySelector(".exited [data-title]"), "::before").content`), "exited")
+
+	page.Do(chromedp.KeyEvent("p"))
+	page.Await("#status", "Paused")
+	testkit.Eventually(t, "the cursor to reach the past", func() bool {
+		page.Do(chromedp.KeyEvent(kb.ArrowLeft))
+		awaitDrawing(page)
+		return strings.Contains(page.Text("tbody"), "40 GiB")
+	})
+	assert.NotContains(t, page.Text("tbody"), "late.py")
+	assert.Empty(t, page.Text(`tbody [data-title="Exited"]`))
+}
+
 func aPausedViewStays(t *testing.T, open opener) {
 	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 	job := host.Run("python3", "train.py").On(0, 2048, training)

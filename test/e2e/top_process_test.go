@@ -59,7 +59,8 @@ func ranksAndNotebooks(t *testing.T) (host *testkit.Host, ranks, workers, notebo
 	host = testkit.NewHost(t, "h100", "h100", "h100")
 	command := []string{"python3", "train.py", "--lr", "0.1", "--hf-token", topSecret}
 	for i, name := range []string{"plots", "eval"} {
-		rank := host.RunSpec(sim.Spec{Command: command, Env: []string{"RANK=" + strconv.Itoa(i), "SLURM_JOB_ID=77"}}).On(i, 9000, training)
+		env := []string{"RANK=" + strconv.Itoa(i), "MASTER_PORT=29500", "SLURM_JOB_ID=77"}
+		rank := host.RunSpec(sim.Spec{Command: command, Env: env}).On(i, 9000, training)
 		ranks, workers = append(ranks, rank), append(workers, rank.Child(command...), rank.Child(command...))
 		notebooks = append(notebooks, host.RunSpec(sim.Spec{
 			Command: []string{"python3", "-m", "ipykernel_launcher", "-f", "kernel.json"},
@@ -169,7 +170,7 @@ func TestTopPointsOutRanksThatWait(t *testing.T) {
 	term.Await(`FLOP ~\d\d%`)
 	ranks[0].On(0, 9000, sim.Load{Utilization: 100, SM: 15})
 	ranks[1].On(1, 9000, sim.Load{})
-	term.Await(`(?s)! waits for peers.*Rank 0.*Rank 1 on GPU 1 does not wait`)
+	term.Await(`(?s)! waits for peers.*Rank 0.*Rank 1 on GPU 1 does not wait\.`)
 }
 
 // inNetworkOf returns a command that runs in a process's network namespace.

@@ -16,7 +16,7 @@ const columns = [["Process"], ["PID", String], ["User"], ["Job or pod"], ["Model
   ["VRAM", size], ["GPU time", percent], ["CPU", percent], ["RAM", size],
   ["Disk read", rate], ["Written", rate], ["Started", time], ["Exited", time]];
 
-/** The processes in view, with their values at the cursor. */
+/** The processes in view up to the cursor, as they were then. */
 export class ProcessTable {
   order = columns.findIndex(([title]) => title === "VRAM");
 
@@ -38,7 +38,8 @@ export class ProcessTable {
 
   /** @param {Track<"g">[]} [chosen] leaves out the processes that are only on other GPUs */
   #rows(chosen) {
-    const { store, frame, frames } = this.timeline;
+    const { store, frame } = this.timeline;
+    const frames = [this.timeline.frames[0], frame];
     const gpus = store.tracks("g", frames);
     return store.tracks("p", frames).flatMap((track) => {
       const p = store.entity(track.id);
@@ -52,13 +53,14 @@ export class ProcessTable {
       const overGPUs = (column) => sum(uses.map(({ use }) => ({ at: use.column(column) })), frame);
       /** @param {Columns["p"]} column */
       const own = (column) => track.column(column)(frame);
+      const exited = marksOf(store, track.id).find((m) => m.kind === "exit" && m.time <= store.time(frame))?.time ?? NaN;
       const cells = [
         titleOf(store, track.id, frame), p.pid ?? NaN, p.user ?? "", p.holder ?? "", p.model ?? "",
         uses.map(({ gpu }) => store.entity(gpu.id).label).join(", "),
         overGPUs("vram_mib"), overGPUs("util_pct"), own("cpu_pct"), own("ram_mib"), own("disk_read_kib_s"), own("disk_write_kib_s"),
-        p.started ?? NaN, marksOf(store, track.id).find((m) => m.kind === "exit")?.time ?? NaN,
+        p.started ?? NaN, exited,
       ];
-      return [{ id: track.id, cells, gone: !track.has(frame) }];
+      return [{ id: track.id, cells, gone: !track.has(frame), exited: !Number.isNaN(exited) }];
     });
   }
 
@@ -75,9 +77,10 @@ export class ProcessTable {
     resize(this.body, rows.length, () => {
       const row = add(this.body, "tr");
       add(add(row, "td"), "i", "swatch");
-      for (const [, format] of columns) add(row, "td", format ? "number" : "");
+      for (const [title, format] of columns) add(row, "td", format ? "number" : "").dataset.title = title;
     }).forEach((row, i) => {
       row.classList.toggle("gone", rows[i].gone);
+      row.classList.toggle("exited", rows[i].exited);
       paint(row.children[0].children[0], colourOf(this.timeline.store.entity(rows[i].id)));
       rows[i].cells.forEach((cell, k) => write(row.children[k + 1], columns[k][1]?.(Number(cell)) ?? String(cell)));
     });

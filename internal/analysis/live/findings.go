@@ -92,7 +92,7 @@ func (s subject) judge(all []subject) (f Finding, since float64, ok bool) {
 				s, cmp.Or(amount(s.use.Memory), "memory"), s.gpu.Name()),
 			Advice: fmt.Sprintf("`kill %d` frees that memory.", s.PID),
 		}, s.orphaned.began.Value, true
-	case s.spinning.lasted(waitsFor) && s.waitsForPeers(all):
+	case s.spinning.lasted(waitsFor) && s.waitsForPeers():
 		return waitingFinding(s, all), s.spinning.began.Value, true
 	case s.idle.lasted(idleFor) && s.use.Memory.AtLeast(contextBytes) && !s.serves():
 		return Finding{
@@ -137,10 +137,13 @@ func growthFinding(s subject, rate float64) Finding {
 	}
 }
 
-// peers returns what the subject's job has on this host's other GPUs.
+// peers returns the ranks on this host's other GPUs that may be of the subject's run.
 func (s subject) peers(all []subject) (peers []subject) {
 	for _, other := range all {
 		together := other.Job == s.Job && other.PodUID == s.PodUID && other.User == s.User && other.Title == s.Title
+		if other.run != "" && s.run != "" && other.run != s.run {
+			continue
+		}
 		if other.gpu != s.gpu && together && other.Rank != "" && other.Rank != s.Rank {
 			peers = append(peers, other)
 		}
@@ -149,9 +152,8 @@ func (s subject) peers(all []subject) (peers []subject) {
 }
 
 // waitsForPeers needs a distributed job, and a reason to rule out small kernels, which also keep a GPU busy and empty.
-func (s subject) waitsForPeers(all []subject) bool {
-	distributed := s.Rank != "" && (s.Rank != "0" || len(s.peers(all)) > 0)
-	return distributed && !s.serves() && (s.computed || s.standstill.lasted(waitsFor))
+func (s subject) waitsForPeers() bool {
+	return s.Rank != "" && !s.serves() && (s.computed || s.standstill.lasted(waitsFor))
 }
 
 func waitingFinding(s subject, all []subject) Finding {
@@ -161,7 +163,12 @@ func waitingFinding(s subject, all []subject) Finding {
 		Advice: "A checkpoint or an evaluation on another rank ends by itself. " +
 			fmt.Sprintf("Otherwise `py-spy dump --pid %d` shows where it waits.", s.PID),
 	}
-	if others := slices.DeleteFunc(s.peers(all), func(p subject) bool { return p.spinning.began.OK }); len(others) == 1 {
+	others := slices.DeleteFunc(s.peers(all), func(p subject) bool { return p.spinning.began.OK })
+	switch {
+	case len(others) != 1:
+	case s.run == "" || others[0].run != s.run || others[0].Container != s.Container: // Each container may have its own localhost.
+		f.Text += fmt.Sprintf(" Rank %s on GPU %s does not wait, but may be of another run.", others[0].Rank, others[0].gpu.Name())
+	default:
 		f.Text += fmt.Sprintf(" Rank %s on GPU %s does not wait.", others[0].Rank, others[0].gpu.Name())
 		f.Advice = fmt.Sprintf("A checkpoint or an evaluation ends by itself. Otherwise `py-spy dump --pid %d` shows what rank %s does.",
 			others[0].PID, others[0].Rank)

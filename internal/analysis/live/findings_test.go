@@ -90,7 +90,11 @@ func TestFindings(t *testing.T) {
 			at: func(s float64) map[string]float64 {
 				return both(after(s, 60, training, waiting).on(0, 20, rank+"0"), after(s, 60, training, resting).on(1, 20, rank+"1"))
 			},
-			seconds: 90, since: 60, want: Finding{Kind: WaitsForPeers, Text: `^Rank 0.*Rank 1 on GPU 1 does not wait`, Advice: "--pid 101"},
+			seconds: 90, since: 60, want: Finding{Kind: WaitsForPeers, Text: `GPU 1 does not wait, but may be of another run`, Advice: "--pid 100"},
+		},
+		"rank 0, with its peers elsewhere": {
+			at:      func(float64) map[string]float64 { return waiting.on(0, 20, rank+"0") },
+			seconds: 20, want: Finding{Kind: WaitsForPeers, Text: `^Rank 0.*waits for its peers\.$`, Advice: "--pid 100"},
 		},
 		"a hang from before the data, with peers elsewhere": {
 			at:      func(float64) map[string]float64 { return waiting.on(0, 20, rank+"9") },
@@ -141,7 +145,7 @@ func TestWhatOnlyLooksLikeAFindingIsNone(t *testing.T) {
 		"memory that is freed":   func(s float64) map[string]float64 { return training.on(0, 20+math.Mod(s, 120)/4, script) },
 		"small kernels":          func(float64) map[string]float64 { return smallKernels.on(0, 20, rank+"1") },
 		"a long all-reduce":      func(s float64) map[string]float64 { return after(s, 60, training, allReducing).on(0, 20, rank+"1") },
-		"a process on its own":   func(s float64) map[string]float64 { return after(s, 60, training, waiting).on(0, 20, rank+"0") },
+		"a process on its own":   func(s float64) map[string]float64 { return after(s, 60, training, waiting).on(0, 20, script) },
 		"short waits": func(s float64) map[string]float64 {
 			return after(math.Mod(s, 60), 40, training, waiting).on(0, 20, rank+"1")
 		},
@@ -157,5 +161,21 @@ func TestAnOrphanThatStillWorksIsLeftAlone(t *testing.T) {
 		s.Orphaned = func(*Process) bool { return true }
 		last, _ := watch(s, seconds, func(s float64) map[string]float64 { return after(s, 60, training, resting).on(0, 20, "") })
 		assert.Len(t, last.Findings, want)
+	}
+}
+
+func TestOnlyARankOfTheSameRunIsBlamed(t *testing.T) {
+	const rank = "process.title=train.py process.rank="
+	for other, want := range map[string]string{
+		"a": `GPU 1 does not wait\. .*--pid 101`, "b": `for its peers\. A checkpoint .*--pid 100`, "": `may be of another run\. .*--pid 100`,
+	} {
+		s := NewState()
+		s.Run = func(p *Process) string { return map[int]string{100: "a", 101: other}[p.PID] }
+		last, _ := watch(s, 30, func(float64) map[string]float64 {
+			return both(waiting.on(0, 20, rank+"0"), training.on(1, 20, rank+"1"))
+		})
+		require.Len(t, last.Findings, 1)
+		assert.Regexp(t, want, last.Findings[0].Text+" "+last.Findings[0].Advice)
+		assert.Equal(t, other == "a", last.jobOn(&last.GPUs[0]) == last.jobOn(&last.GPUs[1]), "stragglers are sought within a run")
 	}
 }

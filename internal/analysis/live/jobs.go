@@ -155,7 +155,8 @@ func (s *Snapshot) largestOn(id string) (largest *Process) {
 	return largest
 }
 
-// jobOn returns the key of a GPU's only holder. Outside a scheduler, one user's ranks of one program are a job.
+// jobOn returns the key of a GPU's only holder. Outside a scheduler, one user's ranks of one program are a job,
+// unless they are known to be of several runs.
 func (s *Snapshot) jobOn(g *GPU) string {
 	if len(g.Holders) > 1 {
 		return ""
@@ -173,7 +174,7 @@ func (s *Snapshot) jobOf(p *Process) string {
 	if key := JobKey(p.Job, p.PodUID); key != "" || p.Rank == "" {
 		return key
 	}
-	return s.Host + " " + p.User + " " + strings.TrimSuffix(p.Title, " worker")
+	return s.Host + " " + p.User + " " + strings.TrimSuffix(p.Title, " worker") + "\n" + p.run
 }
 
 func (s *Snapshot) transfersByJob() map[string]opt.Float {
@@ -243,7 +244,8 @@ func (j *Jobs) Findings() (findings []JobFinding) {
 			for _, t := range gpus {
 				found.Holder, found.GPUs[t.Host] = cmp.Or(found.Holder, t.holder), append(found.GPUs[t.Host], t.ID)
 			}
-			found.Holder = cmp.Or(found.Holder, key)
+			withoutRun, _, _ := strings.Cut(key, "\n")
+			found.Holder = cmp.Or(found.Holder, withoutRun)
 			findings = append(findings, found)
 		}
 	}

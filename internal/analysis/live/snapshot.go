@@ -144,6 +144,8 @@ func (g *GPU) NVLink() opt.Float {
 type Process struct {
 	PID int
 	identity.Info
+	// run is what State.Run says of a rank.
+	run string
 	// Started is zero for a process that only the driver knows.
 	Started time.Time
 	// CPU is in cores.

@@ -44,6 +44,8 @@ type State struct {
 	// Orphaned reports whether a process is a worker whose parent has ended, which no metric says. Set it only for
 	// batches of this host. Without it, the only orphans that are found are workers whose engine's server was seen to exit.
 	Orphaned func(*Process) bool
+	// Run returns what tells a rank's run from others, or "". No metric says that either, so without it no two ranks are surely peers.
+	Run func(*Process) string
 	// Service, if set, returns a recent snapshot for Snapshot.Supplement, or nil.
 	Service func() *Snapshot
 
@@ -70,6 +72,11 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 		h.snapshot = h.build(s.reader)
 		if s.Service != nil {
 			h.snapshot.Supplement(s.Service())
+		}
+		for j := range h.snapshot.Processes {
+			if p := &h.snapshot.Processes[j]; s.Run != nil && p.Rank != "" {
+				p.run = s.Run(p)
+			}
 		}
 		h.find(s.reader, s.Orphaned)
 		h.snapshot.Heard, h.changed = now, false

@@ -29,6 +29,7 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	}
 	if options.Inspector != nil {
 		state.Orphaned = func(p *live.Process) bool { return options.details(p).Orphaned }
+		state.Run = func(p *live.Process) string { return options.details(p).Run }
 	}
 	service := startService(ctx, options.Service, warn)
 	defer service.stop()

@@ -11,6 +11,12 @@ const maxCommand = 8192
 var (
 	secretOption = regexp.MustCompile(`(?i)^--?` + secretName + `$`)
 	secretSetter = regexp.MustCompile(`(?i)^(?:--?|\+*)` + secretName + `=`)
+	// secretSetting matches a word that the next one is the value of, as in `--opts wandb.key VALUE`. Prose has such words too.
+	secretSetting = regexp.MustCompile(`(?i)^\+*` + secretName + `$`)
+	// wordInLine matches a word of a title or of a shell's script.
+	wordInLine = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+	// plainWords fit secretName, but alone are more often a subcommand or a value.
+	plainWords = regexp.MustCompile(`(?i)^(?:key|pass|pwd|auth|sig)$`)
 	// keysOption takes any number of values in vLLM.
 	keysOption = regexp.MustCompile(`(?i)^--api[_-]keys?$`)
 )
@@ -30,9 +36,9 @@ func MaskCommand(argv []string) (words []string) {
 		case setter != "":
 			word = setter + Mask
 		default:
-			word = MaskSecrets(arg)
+			word = maskSettings(MaskSecrets(arg))
 		}
-		if secretOption.MatchString(arg) {
+		if secretOption.MatchString(arg) || (word != Mask && isSetting(arg)) {
 			option = arg
 		} else if word != Mask || !keysOption.MatchString(option) {
 			option = ""
@@ -47,4 +53,20 @@ func MaskCommand(argv []string) (words []string) {
 		words, length = append(words, word), length+len(word)+1
 	}
 	return words
+}
+
+func isSetting(word string) bool {
+	return !strings.HasPrefix(word, "-") && secretSetting.MatchString(word) && !plainWords.MatchString(word)
+}
+
+// maskSettings hides the values of settings in an argument that is a line of its own.
+func maskSettings(line string) string {
+	follows := false
+	return wordInLine.ReplaceAllStringFunc(line, func(word string) string {
+		if follows && !strings.HasPrefix(word, "--") {
+			word = Mask
+		}
+		follows = isSetting(word)
+		return word
+	})
 }

@@ -15,6 +15,9 @@ const (
 	secretName = `(?:[\w.-]*(?:token|secret|password|passwd|passphrase|credentials?|signature` +
 		`|(?:api|access|secret|private|account)keys?)|(?:[\w.-]*[_.-])?(?:key|api[_-]keys|pass|pwd|auth|sig))`
 	secretValue = `(?:"[^"]*"|'[^']*'|[^\s"]+)`
+	// codeSetter matches what precedes a quoted secret in JSON, YAML or a program: 'name': , ['name'] = , ('name', and name = .
+	codeSetter = `(?:["']` + secretName + `\\?["']\]?\s*[:=]|\(["']` + secretName + `\\?["']\s*,` +
+		`|(?:^|[\s{(,;])` + secretName + `(?:\s*=|:))\s*`
 )
 
 var (
@@ -30,7 +33,10 @@ var (
 	namedSecrets = []*regexp.Regexp{
 		regexp.MustCompile(`(?i)((?:^|[^\w.?&-])` + secretName + `=)` + secretValue),
 		regexp.MustCompile(`(?i)((?:^|[\s"'\[(])--?` + secretName + `\s+)(?:"[^"]*"|'[^']*'|[^\s"-][^\s"]*)`),
-		regexp.MustCompile(`(?i)("` + secretName + `"\s*:\s*")(?:[^"\\]|\\.)+`),
+		regexp.MustCompile(`(?i)(` + codeSetter + `")(?:[^"\\]|\\.)+`),
+		regexp.MustCompile(`(?i)(` + codeSetter + `')(?:[^'\\]|\\.)+`),
+		regexp.MustCompile(`(?i)(` + codeSetter + `\\")[^"\\]+`),
+		regexp.MustCompile(`(?i)(["']` + secretName + `["']\]?\s*[:=]\s*|[{,]\s*` + secretName + `:\s+)[^\s"'\\,;{}\[\]]+`),
 		regexp.MustCompile(`(?i)(\b(?:authorization|x-api-key|api-key)\s*[:=]\s*(?:(?:bearer|basic|token)\s+)?)[^\s"']+`),
 		regexp.MustCompile(`(?i)((?:^|[^\w.?&/@-])` + secretName + `:)[^\s":/\])][^\s"\])]*`),
 		regexp.MustCompile(`(\bBearer\s+)[\w.~+/=-]{8,}`),

@@ -36,6 +36,8 @@ func ParseCommand(argv []string, executable string) Command {
 	}
 	c := Command{Program: programName(argv[0]), Args: argv[1:]}
 	switch {
+	case strings.HasPrefix(c.Program, rayPrefix): // The other words are the rest of a call.
+		return Command{Program: c.Program}
 	case python.MatchString(c.Program):
 		return parsePython(c)
 	case interpreter.MatchString(c.Program):
@@ -54,17 +56,15 @@ func ParseCommand(argv []string, executable string) Command {
 // programName drops credentials, directories, a login shell's dash, and what follows a name in a title.
 func programName(word string) string {
 	word = text.MaskSecrets(word) // first, since a password can hold any of the delimiters below
+	if at := strings.IndexAny(word, ".("); at >= 0 && strings.HasPrefix(word, rayPrefix) {
+		word = word[:at] // Ray titles an actor ray::Class.method(…) during each call, and ray::Class between calls.
+	}
 	word, _, _ = strings.Cut(word, " -")
 	word, _, _ = strings.Cut(word, "=")
 	if strings.Contains(word, "://") {
 		return withoutQuery(word)
 	}
 	word = strings.Trim(word[strings.LastIndexByte(word, '/')+1:], "-:")
-	if strings.HasPrefix(word, rayPrefix) {
-		// Ray titles an actor ray::Class.method during each call, and ray::Class between calls.
-		word, _, _ = strings.Cut(word, ".")
-		return strings.TrimSuffix(word, "()")
-	}
 	return withoutQuery(word)
 }
 

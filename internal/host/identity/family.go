@@ -107,7 +107,7 @@ func jobVariables(f *proc.FS, pid int) (map[string]string, error) {
 	env := map[string]string{}
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
-		if slices.Contains(schedulerVariables, name) || slices.Contains(rankVariables, name) {
+		if slices.Contains(schedulerVariables, name) || isRankVariable(name) {
 			env[strings.Clone(name)] = strings.Clone(value) // or it would keep the whole environment
 		}
 	}

@@ -126,3 +126,9 @@ func FuzzParseCommand(f *testing.F) {
 		assert.True(t, utf8.ValidString(label) && len(label) <= text.MaxLabel)
 	})
 }
+
+func TestNoPartOfARayCallIsLeftOver(t *testing.T) {
+	for _, title := range []string{"ray::Actor.run(SECRET arg)", "ray::Actor(SECRET arg)", "ray::Actor.run(/data/SECRET)", "ray::Actor()"} {
+		assert.Equal(t, Command{Program: "ray::Actor"}, ParseCommand([]string{title}, "python3"), title)
+	}
+}

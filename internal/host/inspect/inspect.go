@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,8 @@ type Details struct {
 	Args                []string
 	Directory, Notebook string
 	Parent              int
+	// Run is the same for the ranks of one run. It is for comparing, and is never shown.
+	Run string
 	// Orphaned says that the process is a worker, and that the one it worked for has ended. A daemon or a nohup job is no worker.
 	Orphaned bool
 }
@@ -148,6 +151,7 @@ func (i *Inspector) read(pid int, e *entry) {
 		e.argv, e.Command, e.Args = argv, strings.Join(words, " "), identity.ParseCommand(words, stat.Comm).Args
 	}
 	e.Directory, e.Notebook = shown(directory), shown(env["JPY_SESSION_NAME"])
+	e.Run = cmp.Or(identity.RunIn(env), e.Run) // A title may since have been written over the environment.
 	adopted := (e.Parent != 0 && e.Parent != stat.Parent) || i.isReaper(stat.Parent)
 	e.Parent, e.Orphaned = stat.Parent, e.Orphaned || (adopted && isWorker(identity.ParseCommand(argv, stat.Comm), stat.Comm, env))
 }
@@ -158,7 +162,8 @@ func environment(p procfs.Proc) map[string]string {
 	variables, _ := p.Environ()
 	env := map[string]string{}
 	for _, variable := range variables {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "JPY_") || name == "TORCHELASTIC_RUN_ID" {
+		name, value, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "JPY_") || name == "TORCHELASTIC_RUN_ID" || slices.Contains(identity.RunVariables, name) {
 			env[name] = value
 		}
 	}

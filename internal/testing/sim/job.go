@@ -51,9 +51,12 @@ func (h *Host) Spawn(spec Spec) (*Job, error) {
 }
 
 // Spawn starts a child of the job, which the job reaps when it exits.
-func (j *Job) Spawn(command ...string) (*Job, error) {
+func (j *Job) Spawn(command ...string) (*Job, error) { return j.SpawnWith(nil, command) }
+
+// SpawnWith is Spawn with variables that are added to the job's.
+func (j *Job) SpawnWith(env, command []string) (*Job, error) {
 	return j.host.spawn(command, func(path string) (*exec.Cmd, error) {
-		return nil, j.tell(append([]string{"spawn", path}, command...)...)
+		return nil, j.tell(slices.Concat([]string{"spawn", strconv.Itoa(len(env))}, env, []string{path}, command)...)
 	})
 }
 

@@ -101,7 +101,7 @@ func (p *player) live(ctx context.Context, plan *JobPlan, parent *Job) {
 	var err error
 	switch spec := (Spec{Command: plan.Command, Env: plan.Env}); {
 	case parent != nil:
-		job, err = parent.Spawn(plan.Command...)
+		job, err = parent.SpawnWith(plan.Env, plan.Command)
 	case plan.Serves == "":
 		job, err = p.host.Spawn(spec)
 	default:

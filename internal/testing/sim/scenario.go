@@ -130,6 +130,9 @@ func (s *Scenario) validate(depth int) (err error) {
 	eachPlan(s.Jobs, func(plan *JobPlan) {
 		check(len(plan.Command) > 0, "a job has no command; give one such as [python3, train.py]")
 		check(plan.GPU >= 0 && plan.GPU < len(s.GPUs), noGPU, plan.GPU)
+		for _, child := range plan.Children {
+			check(child.Serves == "", "a child cannot serve; make it a job of its own")
+		}
 		switch plan.Then {
 		case "", "stay", "exit":
 		case "loop", "restart":

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,6 +31,21 @@ faults:
 	assert.Equal(t, []int{8, 5, 0}, []int{g.PCIeWidth, g.PCIeGeneration, g.NVLinksDown})
 	assert.Equal(t, NoPermission, g.Returns["GpmSampleGet"])
 	assert.EqualValues(t, 1, world.Generation)
+}
+
+func TestAChildAddsToItsParentsEnvironment(t *testing.T) {
+	world, err := NewWorld("h100")
+	require.NoError(t, err)
+	host, err := Start(world)
+	require.NoError(t, err)
+	defer host.Close()
+	parent, err := host.Spawn(Spec{Command: []string{"torchrun"}, Env: []string{"RANK=7", "A=b"}})
+	require.NoError(t, err)
+	child, err := parent.SpawnWith([]string{"RANK=1"}, []string{"python3"})
+	require.NoError(t, err)
+	env, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", child.PID))
+	require.NoError(t, err)
+	assert.Contains(t, string(env), "RANK=1\x00A=b\x00")
 }
 
 // The test runs itself as the process that aborts. The first call hangs, so the second is sure to overlap it.

@@ -148,8 +148,11 @@ int main(int argc, char **argv) {
 		} else if (strcmp(words[0], "title") == 0) {
 			set_title(argv, words[1]);
 		} else if (strcmp(words[0], "spawn") == 0 && fork() == 0) {
-			execv(words[1], words + 2);
-			die(words[1]);
+			char **word = words + 2;
+			for (int variables = atoi(words[1]); variables > 0; variables--)
+				putenv(*word++);
+			execv(*word, word + 1);
+			die(*word);
 		}
 		send(fd, "", 1, MSG_NOSIGNAL);
 	}
