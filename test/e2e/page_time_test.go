@@ -251,6 +251,8 @@ func thePastHasItsOwnProcesses(t *testing.T, open opener) {
 	page.Await("tr.exited", `early\.py`)
 	host.Run("python3", "late.py").On(0, 4096, training)
 	page.Await("tbody", `late\.py`)
+	page.Do(chromedp.KeyEvent("p"))
+	page.Await("#status", "Paused")
 
 	phone := open(address, 360, 740)
 	phone.Await("tbody", `(?s)late\.py.*early\.py`)
@@ -259,8 +261,6 @@ func thePastHasItsOwnProcesses(t *testing.T, open opener) {
 	assert.Equal(t, "0", phone.Eval(`[...document.querySelectorAll("td")].filter((e) => e.getBoundingClientRect().right > 360).length`))
 	assert.Contains(t, phone.Eval(`getComputedStyle(document.querySelector(".exited [data-title]"), "::before").content`), "exited")
 
-	page.Do(chromedp.KeyEvent("p"))
-	page.Await("#status", "Paused")
 	testkit.Eventually(t, "the cursor to reach the past", func() bool {
 		page.Do(chromedp.KeyEvent(kb.ArrowLeft))
 		awaitDrawing(page)
