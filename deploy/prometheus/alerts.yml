@@ -213,13 +213,19 @@ groups:
       # Each GPU is held against its own usual work, so pipeline stages and other roles may differ.
       - record: hw_id:gpu_job_work:share_of_usual
         expr: hw_id:gpu_job_work:avg5m / (quantile_over_time(0.9, hw_id:gpu_job_work:avg5m[1d]) > 0.25)
+      - record: hw_id:gpu_job_memory:bytes
+        expr: hw_id:gpu_job:group * on (instance, hw_id) group_left () max by (instance, hw_id) (hw_gpu_memory_usage_bytes)
       # The jobs that have slowed down while their GPUs are as busy as ever, and still compute.
+      # Ranks that wait keep their memory, and tasks that go on to other models do not.
       - record: gpu_job:gpu_job_work:slowed
         expr: |
           quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.25, hw_id:gpu_job_work:share_of_usual) < 0.85
             and quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.75, hw_id:gpu_job_utilization:avg5m) > 0.85
             and quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (0.25, hw_id:gpu_job_work:avg5m) > 0.25
             and min by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job_work:avg5m) > 0.2
+            unless quantile by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (
+              0.25, hw_id:gpu_job_memory:bytes / quantile_over_time(0.9, hw_id:gpu_job_memory:bytes[1d])
+            ) < 0.9
       # The GPU that does not wait: it works as much as ever, or it has lost utilization while the others spin.
       - record: hw_id:gpu_job_straggler:delay
         expr: |

@@ -9,7 +9,7 @@ import (
 )
 
 // reading is what a GPU did in a step, or on average in several.
-type reading struct{ busy, work, clock float64 }
+type reading struct{ busy, work, clock, memory float64 }
 
 func (g *trace) at(step int) reading {
 	return reading{busy: g.Utilization.at(step), work: g.work[step], clock: g.Clock.at(step)}
@@ -18,6 +18,7 @@ func (g *trace) at(step int) reading {
 func (g *trace) over(steps []int, statistic func([]float64) float64) reading {
 	return reading{
 		busy: statistic(g.Utilization.in(steps)), work: statistic(g.work.in(steps)), clock: statistic(g.Clock.in(steps)),
+		memory: statistic(g.Memory.in(steps)),
 	}
 }
 

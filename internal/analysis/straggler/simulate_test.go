@@ -22,6 +22,8 @@ const (
 	pipeline
 	actorsAndLearners
 	independent
+	// sweep is independent tasks of one size, most of which go on to other models at about one time.
+	sweep
 )
 
 const (
@@ -91,7 +93,7 @@ const (
 func simulate(seed uint64) *simulated {
 	d := dice{rand.New(rand.NewPCG(seed, 16))}
 	s := &simulated{
-		layout:  oneOf(d, dataParallel, dataParallel, dataParallel, pipeline, pipeline, actorsAndLearners, independent),
+		layout:  oneOf(d, dataParallel, dataParallel, dataParallel, pipeline, pipeline, actorsAndLearners, independent, sweep),
 		sensors: oneOf(d, profiling, profiling, profiling, profiling, lean, powerOnly),
 	}
 	n, perStep, steps := 2<<d.IntN(9), oneOf(d, 1, 1, 1, 2, 10), 60+d.IntN(60)
@@ -104,7 +106,11 @@ func simulate(seed uint64) *simulated {
 	hiccup, hiccupLeft := 0, 0
 	sums := make([]doing, n)
 	var transfers float64
+	nextModels := d.IntN(len(phases))
 	for minute, phase := range phases {
+		if s.layout == sweep && minute == nextModels {
+			changeModels(d, ranks)
+		}
 		hiccupLeft--
 		if hiccupLeft < 0 && d.chance(0.05) {
 			hiccup, hiccupLeft = d.IntN(n), 1+d.IntN(3)
@@ -168,6 +174,8 @@ func (s *simulated) place(d dice, n int) (ranks []rank) {
 		case s.layout == independent:
 			size := d.between(0.4, 1.1)
 			r = rank{load: d.between(0.6, 1), sm: base.sm * size, tensor: base.tensor * size, memory: base.memory * size}
+		case s.layout == sweep:
+			r.inStep = false
 		case i == 0 && d.chance(0.3):
 			r.memory += 1.5e9
 		}
@@ -177,6 +185,17 @@ func (s *simulated) place(d dice, n int) (ranks []rank) {
 		s.GPUs = append(s.GPUs, GPU{Host: fmt.Sprintf("gpu%02d", i/perHost), Model: "H100", Index: i % perHost, Rank: i, Program: program})
 	}
 	return ranks
+}
+
+// changeModels gives all tasks but one a model that keeps the GPU less active, and mostly a smaller one.
+func changeModels(d dice, ranks []rank) {
+	stays, activity := d.IntN(len(ranks)), d.between(0.4, 0.8)
+	for i := range ranks {
+		if r := &ranks[i]; i != stays {
+			r.sm, r.tensor = r.sm*activity, r.tensor*activity
+			r.memory *= oneOf(d, d.between(0.3, 0.8), d.between(0.3, 0.8), d.between(1.2, 1.5))
+		}
+	}
 }
 
 func (s *simulated) chooseFault(d dice, ranks []rank, steps int) {

@@ -191,7 +191,7 @@ func (c *comparison) confirm(s *suspect) bool {
 		return false
 	}
 	// A job that has not slowed down waits for nobody, as when its ranks are independent.
-	if c.before != nil && peers.work > 1-s.delay/2 {
+	if c.before != nil && (peers.work > 1-s.delay/2 || c.peersMovedOn(s)) {
 		return false
 	}
 	if s.sign != slowClock && c.mayBeByDesign(s, usually) {
@@ -209,6 +209,19 @@ func (c *comparison) confirm(s *suspect) bool {
 		return s.delay >= max(0.1, leastSpreads*usually.busy) && s.peers.busy >= keptBusy && s.own.busy >= 0.2 &&
 			(own.work/peers.work >= 1-s.delay/2 || (c.signal == none && len(c.group) > 2))
 	}
+}
+
+// peersMovedOn reports whether most of a suspect's peers have turned to other work. Ranks that wait keep their memory,
+// unless it grows or shrinks on all of them, the suspect too.
+func (c *comparison) peersMovedOn(s *suspect) bool {
+	const mostChange = 0.1
+	change := func(g *trace) float64 { return highMedian(g.Memory.in(s.steps)) / c.before[g].memory }
+	own := change(s.trace)
+	moved := where(c.group, func(g *trace) bool {
+		peer := change(g)
+		return peer < (1-mostChange)*min(own, 1) || peer > (1+mostChange)*max(own, 1)
+	})
+	return 2*len(moved) >= len(c.group)-1
 }
 
 // mayBeByDesign is for the signs that a healthy job can show too.

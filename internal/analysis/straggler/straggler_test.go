@@ -90,6 +90,29 @@ func TestAStragglerHasItsPlaceItsTimeAndItsCost(t *testing.T) {
 	assert.InDelta(t, 4*15*60, findings[0].LostGPUSeconds, 1)
 }
 
+func TestRanksThatWaitKeepTheirMemory(t *testing.T) {
+	for name, c := range map[string]struct {
+		memory     [4]float64
+		stragglers int
+	}{
+		"tasks go on to smaller models": {[4]float64{16e9, 20e9, 24e9, 40e9}, 0},
+		"tasks go on to larger models":  {[4]float64{60e9, 60e9, 60e9, 40e9}, 0},
+		"all ranks free their caches":   {[4]float64{30e9, 30e9, 30e9, 30e9}, 1},
+		"one rank has longer sequences": {[4]float64{40e9, 40e9, 40e9, 60e9}, 1},
+	} {
+		job := steady(func(gpu, minute int) (float64, float64) {
+			if minute >= 30 && gpu != 3 {
+				return 1, 0.36
+			}
+			return 1, 0.6
+		})
+		for i, g := range job.GPUs {
+			copy(g.Memory[30:], slices.Repeat(Values{c.memory[i]}, 30))
+		}
+		assert.Len(t, Detect(job), c.stragglers, name)
+	}
+}
+
 func TestARankThatGetsFasterIsNoStraggler(t *testing.T) {
 	job := steady(func(gpu, minute int) (float64, float64) {
 		if minute >= 30 && gpu == 3 {

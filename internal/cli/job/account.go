@@ -4,126 +4,114 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
-	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
+	"github.com/gpuproc/gpuproc/internal/cli/ledger"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// tally is what the collectors have counted for a holder.
-type tally struct {
-	seconds, idle, unknown, joules opt.Float
-	// estimatedJoules are those of shared GPUs.
-	estimatedJoules float64
-}
-
-// account reads the allocations' counters, which also count what a server has missed in a gap. Unlike `usage`, which
-// must cut jobs at the ends of a period, it needs the same few queries however many gaps and restarts there were.
+// account is a subject's part of the ledger that `usage` and `jobs` read.
 type account struct {
 	*subject
-	grid
-	all      tally
-	byMember map[string]*tally
+	ledger *accounting.Ledger
+	state  report.JobState
 	// cpuSeconds are those of the job's processes.
 	cpuSeconds opt.Float
 }
 
-var attributionLabel = feed.LabelOf(schema.AttrGPUAttribution)
-
-// readAccount reads up to a time, if the counters' last values come after the subject's end.
-func readAccount(ctx context.Context, s *subject, until time.Time) (*account, error) {
-	const steps, lingering = 48, 2 * time.Minute
-	from, to := s.start.Add(-s.interval), s.end.Add(min(lingering, until.Sub(s.end)))
-	if s.beganBefore {
-		from = s.start
-	}
-	a := &account{subject: s, grid: newGrid(from, to, steps, min(max(3*s.interval, finestSearch), to.Sub(from)))}
-	a.byMember = map[string]*tally{}
-	var requests []request
-	for _, m := range []*schema.Metric{schema.GPUAllocationTime, schema.GPUAllocationEnergy} {
-		of := func(function, hosts string) string {
-			labels := with(holderLabels, idLabel, classLabel, attributionLabel, nameLabel, ownerLabel)
-			return by("max", labels, a.over(function, selector(m, hosts, s.allocations)))
+func readAccount(ctx context.Context, s *subject, q *Query, now time.Time) (a *account, err error) {
+	// The period goes on until a host that fell silent with the job's last sample shows a gap.
+	period := accounting.Span{From: s.start.Add(-s.interval), To: s.end.Add(accounting.Silence + 2*accounting.GapResolution)}
+	period = period.Within(accounting.Span{From: q.From, To: q.To})
+	period = accounting.Span{From: period.From.Truncate(time.Second), To: period.To.Truncate(time.Second)}
+	a = &account{subject: s, ledger: accounting.NewLedger(period)}
+	if s.presence == schema.GPUAllocation {
+		one := &ledger.OneJob{Hosts: s.hosts.matcherWithin(longestQuery / 5), Holders: s.allocations, Since: q.From}
+		a.ledger, err = ledger.Read(ctx, s.client, ledger.Request{Period: period, Jobs: true, OneJob: one})
+		if err != nil {
+			return nil, err
 		}
-		// peaks has a value for the steps in which a counter started over.
-		peaks := map[model.Fingerprint][]float64{}
-		key := func(r row) model.Fingerprint {
-			delete(r.labels, requestLabel)
-			return r.labels.Fingerprint()
-		}
-		requests = append(requests, request{
-			wants: s.owns, take: func(r row) { peaks[key(r)] = r.values },
-			expression: func(hosts string) string { return of("max_over_time", hosts) + " > " + of("last_over_time", hosts) },
-		}, request{
-			series: 2 * len(s.gpus), wants: s.owns, take: func(r row) { a.add(m, r, a.rise(r.values, peaks[key(r)])) },
-			expression: func(hosts string) string { return of("last_over_time", hosts) + " > 0" },
-		})
+		maps.DeleteFunc(a.ledger.Tallies, func(h accounting.Holding, _ *accounting.Tally) bool { return !s.has(h) })
+		maps.DeleteFunc(a.ledger.Unwatched, func(host string, _ bool) bool { return !slices.Contains(s.hosts.names, host) })
 	}
-	return a, a.read(ctx, s.client, s.hosts, append(requests, a.cpuRequest())...)
+	a.state, err = a.findState(ctx, q, now)
+	if err != nil {
+		return nil, err
+	}
+	const steps = 48
+	g := newGrid(period.From, period.To, steps, min(max(3*s.interval, finestSearch), period.Length()))
+	return a, g.read(ctx, s.client, s.hosts, a.cpuRequest(g.step))
 }
 
-// rise returns what a counter has counted, given its last value in each step, and its highest where that is more.
-func (a *account) rise(last, peaks []float64) (total float64) {
-	var before float64
-	if a.beganBefore && last[0] > 0 {
-		before = last[0]
-	}
-	for step := 1; step < len(last); step++ {
-		if peaks != nil && peaks[step] > 0 {
-			total, before = total+max(peaks[step]-before, 0), 0
-		}
-		if math.IsNaN(last[step]) {
-			continue
-		}
-		if last[step] < before {
-			before = 0
-		}
-		total, before = total+last[step]-before, last[step]
-	}
-	return total
+// has tells the subject's holdings from those of other pods, and of other jobs with its id.
+func (s *subject) has(h accounting.Holding) bool {
+	user := s.members[0].get(ownerLabel)
+	isOthers := h.Job != "" && h.User != "" && user != "" && h.User != user
+	return s.gpus[gpuKey{h.Host, h.GPU}] && s.owns(labelsOfHolder(h.Holder)) && !isOthers
 }
 
-func (a *account) add(m *schema.Metric, r row, amount float64) {
-	key := memberKey(r)
-	a.byMember[key] = cmp.Or(a.byMember[key], &tally{})
-	for _, t := range []*tally{&a.all, a.byMember[key]} {
-		if m == schema.GPUAllocationEnergy {
-			t.joules = t.joules.Sum(opt.Some(amount))
-			if r.get(attributionLabel) != "exclusive" {
-				t.estimatedJoules += amount
-			}
-			continue
-		}
-		inClass := func(class classify.Class) opt.Float {
-			return opt.Flag(r.get(classLabel) == class.String()).Times(amount)
-		}
-		t.seconds = t.seconds.Sum(opt.Some(amount))
-		t.idle, t.unknown = t.idle.Sum(inClass(classify.Idle)), t.unknown.Sum(inClass(classify.Unknown))
+func labelsOfHolder(h gpu.Holder) model.Metric {
+	labels := model.Metric{}
+	for label, value := range map[string]string{jobLabel: h.Job, uidLabel: h.PodUID, podLabel: h.PodName, namespaceLabel: h.Namespace} {
+		labels[model.LabelName(label)] = model.LabelValue(value)
 	}
+	return labels
 }
 
-func (a *account) cpuRequest() request {
+// hostsWhere returns the hosts of some of the tallies.
+func (a *account) hostsWhere(holds func(*accounting.Tally) bool) hostList {
+	names := map[string]bool{}
+	for h, t := range a.ledger.Tallies {
+		if holds(t) {
+			names[h.Host] = true
+		}
+	}
+	return hostList{label: a.hosts.label, names: slices.Sorted(maps.Keys(names))}
+}
+
+// silentHosts are those that fell silent while the job held their GPUs, and stayed so to its end.
+func (a *account) silentHosts() hostList {
+	return a.hostsWhere(func(t *accounting.Tally) bool { return t.Unseen })
+}
+
+// bills returns the bill of each key, as `usage --by job` has it.
+func (a *account) bills(price float64, key func(gpu.Holder) string) map[string]accounting.Bill {
+	rows, _ := a.ledger.Usage(accounting.Grouping{Name: "job", Key: key}, opt.Float{Value: price, OK: price > 0})
+	bills := map[string]accounting.Bill{}
+	for _, r := range rows {
+		bills[r.Key] = r.Bill
+	}
+	return bills
+}
+
+func (a *account) total(price float64) (bill accounting.Bill, counted bool) {
+	bill, counted = a.bills(price, func(gpu.Holder) string { return subjectID })[subjectID]
+	return bill, counted
+}
+
+func (a *account) cpuRequest(step time.Duration) request {
 	return request{
 		wants: a.owns,
 		expression: func(hosts string) string {
 			rates := func(m *schema.Metric) string {
-				return by("sum", holderLabels, rate(selector(m, hosts, a.holders), a.step))
+				return by("sum", holderLabels, rate(selector(m, hosts, a.holders), step))
 			}
 			return fmt.Sprintf("%s or on (%s) %s", rates(schema.ProcessTreeCPUTime), promquery.HostLabels, rates(schema.ProcessCPUTime))
 		},
 		take: func(r row) {
 			for _, cores := range r.values[1:] {
-				a.cpuSeconds = a.cpuSeconds.Sum(opt.Float{Value: cores * a.step.Seconds(), OK: cores >= 0})
+				a.cpuSeconds = a.cpuSeconds.Sum(opt.Float{Value: cores * step.Seconds(), OK: cores >= 0})
 			}
 		},
 	}
@@ -131,42 +119,47 @@ func (a *account) cpuRequest() request {
 
 const secondsPerHour, joulesPerKWh = 3600, 3.6e6
 
-func (t *tally) putInto(row *report.Labelled, trust timerange.Coverage, price float64) {
+// putBill gives a row a bill's values and marks. With partial, all are marked so.
+func putBill(row *report.Labelled, b accounting.Bill, counted, partial bool, price float64) {
 	const uncounted, noticeable = "the server has no counter of that for the allocation", 0.01
-	put := func(key string, v opt.Float) { row.Put(key, timerange.Measure{Float: v, Coverage: trust}, uncounted) }
-	hours := t.seconds.Times(1.0 / secondsPerHour)
-	put("gpu_hours", hours)
-	put("idle_gpu_hours", t.idle.Times(1.0/secondsPerHour))
-	if t.unknown.Value > noticeable*t.seconds.Value {
-		put("unknown_gpu_hours", t.unknown.Times(1.0/secondsPerHour))
+	put := func(key string, v opt.Float) {
+		trust := timerange.Coverage{Share: 1, Partial: partial || slices.Contains(b.Partial, key)}
+		row.Put(key, timerange.Measure{Float: v, Coverage: trust}, uncounted)
 	}
-	put("kwh", t.joules.Times(1/joulesPerKWh))
-	if t.estimatedJoules > noticeable*t.joules.Value {
-		row.MarkEstimated("kwh")
+	put(accounting.KeyGPUHours, opt.Float{Value: b.GPUHours, OK: counted || b.GPUHours > 0})
+	put(accounting.KeyIdleHours, opt.Float{Value: b.IdleHours, OK: counted})
+	if b.UnknownHours > noticeable*b.GPUHours {
+		put(accounting.KeyUnknownHours, opt.Some(b.UnknownHours))
 	}
+	put(accounting.KeyKWh, b.KWh)
 	if price > 0 {
-		put("cost", hours.Times(price))
+		put(accounting.KeyCost, b.Cost)
 	}
+	row.MarkEstimated(b.Estimated...)
 }
 
-// fillIn gives a report its totals and its members.
-func (a *account) fillIn(r *report.Report, trust timerange.Coverage, price float64) {
+// fillIn gives a report its totals and its members. partial says that an answer of the server was.
+func (a *account) fillIn(r *report.Report, partial bool, price float64) {
 	row := &r.Allocation.Labelled
-	// The first release has no counter of an allocation's energy, and a job without a scheduler may have no allocation.
-	var borrowed []string
-	if len(a.members) == 1 {
-		for _, v := range []struct {
-			own       *opt.Float
-			from, key string
-		}{{&a.all.seconds, "gpu_seconds", "gpu_hours"}, {&a.all.joules, "joules", "kwh"}} {
-			if !v.own.OK {
-				*v.own, borrowed = r.Cost.Get(v.from), append(borrowed, v.key)
-				trust.Partial = trust.Partial || slices.Contains(r.Partial, v.from)
-			}
+	// The ledger ends soon after the job's last sample, so it cannot tell how much more is missing.
+	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts().names) > 0)
+	total, counted := a.total(price)
+	// A job without a scheduler may have no allocation.
+	borrow := func(from string, scale float64, keys ...string) opt.Float {
+		total.Estimated = append(total.Estimated, keys...)
+		if slices.Contains(r.Partial, from) {
+			total.Partial = append(total.Partial, keys...)
 		}
+		return r.Cost.Get(from).Times(scale)
 	}
-	a.all.putInto(row, trust, price)
-	row.MarkEstimated(borrowed...)
+	if len(a.members) == 1 && !counted {
+		hours := borrow("gpu_seconds", 1.0/secondsPerHour, accounting.KeyGPUHours, accounting.KeyCost)
+		total.GPUHours, total.Cost = hours.Value, hours.Times(price)
+	}
+	if len(a.members) == 1 && !total.KWh.OK {
+		total.KWh = borrow("joules", 1/joulesPerKWh, accounting.KeyKWh)
+	}
+	putBill(row, total, counted, partial, price)
 	if r.Allocation.Kind != report.KindArray && a.cpuSeconds.OK {
 		cores := timerange.Exact(a.cpuSeconds.Value / a.end.Sub(a.start).Seconds())
 		cores.Share, cores.Partial = r.Coverage.Get("seconds").Or(opt.Some(1)).Value, slices.Contains(r.Partial, "seconds")
@@ -176,10 +169,12 @@ func (a *account) fillIn(r *report.Report, trust timerange.Coverage, price float
 	if !r.Allocation.Kind.IsGroup() {
 		return
 	}
+	bills := a.bills(price, memberOf)
 	for _, m := range a.members {
 		member := report.Labelled{Name: text.Clean(m.name())}
 		member.Put("gpus", timerange.Exact(float64(len(newSubject(nil, nil, []*use{m}).gpus))), "")
-		cmp.Or(a.byMember[memberKey(m.stays[0].row)], &tally{}).putInto(&member, trust, price)
+		bill, counted := bills[memberKey(m.stays[0].row)]
+		putBill(&member, bill, counted, partial, price)
 		r.Members = append(r.Members, member)
 	}
 	slices.SortStableFunc(r.Members, func(x, y report.Labelled) int {
@@ -190,5 +185,6 @@ func (a *account) fillIn(r *report.Report, trust timerange.Coverage, price float
 // exceedsItsSamples reports whether more was counted than fits between the first sample and the last.
 func (a *account) exceedsItsSamples() bool {
 	seen := a.end.Sub(a.start) + 3*a.interval + time.Minute
-	return len(a.members) == 1 && a.all.seconds.Value > 1.01*seen.Seconds()*float64(len(a.gpus))
+	total, _ := a.total(0)
+	return len(a.members) == 1 && total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
 }

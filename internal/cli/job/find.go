@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
@@ -120,7 +121,7 @@ func (f *finder) find(ctx context.Context) (latest *use, others []*use, err erro
 		// All uses are looked at more closely first, so that they can be told apart by their times.
 		start, end := slices.MinFunc(uses, func(a, b *use) int { return a.first - b.first }).from(), uses[0].to()
 		if end.Sub(start) > to.Sub(from)/3 {
-			start, end = uses[0].from(), uses[0].to()
+			start = startOfLatest(uses)
 		}
 		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.step <= finestSearch {
 			return uses[0], slices.Concat(uses[1:], others), nil
@@ -130,6 +131,19 @@ func (f *finder) find(ctx context.Context) (latest *use, others []*use, err erro
 		uses, err = f.scan(ctx, from, to)
 	}
 	return nil, nil, cmp.Or(err, f.unknown())
+}
+
+// startOfLatest returns a time before the latest use and those that ran beside it. It leaves a step for the end of
+// one that came just before, which could not be told from the latest if only its last moments were seen.
+func startOfLatest(uses []*use) time.Time {
+	latest := uses[0].stretch
+	first := latest.first
+	for _, u := range uses {
+		if u.last == latest.last || u.shares(latest) >= 2 {
+			first = min(first, u.first)
+		}
+	}
+	return uses[0].grid.edge(first - 2)
 }
 
 func (f *finder) unknown() error {
@@ -167,6 +181,9 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 	}
 	if err := g.read(ctx, f.client, hostList{}, requests...); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(sightings, func(s sighting) bool { return promquery.Host(s.labels) == "" }) {
+		return nil, fmt.Errorf("%s has that job, but cannot tell its hosts apart. %s", f.client.Name(), accounting.NoHostNames)
 	}
 
 	reported := map[string][]float64{}

@@ -26,7 +26,7 @@ func drawn(picture string) []float64 {
 func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 	const always, gap = "############", "####....####"
 	for name, c := range map[string]struct {
-		// Each sighting is a host, a user or -, and the steps of two minutes in which it was seen.
+		// Each sighting is a host, a user or -, the steps of two minutes in which it was seen, and further labels.
 		sightings      []string
 		reported, want string
 	}{
@@ -37,11 +37,22 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 		"moved to another host":     {[]string{"a ada ######......", "b ada .....#######"}, always, "6-12 1-6"},
 		"two clusters":              {[]string{"a ada ##########..", "b bo " + always}, always, "1-12 1-10"},
 		"a user that is known late": {[]string{"a - ##..........", "a ada ..##########"}, always, "1-12"},
+		"one user, two accounts":    {[]string{"a ada ##### hpc_job_account=x", "b ada ..### hpc_job_account=y"}, always, "3-5 1-5"},
+		"one user, two names":       {[]string{"a ada " + always + " hpc_job_name=x", "b ada ....######## hpc_job_name=y"}, always, "5-12 1-12"},
+		"one user, two clusters":    {[]string{"a ada " + always + " cluster=x", "b ada ....######## cluster=y"}, always, "5-12 1-12"},
+		"renamed":                   {[]string{"a ada ######...... hpc_job_name=x", "a ada .....####### hpc_job_name=y"}, always, "1-12"},
+		"moved to another GPU":      {[]string{"a ada #####....... hw_id=0", "a ada ......###### hw_id=1"}, always, "7-12 1-5"},
+		"a GPU that is used later":  {[]string{"a ada " + always + " hw_id=0", "a ada ......###### hw_id=1"}, always, "1-12"},
+		"moved, and kept one GPU":   {[]string{"a ada #####.......", "b ada #####.######", "c ada ......######"}, always, "7-12 1-5"},
 	} {
 		var sightings []sighting
 		for _, s := range c.sightings {
 			words := strings.Fields(s)
 			labels := model.Metric{"instance": model.LabelValue(words[0]), "process_owner": model.LabelValue(strings.Trim(words[1], "-"))}
+			for _, pair := range words[3:] {
+				name, value, _ := strings.Cut(pair, "=")
+				labels[model.LabelName(name)] = model.LabelValue(value)
+			}
 			sightings = append(sightings, sighting{row{labels, drawn(words[2])}, &reading{kind: report.KindJob}})
 		}
 		var got []string
@@ -49,24 +60,6 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 			got = append(got, fmt.Sprint(u.first, "-", u.last))
 		}
 		assert.Equal(t, c.want, strings.Join(got, " "), name)
-	}
-}
-
-func TestACounterRisesThroughGapsAndRestarts(t *testing.T) {
-	none := math.NaN()
-	for name, c := range map[string]struct {
-		last, peaks []float64
-		beganBefore bool
-		want        float64
-	}{
-		"a gap":                    {[]float64{none, 10, none, 30}, nil, false, 30},
-		"a restart within a step":  {[]float64{none, 10, 3, 13}, []float64{none, none, 16, none}, false, 29},
-		"a restart at an edge":     {[]float64{none, 10, 9, 19}, nil, false, 29},
-		"a part of a job":          {[]float64{100, 110, 120}, nil, true, 20},
-		"an earlier job's counter": {[]float64{100, 10, 20}, nil, false, 20},
-	} {
-		a := account{subject: &subject{extent: extent{beganBefore: c.beganBefore}}}
-		assert.InDelta(t, c.want, a.rise(c.last, c.peaks), 0, name)
 	}
 }
 

@@ -26,11 +26,14 @@ var (
 	rankLabel, engineLabel = feed.LabelOf(schema.AttrProcessRank), feed.LabelOf(schema.AttrInferenceEngine)
 )
 
+// clusterLabel is the usual name by which a server tells clusters apart.
+const clusterLabel = "cluster"
+
 var (
 	deviceLabels = []string{idLabel, indexLabel, modelLabel, parentLabel}
 	// holderLabels say whose a process or an allocation is, and holderDetails what else an allocation knows of its holder.
 	holderLabels  = []string{jobLabel, uidLabel, podLabel, namespaceLabel}
-	holderDetails = []string{arrayLabel, taskLabel, ownerLabel, nameLabel, accountLabel, partitionLabel, workloadLabel}
+	holderDetails = []string{arrayLabel, taskLabel, ownerLabel, nameLabel, accountLabel, partitionLabel, workloadLabel, clusterLabel}
 )
 
 func with(labels []string, more ...string) []string { return slices.Concat(labels, more) }

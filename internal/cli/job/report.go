@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
@@ -52,19 +53,16 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 			return nil, err
 		}
 	}
-	state, err := whole.findState(ctx, now)
+	counted, err := readAccount(ctx, whole, &f.query, now)
 	if err != nil {
 		return nil, err
 	}
 
-	a := &analysis{subject: s, price: f.query.Price, to: s.end}
+	state := counted.state
+	a := &analysis{subject: s, price: f.query.Price, to: s.end, warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
 		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))
-	}
-	counted, err := readAccount(ctx, whole, f.query.To)
-	if err != nil {
-		return nil, err
 	}
 	r, err := a.report(ctx, now)
 	if err != nil {
@@ -72,13 +70,13 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	}
 	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(partitionLabel), From: whole.start, To: whole.end}
 	r.Allocation.Name = f.name()
-	counted.fillIn(r, timerange.Coverage{Share: 1, Partial: len(a.warnings) > 0 || state == report.StateUnknown}, f.query.Price)
+	counted.fillIn(r, len(a.warnings) > 0, f.query.Price)
 	f.describe(r.Job)
 	if counted.cpuSeconds.OK && !a.manyProcesses {
 		allowForLeanData(r)
 	}
 	r.Notes = slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob })
-	r.Notes = append(f.notes(counted, state), r.Notes...)
+	r.Notes = append(f.notes(counted), r.Notes...)
 	return r, nil
 }
 
@@ -132,8 +130,8 @@ func (f *Found) describe(job *report.Job) {
 
 const timeLayout = "2006-01-02T15:04"
 
-func (f *Found) notes(counted *account, state report.JobState) (notes []report.Note) {
-	whole := counted.subject
+func (f *Found) notes(counted *account) (notes []report.Note) {
+	whole, state := counted.subject, counted.state
 	if len(f.others) > 0 {
 		notes = append(notes, f.reuseNote())
 	}
@@ -147,10 +145,7 @@ func (f *Found) notes(counted *account, state report.JobState) (notes []report.N
 	if state == "" {
 		notes = append(notes, report.PartNote("goes on after --to"))
 	}
-	if state == report.StateUnknown {
-		notes = append(notes, report.Note{Kind: report.NoteGap, From: whole.end, Text: fmt.Sprintf(
-			"The job's hosts sent no data for a while after %s, so it may have run for longer.", whole.end.Format(timeLayout))})
-	}
+	notes = append(notes, counted.gapNotes()...)
 	if s := f.subject; len(f.members) > 1 {
 		var what string
 		switch {
@@ -167,16 +162,38 @@ func (f *Found) notes(counted *account, state report.JobState) (notes []report.N
 	return notes
 }
 
+// gapNotes say why totals are partial.
+func (a *account) gapNotes() (notes []report.Note) {
+	note := func(format string, hosts []string) {
+		if len(hosts) > 0 {
+			notes = append(notes, report.Note{Kind: report.NoteGap, Text: text.Clean(fmt.Sprintf(format, listOf(hosts)))})
+		}
+	}
+	silent := a.silentHosts().names
+	if len(silent) == 0 && a.state == report.StateUnknown {
+		silent = a.hosts.names
+	}
+	note("The data of %s stops while the job held GPUs there, so it may have held them for longer than is counted.", silent)
+	note("The collector of %s or the job began anew during a gap in the data, so some of that time is not counted.",
+		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }).names)
+	note("Gaps cannot be found on %s, so totals may be too low. Turn system.memory.usage or hw.status on there.",
+		slices.Sorted(maps.Keys(a.ledger.Unwatched)))
+	return notes
+}
+
 func (f *Found) reuseNote() report.Note {
 	const mostListed = 3
 	var earlier []string
 	for _, u := range f.others[:min(len(f.others), mostListed)] {
 		hosts := hostsOf(u.stays).names
-		flags := fmt.Sprintf("--to %s --host %s", u.to().Add(time.Minute).Format(timeLayout), hosts[0])
+		flags := fmt.Sprintf("--to %s --host %s", f.endOf(u, hosts[0]).Format(timeLayout), hosts[0])
 		if owner := u.get(ownerLabel); owner != "" {
 			flags += " --user " + owner
 		}
 		whose := cmp.Or(u.get(ownerLabel), u.get(namespaceLabel), "an unknown user")
+		if account := u.get(accountLabel); account != "" && account != f.use.get(accountLabel) {
+			whose += " in account " + account
+		}
 		earlier = append(earlier, fmt.Sprintf("that of %s from about %s (%s)", whose, u.from().Format(timeLayout), flags))
 	}
 	if extra := len(f.others) - mostListed; extra > 0 {
@@ -185,4 +202,20 @@ func (f *Found) reuseNote() report.Note {
 	return report.Note{Kind: report.NoteReusedID, Text: text.Clean(fmt.Sprintf(
 		"This id was used %d times, by several jobs or by one that was queued again, and this is the latest use alone. Choose another: %s.",
 		len(f.others)+1, strings.Join(earlier, "; ")))}
+}
+
+// endOf returns a time after an earlier use, and before the next one on its host.
+func (f *Found) endOf(u *use, host string) time.Time {
+	end := u.to().Add(time.Minute)
+	for _, next := range append([]*use{f.use}, f.others...) {
+		start := next.from()
+		if next == f.use {
+			start = f.subject.start.Add(-time.Second)
+		}
+		follows := next.from().After(u.from()) && next.to().After(u.to()) && next.get(ownerLabel) == u.get(ownerLabel)
+		if follows && start.Before(end) && slices.Contains(hostsOf(next.stays).names, host) {
+			end = start
+		}
+	}
+	return end
 }

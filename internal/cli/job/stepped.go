@@ -39,7 +39,7 @@ func newStepped(s *subject) *stepped {
 }
 
 // ofGPUs narrows a selector to the subject's GPUs where they are few. Other GPUs of their hosts may see thousands of jobs meanwhile.
-func (s *stepped) ofGPUs(m *schema.Metric, matchers ...string) string {
+func (s *subject) ofGPUs(m *schema.Metric, matchers ...string) string {
 	const few = 16
 	if len(s.gpus) <= few {
 		var ids []string

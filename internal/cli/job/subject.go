@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,10 +10,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
-	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
 
 // subject is what is analysed as one job: a job, a pod, or pods that ran side by side.
@@ -144,43 +141,13 @@ func (e *extent) extend(samples []model.SamplePair, from, to time.Time, q *Query
 }
 
 // shortMatcher is empty for so many hosts that a server would refuse a query with their names.
-func (h hostList) shortMatcher() string {
-	if matcher := h.matcher(); len(matcher) < longestQuery/2 {
+func (h hostList) shortMatcher() string { return h.matcherWithin(longestQuery / 2) }
+
+func (h hostList) matcherWithin(length int) string {
+	if matcher := h.matcher(); len(matcher) < length {
 		return matcher
 	}
 	return ""
-}
-
-// findState tells a job that has ended from one whose hosts have fallen silent.
-func (s *subject) findState(ctx context.Context, now time.Time) (report.JobState, error) {
-	silence := time.Duration(reader.GapAfter(s.interval.Seconds()) * float64(time.Second))
-	if s.goesOn && now.Sub(s.end) > silence+settled {
-		return "", nil
-	}
-	last := slices.MaxFunc(s.members, func(a, b *use) int { return a.last - b.last })
-	stay := slices.MaxFunc(last.stays, func(a, b stay) int { return a.last - b.last })
-	hosts := hostsOf(last.stays).shortMatcher()
-	holder := cmp.Or(equalIfKnown(stay.row, jobLabel), equalIfKnown(stay.row, uidLabel), equalIfKnown(stay.row, podLabel))
-	at := s.end.Add(min(now.Sub(s.end), 2*silence+settled))
-	window := promquery.Duration(max(at.Sub(s.end)-10*time.Millisecond, time.Millisecond).Truncate(time.Millisecond))
-	// The latest sample after its end is not the job's, if there is any.
-	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s])) unless count(last_over_time(%s[%[2]s]) > 0)",
-		signOfLife(hosts), window, selector(s.presence, hosts, holder)), at)
-	switch {
-	case len(answer) > 0:
-		return report.StateEnded, err
-	case now.Sub(s.end) <= silence+settled:
-		return report.StateRunning, err
-	default:
-		return report.StateUnknown, err
-	}
-}
-
-func equalIfKnown(r row, label string) string {
-	if r.get(label) == "" {
-		return ""
-	}
-	return promquery.Equal(label, r.get(label))
 }
 
 // on returns the part of the subject that is on some of its hosts.

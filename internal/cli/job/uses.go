@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // stretch is some steps of a grid, from the first to the last.
@@ -120,6 +121,11 @@ func usesOf(g grid, sightings []sighting, reported map[string][]float64) (uses [
 			uses[at].add(s)
 		}
 	}
+	for i := 0; i < len(uses); i++ {
+		if later := uses[i].splitAtMove(); later != nil {
+			uses = append(uses, later)
+		}
+	}
 	slices.SortStableFunc(uses, func(a, b *use) int { return b.last - a.last })
 	return uses
 }
@@ -133,11 +139,64 @@ func (u *use) hasHolderOf(s stay) bool {
 	case report.KindWorkload:
 		labels = []string{namespaceLabel}
 	}
+	if u.get(jobLabel) != "" && u.isOtherJob(s) {
+		return false
+	}
 	// An array's last task has the array's number as its own, and is known as a task only once the scheduler has listed it.
 	isAlike := u.kind() == s.reading.kind || (u.get(jobLabel) != "" && s.get(jobLabel) != "")
 	return isAlike && !slices.ContainsFunc(labels, func(label string) bool {
 		return s.get(label) != "" && cmp.Or(u.stays[0].get(label), u.get(label), s.get(label)) != s.get(label)
 	})
+}
+
+// isOtherJob tells apart the jobs of one user. A job may be renamed while it runs, and an array's tasks may differ in name.
+func (u *use) isOtherJob(s stay) bool {
+	differs := func(label string) bool {
+		return s.get(label) != "" && u.get(label) != "" &&
+			!slices.ContainsFunc(u.stays, func(other stay) bool { return other.get(label) == s.get(label) })
+	}
+	if !differs(clusterLabel) && !differs(accountLabel) && (!differs(nameLabel) || s.reading.kind.IsGroup()) {
+		return false
+	}
+	return !slices.ContainsFunc(u.stays, func(other stay) bool {
+		return gpuOf(other.labels) == gpuOf(s.labels) && other.shares(s.stretch) >= 0
+	})
+}
+
+// splitAtMove ends a use where it first gave up a GPU and at once took a new one, and returns the rest or nil.
+// A job keeps its GPUs, so it was queued again, however short the pause.
+func (u *use) splitAtMove() *use {
+	if u.isGroup() {
+		return nil
+	}
+	held := map[gpuKey]stretch{}
+	for _, s := range u.stays {
+		held[gpuOf(s.labels)] = cmp.Or(held[gpuOf(s.labels)], s.stretch).hull(s.stretch)
+	}
+	move, pause := math.MaxInt, 1+int(shortestAbsence/u.grid.step)
+	for taken, next := range held {
+		for given, last := range held {
+			follows := last.first < next.first && last.last <= next.first && last.last < next.last
+			if follows && (given.host == taken.host || next.first-last.last <= pause) {
+				move = min(move, next.first)
+			}
+		}
+	}
+	if move == math.MaxInt {
+		return nil
+	}
+	earlier := &use{grid: u.grid, stretch: stretch{u.first, u.first}}
+	later := &use{grid: u.grid, stretch: stretch{move, move}}
+	for _, s := range u.stays {
+		if s.first < move {
+			earlier.add(stay{s.sighting, stretch{s.first, min(s.last, move)}})
+		}
+		if s.first >= move || s.last > move {
+			later.add(stay{s.sighting, stretch{max(s.first, move), s.last}})
+		}
+	}
+	*u = *earlier
+	return later
 }
 
 // goesOnIn reports whether a stay that begins no earlier than the use belongs to it. reported has a value where its host sent data.
@@ -182,7 +241,9 @@ func (u *use) members() (members []*use) {
 	return members
 }
 
-func memberKey(r row) string { return cmp.Or(r.get(jobLabel), r.get(uidLabel), r.get(podLabel)) }
+func memberKey(r row) string { return memberOf(holderOf(r)) }
+
+func memberOf(h gpu.Holder) string { return cmp.Or(h.Job, h.PodUID, h.PodName) }
 
 // name is what a user would call a member.
 func (u *use) name() string {

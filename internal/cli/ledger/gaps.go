@@ -3,8 +3,9 @@ package ledger
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -41,7 +42,23 @@ func (r *reader) settleGaps() error {
 			r.ledger.Covered[name] = covered
 		}
 	}
-	return sideBySide(slices.Collect(maps.Keys(shared)), func(gap accounting.Gap) error { return r.settle(gap, onHostsOf(shared[gap])) })
+	var gaps []hostsGap
+	for gap, labels := range shared {
+		gaps = append(gaps, hostsGap{gap, onHostsOf(labels)})
+	}
+	slices.SortFunc(gaps, func(a, b hostsGap) int { return a.From.Compare(b.From) })
+	// One job has so few series that many gaps fit into an answer.
+	atOnce := 1
+	if r.OneJob != nil {
+		atOnce = 24
+	}
+	return sideBySide(slices.Collect(slices.Chunk(gaps, atOnce)), func(some []hostsGap) error { return promquery.SplitList(some, r.settle) })
+}
+
+// hostsGap is a gap with a matcher of the hosts that have it.
+type hostsGap struct {
+	accounting.Gap
+	hosts string
 }
 
 // gaps returns the host's gaps. One that ends within a minute of an edge is put on the side where the sums have it.
@@ -59,55 +76,109 @@ func (p *presence) gaps(period accounting.Span) (gaps []accounting.Gap) {
 	return gaps
 }
 
-func (r *reader) settle(gap accounting.Gap, hosts string) error {
-	const before, after = 0, 1
+// What is read of a gap: the holdings at its two ends, and the collectors' uptime at the second.
+const (
+	before = iota
+	after
+	uptime
+	numReadings
+)
+
+// readingLabel numbers the readings of all gaps in a query.
+const readingLabel = "gpuproc_reading"
+
+// readingsQuery returns a query of all readings of some gaps, and the time at which to ask it.
+func (r *reader) readingsQuery(gaps []hostsGap) (query string, at time.Time) {
+	for _, gap := range gaps {
+		at = slices.MaxFunc([]time.Time{at, gap.From, gap.To}, time.Time.Compare)
+	}
+	var amounts, shares, uptimes []string
+	for i, gap := range gaps {
+		add := func(terms *[]string, reading int, function string, window time.Duration, matchers ...string) {
+			edge := gap.To
+			if reading == before {
+				edge = gap.From
+			}
+			if edge.IsZero() {
+				return
+			}
+			samples := promquery.Selector("", append(matchers, gap.hosts)...) + "[" + promquery.Duration(window) + "]"
+			if edge.Before(at) {
+				samples += " offset " + promquery.Duration(at.Sub(edge))
+			}
+			*terms = append(*terms, fmt.Sprintf(`label_replace(%s(%s),"%s","%d","","")`, function, samples, readingLabel, i*numReadings+reading))
+		}
+		for end, function := range []string{before: "last_over_time", after: "min_over_time"} {
+			add(&amounts, end, function, accounting.Silence, append(r.holders(), counters)...)
+			add(&shares, end, "max_over_time", 2*accounting.GapResolution, append(r.holders(), allocations)...)
+		}
+		// A GPU's time in all classes is the collector's uptime.
+		if !gap.From.IsZero() {
+			add(&uptimes, uptime, "min_over_time", accounting.Silence, named(schema.GPUWorkloadTime))
+		}
+	}
+	query = fmt.Sprintf("max by (%[1]s, %[2]s, %[3]s) (%[4]s) > 0 or max by (%[1]s, %[2]s) (%[5]s)",
+		readingLabel, holdingLabels, counterLabels, strings.Join(amounts, " or "), strings.Join(shares, " or "))
+	if len(uptimes) > 0 {
+		query += fmt.Sprintf(" or max by (%s, %s) (sum without (%s) (%s))",
+			readingLabel, promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass), strings.Join(uptimes, " or "))
+	}
+	return query, at
+}
+
+func (r *reader) settle(gaps []hostsGap) error {
+	query, at := r.readingsQuery(gaps)
+	if at.IsZero() {
+		return nil
+	}
+	answer, err := r.client.Instant(r.ctx, query, at)
+	if err != nil {
+		return err
+	}
+	readings := map[string]model.Vector{}
+	for _, s := range answer {
+		readings[string(s.Metric[readingLabel])] = append(readings[string(s.Metric[readingLabel])], s)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, gap := range gaps {
+		r.correct(gap.Gap, func(reading int) model.Vector { return readings[strconv.Itoa(i*numReadings+reading)] })
+	}
+	return nil
+}
+
+func (r *reader) correct(gap accounting.Gap, read func(reading int) model.Vector) {
 	type ends struct {
 		labels   model.Metric
 		readings [2]accounting.Reading
 	}
 	holdings := map[accounting.Holding]*ends{}
-	read := func(end int, at time.Time, function string) error {
-		if at.IsZero() {
-			return nil
-		}
-		query := fmt.Sprintf("max by (%[1]s, %[2]s) (%[3]s) > 0 or max by (%[1]s) (%[4]s)", holdingLabels, counterLabels,
-			over(function, r.held(counters, hosts), accounting.Silence),
-			over("max_over_time", r.held(allocations, hosts), 2*accounting.GapResolution))
-		return r.ask(at, query, func(labels model.Metric, value float64) {
-			key := holdingOf(labels)
-			holdings[key] = cmp.Or(holdings[key], &ends{labels: labels})
-			if counter, ok := counterOf(labels); ok {
-				holdings[key].readings[end].Amounts[counter] = value
+	for _, end := range []int{before, after} {
+		for _, s := range read(end) {
+			key := holdingOf(s.Metric)
+			holdings[key] = cmp.Or(holdings[key], &ends{labels: s.Metric})
+			if counter, ok := counterOf(s.Metric); ok {
+				holdings[key].readings[end].Amounts[counter] = float64(s.Value)
 			} else {
-				holdings[key].readings[end].Share = value
+				holdings[key].readings[end].Share = float64(s.Value)
 			}
-		})
-	}
-	if err := read(before, gap.From, "last_over_time"); err != nil {
-		return err
-	}
-	if err := read(after, gap.To, "min_over_time"); err != nil {
-		return err
-	}
-	// A GPU's time in all classes is the collector's uptime. Where that is switched off, the holdings may show it.
-	uptimes := map[string]opt.Float{}
-	if !gap.From.IsZero() && !gap.To.IsZero() {
-		query := fmt.Sprintf("max by (%s) (sum without (%s) (%s))", promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass),
-			over("min_over_time", r.onHosts(named(schema.GPUWorkloadTime), hosts), accounting.Silence))
-		err := r.ask(gap.To, query, func(labels model.Metric, seconds float64) { uptimes[promquery.Host(labels)] = opt.Some(seconds) })
-		if err != nil {
-			return err
 		}
+	}
+	// Where the GPUs' times are switched off, the holdings may show the uptime.
+	uptimes := map[string]opt.Float{}
+	for _, s := range read(uptime) {
+		uptimes[promquery.Host(s.Metric)] = opt.Some(float64(s.Value))
 	}
 	for key, h := range holdings {
 		uptimes[key.Host] = uptimes[key.Host].Max(gap.Uptime(h.readings[before], h.readings[after]))
 	}
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	period := r.ledger.Period
+	if r.OneJob != nil && gap.From.IsZero() && period.From.Equal(r.Period.From) {
+		period.From = r.OneJob.Since
+	}
 	for key, h := range holdings {
-		correction := gap.Settle(r.ledger.Period, h.readings[before], h.readings[after], uptimes[key.Host])
+		correction := gap.Settle(period, h.readings[before], h.readings[after], uptimes[key.Host])
 		r.ledger.Of(r.keyOf(h.labels)).Add(&correction)
 	}
-	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 )
 
-// dateJobs finds the first and the last step in which each job held a GPU, and the jobs that hold one at the end.
+// dateJobs finds the first and the last step in which each job held a GPU.
 func (r *reader) dateJobs() error {
 	period, step, job := r.ledger.Period, stepFor(r.ledger.Period), labelList(accounting.JobAttributes...)
 	r.ledger.Resolution = step
@@ -26,6 +26,12 @@ func (r *reader) dateJobs() error {
 			return err
 		}
 	}
+	return nil
+}
+
+// findRunning finds the jobs that hold a GPU at the end, and those of which that cannot be told.
+func (r *reader) findRunning() error {
+	period, job := r.ledger.Period, labelList(accounting.JobAttributes...)
 	// A scrape that fails ends a host's series at once, long before that is a gap.
 	cutOff := fmt.Sprintf("group by (%s) (%s unless on (%s) %s)",
 		r.keyLabels(), over("last_over_time", r.held(allocations), accounting.Silence), promquery.HostLabels, r.onHosts(heartbeat))

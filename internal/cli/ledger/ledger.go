@@ -34,6 +34,16 @@ type Request struct {
 	Jobs bool
 	// Only has, by attribute, the value that a holder must have.
 	Only map[string]string
+	// OneJob is set if the period is one job's life. That takes fewer queries, since nothing around it is looked at.
+	OneJob *OneJob
+}
+
+// OneJob narrows a request to a job whose hosts and times are known.
+type OneJob struct {
+	// Hosts and Holders are matchers. Either may be empty.
+	Hosts, Holders string
+	// Since is how far back the job counts if it began in a gap before the period. It may be zero.
+	Since time.Time
 }
 
 // Read returns the ledger. If the server refuses the size of a query, it reads shorter periods, and then fewer hosts at a time.
@@ -89,8 +99,11 @@ func (r *reader) read() error {
 	steps := []func() error{
 		func() error { return r.addUp(+1, "") }, r.recount, r.settleGaps, r.describeGPUs, r.estimateEnergy,
 	}
-	if r.Jobs {
+	if r.Jobs && r.OneJob == nil {
 		steps = append(steps, r.dateJobs)
+	}
+	if r.Jobs {
+		steps = append(steps, r.findRunning)
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -102,14 +115,22 @@ func (r *reader) read() error {
 
 // onHosts returns a selector of the reader's hosts, and held one of the request's holders there.
 func (r *reader) onHosts(matchers ...string) string {
+	if r.OneJob != nil {
+		matchers = append(matchers, r.OneJob.Hosts)
+	}
 	return promquery.Selector("", append(matchers, r.hosts)...)
 }
 
-func (r *reader) held(matchers ...string) string {
+func (r *reader) held(matchers ...string) string { return r.onHosts(append(matchers, r.holders()...)...) }
+
+func (r *Request) holders() (matchers []string) {
+	if r.OneJob != nil {
+		matchers = append(matchers, r.OneJob.Holders)
+	}
 	for _, attribute := range slices.Sorted(maps.Keys(r.Only)) {
 		matchers = append(matchers, promquery.Equal(feed.LabelOf(attribute), r.Only[attribute]))
 	}
-	return r.onHosts(matchers...)
+	return matchers
 }
 
 // ask hands each series of an instant query to a function, which may change the ledger.

@@ -85,7 +85,7 @@ func (r *reader) findPresences() (presences, error) {
 
 // scanOutside scans the hosts that have data in a span, unless one of their known spans is enough.
 func (r *reader) scanOutside(p presences, span accounting.Span, enough func(accounting.Span) bool) error {
-	if span.Length() == 0 {
+	if span.Length() == 0 || (r.OneJob != nil && span.Within(r.Period).Length() <= accounting.GapResolution) {
 		return nil
 	}
 	series, err := r.client.Series(r.ctx, []string{r.onHosts(heartbeat)}, span.From, span.To)

@@ -7,6 +7,7 @@ tests:
       - {series: 'gpu_allocation{instance="a",hw_id="1-0",gpu_index="0",hpc_job_id="1"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="1-0",hw_gpu_task="general"}', values: 1x99}
       - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="1-0"}', values: 0.75x59 0.5x39}
+      - {series: 'hw_gpu_memory_usage_bytes{instance="a",hw_id="1-0"}', values: 40x99}
       - {series: 'gpu_allocation{instance="a",hw_id="1-1",gpu_index="1",hpc_job_id="1"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="1-1",hw_gpu_task="general"}', values: 1x99}
       - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="1-1"}', values: 0.75x59 0.5x39}
@@ -35,6 +36,15 @@ tests:
       - {series: 'gpu_allocation{instance="b",hw_id="3-1",gpu_index="1",hpc_job_id="3"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="b",hw_id="3-1",hw_gpu_task="general"}', values: 1x99}
       - {series: 'gpu_real_utilization_ratio{instance="b",hw_id="3-1"}', values: 0.75x59 0.15x39}
+      # One of two tasks goes on to a smaller model.
+      - {series: 'gpu_allocation{instance="a",hw_id="5-0",gpu_index="0",hpc_job_id="5"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="5-0",hw_gpu_task="general"}', values: 1x99}
+      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="5-0"}', values: 0.75x59 0.5x39}
+      - {series: 'hw_gpu_memory_usage_bytes{instance="a",hw_id="5-0"}', values: 40x59 20x39}
+      - {series: 'gpu_allocation{instance="a",hw_id="5-1",gpu_index="1",hpc_job_id="5"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="5-1",hw_gpu_task="general"}', values: 1x99}
+      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="5-1"}', values: 0.75x99}
+      - {series: 'hw_gpu_memory_usage_bytes{instance="a",hw_id="5-1"}', values: 40x99}
       # All ranks slow down.
       - {series: 'gpu_allocation{instance="a",hw_id="4-0",gpu_index="0",hpc_job_id="4"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="4-0",hw_gpu_task="general"}', values: 1x99}

@@ -1,0 +1,73 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+)
+
+// findState returns the ledger's state, brought up to date: the ledger ends soon after the job, and a server goes on
+// answering with a series for five minutes after its last sample.
+func (a *account) findState(ctx context.Context, q *Query, now time.Time) (report.JobState, error) {
+	silence := time.Duration(reader.GapAfter(a.interval.Seconds()) * float64(time.Second))
+	if a.goesOn && now.Sub(a.end) > silence+settled {
+		return "", nil
+	}
+	jobs := a.ledger.Jobs(opt.Float{})
+	if len(jobs) == 0 || slices.ContainsFunc(jobs, func(j accounting.Job) bool { return j.State == accounting.Running }) {
+		ended, err := a.hasEndedBy(ctx, a.end.Add(min(now.Sub(a.end), 2*silence+settled)))
+		switch {
+		case err != nil:
+			return "", err
+		case ended:
+		case now.Sub(a.end) <= max(silence+settled, accounting.Silence):
+			return report.StateRunning, nil
+		default:
+			return report.StateUnknown, nil
+		}
+	}
+
+	silent, since := a.silentHosts(), q.To.Sub(a.ledger.Period.To).Truncate(time.Second)
+	if len(silent.names) > 0 && since > 0 {
+		// A host that is back without the job has seen it end.
+		query := by("group", nil, fmt.Sprintf("last_over_time(%s[%s])", signOfLife(silent.shortMatcher()), promquery.Duration(since)))
+		back, err := a.client.Instant(ctx, query, q.To)
+		if err != nil {
+			return "", err
+		}
+		for _, host := range back {
+			silent.names = slices.DeleteFunc(silent.names, func(name string) bool { return name == promquery.Host(host.Metric) })
+		}
+	}
+	if len(silent.names) > 0 {
+		return report.StateUnknown, nil
+	}
+	return report.StateEnded, nil
+}
+
+// hasEndedBy reports whether the hosts have sent samples after the subject's last one, and none of them is the subject's.
+func (s *subject) hasEndedBy(ctx context.Context, at time.Time) (bool, error) {
+	last := slices.MaxFunc(s.members, func(a, b *use) int { return a.last - b.last })
+	stay := slices.MaxFunc(last.stays, func(a, b stay) int { return a.last - b.last })
+	hosts := hostsOf(last.stays).shortMatcher()
+	holder := cmp.Or(equalIfKnown(stay.row, jobLabel), equalIfKnown(stay.row, uidLabel), equalIfKnown(stay.row, podLabel))
+	window := promquery.Duration(max(at.Sub(s.end)-10*time.Millisecond, time.Millisecond).Truncate(time.Millisecond))
+	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s])) unless count(last_over_time(%s[%[2]s]) > 0)",
+		signOfLife(hosts), window, s.ofGPUs(s.presence, hosts, holder)), at)
+	return len(answer) > 0, err
+}
+
+func equalIfKnown(r row, label string) string {
+	if r.get(label) == "" {
+		return ""
+	}
+	return promquery.Equal(label, r.get(label))
+}
