@@ -91,6 +91,9 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	}
 	slices.Sort(job.Hosts)
 	job.Hosts = slices.Compact(job.Hosts)
+	if slices.Contains(job.Hosts, "") {
+		job.Hosts = nil
+	}
 	if !t.BeganEarlier && !t.BeganUnseen {
 		job.Start = l.Lives[key].From
 	}

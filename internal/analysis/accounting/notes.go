@@ -12,6 +12,15 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
+// NoHostNames says why series have no host, and what to do.
+const NoHostNames = "The series have no instance label. If collectors push to a VictoriaMetrics, start it with " +
+	"-relabelConfig=victoriametrics-relabel.yml from deploy/prometheus."
+
+// Hosts returns how many hosts have data. That is not known if some have no name.
+func (l *Ledger) Hosts() opt.Float {
+	return opt.Float{Value: float64(len(l.Covered)), OK: !l.Unwatched[""]}
+}
+
 // NoData returns the share of the hosts' time in the period for which the server has no data.
 func (l *Ledger) NoData() opt.Float {
 	var missing float64
@@ -42,8 +51,10 @@ func (l *Ledger) Notes() (notes []report.Note) {
 		"Jobs ended or collectors restarted during gaps. Up to %.2f GPU-hours of those jobs are missing.", all.Missing/3600)
 	note(all.Apportioned > 0, "apportioned",
 		"A gap crosses an edge of the period. %.2f GPU-hours are the period's part of it, by time.", all.Apportioned/3600)
-	note(len(l.Unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
-		"Turn system.memory.usage or hw.status on there.", some(slices.Sorted(maps.Keys(l.Unwatched))))
+	unwatched := slices.DeleteFunc(slices.Sorted(maps.Keys(l.Unwatched)), func(host string) bool { return host == "" })
+	note(l.Unwatched[""], "no_host_names", "Hosts cannot be told apart, so their gaps cannot be found. %s", NoHostNames)
+	note(len(unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
+		"Turn system.memory.usage or hw.status on there.", some(unwatched))
 	note(all.FromPower, "energy_from_power", "Some allocations have no energy counter. Their energy is estimated from readings of power.")
 	note(l.MIG, "mig", "An hour of a MIG instance counts as a GPU-hour.")
 	note(l.Simulated, "simulated", "The GPUs are simulated.")

@@ -221,7 +221,7 @@ func (a *analysis) findStragglers(ctx context.Context, now time.Time) error {
 	}
 	for _, g := range grids {
 		l := lockstep{grid: g, holders: a.allocations, keyOf: func(labels model.Metric) string {
-			if a.owns(labels) {
+			if a.owns(labels) && a.gpus[gpuOf(labels)] {
 				return subjectID
 			}
 			return ""

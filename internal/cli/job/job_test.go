@@ -38,7 +38,7 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 		"two clusters":              {[]string{"a ada ##########..", "b bo " + always}, always, "1-12 1-10"},
 		"a user that is known late": {[]string{"a - ##..........", "a ada ..##########"}, always, "1-12"},
 		"one user, two accounts":    {[]string{"a ada ##### hpc_job_account=x", "b ada ..### hpc_job_account=y"}, always, "3-5 1-5"},
-		"one user, two names":       {[]string{"a ada " + always + " hpc_job_name=x", "b ada ....######## hpc_job_name=y"}, always, "5-12 1-12"},
+		"one user, two names":       {[]string{"a ada ##### hpc_job_name=x", "b ada ..### hpc_job_name=y"}, always, "3-5 1-5"},
 		"one user, two clusters":    {[]string{"a ada " + always + " cluster=x", "b ada ....######## cluster=y"}, always, "5-12 1-12"},
 		"renamed":                   {[]string{"a ada ######...... hpc_job_name=x", "a ada .....####### hpc_job_name=y"}, always, "1-12"},
 		"moved to another GPU":      {[]string{"a ada #####....... hw_id=0", "a ada ......###### hw_id=1"}, always, "7-12 1-5"},
@@ -49,7 +49,7 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 		for _, s := range c.sightings {
 			words := strings.Fields(s)
 			labels := model.Metric{"instance": model.LabelValue(words[0]), "process_owner": model.LabelValue(strings.Trim(words[1], "-"))}
-			for _, pair := range words[3:] {
+			for _, pair := range append(words[3:], "hpc_job_id=1") {
 				name, value, _ := strings.Cut(pair, "=")
 				labels[model.LabelName(name)] = model.LabelValue(value)
 			}

@@ -174,7 +174,7 @@ func (a *account) gapNotes() (notes []report.Note) {
 		silent = a.hosts.names
 	}
 	note("The data of %s stops while the job held GPUs there, so it may have held them for longer than is counted.", silent)
-	note("The collector of %s or the job began anew during a gap in the data, so some of that time is not counted.",
+	note("The collector restarted or the job ended during a gap in the data of %s, so some of that time is not counted.",
 		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }).names)
 	note("Gaps cannot be found on %s, so totals may be too low. Turn system.memory.usage or hw.status on there.",
 		slices.Sorted(maps.Keys(a.ledger.Unwatched)))

@@ -38,7 +38,8 @@ func (r *reader) settleGaps() error {
 				shared[gap] = append(shared[gap], host.labels...)
 			}
 		}
-		if belongs {
+		// Hosts without a name hide each other's gaps.
+		if belongs && name != "" {
 			r.ledger.Covered[name] = covered
 		}
 	}
@@ -84,9 +85,6 @@ const (
 	numReadings
 )
 
-// readingLabel numbers the readings of all gaps in a query.
-const readingLabel = "gpuproc_reading"
-
 // readingsQuery returns a query of all readings of some gaps, and the time at which to ask it.
 func (r *reader) readingsQuery(gaps []hostsGap) (query string, at time.Time) {
 	for _, gap := range gaps {
@@ -102,11 +100,9 @@ func (r *reader) readingsQuery(gaps []hostsGap) (query string, at time.Time) {
 			if edge.IsZero() {
 				return
 			}
-			samples := promquery.Selector("", append(matchers, gap.hosts)...) + "[" + promquery.Duration(window) + "]"
-			if edge.Before(at) {
-				samples += " offset " + promquery.Duration(at.Sub(edge))
-			}
-			*terms = append(*terms, fmt.Sprintf(`label_replace(%s(%s),"%s","%d","","")`, function, samples, readingLabel, i*numReadings+reading))
+			samples := fmt.Sprintf("%s(%s[%s]%s)",
+				function, promquery.Selector("", append(matchers, gap.hosts)...), promquery.Duration(window), ago(at.Sub(edge)))
+			*terms = append(*terms, asPart(strconv.Itoa(i*numReadings+reading), samples))
 		}
 		for end, function := range []string{before: "last_over_time", after: "min_over_time"} {
 			add(&amounts, end, function, accounting.Silence, append(r.holders(), counters)...)
@@ -118,10 +114,10 @@ func (r *reader) readingsQuery(gaps []hostsGap) (query string, at time.Time) {
 		}
 	}
 	query = fmt.Sprintf("max by (%[1]s, %[2]s, %[3]s) (%[4]s) > 0 or max by (%[1]s, %[2]s) (%[5]s)",
-		readingLabel, holdingLabels, counterLabels, strings.Join(amounts, " or "), strings.Join(shares, " or "))
+		partLabel, holdingLabels, counterLabels, strings.Join(amounts, " or "), strings.Join(shares, " or "))
 	if len(uptimes) > 0 {
 		query += fmt.Sprintf(" or max by (%s, %s) (sum without (%s) (%s))",
-			readingLabel, promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass), strings.Join(uptimes, " or "))
+			partLabel, promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass), strings.Join(uptimes, " or "))
 	}
 	return query, at
 }
@@ -137,7 +133,7 @@ func (r *reader) settle(gaps []hostsGap) error {
 	}
 	readings := map[string]model.Vector{}
 	for _, s := range answer {
-		readings[string(s.Metric[readingLabel])] = append(readings[string(s.Metric[readingLabel])], s)
+		readings[string(s.Metric[partLabel])] = append(readings[string(s.Metric[partLabel])], s)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -121,7 +121,9 @@ func (r *reader) onHosts(matchers ...string) string {
 	return promquery.Selector("", append(matchers, r.hosts)...)
 }
 
-func (r *reader) held(matchers ...string) string { return r.onHosts(append(matchers, r.holders()...)...) }
+func (r *reader) held(matchers ...string) string {
+	return r.onHosts(append(matchers, r.holders()...)...)
+}
 
 func (r *Request) holders() (matchers []string) {
 	if r.OneJob != nil {
@@ -162,21 +164,22 @@ func (r *reader) window() time.Duration { return r.ledger.Period.Length() + acco
 // addUp adds, or with a sign of -1 takes back, the last values of some counters less their baselines.
 // increase() would extrapolate, and miss what a counter has gained before its first sample.
 func (r *reader) addUp(sign float64, matchers string) error {
-	sum := func(at time.Time, window time.Duration, isBaseline bool, sign float64) error {
-		query := fmt.Sprintf("sum by (%s, %s) (%s) > 0", r.keyLabels(), counterLabels,
-			over("last_over_time", r.held(counters, matchers), window))
-		return r.ask(at, query, func(labels model.Metric, amount float64) {
-			if counter, ok := counterOf(labels); ok {
-				t := r.ledger.Of(r.keyOf(labels))
-				t.Amounts[counter] += sign * amount
-				t.BeganEarlier = t.BeganEarlier || isBaseline
-			}
-		})
+	sum := func(window, offset time.Duration) string {
+		return fmt.Sprintf("sum by (%s, %s) (last_over_time(%s[%s]%s)) > 0",
+			r.keyLabels(), counterLabels, r.held(counters, matchers), promquery.Duration(window), ago(offset))
 	}
-	if err := sum(r.ledger.Period.To, r.window(), false, sign); err != nil {
-		return err
-	}
-	return sum(r.ledger.Period.From, accounting.Silence, true, -sign)
+	query := sum(r.window(), 0) + " or " + asPart("baseline", sum(accounting.Silence, r.ledger.Period.Length()))
+	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, amount float64) {
+		counter, ok := counterOf(labels)
+		if !ok {
+			return
+		}
+		t := r.ledger.Of(r.keyOf(labels))
+		if labels[partLabel] == "baseline" {
+			amount, t.BeganEarlier = -amount, true
+		}
+		t.Amounts[counter] += sign * amount
+	})
 }
 
 // describeGPUs notes what kinds of GPU were held, and on which hosts gaps could not be looked for.

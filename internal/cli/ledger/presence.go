@@ -40,21 +40,22 @@ func (p presences) of(labels model.Metric) *presence {
 	return p[host]
 }
 
-func (r *reader) alive(hosts string, ago time.Duration) string {
-	window := r.onHosts(heartbeat, hosts) + "[" + promquery.Duration(accounting.Silence) + "]"
-	if ago > 0 {
-		window += " offset " + promquery.Duration(ago)
-	}
+func (r *reader) alive(hosts string, offset time.Duration) string {
+	window := r.onHosts(heartbeat, hosts) + "[" + promquery.Duration(accounting.Silence) + "]" + ago(offset)
 	return fmt.Sprintf("group by (%s) (count_over_time(%s))", promquery.HostLabels, window)
 }
 
 // findPresences returns when each host had data, in the period and as far around it as its gaps reach.
 func (r *reader) findPresences() (presences, error) {
 	period, p := r.ledger.Period, presences{}
-	if err := r.ask(period.From, r.alive("", 0), func(labels model.Metric, _ float64) { p.of(labels).atFrom = true }); err != nil {
-		return nil, err
-	}
-	if err := r.ask(period.To, r.alive("", 0), func(labels model.Metric, _ float64) { p.of(labels).atTo = true }); err != nil {
+	atEdges := asPart("from", r.alive("", period.Length())) + " or " + asPart("to", r.alive("", 0))
+	err := r.ask(period.To, atEdges, func(labels model.Metric, _ float64) {
+		edge := labels[partLabel]
+		delete(labels, partLabel)
+		host := p.of(labels)
+		host.atFrom, host.atTo = host.atFrom || edge == "from", host.atTo || edge == "to"
+	})
+	if err != nil {
 		return nil, err
 	}
 	// A gap shows only once it has lasted for a while.

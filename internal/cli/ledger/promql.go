@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,21 @@ func labelList(attributes ...string) string { return feed.LabelOf(strings.Join(a
 // over returns a function of a selector's samples in a window.
 func over(function, selector string, window time.Duration) string {
 	return function + "(" + selector + "[" + promquery.Duration(window) + "])"
+}
+
+// ago returns the modifier that moves a window back.
+func ago(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return " offset " + promquery.Duration(d)
+}
+
+// partLabel tells apart the answers to several expressions that are asked in one query.
+const partLabel = "gpuproc_part"
+
+func asPart(name, expression string) string {
+	return fmt.Sprintf(`label_replace(%s,"%s","%s","","")`, expression, partLabel, name)
 }
 
 func value(labels model.Metric, attribute string) string {

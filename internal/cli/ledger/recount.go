@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -27,15 +28,16 @@ func (r *reader) recount() error {
 		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
 
 	byHost := map[string][]model.Metric{}
-	for _, query := range []string{reset, doubled} {
-		err := r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
-			byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
-		})
-		if err != nil {
-			return err
-		}
+	err := r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
+		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
+	})
+	if err != nil {
+		return err
 	}
-	const hostsAtOnce = 16
+	hostsAtOnce := 16
+	if r.OneJob != nil {
+		hostsAtOnce = 64 // Each has the series of only one job.
+	}
 	return sideBySide(slices.Collect(slices.Chunk(slices.Sorted(maps.Keys(byHost)), hostsAtOnce)), func(hosts []string) error {
 		var suspects []model.Metric
 		for _, host := range hosts {
@@ -142,26 +144,27 @@ func (o *outline) fetch() error {
 }
 
 func (o *outline) fetchHours(hours accounting.Span) error {
-	for function, take := range map[string]func(*outlined, model.SamplePair){
+	takers := map[string]func(*outlined, model.SamplePair){
 		"last_over_time": func(s *outlined, p model.SamplePair) { s.last = append(s.last, p) },
 		"min_over_time":  func(s *outlined, p model.SamplePair) { s.lowest[p.Timestamp] = p.Value },
 		"resets": func(s *outlined, p model.SamplePair) {
 			o.detailed[p.Timestamp] = append(o.detailed[p.Timestamp], s.labels)
 		},
-	} {
-		query := over(function, o.held(counters, o.matchers), time.Hour) + " > 0"
-		matrix, err := o.client.Range(o.ctx, query, hours.From.Add(time.Hour), hours.To, time.Hour)
-		if err != nil {
-			return err
-		}
-		for _, stream := range matrix {
-			s := o.of(stream.Metric)
-			for _, pair := range stream.Values {
-				take(s, pair)
-			}
+	}
+	var parts []string
+	for function := range takers {
+		parts = append(parts, asPart(function, over(function, o.held(counters, o.matchers), time.Hour)+" > 0"))
+	}
+	matrix, err := o.client.Range(o.ctx, strings.Join(parts, " or "), hours.From.Add(time.Hour), hours.To, time.Hour)
+	for _, stream := range matrix {
+		take := takers[string(stream.Metric[partLabel])]
+		delete(stream.Metric, partLabel)
+		s := o.of(stream.Metric)
+		for _, pair := range stream.Values {
+			take(s, pair)
 		}
 	}
-	return nil
+	return err
 }
 
 // detailHandovers asks for the hours in which one of a counter's series ends and another begins.

@@ -35,14 +35,14 @@ func billColumns[T any](bill func(*T) *accounting.Bill, price opt.Float) []Colum
 
 func periodFacts(l *accounting.Ledger) map[string]any {
 	return map[string]any{
-		"from": l.Period.From, "to": l.Period.To, "hosts": len(l.Covered), "no_data_share": l.NoData(), "simulated": l.Simulated,
+		"from": l.Period.From, "to": l.Period.To, "hosts": l.Hosts(), "no_data_share": l.NoData(), "simulated": l.Simulated,
 	}
 }
 
 func periodHeading(what string, l *accounting.Ledger) string {
 	const layout = "2006-01-02 15:04"
-	return fmt.Sprintf("%s from %s to %s. Hosts: %d. Without data: %s.", what, l.Period.From.Local().Format(layout),
-		l.Period.To.Local().Format(layout+" MST"), len(l.Covered), unit.Number(l.NoData().Times(100), 2, "%"))
+	return fmt.Sprintf("%s from %s to %s. Hosts: %s. Without data: %s.", what, l.Period.From.Local().Format(layout),
+		l.Period.To.Local().Format(layout+" MST"), unit.Number(l.Hosts(), 0, ""), unit.Number(l.NoData().Times(100), 2, "%"))
 }
 
 // keyText returns a key for the table. One that could pass for "(none)" or "(total)" is quoted.
