@@ -43,7 +43,10 @@ func Troubles(ctx context.Context, client *promquery.Client, at time.Time, wante
 		if !wanted(holderOf(row{labels: labels})) {
 			return ""
 		}
-		return workloadOf(labels)
+		if workload := workloadOf(labels); workload != "" {
+			return workload + "\x00" + string(labels[clusterLabel])
+		}
+		return ""
 	}}
 	if err := l.read(ctx, client, hostList{}); err != nil {
 		return nil, err
@@ -112,7 +115,7 @@ type seat struct {
 func (l *lockstep) read(ctx context.Context, client *promquery.Client, hosts hostList) error {
 	l.teams, l.seats, l.hostLabel = map[string]*team{}, map[gpuKey][]*seat{}, promquery.Instance
 	err := l.grid.read(ctx, client, hosts, request{take: l.takeAllocation, expression: func(hosts string) string {
-		labels := slices.Concat(deviceLabels, holderLabels, []string{workloadLabel})
+		labels := slices.Concat(deviceLabels, holderLabels, []string{workloadLabel, clusterLabel})
 		return by("max", labels, l.over("min_over_time", selector(schema.GPUAllocation, hosts, l.holders)))
 	}})
 	maps.DeleteFunc(l.teams, func(_ string, t *team) bool { return len(t.seats) < 2 })
