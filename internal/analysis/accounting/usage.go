@@ -140,3 +140,20 @@ func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
 	})
 	return rows, l.bill(&all, price, lacksJobs)
 }
+
+// Bills returns a bill for each key of the jobs that are known, whoever their users are.
+func (l *Ledger) Bills(key func(gpu.Holder) string, price opt.Float) map[string]Bill {
+	tallies := map[string]*Tally{}
+	for holding, t := range l.Tallies {
+		k := key(holding.Holder)
+		tallies[k] = cmp.Or(tallies[k], &Tally{})
+		tallies[k].Add(t)
+	}
+	bills := map[string]Bill{}
+	for k, t := range tallies {
+		if t.Seconds() >= noise || t.Missing > 0 {
+			bills[k] = l.bill(t, price, false)
+		}
+	}
+	return bills
+}

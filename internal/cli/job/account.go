@@ -85,14 +85,8 @@ func (a *account) silentHosts() hostList {
 	return a.hostsWhere(func(t *accounting.Tally) bool { return t.Unseen })
 }
 
-// bills returns the bill of each key, as `usage --by job` has it.
 func (a *account) bills(price float64, key func(gpu.Holder) string) map[string]accounting.Bill {
-	rows, _ := a.ledger.Usage(accounting.Grouping{Name: "job", Key: key}, opt.Float{Value: price, OK: price > 0})
-	bills := map[string]accounting.Bill{}
-	for _, r := range rows {
-		bills[r.Key] = r.Bill
-	}
-	return bills
+	return a.ledger.Bills(key, opt.Float{Value: price, OK: price > 0})
 }
 
 func (a *account) total(price float64) (bill accounting.Bill, counted bool) {

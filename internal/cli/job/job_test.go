@@ -10,8 +10,11 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // drawn returns a value for the start, and then one for each # of a picture and NaN for each other character.
@@ -71,4 +74,13 @@ func TestACloserLookDatesAFindingUnlessThatBeganBeforeIt(t *testing.T) {
 	assert.Equal(t, hang(99, false), merge(hang(98, false), hang(99, false), at(98)))
 	assert.Equal(t, hang(50, false), merge(hang(50, false), hang(98, true), at(98)))
 	assert.Equal(t, hang(99, false), merge(nil, hang(99, false), at(98)))
+}
+
+func TestTheTotalHasTheTimeBeforeTheUserWasKnown(t *testing.T) {
+	a := account{ledger: accounting.NewLedger(accounting.Span{})}
+	for user, seconds := range map[string]float64{"": 1800, "ada": 5400} {
+		a.ledger.Of(accounting.Holding{Holder: gpu.Holder{Job: "1", User: user}}).Amounts[classify.Idle] = seconds
+	}
+	total, _ := a.total(3)
+	assert.InDelta(t, 6, total.Cost.Value, 1e-9)
 }
