@@ -5,16 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
-
-// NoHostNames says why series have no host, and what to do.
-const NoHostNames = "The series have no instance label. If collectors push to a VictoriaMetrics, start it with " +
-	"-relabelConfig=victoriametrics-relabel.yml from deploy/prometheus."
 
 // Hosts returns how many hosts have data. That is not known if some have no name.
 func (l *Ledger) Hosts() opt.Float {
@@ -46,15 +41,16 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	}
 	gappy := l.hostsWithGaps()
 	note(len(gappy) > 0, report.NoteGap, "%.2f%% of the hosts' time has no data, most of it on %s. "+
-		"A job that ran through a gap is counted in full, and one that began and ended in a gap not at all.", 100*l.NoData().Value, some(gappy))
+		"A job that ran through a gap is counted in full, and one that began and ended in a gap not at all.", 100*l.NoData().Value,
+		report.Some(gappy))
 	note(all.Missing > 0, "missing_time",
 		"Jobs ended or collectors restarted during gaps. Up to %.2f GPU-hours of those jobs are missing.", all.Missing/3600)
 	note(all.Apportioned > 0, "apportioned",
 		"A gap crosses an edge of the period. %.2f GPU-hours are the period's part of it, by time.", all.Apportioned/3600)
 	unwatched := slices.DeleteFunc(slices.Sorted(maps.Keys(l.Unwatched)), func(host string) bool { return host == "" })
-	note(l.Unwatched[""], "no_host_names", "Hosts cannot be told apart, so their gaps cannot be found. %s", NoHostNames)
+	note(l.Unwatched[""], report.NoteNoHostNames, "Hosts cannot be told apart, so their gaps cannot be found. %s", report.NoHostNames)
 	note(len(unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
-		"Turn system.memory.usage or hw.status on there.", some(unwatched))
+		"Turn system.memory.usage or hw.status on there.", report.Some(unwatched))
 	note(all.FromPower, "energy_from_power", "Some allocations have no energy counter. Their energy is estimated from readings of power.")
 	note(l.MIG, "mig", "An hour of a MIG instance counts as a GPU-hour.")
 	note(l.Simulated, "simulated", "The GPUs are simulated.")
@@ -66,12 +62,4 @@ func (l *Ledger) hostsWithGaps() []string {
 	hosts := maps.Clone(l.Covered)
 	maps.DeleteFunc(hosts, func(_ string, covered time.Duration) bool { return covered >= l.Period.Length() })
 	return slices.SortedFunc(maps.Keys(hosts), func(a, b string) int { return cmp.Or(cmp.Compare(hosts[a], hosts[b]), cmp.Compare(a, b)) })
-}
-
-func some(hosts []string) string {
-	const named = 3
-	if len(hosts) > named {
-		return fmt.Sprintf("%s and %d more", strings.Join(hosts[:named], ", "), len(hosts)-named)
-	}
-	return strings.Join(hosts, ", ")
 }

@@ -33,7 +33,7 @@ func (inv *Inventory) Notes() (notes []report.Note) {
 			report.Some(slices.Compact(ahead)), furthest.Round(time.Second))})
 	}
 	if slices.ContainsFunc(inv.GPUs, func(g GPU) bool { return g.Doubt == Unnamed || g.Gone && g.Host == "" }) {
-		notes = append(notes, report.UnnamedHosts)
+		notes = append(notes, report.Note{Kind: report.NoteNoHostNames, Text: "Hosts cannot be told apart. " + report.NoHostNames})
 	}
 	return notes
 }

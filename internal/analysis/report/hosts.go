@@ -5,9 +5,12 @@ import (
 	"strings"
 )
 
-// UnnamedHosts is the note for a server whose series do not say which host they are from.
-var UnnamedHosts = Note{Kind: "no_host_names", Text: "Some series have no instance label, so their hosts cannot be named or told apart. " +
-	"A VictoriaMetrics that collectors push to needs -relabelConfig=victoriametrics-relabel.yml; the file is in deploy/prometheus."}
+// NoteNoHostNames is for a server whose series do not say which host they are from.
+const NoteNoHostNames NoteKind = "no_host_names"
+
+// NoHostNames says why series have no host, and what to do.
+const NoHostNames = "The series have no instance label. If collectors push to a VictoriaMetrics, start it with " +
+	"-relabelConfig=victoriametrics-relabel.yml from deploy/prometheus."
 
 // Some lists the first few of some names, and counts the rest.
 func Some(names []string) string {

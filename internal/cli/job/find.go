@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
@@ -183,7 +182,7 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(sightings, func(s sighting) bool { return promquery.Host(s.labels) == "" }) {
-		return nil, fmt.Errorf("%s has that job, but cannot tell its hosts apart. %s", f.client.Name(), accounting.NoHostNames)
+		return nil, fmt.Errorf("%s has that job, but cannot tell its hosts apart. %s", f.client.Name(), report.NoHostNames)
 	}
 
 	reported := map[string][]float64{}

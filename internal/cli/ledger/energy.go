@@ -16,7 +16,7 @@ func (r *reader) estimateEnergy() error {
 	uncounted := fmt.Sprintf("%s unless on (%s) %s",
 		over("last_over_time", r.held(allocations), period.Length()), holdingLabels, over("last_over_time", r.held(energy), r.window()))
 	var hosts []model.Metric
-	err := r.ask(period.To, fmt.Sprintf("group by (%s) (%s)", promquery.HostLabels, uncounted), func(labels model.Metric, _ float64) {
+	err := r.ask(period.To, fmt.Sprintf("group by (%s) (%s)", promquery.PlaceLabels, uncounted), func(labels model.Metric, _ float64) {
 		hosts = append(hosts, labels)
 	})
 	if err != nil || len(hosts) == 0 {

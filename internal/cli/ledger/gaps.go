@@ -45,7 +45,11 @@ func (r *reader) settleGaps() error {
 	}
 	var gaps []hostsGap
 	for gap, labels := range shared {
-		gaps = append(gaps, hostsGap{gap, onHostsOf(labels)})
+		names := map[string]bool{}
+		for _, host := range labels {
+			names[r.clusters.HostName(host)] = true
+		}
+		gaps = append(gaps, hostsGap{gap, onHostsOf(labels), names})
 	}
 	slices.SortFunc(gaps, func(a, b hostsGap) int { return a.From.Compare(b.From) })
 	// One job has so few series that many gaps fit into an answer.
@@ -60,6 +64,8 @@ func (r *reader) settleGaps() error {
 type hostsGap struct {
 	accounting.Gap
 	hosts string
+	// names has their names, since the matcher also fits their namesakes in other clusters.
+	names map[string]bool
 }
 
 // gaps returns the host's gaps. One that ends within a minute of an edge is put on the side where the sums have it.
@@ -117,7 +123,7 @@ func (r *reader) readingsQuery(gaps []hostsGap) (query string, at time.Time) {
 		partLabel, holdingLabels, counterLabels, strings.Join(amounts, " or "), strings.Join(shares, " or "))
 	if len(uptimes) > 0 {
 		query += fmt.Sprintf(" or max by (%s, %s) (sum without (%s) (%s))",
-			partLabel, promquery.HostLabels, labelList(schema.AttrGPUWorkloadClass), strings.Join(uptimes, " or "))
+			partLabel, promquery.PlaceLabels, labelList(schema.AttrGPUWorkloadClass), strings.Join(uptimes, " or "))
 	}
 	return query, at
 }
@@ -138,12 +144,12 @@ func (r *reader) settle(gaps []hostsGap) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, gap := range gaps {
-		r.correct(gap.Gap, func(reading int) model.Vector { return readings[strconv.Itoa(i*numReadings+reading)] })
+		r.correct(gap, func(reading int) model.Vector { return readings[strconv.Itoa(i*numReadings+reading)] })
 	}
 	return nil
 }
 
-func (r *reader) correct(gap accounting.Gap, read func(reading int) model.Vector) {
+func (r *reader) correct(gap hostsGap, read func(reading int) model.Vector) {
 	type ends struct {
 		labels   model.Metric
 		readings [2]accounting.Reading
@@ -151,19 +157,24 @@ func (r *reader) correct(gap accounting.Gap, read func(reading int) model.Vector
 	holdings := map[accounting.Holding]*ends{}
 	for _, end := range []int{before, after} {
 		for _, s := range read(end) {
-			key := holdingOf(s.Metric)
+			key := r.holdingOf(s.Metric)
+			if !gap.names[key.Host] {
+				continue
+			}
 			holdings[key] = cmp.Or(holdings[key], &ends{labels: s.Metric})
+			reading := &holdings[key].readings[end]
 			if counter, ok := counterOf(s.Metric); ok {
-				holdings[key].readings[end].Amounts[counter] = float64(s.Value)
+				reading.Amounts[counter] = max(reading.Amounts[counter], float64(s.Value))
 			} else {
-				holdings[key].readings[end].Share = float64(s.Value)
+				reading.Share = max(reading.Share, float64(s.Value))
 			}
 		}
 	}
 	// Where the GPUs' times are switched off, the holdings may show the uptime.
 	uptimes := map[string]opt.Float{}
 	for _, s := range read(uptime) {
-		uptimes[promquery.Host(s.Metric)] = opt.Some(float64(s.Value))
+		host := r.clusters.HostName(s.Metric)
+		uptimes[host] = uptimes[host].Max(opt.Some(float64(s.Value)))
 	}
 	for key, h := range holdings {
 		uptimes[key.Host] = uptimes[key.Host].Max(gap.Uptime(h.readings[before], h.readings[after]))

@@ -10,9 +10,14 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 )
 
+// jobLabels returns the labels that tell jobs apart.
+func (r *reader) jobLabels() string {
+	return r.clusters.Labels() + ", " + labelList(accounting.JobAttributes...)
+}
+
 // dateJobs finds the first and the last step in which each job held a GPU.
 func (r *reader) dateJobs() error {
-	period, step, job := r.ledger.Period, stepFor(r.ledger.Period), labelList(accounting.JobAttributes...)
+	period, step, job := r.ledger.Period, stepFor(r.ledger.Period), r.jobLabels()
 	r.ledger.Resolution = step
 	end := promquery.Align(period.To, step).Add(step)
 	steps := fmt.Sprintf("(group by (%s) (%s) * time())[%s:%s]",
@@ -20,7 +25,7 @@ func (r *reader) dateJobs() error {
 	for _, function := range []string{"min_over_time", "max_over_time"} {
 		err := r.ask(end, function+"("+steps+")", func(labels model.Metric, seconds float64) {
 			at := time.Unix(int64(seconds), 0)
-			r.ledger.Extend(holdingOf(labels).Holder, accounting.Span{From: at.Add(-step), To: at}.Within(period))
+			r.ledger.Extend(r.holdingOf(labels).Holder, accounting.Span{From: at.Add(-step), To: at}.Within(period))
 		})
 		if err != nil {
 			return err
@@ -31,15 +36,15 @@ func (r *reader) dateJobs() error {
 
 // findRunning finds the jobs that hold a GPU at the end, and those of which that cannot be told.
 func (r *reader) findRunning() error {
-	period, job := r.ledger.Period, labelList(accounting.JobAttributes...)
+	period, job := r.ledger.Period, r.jobLabels()
 	// A scrape that fails ends a host's series at once, long before that is a gap.
 	cutOff := fmt.Sprintf("group by (%s) (%s unless on (%s) %s)",
-		r.keyLabels(), over("last_over_time", r.held(allocations), accounting.Silence), promquery.HostLabels, r.onHosts(heartbeat))
+		r.keyLabels(), over("last_over_time", r.held(allocations), accounting.Silence), promquery.PlaceLabels, r.onHosts(heartbeat))
 	err := r.ask(period.To, cutOff, func(labels model.Metric, _ float64) { r.ledger.Of(r.keyOf(labels)).Unseen = true })
 	if err != nil {
 		return err
 	}
 	return r.ask(period.To, fmt.Sprintf("group by (%s) (%s > 0)", job, r.held(allocations)), func(labels model.Metric, _ float64) {
-		r.ledger.Running[holdingOf(labels).Holder] = true
+		r.ledger.Running[r.holdingOf(labels).Holder] = true
 	})
 }

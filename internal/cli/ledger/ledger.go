@@ -51,15 +51,21 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 	const shortest = 24 * time.Hour
 	whole := accounting.NewLedger(request.Period)
 	horizon := promquery.Align(time.Now(), accounting.GapResolution).Add(accounting.GapResolution)
+	clusters, err := request.findClusters(ctx, client, horizon)
+	if err != nil {
+		return nil, err
+	}
 	read := func(period accounting.Span, hosts string) error {
-		r := reader{Request: &request, ctx: ctx, client: client, hosts: hosts, horizon: horizon, ledger: accounting.NewLedger(period)}
+		r := reader{
+			Request: &request, ctx: ctx, client: client, clusters: clusters, hosts: hosts, horizon: horizon, ledger: accounting.NewLedger(period),
+		}
 		err := r.read()
 		if err == nil {
 			whole.Add(r.ledger)
 		}
 		return err
 	}
-	err := promquery.SplitTime(request.Period.From, request.Period.To, shortest, func(from, to time.Time) error {
+	err = promquery.SplitTime(request.Period.From, request.Period.To, shortest, func(from, to time.Time) error {
 		period := accounting.Span{From: from, To: to}
 		err := read(period, "")
 		if !errors.Is(err, promquery.ErrTooLarge) || period.Length() > shortest {
@@ -82,12 +88,23 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 	return whole, nil
 }
 
+// findClusters finds those of the period, and of the times around it in which the ends of gaps are looked for. One job has one.
+func (r *Request) findClusters(ctx context.Context, client *promquery.Client, horizon time.Time) (promquery.Clusters, error) {
+	if r.OneJob != nil {
+		return promquery.Clusters{}, nil
+	}
+	around := accounting.Span{From: r.Period.From.Add(-reach - stride), To: r.Period.To.Add(reach + stride)}
+	around = around.Within(accounting.Span{To: horizon})
+	return client.Clusters(ctx, promquery.Selector("", heartbeat), around.From, around.To, r.Period.To)
+}
+
 // reader reads the ledger of some hosts in a part of the period.
 type reader struct {
 	*Request
-	ctx    context.Context
-	client *promquery.Client
-	hosts  string
+	ctx      context.Context
+	client   *promquery.Client
+	clusters promquery.Clusters
+	hosts    string
 	// horizon is the next whole minute, after which there is nothing to look for.
 	horizon time.Time
 
@@ -184,10 +201,10 @@ func (r *reader) addUp(sign float64, matchers string) error {
 
 // describeGPUs notes what kinds of GPU were held, and on which hosts gaps could not be looked for.
 func (r *reader) describeGPUs() error {
-	query := fmt.Sprintf("group by (%s, %s) (%s)", promquery.HostLabels, labelList(schema.AttrHWModel, schema.AttrHWParent),
+	query := fmt.Sprintf("group by (%s, %s) (%s)", promquery.PlaceLabels, labelList(schema.AttrHWModel, schema.AttrHWParent),
 		over("last_over_time", r.held(named(schema.GPUAllocation, schema.GPUAllocationTime), idleOrClassless), r.ledger.Period.Length()))
 	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
-		l, host := r.ledger, promquery.Host(labels)
+		l, host := r.ledger, r.clusters.HostName(labels)
 		l.Simulated = l.Simulated || strings.HasPrefix(value(labels, schema.AttrHWModel), "Simulated")
 		l.MIG = l.MIG || value(labels, schema.AttrHWParent) != ""
 		if _, watched := l.Covered[host]; !watched {

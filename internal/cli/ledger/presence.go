@@ -29,8 +29,8 @@ type presence struct {
 
 type presences map[string]*presence
 
-func (p presences) of(labels model.Metric) *presence {
-	host := promquery.Host(labels)
+func (r *reader) presenceOf(p presences, labels model.Metric) *presence {
+	host := r.clusters.HostName(labels)
 	if p[host] == nil {
 		p[host] = &presence{}
 	}
@@ -42,7 +42,7 @@ func (p presences) of(labels model.Metric) *presence {
 
 func (r *reader) alive(hosts string, offset time.Duration) string {
 	window := r.onHosts(heartbeat, hosts) + "[" + promquery.Duration(accounting.Silence) + "]" + ago(offset)
-	return fmt.Sprintf("group by (%s) (count_over_time(%s))", promquery.HostLabels, window)
+	return fmt.Sprintf("group by (%s) (count_over_time(%s))", promquery.PlaceLabels, window)
 }
 
 // findPresences returns when each host had data, in the period and as far around it as its gaps reach.
@@ -52,7 +52,7 @@ func (r *reader) findPresences() (presences, error) {
 	err := r.ask(period.To, atEdges, func(labels model.Metric, _ float64) {
 		edge := labels[partLabel]
 		delete(labels, partLabel)
-		host := p.of(labels)
+		host := r.presenceOf(p, labels)
 		host.atFrom, host.atTo = host.atFrom || edge == "from", host.atTo || edge == "to"
 	})
 	if err != nil {
@@ -92,7 +92,7 @@ func (r *reader) scanOutside(p presences, span accounting.Span, enough func(acco
 	series, err := r.client.Series(r.ctx, []string{r.onHosts(heartbeat)}, span.From, span.To)
 	var hosts []model.Metric
 	for _, labels := range series {
-		if known := p[promquery.Host(labels)]; known == nil || !slices.ContainsFunc(known.seen, enough) {
+		if known := p[r.clusters.HostName(model.Metric(labels))]; known == nil || !slices.ContainsFunc(known.seen, enough) {
 			hosts = append(hosts, model.Metric(labels))
 		}
 	}
@@ -111,7 +111,7 @@ func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
 	}
 	end := func(key model.Fingerprint, at time.Time) {
 		if from, open := since[key]; open {
-			host := p.of(labelsOf[key])
+			host := r.presenceOf(p, labelsOf[key])
 			host.seen = append(host.seen, accounting.Span{From: from, To: at})
 			delete(since, key)
 		}

@@ -29,7 +29,7 @@ var holderAttributes = func() (attributes []string) {
 // Lists of labels, for `by` and `on`.
 var (
 	counterLabels = labelList(schema.AttrGPUWorkloadClass, schema.AttrGPUAttribution)
-	gpuLabels     = promquery.HostLabels + ", " + labelList(schema.AttrHWID)
+	gpuLabels     = promquery.PlaceLabels + ", " + labelList(schema.AttrHWID)
 	holdingLabels = gpuLabels + ", " + labelList(holderAttributes...)
 )
 
@@ -109,9 +109,10 @@ func onHostsOf(series []model.Metric) string {
 	return anyOf(series, promquery.Instance, promquery.ExportedInstance)
 }
 
-func holdingOf(labels model.Metric) accounting.Holding {
+func (r *reader) holdingOf(labels model.Metric) accounting.Holding {
 	holder := gpu.HolderOf(func(attribute string) string { return value(labels, attribute) })
-	return accounting.Holding{Holder: holder, Host: promquery.Host(labels), GPU: value(labels, schema.AttrHWID)}
+	holder.Cluster = r.clusters.Of(labels).Cluster
+	return accounting.Holding{Holder: holder, Host: r.clusters.HostName(labels), GPU: value(labels, schema.AttrHWID)}
 }
 
 // counterOf returns which counter a series is, if it is one.
@@ -128,11 +129,11 @@ func counterOf(labels model.Metric) (counter accounting.Counter, ok bool) {
 }
 
 // keyLabels returns the labels by which the request's ledger is kept.
-func (r *Request) keyLabels() string {
+func (r *reader) keyLabels() string {
 	if r.Jobs {
 		return gpuLabels + ", " + labelList(r.keyAttributes()...)
 	}
-	return labelList(r.keyAttributes()...)
+	return r.clusters.Labels() + ", " + labelList(r.keyAttributes()...)
 }
 
 func (r *Request) keyAttributes() []string {
@@ -143,7 +144,7 @@ func (r *Request) keyAttributes() []string {
 }
 
 // keyOf returns the ledger's key for a series, which may have further labels.
-func (r *Request) keyOf(labels model.Metric) accounting.Holding {
+func (r *reader) keyOf(labels model.Metric) accounting.Holding {
 	attributes := r.keyAttributes()
 	key := accounting.Holding{Holder: gpu.HolderOf(func(attribute string) string {
 		if slices.Contains(attributes, attribute) {
@@ -151,8 +152,9 @@ func (r *Request) keyOf(labels model.Metric) accounting.Holding {
 		}
 		return ""
 	})}
+	key.Cluster = r.clusters.Of(labels).Cluster
 	if r.Jobs {
-		key.Host, key.GPU = promquery.Host(labels), value(labels, schema.AttrHWID)
+		key.Host, key.GPU = r.clusters.HostName(labels), value(labels, schema.AttrHWID)
 	}
 	return key
 }

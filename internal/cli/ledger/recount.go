@@ -113,7 +113,7 @@ func (o *outline) byCounter() map[counterID][]*outlined {
 	copies := map[counterID][]*outlined{}
 	for _, s := range o.series {
 		if counter, ok := counterOf(s.labels); ok {
-			id := counterID{holdingOf(s.labels), counter}
+			id := counterID{o.holdingOf(s.labels), counter}
 			copies[id] = append(copies[id], s)
 		}
 	}
