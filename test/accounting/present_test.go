@@ -99,6 +99,11 @@ func TestEachHostIsReadAsOfItsLatestSample(t *testing.T) {
 		assert.Contains(t, inventoryAt(t, server, "slow", now).GPUs[0].Reason, "clock")
 		assert.Positive(t, inventoryAt(t, server, "very fast", now).GPUs[0].Utilization.Value)
 		assert.Empty(t, inventoryAt(t, server, "began", now).Notes())
+
+		jobs := ask(t, nil, during(server, span, "jobs")...).by(keys["job"].ofRow)
+		for job, state := range map[string]string{"ended": "ended", "just ended": "ended", "began": "running", "a little slow": "running"} {
+			assert.Equal(t, state, jobs[job].State, job)
+		}
 	})
 }
 
@@ -161,6 +166,19 @@ func TestHostsOfOneNameInTwoClusters(t *testing.T) {
 		stdout, stderr, err := run(t, nil, "gpus", "--prometheus", server.URL, "--host", "B/node1")
 		require.NoError(t, err, stderr)
 		assert.Regexp(t, `HOST +CLUSTER .*\nnode1 +B +0 .* silent .*\n\n`, stdout)
+	})
+}
+
+func TestABillNamesTheHostsWhoseClocksAreAhead(t *testing.T) {
+	t.Parallel()
+	history := &clustersim.History{
+		Span: clustersim.Last(time.Hour, time.Now()), Interval: 60, AccountingOnly: true,
+		Hosts: []clustersim.Host{{Name: "right"}, {Name: "fast", Clock: 9 * minute}},
+	}
+	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
+		table, stderr, err := run(t, nil, "usage", "--from", "-30m", "--prometheus", server.URL)
+		require.NoError(t, err, stderr)
+		assert.Contains(t, table, "Samples of fast lie in the future")
 	})
 }
 

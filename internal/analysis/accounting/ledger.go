@@ -99,6 +99,8 @@ type Ledger struct {
 	Covered map[string]time.Duration
 	// Unwatched has the hosts with allocations but without the series that shows their gaps, and "" for those without a name.
 	Unwatched map[string]bool
+	// Ahead has the hosts whose clocks are.
+	Ahead []string
 	// Lives has, by JobKey, when each job held GPUs, to within Resolution. Running has those that held some at the end.
 	Lives      map[gpu.Holder]Span
 	Resolution time.Duration
@@ -138,6 +140,7 @@ func (l *Ledger) Add(part *Ledger) {
 	for host := range part.Unwatched {
 		l.Unwatched[host] = true
 	}
+	l.Ahead = append(l.Ahead, part.Ahead...)
 	for job, life := range part.Lives {
 		l.Extend(job, life)
 	}

@@ -11,28 +11,21 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 )
 
-const (
-	// furthestAhead is how far in the future samples are looked for. VictoriaMetrics takes them up to there.
-	furthestAhead = 48 * time.Hour
-	// lateness is how long after the others a series of one collection may reach the server.
-	lateness = 15 * time.Second
-)
-
 // pulse has the times of a host's last two samples, by the clock that has stamped them.
 type pulse struct{ previous, latest time.Time }
 
 // endedBefore returns the time before which a series' last sample shows that it has ended. Pushed series get no staleness
 // marker, so a server repeats them for minutes. One missed sample is not enough, since it may be on its way.
 func (p pulse) endedBefore() time.Time {
-	if p.latest.Sub(p.previous) < lateness || p.previous.IsZero() {
-		return p.latest.Add(-lateness)
+	if p.latest.Sub(p.previous) < promquery.Lateness || p.previous.IsZero() {
+		return p.latest.Add(-promquery.Lateness)
 	}
 	return p.previous.Add(-time.Second) // The points of one collection are not all stamped at once.
 }
 
 func (c *cluster) readPulses(ctx context.Context) error {
 	heartbeat := promquery.Selector("", ledger.Heartbeat(), c.hosts)
-	matrix, err := c.client.Window(ctx, heartbeat, c.now.Add(-2*silentAfter), c.now.Add(furthestAhead))
+	matrix, err := c.client.Window(ctx, heartbeat, c.now.Add(-2*silentAfter), c.now.Add(promquery.FurthestAhead))
 	for _, stream := range matrix {
 		var p pulse
 		for _, sample := range stream.Values {

@@ -26,7 +26,8 @@ const (
 
 // FromPrometheus reads the cluster's GPUs, or unless host is empty those of the hosts of one name, which may follow "CLUSTER/".
 func FromPrometheus(ctx context.Context, client *promquery.Client, host string, now time.Time) (*inventory.Inventory, error) {
-	clusters, err := client.Clusters(ctx, promquery.Selector("", ledger.Heartbeat()), now.Add(-remembered), now.Add(furthestAhead), now)
+	heartbeat := promquery.Selector("", ledger.Heartbeat())
+	clusters, err := client.Clusters(ctx, heartbeat, now.Add(-remembered), now.Add(promquery.FurthestAhead), now)
 	if err != nil {
 		return nil, err
 	}

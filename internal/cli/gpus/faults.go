@@ -25,7 +25,8 @@ const xid, ecc = "xid", "ecc_uncorrected"
 func (p *pass) recallFaults(ctx context.Context) error {
 	critical := promquery.OneOf(feed.LabelOf(schema.AttrGPUHealthReason), xid, ecc)
 	// A step later, the subquery's last step has the latest samples.
-	vector, err := p.client.Instant(ctx, "max_over_time("+stepsWith(p.selector(schema.GPUHealth, critical), faultKept)+")", p.at.Add(pastStep))
+	steps := stepsWith(p.selector(schema.GPUHealth, critical), faultKept)
+	vector, err := p.client.Instant(ctx, "max_over_time("+steps+")", p.at.Add(pastStep))
 	if err != nil {
 		return err
 	}
@@ -87,11 +88,11 @@ func (p *pass) isOver(ctx context.Context, id, reason string, until time.Time) (
 			lowest(schema.AttrErrorType, then(counters)), since("resets", counters, age))
 	}
 	signs := restarted(energy) + " or " + restarted(memoryErrors)
-	if reason == xid && age > lateness {
+	if reason == xid && age > promquery.Lateness {
 		// A collector that went on counting all its Xids has not restarted, and has ended the fault itself.
 		xids := p.selector(schema.GPUXid, ofGPU)
 		before := lowest(schema.AttrGPUXidCode, then(xids)) + " > 0"
-		after := lowest(schema.AttrGPUXidCode, since("min_over_time", xids, age-lateness+time.Second))
+		after := lowest(schema.AttrGPUXidCode, since("min_over_time", xids, age-promquery.Lateness+time.Second))
 		signs += fmt.Sprintf(" or count(%s >= (%[2]s)) == count(%[2]s)", after, before)
 	}
 	if age > faultKeptBlind {

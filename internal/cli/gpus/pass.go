@@ -226,7 +226,7 @@ func (p *pass) current(ctx context.Context, selector, filter string) (readings [
 		}
 		// A GPU whose readings have all stopped keeps its last ones.
 		at := cmp.Or(times[s.Metric.Fingerprint()], g.LastSeen)
-		if !at.Before(p.pulses[key.Place].endedBefore()) && key.Host != "" || g.LastSeen.Sub(at) <= lateness {
+		if !at.Before(p.pulses[key.Place].endedBefore()) && key.Host != "" || g.LastSeen.Sub(at) <= promquery.Lateness {
 			readings = append(readings, reading{gpu: g, labels: s.Metric, at: at, value: float64(s.Value)})
 		}
 	}

@@ -44,7 +44,13 @@ func (r *reader) findRunning() error {
 	if err != nil {
 		return err
 	}
-	return r.ask(period.To, fmt.Sprintf("group by (%s) (%s > 0)", job, r.held(allocations)), func(labels model.Metric, _ float64) {
+	// Pushed series get no staleness marker. One has ended once it is one and a half of its host's intervals behind.
+	endedBefore := fmt.Sprintf("max by (%[1]s) (timestamp(%[2]s)) - clamp_min(%[3]g / max by (%[1]s) (%[4]s), %[5]g)",
+		promquery.PlaceLabels, r.onHosts(heartbeat), 1.5*accounting.Silence.Seconds(),
+		over("count_over_time", r.onHosts(heartbeat), accounting.Silence), promquery.Lateness.Seconds())
+	running := fmt.Sprintf("group by (%[1]s) (%[2]s > 0 unless (timestamp(%[2]s) < on (%[3]s) group_left () (%[4]s)))",
+		job, r.held(allocations), promquery.PlaceLabels, endedBefore)
+	return r.ask(period.To, running, func(labels model.Metric, _ float64) {
 		r.ledger.Running[r.holdingOf(labels).Holder] = true
 	})
 }

@@ -122,6 +122,9 @@ func (r *reader) read() error {
 	if r.Jobs {
 		steps = append(steps, r.findRunning)
 	}
+	if r.OneJob == nil && r.ledger.Period.To.Equal(r.Period.To) {
+		steps = append(steps, r.findFastClocks)
+	}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err

@@ -140,3 +140,12 @@ func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
 	}
 	return err
 }
+
+// findFastClocks notes the hosts that have samples in the future.
+func (r *reader) findFastClocks() error {
+	future := over("count_over_time", r.onHosts(heartbeat), promquery.FurthestAhead)
+	at := time.Now().Add(promquery.Lateness + promquery.FurthestAhead)
+	return r.ask(at, fmt.Sprintf("group by (%s) (%s)", promquery.PlaceLabels, future), func(labels model.Metric, _ float64) {
+		r.ledger.Ahead = append(r.ledger.Ahead, r.clusters.HostName(labels))
+	})
+}

@@ -19,6 +19,13 @@ const (
 	HostLabels = Instance + ", " + ExportedInstance
 )
 
+const (
+	// Lateness is how long after the others a series of one collection may reach a server.
+	Lateness = 15 * time.Second
+	// FurthestAhead is how far in the future samples can lie. VictoriaMetrics takes them up to there.
+	FurthestAhead = 48 * time.Hour
+)
+
 // Host returns the host of a series.
 func Host[Labels ~map[model.LabelName]model.LabelValue](labels Labels) string {
 	return string(cmp.Or(labels[ExportedInstance], labels[Instance]))
