@@ -51,7 +51,7 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	note(l.Unwatched[""], report.NoteNoHostNames, "Hosts cannot be told apart, so their gaps cannot be found. %s", report.NoHostNames)
 	note(len(unwatched) > 0, "unwatched", "Gaps cannot be found on %s, so values may be too high or too low. "+
 		"Turn system.memory.usage or hw.status on there.", report.Some(unwatched))
-	note(len(l.Ahead) > 0, "clock_ahead", "Samples of %s lie in the future, so their times are late and their newest use is not counted yet. "+
+	note(len(l.Ahead) > 0, "clock_ahead", "Samples of %s lie in the future, so their times are late and their newest use is missing. "+
 		"Set the clock there, or here if it is slow.", report.Some(slices.Compact(slices.Sorted(slices.Values(l.Ahead)))))
 	note(all.FromPower, "energy_from_power", "Some allocations have no energy counter. Their energy is estimated from readings of power.")
 	note(l.MIG, "mig", "An hour of a MIG instance counts as a GPU-hour.")
