@@ -19,7 +19,7 @@ import (
 // troubled returns twelve hours of hosts whose collectors and data come and go.
 func troubled() *sim.History {
 	const length = 12 * hour
-	h := newHistory(14, length*time.Second)
+	h := newHistory(16, length*time.Second)
 	h.SparseClasses = true
 	during := func(from, to int64) []sim.Span { return []sim.Span{{From: h.From + from, To: h.From + to}} }
 	run := func(id string, first, gpus int, from, to int64) *sim.Job {
@@ -44,6 +44,9 @@ func troubled() *sim.History {
 	for from := int64(2 * hour); from < 10*hour; from += 20 * minute {
 		h.Hosts[9].Gaps = append(h.Hosts[9].Gaps, during(from, from+10*minute)...)
 	}
+	run("namesake-goes-on", 112, 1, hour, 9*hour)
+	h.Hosts[14] = sim.Host{Name: "node1", Cluster: "A", GPUs: 1, Gaps: during(5*hour, 2*length)}
+	h.Hosts[15] = sim.Host{Name: "node1", Cluster: "B", GPUs: 1}
 
 	run("moved", 80, 1, hour, 3*hour)
 	run("moved", 81, 1, 3*hour+2*minute, 11*hour+2*minute)
@@ -92,6 +95,7 @@ func testTotalsAreThoseOfJobs(t *testing.T, s *server) {
 		"collector-off":     {7.67, report.StateEnded, true},
 		"ended-in-gap":      {8, report.StateEnded, true},
 		"began-in-gap":      {7, report.StateEnded, false},
+		"namesake-goes-on":  {4, report.StateUnknown, true},
 		"many-gaps":         {10, report.StateEnded, false},
 	} {
 		a := s.job(t, id, "--price", "2").Allocation

@@ -37,7 +37,7 @@ func readAccount(ctx context.Context, s *subject, q *Query, now time.Time) (a *a
 	period = accounting.Span{From: period.From.Truncate(time.Second), To: period.To.Truncate(time.Second)}
 	a = &account{subject: s, ledger: accounting.NewLedger(period)}
 	if s.presence == schema.GPUAllocation {
-		one := &ledger.OneJob{Hosts: s.hosts.matcherWithin(longestQuery / 5), Holders: s.allocations, Since: q.From}
+		one := &ledger.OneJob{Hosts: s.inCluster(s.hosts.matcherWithin(longestQuery / 5)), Holders: s.allocations, Since: q.From}
 		a.ledger, err = ledger.Read(ctx, s.client, ledger.Request{Period: period, Jobs: true, OneJob: one})
 		if err != nil {
 			return nil, err

@@ -38,7 +38,8 @@ func (a *account) findState(ctx context.Context, q *Query, now time.Time) (repor
 	silent, since := a.silentHosts(), q.To.Sub(a.ledger.Period.To).Truncate(time.Second)
 	if len(silent.names) > 0 && since > 0 {
 		// A host that is back without the job has seen it end.
-		query := by("group", nil, fmt.Sprintf("last_over_time(%s[%s])", signOfLife(silent.shortMatcher()), promquery.Duration(since)))
+		alive := signOfLife(a.inCluster(silent.shortMatcher()))
+		query := by("group", nil, fmt.Sprintf("last_over_time(%s[%s])", alive, promquery.Duration(since)))
 		back, err := a.client.Instant(ctx, query, q.To)
 		if err != nil {
 			return "", err
@@ -57,7 +58,7 @@ func (a *account) findState(ctx context.Context, q *Query, now time.Time) (repor
 func (s *subject) hasEndedBy(ctx context.Context, at time.Time) (bool, error) {
 	last := slices.MaxFunc(s.members, func(a, b *use) int { return a.last - b.last })
 	stay := slices.MaxFunc(last.stays, func(a, b stay) int { return a.last - b.last })
-	hosts := hostsOf(last.stays).shortMatcher()
+	hosts := s.inCluster(hostsOf(last.stays).shortMatcher())
 	holder := cmp.Or(equalIfKnown(stay.row, jobLabel), equalIfKnown(stay.row, uidLabel), equalIfKnown(stay.row, podLabel))
 	window := promquery.Duration(max(at.Sub(s.end)-10*time.Millisecond, time.Millisecond).Truncate(time.Millisecond))
 	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s])) unless count(last_over_time(%s[%[2]s]) > 0)",

@@ -143,6 +143,20 @@ func (e *extent) extend(samples []model.SamplePair, from, to time.Time, q *Query
 // shortMatcher is empty for so many hosts that a server would refuse a query with their names.
 func (h hostList) shortMatcher() string { return h.matcherWithin(longestQuery / 2) }
 
+// inCluster adds to a matcher of hosts, which may be empty, one that keeps out their namesakes in other clusters.
+func (s *subject) inCluster(hosts string) string {
+	clusters := []string{""} // A server may have added the label later.
+	for _, m := range s.members {
+		for _, stay := range m.stays {
+			clusters = append(clusters, stay.get(clusterLabel))
+		}
+	}
+	if slices.Max(clusters) == "" {
+		return hosts
+	}
+	return strings.TrimPrefix(hosts+","+promquery.OneOf(clusterLabel, clusters...), ",")
+}
+
 func (h hostList) matcherWithin(length int) string {
 	if matcher := h.matcher(); len(matcher) < length {
 		return matcher
