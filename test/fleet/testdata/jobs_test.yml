@@ -95,6 +95,14 @@ tests:
       - {series: 'hw_gpu_utilization_ratio{instance="b",hw_id="3-1",hw_gpu_task="general"}', values: 1x59 0x39}
       - {series: 'gpu_real_utilization_ratio{instance="b",hw_id="3-1"}', values: 0.75x59 0x39}
       - {series: 'process_tree_io_bytes_total{instance="b",hpc_job_id="3"}', values: 0+1000000000x99}
+      # It moves data over NVLink.
+      - {series: 'gpu_allocation{instance="a",hw_id="6-0",gpu_index="0",hpc_job_id="6"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="6-0",hw_gpu_task="general"}', values: 1x99}
+      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="6-0"}', values: 0.75x59 0.15x39}
+      - {series: 'gpu_allocation{instance="a",hw_id="6-1",gpu_index="1",hpc_job_id="6"}', values: 1x99}
+      - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="6-1",hw_gpu_task="general"}', values: 1x99}
+      - {series: 'gpu_real_utilization_ratio{instance="a",hw_id="6-1"}', values: 0.75x59 0.15x39}
+      - {series: 'gpu_nvlink_throughput_bytes_per_second{instance="a",hw_id="6-1"}', values: 50000000000x99}
       # Its kernels have always been small.
       - {series: 'gpu_allocation{instance="a",hw_id="4-0",gpu_index="0",hpc_job_id="4"}', values: 1x99}
       - {series: 'hw_gpu_utilization_ratio{instance="a",hw_id="4-0",hw_gpu_task="general"}', values: 1x99}

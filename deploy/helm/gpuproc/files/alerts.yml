@@ -256,7 +256,7 @@ groups:
             {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: Run `gpuproc job` with the job's id, which says why, since when, and what it has cost.
 
-      # No GPU works, one or more wait in a kernel, the job has worked before, and it does not read or write.
+      # No GPU works, one or more wait in a kernel, the job has worked before, and it does not read, write or use NVLink.
       - alert: GPUJobHangs
         expr: |
           count by (hpc_job_id, process_owner, k8s_namespace_name, k8s_workload_name) (hw_id:gpu_job:group) > 1
@@ -267,6 +267,8 @@ groups:
             ) > 0.35
             unless on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
               sum by (hpc_job_id, k8s_namespace_name, k8s_workload_name) (rate(process_tree_io_bytes_total[5m])) > 2 ^ 20
+            unless on (hpc_job_id, k8s_namespace_name, k8s_workload_name)
+              (hw_id:gpu_job:group and on (instance, hw_id) avg_over_time(gpu_nvlink_throughput_bytes_per_second[5m]) > 1e9)
         for: 3m
         labels: {severity: critical}
         annotations:
