@@ -229,6 +229,17 @@ var stories = map[string]struct {
 		story: story{ranks: 1, noRanks: true, exitStatus: new(0), at: during(from(40), always(stuck, func(*moment) {}))},
 		cause: Unknown,
 	},
+	"nor is one with several GPUs": {
+		story: story{ranks: 2, noRanks: true, noWorkers: true, at: during(from(40), always(stuck, func(*moment) {}))},
+		cause: Unknown,
+	},
+	"nor are ranks that rest and then end well": {
+		story: story{ranks: 2, exitStatus: new(0), at: during(from(40), always(stuck, func(*moment) {}))},
+		cause: Unknown,
+	},
+	"ranks that all wait on the CPU hang": {
+		story: story{ranks: 2, at: during(from(40), always(stuck, func(*moment) {}))}, cause: Hang,
+	},
 	"a leak that ends the job": {
 		story: story{ranks: 1, exitStatus: new(1), at: leaking},
 		cause: OutOfMemory, culprit: "node0 0 0", text: "exit status 1",

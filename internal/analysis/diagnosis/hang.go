@@ -29,6 +29,7 @@ func (r *run) checkHang() finding {
 	absent := where(r.gpus, func(g *trace) bool { return !slices.Contains(spinners, g) })
 	computes, transfers := r.activityIn(r.windowsOf(bins), spinners)
 	failed := r.ExitStatus != nil && *r.ExitStatus != 0
+	isTraining := func(g *trace) bool { return g.isTraining(since) }
 	switch {
 	case r.Window.To-r.Advanced < r.leastHang(from):
 		return ruledOut(Hang, evidence+", but the job still counts steps or tokens")
@@ -39,8 +40,8 @@ func (r *run) checkHang() finding {
 	// Evaluating or saving on the CPU looks just like a loop that never ends.
 	case computes && (len(spinners) == 0 || (length < certainHang && !failed)):
 		return ruledOut(Hang, evidence+", but the job computes on the CPU")
-	// A notebook that has finished its cell is no hang.
-	case len(r.gpus) == 1 && !failed && (r.ExitStatus != nil || !r.gpus[0].isTraining(since)):
+	// A notebook that has finished its cell is no hang, and neither is a job that rests before it ends well.
+	case len(spinners) == 0 && !failed && (r.ExitStatus != nil || !slices.ContainsFunc(r.gpus, isTraining)):
 		return ruledOut(Hang, evidence+", but nothing shows that the job meant to go on")
 	}
 	return r.hang(since, length, spinners, absent)

@@ -53,12 +53,13 @@ type story struct {
 	epoch      int
 	exitStatus *int
 	// signal is the best that the GPUs have.
-	signal   signal
-	step     float64
-	gap      [2]int
-	noRanks  bool
-	seed     uint64
-	counters map[string]float64
+	signal    signal
+	step      float64
+	gap       [2]int
+	noRanks   bool
+	noWorkers bool
+	seed      uint64
+	counters  map[string]float64
 }
 
 const storyLength, origin, workersPerRank = 120, 1.7e9, 2
@@ -134,6 +135,9 @@ func (s story) points(rank, tick int, random *rand.Rand) (points []batch.Point) 
 	trainer := 1000 * (rank + 1)
 	gauge("process.gpu.memory.usage"+s.labels(rank, trainer)+gpu, m.gibibytes*(1<<30))
 	points = append(points, s.processPoints(s.labels(rank, trainer), m.trainer, origin, at)...)
+	if s.noWorkers {
+		return points
+	}
 	epoch := cmp.Or(s.epoch, storyLength)
 	born := max(tick-1, 0) / epoch * epoch
 	for worker := range workersPerRank {
