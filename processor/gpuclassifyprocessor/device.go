@@ -9,6 +9,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/round"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/timeline"
 )
@@ -42,6 +43,8 @@ type progress struct {
 	// accepted counts the accepted rounds, and elapsed adds up the time that they have covered.
 	accepted int
 	elapsed  time.Duration
+	// judgedAt is when the last round came, by the wall clock.
+	judgedAt time.Time
 	// steady counts the accepted rounds since the last jump of the clock.
 	steady int
 	stuck  stuckWatch
@@ -163,9 +166,12 @@ func (d *device) judge(b *batch, r *round.Round) (accepted bool) {
 	}
 	step := d.timeline.Advance(timeline.Reading{At: r.At, Arrived: b.now, Energy: r.Values.Get(gpu.Energy)})
 	if step.Jump != 0 {
-		b.notices.Report(d.clockJump(step.Jump))
+		if !pace.StepWasClaimed(d.judgedAt, b.now) {
+			b.notices.Report(d.clockJump(step.Jump))
+		}
 		d.steady = 0
 	}
+	d.judgedAt = b.now
 	if !step.Accepted {
 		return false
 	}

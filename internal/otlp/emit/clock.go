@@ -25,26 +25,34 @@ const clockStepped = "clock.stepped"
 func (c *Clock) Flush(registry *series.Registry, now time.Time, notices *notice.Board) []pmetric.Metrics {
 	last := c.last
 	c.last = now
-	return flushAfterStep(registry, last, now, pace.Step(last, now), notices)
+	step := pace.Step(last, now)
+	if !pace.StepWasClaimed(last, now) {
+		warnOfStep(last, now, step, notices)
+	}
+	return flushAfterStep(registry, last, now, step)
 }
 
-func flushAfterStep(registry *series.Registry, last, now time.Time, step time.Duration, notices *notice.Board) []pmetric.Metrics {
-	var batches []pmetric.Metrics
-	wentBack := !last.IsZero() && now.UnixNano() < last.UnixNano()
-	if step.Abs() >= pace.SmallestStep || wentBack {
-		direction := "forward"
-		if step < 0 {
-			direction = "back"
-		}
-		notices.Resolve(clockStepped) // every step is news
-		notices.Report(notice.Notice{
-			Key: clockStepped,
-			Problem: fmt.Sprintf("The host's clock has stepped %s by %s. Collection goes on with the new time.",
-				direction, step.Abs().Round(time.Millisecond)),
-			Remedy: "If this happens again, check the host's time service.",
-		})
+func wentBack(last, now time.Time) bool { return !last.IsZero() && now.UnixNano() < last.UnixNano() }
+
+func warnOfStep(last, now time.Time, step time.Duration, notices *notice.Board) {
+	if step.Abs() < pace.SmallestStep && !wentBack(last, now) {
+		return
 	}
-	if wentBack {
+	direction := "forward"
+	if step < 0 {
+		direction = "back"
+	}
+	notices.Resolve(clockStepped) // every step is news
+	notices.Report(notice.Notice{
+		Key: clockStepped,
+		Problem: fmt.Sprintf("The host's clock has stepped %s by %s. Collection goes on with the new time.",
+			direction, step.Abs().Round(time.Millisecond)),
+		Remedy: "If this happens again, check the host's time service.",
+	})
+}
+
+func flushAfterStep(registry *series.Registry, last, now time.Time, step time.Duration) (batches []pmetric.Metrics) {
+	if wentBack(last, now) {
 		batches = append(batches, registry.MarkStale(now.Add(-step)))
 	}
 	return append(batches, registry.Flush(now))

@@ -34,7 +34,8 @@ func TestAClockStepCostsNoCollectionAndGivesOneWarning(t *testing.T) {
 		for _, stepped := range []time.Duration{0, 0, step, 0} {
 			now = now.Add(time.Second + stepped)
 			registry.Group(series.Labels{}, series.Labels{}).Add(schema.HWGPUIO, series.Labels{}, 5, now)
-			for _, batch := range flushAfterStep(registry, last, now, stepped, notices) {
+			warnOfStep(last, now, stepped, notices)
+			for _, batch := range flushAfterStep(registry, last, now, stepped) {
 				points = append(points, flat.Of(batch)...)
 			}
 			last = now

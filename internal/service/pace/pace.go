@@ -31,13 +31,3 @@ func Every(ctx context.Context, period time.Duration, f func(now time.Time)) {
 		}
 	}
 }
-
-// SmallestStep is the least difference between the clocks that is taken for a step. A thread
-// can be preempted between reading the two.
-const SmallestStep = 500 * time.Millisecond
-
-// Step returns how far the wall clock was stepped between two results of time.Now. It is 0 for
-// times from elsewhere, which have no monotonic reading to compare with.
-func Step(earlier, later time.Time) time.Duration {
-	return later.Round(0).Sub(earlier.Round(0)) - later.Sub(earlier)
-}
