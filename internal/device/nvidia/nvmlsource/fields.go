@@ -54,7 +54,7 @@ type fieldReader struct {
 	batch  fieldBatch
 	health schedule
 	links  linkReader
-	// recoveryNeedsReset is 1 while the driver's recovery action is a reset or a reboot.
+	// recoveryNeedsReset is 1 while the driver's recovery action is a reset or a reboot, or a page waits to be retired.
 	recoveryNeedsReset opt.Float
 	// marginAtLimit is what GetMarginTemperature gives at the maximum operating temperature.
 	marginAtLimit opt.Float
@@ -124,6 +124,7 @@ func askHealth(batch *fieldBatch) {
 		batch.ask(f.id, 0)
 	}
 	batch.ask(nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, 0)
+	batch.ask(nvml.FI_DEV_RETIRED_PENDING, 0)
 	batch.ask(nvml.FI_DEV_NVLINK_LINK_COUNT, 0)
 	batch.ask(nvml.FI_DEV_C2C_LINK_COUNT, 0)
 	batch.ask(nvml.FI_DEV_TEMPERATURE_GPU_MAX_TLIMIT, 0)
@@ -135,6 +136,8 @@ func (r *gpuReader) storeHealth(batch *fieldBatch) {
 		r.values.Set(health.field, batch.get(health.id, 0))
 	}
 	f.recoveryNeedsReset = nvidia.RecoveryNeedsReset(batch.get(nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, 0))
+	// Cards before Ampere retire a bad page in place of remapping its row, and likewise only at a reset.
+	f.recoveryNeedsReset = f.recoveryNeedsReset.Max(batch.get(nvml.FI_DEV_RETIRED_PENDING, 0))
 	if !batch.answered {
 		return
 	}

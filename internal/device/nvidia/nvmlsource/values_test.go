@@ -69,6 +69,8 @@ func TestWhatNeedsAReset(t *testing.T) {
 		{fields: map[int]int64{143: 4, 144: 1}, want: want{degraded: true}},
 		{fields: map[int]int64{143: 8, 145: 1}, want: want{degraded: true}},
 		{refuses: "GetEncoderUtilization", want: want{true, true}},
+		{fields: map[int]int64{31: 1}, want: want{true, true}},
+		{fields: map[int]int64{31: 0}},
 	}
 	r := newRig(t, time.Second, func(w *sim.World) {
 		for i, c := range cases {
@@ -79,7 +81,7 @@ func TestWhatNeedsAReset(t *testing.T) {
 				w.GPUs[i].Returns[c.refuses] = sim.ResetRequired
 			}
 		}
-	}, append(eightHoppers(), "h100")...)
+	}, append(eightHoppers(), "h100", "h100", "h100")...)
 	for range 3 { // The state must hold in rounds that do not repeat the call.
 		for i, got := range r.with(gpu.RowRemapPending) {
 			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), raised(&got, gpu.StatusDegraded)}, i)
