@@ -33,7 +33,11 @@ func TestRealPyTorchJobsGetTheirCause(t *testing.T) {
 			assert.NotEmpty(t, limit.Advice)
 			if job.Culprit != torchrun.Everyone {
 				require.NotNil(t, limit.Culprit)
-				assert.Equal(t, &diagnosis.Culprit{Host: limit.Culprit.Host, GPU: &job.Culprit, Rank: &job.Culprit}, limit.Culprit)
+				want := &diagnosis.Culprit{Host: limit.Culprit.Host, GPU: &job.Culprit}
+				if job.Ranks > 1 { // The only process of a run is no rank.
+					want.Rank = &job.Culprit
+				}
+				assert.Equal(t, want, limit.Culprit)
 			}
 		})
 	}
