@@ -93,11 +93,13 @@ groups:
             jobs end, and reseat or test the GPU.
 
       # A GPU that was replaced is not missing, since the host has as many as before.
+      # One that had failed before the collector started has no UUID, and is known only by its index.
       - alert: GPUMissing
         expr: |
           max by (instance, hw_id, gpu_index) (last_over_time(hw_id:gpu_present:group[1d]))
             unless on (instance, hw_id) hw_id:gpu_present:group
             and on (instance) instance:gpu_present:count < max_over_time(instance:gpu_present:count[1d])
+          or on (instance, gpu_index) max by (instance, gpu_index) (gpuproc_unreadable{gpuproc_source="driver"})
         for: 3m
         labels: {severity: critical}
         annotations:

@@ -66,3 +66,17 @@ type Source interface {
 	// Close releases the source. It returns when ctx ends at the latest.
 	Close(ctx context.Context)
 }
+
+// Enumerator is a Source that knows how many GPUs there are, also of those that it cannot name.
+type Enumerator interface {
+	// FailedUnidentified returns the indices of the GPUs that have failed before they gave an ID, and so have no reading.
+	FailedUnidentified() []int
+}
+
+// FailedUnidentified asks a source that is an Enumerator.
+func FailedUnidentified(source Source) []int {
+	if enumerator, ok := source.(Enumerator); ok {
+		return enumerator.FailedUnidentified()
+	}
+	return nil
+}

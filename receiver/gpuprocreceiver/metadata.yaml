@@ -365,6 +365,13 @@ metrics:
     unit: "{item}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [gpuproc.limit]
+  gpuproc.unreadable:
+    enabled: true
+    description: 1 while the other metrics leave something out, and otherwise absent. For the driver it is a GPU that has failed before it gave its UUID. For the scheduler it is allocations, so a GPU without a holder may have one.
+    stability: development
+    unit: "{source}"
+    gauge: {value_type: int}
+    attributes: [gpuproc.source, gpu.index]
   hw.energy:
     enabled: true
     description: Energy used by the GPU since the driver was loaded. Without an energy counter it is integrated from power since the collector first saw the GPU, and marked as estimated.

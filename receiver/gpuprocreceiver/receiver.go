@@ -51,13 +51,8 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 // Ended lets the CLI wait for the end of a replay.
 func (r *gpuReceiver) Ended() <-chan error { return r.ended }
 
-// SchedulerProgress lets the CLI wait for the holders that have no process.
-func (r *gpuReceiver) SchedulerProgress() (asked, matched bool) {
-	if r.schedulers == nil {
-		return true, true
-	}
-	return r.schedulers.Progress()
-}
+// SchedulersAsked lets the CLI wait for the holders that have no process.
+func (r *gpuReceiver) SchedulersAsked() bool { return r.schedulers == nil || r.schedulers.Asked() }
 
 // Follow lets the CLI track a command that it has started.
 func (r *gpuReceiver) Follow(pid int) { r.matcher.Add(pid) }

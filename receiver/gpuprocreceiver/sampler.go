@@ -15,6 +15,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/host/proc"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/emit"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
@@ -218,5 +219,22 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.
 	s.held.collect(readings, now, func(key gpu.Holder) (gpu.Holder, bool) { return s.schedulers.Describe(describing, key) })
 	s.processes.collect(s.tracker.All(), readings, now)
 	s.host.collect(ctx, now)
+	s.collectUnreadable()
 	s.Collect(ctx, s.registry, now)
+}
+
+// collectUnreadable says what the other series leave out, so that a reader elsewhere does not take that for none.
+func (s *sampler) collectUnreadable() {
+	set := func(source notice.Source, more ...series.Label) {
+		labels := series.NewLabels(series.Str(schema.AttrGpuprocSource, string(source))).With(more...)
+		s.registry.Group(s.Resource, series.Labels{}).Set(schema.GpuprocUnreadable, labels, opt.Some(1))
+	}
+	if s.schedulers.Incomplete() {
+		set(notice.Scheduler)
+	}
+	for _, index := range device.FailedUnidentified(s.source) {
+		if gpu.Selection(s.cfg.GPUs).Has(&gpu.Device{Index: index}) {
+			set(notice.Driver, series.Int(schema.AttrGPUIndex, index))
+		}
+	}
 }

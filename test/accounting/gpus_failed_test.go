@@ -44,3 +44,24 @@ func TestPickOffersOnlyWhatIsKnownToBeFreeNow(t *testing.T) {
 	assert.Empty(t, picked)
 	assert.Contains(t, stderr, "a file cannot say which GPUs are free now")
 }
+
+func TestWhatACollectorCannotReadIsNotFreeElsewhere(t *testing.T) {
+	t.Parallel()
+	for _, config := range []string{"default.yaml", "lean.yaml"} {
+		t.Run(config, func(t *testing.T) {
+			t.Parallel()
+			host, listen := testkit.NewHost(t, "h100", "h100", "h100"), testkit.Address(t)
+			host.Change(func(w *sim.World) { w.GPUs[0].Fault = sim.GPUIsLost })
+			require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "ada", GPUs: []int{1}}))
+			require.NoError(t, host.Install("squeue", "exit 1"))
+			testkit.Shipped(t, host, config, []string{"GPUPROC_LISTEN=" + listen})
+			server := testkit.StartPrometheus(t, t.TempDir(), listen)
+			server.Await(`gpuproc_errors_total{gpuproc_source="scheduler"} and on () count(gpuproc_unreadable) == 2`)
+			server.Await(`count(gpu_health) == 2`)
+
+			want := []string{"broken", "unknown", "unknown"}
+			assert.Equal(t, want, states(ask(t, nil, "gpus", "--connect", listen)))
+			assert.Equal(t, want, states(askScraped(t, server)))
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -79,6 +80,28 @@ func busyHost(t *testing.T) *testkit.Host {
 
 var busyHostStates = []string{"allocated", "in_use", "free", "degraded", "degraded", "free"}
 
+// askScraped asks a Prometheus that scrapes a collector. On a busy machine a scrape can time out, and the answer then says so.
+func askScraped(t *testing.T, server *testkit.Prometheus) (a answer) {
+	t.Helper()
+	testkit.Eventually(t, "a scrape that succeeds", func() bool {
+		asked := time.Now()
+		a = ask(t, nil, "gpus", "--prometheus", server.URL)
+		return len(server.Query(fmt.Sprintf("min_over_time(up[%ds]) == 0", int(time.Since(asked).Seconds())+2), time.Now())) == 0
+	})
+	return a
+}
+
+func TestAFailedScrapeMakesNoGPUFreeOrSilent(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
+	collector := testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + listen})
+	server := testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`count(gpu_health) == 2`)
+	require.NoError(t, collector.Stop())
+	server.Await(`up == 0`)
+	assert.Equal(t, []string{"unknown", "unknown"}, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+}
+
 func TestGPUsOfThisHostAndOfACollector(t *testing.T) {
 	t.Parallel()
 	host, listen := busyHost(t), testkit.Address(t)
@@ -92,7 +115,7 @@ func TestGPUsOfThisHostAndOfACollector(t *testing.T) {
 	server.Await(`gpu_allocation{hpc_job_id="7"}`)
 	server.Await(`gpu_health{gpu_health_level="hot"}`)
 	assert.Equal(t, busyHostStates, states(ask(t, nil, "gpus", "--connect", listen)))
-	assert.Equal(t, busyHostStates, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+	assert.Equal(t, busyHostStates, states(askScraped(t, server)))
 
 	// Only the service has seen this Xid.
 	host.Change(func(w *sim.World) { w.GPUs[2].Xids = append(w.GPUs[2].Xids, 119) })
@@ -159,14 +182,14 @@ func TestAnXidOutlastsARealCollectorUntilTheDriverIsReloaded(t *testing.T) {
 	testkit.Shipped(t, host, "default.yaml", env)
 	server.Await(`gpu_health{gpu_index="0",gpu_health_level="ok"}`)
 
-	got := ask(t, nil, "gpus", "--prometheus", server.URL)
+	got := askScraped(t, server)
 	assert.Equal(t, []string{"broken", "free"}, states(got))
 	assert.Contains(t, got.kinds(), "forgotten_fault")
 
 	host.Change(func(w *sim.World) { w.Generation++ })
 	server.Await(`resets(hw_energy_joules_total{gpu_index="0"}[10m]) > 0`)
 	server.Await(`count(gpu_health{gpu_health_level="ok"}) == 2`)
-	assert.Equal(t, []string{"free", "free"}, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+	assert.Equal(t, []string{"free", "free"}, states(askScraped(t, server)))
 }
 
 func TestAnXidThatARunningCollectorHasEndedIsOver(t *testing.T) {
@@ -178,5 +201,5 @@ func TestAnXidThatARunningCollectorHasEndedIsOver(t *testing.T) {
 	server.Await(`gpu_health`)
 	host.Change(func(w *sim.World) { w.GPUs[0].Xids = append(w.GPUs[0].Xids, 48) })
 	server.Await(`count_over_time(gpu_health{gpu_health_reason="xid"}[10m]) unless count_over_time(gpu_health[16s])`)
-	assert.Equal(t, []string{"free"}, states(ask(t, nil, "gpus", "--prometheus", server.URL)))
+	assert.Equal(t, []string{"free"}, states(askScraped(t, server)))
 }

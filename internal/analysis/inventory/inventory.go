@@ -177,12 +177,12 @@ func (inv *Inventory) judgeUse(g *GPU) (State, string) {
 		return InUse, unit.Bytes(stray) + " in use by no process that can be seen"
 	case g.Utilization.AtLeast(strayUtilization):
 		return InUse, "busy with no process that can be seen"
+	case g.Doubt != "" || inv.Doubt != "":
+		return Unknown, cmp.Or(g.Doubt, inv.Doubt)
 	case !g.MemoryUsed.OK:
 		return Unknown, "its memory use cannot be read"
 	case g.Unlisted:
 		return Unknown, "its processes cannot be listed"
-	case g.Doubt != "" || inv.Doubt != "":
-		return Unknown, cmp.Or(g.Doubt, inv.Doubt)
 	default:
 		return Free, ""
 	}

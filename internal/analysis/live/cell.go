@@ -67,7 +67,7 @@ func (c *cell) describe() {
 		c.owner, c.rate.span = ofEngine, engineSpan
 	case slices.Contains(systemMetrics, c.Metric):
 		c.owner = ofSystem
-	case c.Metric == schema.GpuprocErrors:
+	case slices.Contains(collectorMetrics, c.Metric):
 		c.owner = ofCollector
 	}
 	if c.Metric == schema.ProcessCPUTime {

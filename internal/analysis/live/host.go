@@ -81,7 +81,7 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		case ofSystem:
 			s.System.add(c)
 		case ofCollector:
-			h.driverFailed = h.driverFailed || c.Get(schema.AttrGpuprocSource) == "driver"
+			h.addTrouble(s, c)
 		}
 		c.fresh = false
 	}
@@ -95,6 +95,19 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 	s.Step = time.Duration(h.cadence.Step() * float64(time.Second))
 	h.collected = false
 	return s
+}
+
+// addTrouble adds what the collector says of its own readings.
+func (h *hostState) addTrouble(s *Snapshot, c *cell) {
+	source := c.Get(schema.AttrGpuprocSource)
+	switch {
+	case c.Metric == schema.GpuprocErrors:
+		h.driverFailed = h.driverFailed || source == "driver"
+	case source == "driver":
+		s.Unidentified = append(s.Unidentified, c.Number(schema.AttrGPUIndex))
+	case source == "scheduler":
+		s.HoldersUnreadable = true
+	}
 }
 
 // find adds the findings to a new snapshot.

@@ -40,6 +40,10 @@ type Snapshot struct {
 	Collected bool
 	// DriverFailed says that reading GPUs has failed at some time.
 	DriverFailed bool
+	// Unidentified has the indices of the GPUs that have failed before they gave an ID. They are not among GPUs.
+	Unidentified []int
+	// HoldersUnreadable says that a GPU without a holder may have one.
+	HoldersUnreadable bool
 	// Supplemented says that the host's service has added what this user cannot read.
 	Supplemented bool
 }

@@ -14,7 +14,9 @@ import (
 )
 
 // Metrics lists what the live views show.
-var Metrics = slices.Concat(gpuMetrics(), processMetrics, systemMetrics, engineMetrics, []*schema.Metric{schema.GpuprocErrors})
+var Metrics = slices.Concat(gpuMetrics(), processMetrics, systemMetrics, engineMetrics, collectorMetrics)
+
+var collectorMetrics = []*schema.Metric{schema.GpuprocErrors, schema.GpuprocUnreadable}
 
 func gpuMetrics() []*schema.Metric {
 	metrics := []*schema.Metric{

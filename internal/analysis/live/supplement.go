@@ -19,7 +19,7 @@ func (s *Snapshot) Supplement(service *Snapshot) {
 		if theirs == nil {
 			continue
 		}
-		s.Supplemented = true
+		s.Supplemented, s.HoldersUnreadable = true, s.HoldersUnreadable && service.HoldersUnreadable
 		if slices.ContainsFunc(theirs.Holders, isScheduled) {
 			g.Holders = mergeHolders(g.Holders, theirs.Holders)
 		}

@@ -39,12 +39,10 @@ func (l *Local) Track(pid int) {
 	}
 }
 
-// SchedulerProgress reports whether SLURM and the kubelet have been asked, and whether their GPUs were all found.
-func (l *Local) SchedulerProgress() (asked, matched bool) {
-	if p := l.running.Load(); p != nil {
-		return p.SchedulerProgress()
-	}
-	return false, false
+// SchedulersAsked reports whether SLURM and the kubelet have been asked.
+func (l *Local) SchedulersAsked() bool {
+	p := l.running.Load()
+	return p != nil && p.SchedulersAsked()
 }
 
 // ScrapeEngines asks for a scrape of every engine out of turn.

@@ -64,10 +64,9 @@ func (p *pass) keyOf(labels model.Metric) gpuKey {
 // addTo reads the hosts, and adds those that are wanted to an inventory.
 func (p *pass) addTo(ctx context.Context, inv *inventory.Inventory, wanted func(promquery.Place) bool) error {
 	p.gpus, p.reporting = map[gpuKey]*inventory.GPU{}, map[promquery.Place]bool{}
-	for _, step := range []func(context.Context) error{p.findGPUs, p.readPresent, p.recallFaults} {
-		if err := step(ctx); err != nil || len(p.gpus) == 0 {
-			return err
-		}
+	err := p.read(ctx)
+	if err != nil {
+		return err
 	}
 	for key, g := range p.gpus {
 		if !wanted(key.Place) {
@@ -79,6 +78,8 @@ func (p *pass) addTo(ctx context.Context, inv *inventory.Inventory, wanted func(
 		switch {
 		case g.Host == "":
 			g.Doubt = inventory.Unnamed
+		case g.Gone && p.missedAScrape(key.Place, g):
+			g.Gone, g.LastSeen, g.Doubt = false, pulse.latest, "its host's latest scrape has failed"
 		case stopped && g.Instance():
 			g.Gone = true
 		case stopped:
@@ -90,6 +91,22 @@ func (p *pass) addTo(ctx context.Context, inv *inventory.Inventory, wanted func(
 		inv.Reporting[g.Place()] = p.reporting[key.Place] && g.Host != ""
 	}
 	return nil
+}
+
+func (p *pass) read(ctx context.Context) error {
+	err := p.findGPUs(ctx)
+	if err != nil {
+		return err
+	}
+	err = p.readUnreadable(ctx)
+	if err != nil || len(p.gpus) == 0 {
+		return err
+	}
+	err = p.readPresent(ctx)
+	if err != nil {
+		return err
+	}
+	return p.recallFaults(ctx)
 }
 
 // of returns the GPU that a series describes. It has gone until a current reading says otherwise.
@@ -111,6 +128,12 @@ func (p *pass) isCurrent(place promquery.Place, at time.Time) bool {
 	return max(p.now.Sub(at), p.pulses[place].latest.Sub(at)) <= silentAfter
 }
 
+// missedAScrape reports whether a GPU has no readings only because a failed scrape has ended all series of its host at once.
+func (p *pass) missedAScrape(place promquery.Place, g *inventory.GPU) bool {
+	latest := p.pulses[place].latest
+	return !p.reporting[place] && p.isCurrent(place, latest) && latest.Sub(g.LastSeen) <= pastStep+promquery.Lateness
+}
+
 // findGPUs finds the GPUs of the last day, when each had readings, and the hosts that report.
 func (p *pass) findGPUs(ctx context.Context) error {
 	// A lost GPU has only its status, and a MIG instance may have none.
@@ -123,29 +146,31 @@ func (p *pass) findGPUs(ctx context.Context) error {
 	}
 	for _, q := range []struct {
 		text string
-		take func(labels model.Metric, at time.Time)
+		// later moves the query past the end of the subquery's current step, which has the latest samples.
+		later time.Duration
+		take  func(labels model.Metric, at time.Time)
 	}{
-		{"min_over_time(" + stepsWith(status, remembered) + ")", func(labels model.Metric, at time.Time) {
+		{"min_over_time(" + stepsWith(status, remembered) + ")", 0, func(labels model.Metric, at time.Time) {
 			if g := p.of(labels); g.FirstSeen.IsZero() || at.Before(g.FirstSeen) {
 				g.FirstSeen = at
 			}
 		}},
-		{"max_over_time(" + stepsWith(status, remembered) + ")", func(labels model.Metric, at time.Time) {
+		{"max_over_time(" + stepsWith(status, remembered) + ")", pastStep, func(labels model.Metric, at time.Time) {
 			saw(p.of(labels), at.Add(-pastStep))
 		}},
-		{"timestamp(" + status + ") or timestamp(" + size + ")", func(labels model.Metric, at time.Time) {
+		{"timestamp(" + status + ") or timestamp(" + size + ")", 0, func(labels model.Metric, at time.Time) {
 			g, place := p.of(labels), p.clusters.Of(labels)
 			saw(g, at)
 			if p.isCurrent(place, at) {
 				g.Gone, g.FirstSeen, p.reporting[place] = false, cmp.Or(g.FirstSeen, p.at), true
 			}
 		}},
-		{"timestamp(" + heartbeat + ")", func(labels model.Metric, at time.Time) {
+		{"timestamp(" + heartbeat + ")", 0, func(labels model.Metric, at time.Time) {
 			place := p.clusters.Of(labels)
 			p.reporting[place] = p.reporting[place] || p.isCurrent(place, at)
 		}},
 	} {
-		vector, err := p.client.Instant(ctx, q.text, p.at)
+		vector, err := p.client.Instant(ctx, q.text, p.at.Add(q.later))
 		if err != nil {
 			return err
 		}

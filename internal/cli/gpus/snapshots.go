@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
@@ -18,6 +17,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
@@ -29,34 +29,21 @@ const patience = 15 * time.Second
 // emptyMemory is more than a GPU without a process has in use.
 const emptyMemory = 32 << 20
 
-// hidingHolders are the notices after which a GPU without a holder may have one.
-var hidingHolders = []string{
-	"slurm.no_commands", "slurm.no_answer", "slurm.unreadable_record", "slurm.too_many_jobs", "kubelet.checkpoint", "kubelet.no_cgroups",
-}
-
 // FromThisHost reads this host. service, unless it is nil, adds the holders that this user cannot see and the faults
 // from before this command. warn gets what the components have to say.
 func FromThisHost(
 	ctx context.Context, local *feed.Local, service *feed.Endpoint, warn func(pipeline.Warning),
 ) (*inventory.Inventory, error) {
-	var hidden atomic.Bool
 	notices := trouble.Log{Selection: local.Config.Receiver.GPUs}
-	log := notices.Logger(func(w pipeline.Warning) {
-		if slices.Contains(hidingHolders, w.Key) {
-			hidden.Store(true)
-		}
-		warn(w)
-	})
+	log := notices.Logger(warn)
 	// The first collection after the schedulers' answer may have been taken before it, and a holder is described in the next.
 	const settled = 3
-	collections, matched, began := 0, false, time.Now()
+	collections, began := 0, time.Now()
 	snapshots, err := read(ctx, local, log, func(s *live.Snapshot) bool {
-		var asked bool
-		asked, matched = local.SchedulerProgress()
 		s = notices.Complete(s)
 		if notices.Awaits(s) {
 			collections = 0
-		} else if s.Collected && asked && (len(s.GPUs) > 0 || s.DriverFailed) {
+		} else if s.Collected && local.SchedulersAsked() && (len(s.GPUs) > 0 || s.DriverFailed) {
 			collections++
 		}
 		return collections == settled || time.Since(began) > patience
@@ -64,13 +51,14 @@ func FromThisHost(
 	if err != nil {
 		return nil, err
 	}
-	doubt := hidden.Load() || !matched || collections < settled
+	for _, s := range snapshots {
+		s.HoldersUnreadable = s.HoldersUnreadable || collections < settled
+	}
 	if service != nil && len(snapshots) == 1 {
 		served, _ := read(ctx, service, zap.NewNop(), nil) // Most hosts have no service.
 		for _, theirs := range served {
 			supplement(snapshots[0], theirs)
 		}
-		doubt = doubt && !snapshots[0].Supplemented
 	}
 	for i, s := range snapshots {
 		snapshots[i] = notices.Complete(s)
@@ -78,9 +66,6 @@ func FromThisHost(
 	inv := inventoryOf(snapshots)
 	for i := range inv.GPUs {
 		inv.GPUs[i].Unlisted = notices.Unlisted(inv.GPUs[i].ID)
-	}
-	if doubt {
-		inv.Doubt = "the scheduler's allocations cannot all be read"
 	}
 	if len(inv.GPUs) == 0 {
 		return nil, errors.New("this host shows no GPU; run `gpuproc doctor`. --show-all ignores the environment's choice of GPUs")
@@ -150,7 +135,15 @@ func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 			}
 			// A collector says only that some driver call has failed, which may be the one that lists the processes.
 			g.Unlisted = s.DriverFailed && g.MemoryUsed.AtLeast(g.ServiceMemory+emptyMemory)
+			if s.HoldersUnreadable {
+				g.Doubt = holdersUnreadable
+			}
 			inv.GPUs = append(inv.GPUs, g)
+		}
+		for _, index := range s.Unidentified {
+			if !slices.ContainsFunc(s.GPUs, func(g live.GPU) bool { return g.Index == index }) {
+				inv.GPUs = append(inv.GPUs, unidentified(promquery.Place{Host: s.Host}, index, s.At))
+			}
 		}
 	}
 	return inv

@@ -81,8 +81,8 @@ type controls interface {
 	Ended() <-chan error
 	// Follow tracks a process and its descendants.
 	Follow(pid int)
-	// SchedulerProgress reports whether SLURM and the kubelet have been asked, and whether their GPUs were all found.
-	SchedulerProgress() (asked, matched bool)
+	// SchedulersAsked reports whether SLURM and the kubelet have been asked.
+	SchedulersAsked() bool
 }
 
 // Host is a collector without extensions.

@@ -23,7 +23,8 @@ const Checkpoint = kubelet.Checkpoint
 // lookEvery is how often the host's cgroups and the kubelet are looked at. A job or pod that shows on a GPU is looked up at once.
 const lookEvery = 2 * time.Second
 
-// Schedulers listens to SLURM and the kubelet, off the sampling loop. Holders and Describe belong to that loop's goroutine.
+// Schedulers listens to SLURM and the kubelet, off the sampling loop. Holders, Incomplete and Describe
+// belong to that loop's goroutine.
 type Schedulers struct {
 	slurmWatcher   *slurm.Watcher
 	kubeletWatcher *kubelet.Watcher
@@ -31,8 +32,8 @@ type Schedulers struct {
 	seenJobs atomic.Pointer[[]string]
 	slurm    atomic.Pointer[slurm.State]
 	pods     atomic.Pointer[podList]
-	// askedSlurm says that the first look at SLURM is over, and lastUnmatched is the last placement's unmatched.
-	askedSlurm, lastUnmatched atomic.Bool
+	// askedSlurm says that the first look at SLURM is over.
+	askedSlurm atomic.Bool
 	// Each of these channels holds at most one signal.
 	wakeSlurm, wakeKubelet, answered chan struct{}
 
@@ -40,12 +41,15 @@ type Schedulers struct {
 	findings findings
 	// order replaces the configured order of SLURM's indices once the jobs' processes have shown that one to be wrong.
 	order *slurm.Order
+	// incomplete is about the last call of Holders.
+	incomplete bool
 }
 
 // podList is what the kubelet said in a look that began at a time.
 type podList struct {
-	pods []kubelet.Pod
-	at   time.Time
+	pods       []kubelet.Pod
+	at         time.Time
+	incomplete bool
 }
 
 // New returns schedulers that have said nothing until they run.
@@ -70,11 +74,12 @@ func (s *Schedulers) Run(ctx context.Context) {
 	loops.Wait()
 }
 
-// Progress reports whether the first look at each scheduler is over, and whether all that they have allocated was found
-// among the GPUs in the last sample. Unless both hold, a GPU without a holder may have one. Any goroutine may call it.
-func (s *Schedulers) Progress() (asked, matched bool) {
-	return s.askedSlurm.Load() && !s.pods.Load().at.IsZero(), !s.lastUnmatched.Load()
-}
+// Asked reports whether the first look at each scheduler is over. Any goroutine may call it.
+func (s *Schedulers) Asked() bool { return s.askedSlurm.Load() && !s.pods.Load().at.IsZero() }
+
+// Incomplete reports whether a GPU for which Holders has last found no holder may have one: a scheduler has not answered,
+// or has allocated a device that is none of the GPUs.
+func (s *Schedulers) Incomplete() bool { return s.incomplete }
 
 func (s *Schedulers) askSlurm(ctx context.Context, now time.Time) {
 	s.slurm.Store(new(s.slurmWatcher.Update(ctx, now, *s.seenJobs.Load())))
@@ -83,7 +88,8 @@ func (s *Schedulers) askSlurm(ctx context.Context, now time.Time) {
 }
 
 func (s *Schedulers) askKubelet(ctx context.Context, now time.Time) {
-	s.pods.Store(&podList{pods: s.kubeletWatcher.Update(ctx, now), at: now})
+	pods := s.kubeletWatcher.Update(ctx, now)
+	s.pods.Store(&podList{pods: pods, at: now, incomplete: s.kubeletWatcher.Incomplete()})
 	signal(s.answered)
 }
 

@@ -37,6 +37,7 @@ type placement struct {
 // A job or pod holds what its scheduler has allocated, unless its processes are elsewhere. Where the schedulers
 // have said nothing of a GPU, the jobs, pods and users with a process there hold it.
 func (s *Schedulers) Holders(now time.Time, readings []device.Reading, infoOf func(pid int) identity.Info) map[string]Shares {
+	s.incomplete = !s.Asked() || s.pods.Load().incomplete
 	s.updateRecords(now)
 	s.findings.beginSample(now)
 	p := &placement{Schedulers: s, now: now, jobs: s.slurm.Load(), present: map[string][]gpu.Holder{}}
@@ -51,7 +52,7 @@ func (s *Schedulers) Holders(now time.Time, readings []device.Reading, infoOf fu
 	}
 	p.grantJobs()
 	p.grantPods()
-	s.lastUnmatched.Store(p.unmatched)
+	s.incomplete = s.incomplete || p.jobs.Incomplete || p.unmatched
 	for _, g := range p.grants {
 		p.moveToProcesses(g)
 	}

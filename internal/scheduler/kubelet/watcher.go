@@ -66,6 +66,7 @@ type Watcher struct {
 	listed map[string]Pod
 	// withoutUID says since when each pod has been listed without a UID.
 	withoutUID map[podName]time.Time
+	incomplete bool
 }
 
 // NewWatcher returns a watcher of the host whose / is mounted at root.
@@ -73,6 +74,9 @@ func NewWatcher(root string, notices *notice.Board) *Watcher {
 	root = cmp.Or(root, "/")
 	return &Watcher{root: root, notices: notices, checkpoint: checkpoint{path: filepath.Join(root, Checkpoint)}}
 }
+
+// Incomplete reports whether the last update may lack a pod that holds a GPU, because the kubelet has failed to tell.
+func (w *Watcher) Incomplete() bool { return w.incomplete }
 
 // Update returns the pods that hold GPUs, and the other running pods whose names are known.
 func (w *Watcher) Update(ctx context.Context, now time.Time) []Pod {
@@ -89,6 +93,7 @@ func (w *Watcher) Update(ctx context.Context, now time.Time) []Pod {
 	} else {
 		w.notices.Resolve(unreadableCheckpoint.Key)
 	}
+	w.incomplete = apiErr != nil && checkpointErr != nil
 	noKubelet := errors.Is(apiErr, fs.ErrNotExist) && w.checkpoint.read == nil && len(w.listed) == 0
 	if noKubelet || ctx.Err() != nil {
 		return nil
@@ -123,6 +128,7 @@ func (w *Watcher) addFromCheckpoint(pods map[string]Pod, running map[string]bool
 			pods[uid] = pod
 		case len(running) == 0:
 			w.notices.Report(noCgroups)
+			w.incomplete = true
 		}
 	}
 	maps.Copy(pods, w.listed)

@@ -26,6 +26,7 @@ func jitter(d time.Duration) time.Duration { return d*3/4 + rand.N(d/2+1) }
 func (w *Watcher) poll(ctx context.Context, now time.Time) {
 	w.nextPoll = now.Add(jitter(w.options.Poll))
 	if w.containsJobs && w.sawCgroup {
+		w.unaccounted = false
 		return
 	}
 	used, err := w.usedOnNode(ctx)
@@ -36,11 +37,14 @@ func (w *Watcher) poll(ctx context.Context, now time.Time) {
 			accounted = accounted && used[kind] <= held[kind]
 		}
 		if accounted {
+			w.unaccounted = false
 			return
 		}
 	}
+	// Without the node's record, the last listing stands until the next one is due.
+	w.unaccounted = w.unaccounted || err == nil || now.Before(w.quietUntil)
 	if !now.Before(w.nextListing) && !now.Before(w.quietUntil) {
-		w.listQueue(ctx, now)
+		w.unaccounted = !w.listQueue(ctx, now)
 	}
 }
 
@@ -90,11 +94,11 @@ func (w *Watcher) held() (held gresCounts) {
 
 // listQueue picks this node's jobs from the whole queue. squeue's own filters work on the same reply,
 // would hide its length, and with --nodelist load every node as well.
-func (w *Watcher) listQueue(ctx context.Context, now time.Time) {
+func (w *Watcher) listQueue(ctx context.Context, now time.Time) (ok bool) {
 	out, err := w.run(ctx, "squeue", "--noheader", "--all", "--states=all", "--format=%A %T %N")
 	if err != nil {
 		w.fail(ctx, now, err)
-		return
+		return false
 	}
 	jobs := 0
 	listed := map[*entry]bool{}
@@ -114,4 +118,5 @@ func (w *Watcher) listQueue(ctx context.Context, now time.Time) {
 	if jobs > jobsPerPoll {
 		w.nextListing = now.Add(jitter(min(w.options.Poll*time.Duration(jobs)/jobsPerPoll, longestListingGap)))
 	}
+	return true
 }

@@ -85,6 +85,8 @@ type Watcher struct {
 	nextPoll, nextListing   time.Time
 	// quietUntil keeps us from pressing a controller that does not answer.
 	quietUntil time.Time
+	// unaccounted says that the last poll could not rule out a job that is not known, and overflowed that the last update left one out.
+	unaccounted, overflowed bool
 }
 
 type entry struct {
@@ -110,6 +112,8 @@ type State struct {
 	Running []*Job
 	// Jobs holds the jobs that SLURM has described, also those that have ended, by id and by SLUID.
 	Jobs map[string]*Job
+	// Incomplete says that Running may lack a job, or a job's GPUs, because SLURM has failed to tell.
+	Incomplete bool
 	// failed holds the names of which SLURM could not tell, and noCommands says that it cannot be asked at all.
 	failed     map[string]bool
 	noCommands bool
@@ -132,7 +136,7 @@ func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) Stat
 		if len(local) > 0 {
 			w.notices.Report(noCommands)
 		}
-		return State{noCommands: true}
+		return State{noCommands: true, Incomplete: w.sawCgroup || len(local) > 0}
 	}
 	if w.options.Node == "" {
 		w.options.Node = nodeName(ctx, w.run)
@@ -140,6 +144,7 @@ func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) Stat
 	if w.reading.Due(now, rereadEvery) {
 		w.layout, w.containsJobs = readLayout(ctx, w.run, w.options.Root, w.options.Node), containsJobs(w.options.Root)
 	}
+	w.overflowed = false
 	w.markLocal(now, local)
 	w.askDue(ctx, now)
 	if w.options.Poll > 0 && !now.Before(w.nextPoll) && !now.Before(w.quietUntil) {
@@ -189,6 +194,7 @@ func (w *Watcher) learnOf(name string) *entry {
 	}
 	if len(w.known) >= MaxJobs {
 		w.notices.ReportOverflow(notice.Allocations, 1, tooManyJobs)
+		w.overflowed = true
 		return nil
 	}
 	w.known[name] = &entry{}
@@ -319,8 +325,10 @@ func (w *Watcher) running() (jobs []*Job) {
 
 func (w *Watcher) state() State {
 	state := State{Layout: w.layout, Running: w.running(), Jobs: map[string]*Job{}, failed: map[string]bool{}}
+	state.Incomplete = w.unaccounted || w.overflowed
 	for name, e := range w.known {
 		state.failed[name] = e.failed
+		state.Incomplete = state.Incomplete || e.failed && !e.answered || e.job.Running && e.job.Unreadable != ""
 		if job := e.job; job.Holder.Job != "" {
 			state.Jobs[name], state.Jobs[job.Holder.Job], state.Jobs[cmp.Or(job.SLUID, name)] = &job, &job, &job
 		}

@@ -185,3 +185,25 @@ func TestARecordThatNamesAnotherNodeIsLogged(t *testing.T) {
 	c.pass(time.Second, "1")
 	assert.Equal(t, 1, c.logs.FilterMessageSnippet("does not say which GPUs it holds here").Len())
 }
+
+func TestTheStateSaysWhileItMayLackAJob(t *testing.T) {
+	c := newCluster(t, nil)
+	incomplete := func(d time.Duration, seen ...string) bool {
+		c.pass(d, seen...)
+		return c.state().Incomplete
+	}
+	c.gpus["1"] = 0
+	assert.False(t, incomplete(5*time.Minute))
+	c.down = true
+	assert.True(t, incomplete(5*time.Minute), "the controller is down")
+	c.down = false
+	assert.False(t, incomplete(5*time.Minute), "it is back")
+	assert.True(t, incomplete(time.Minute, "2"), "a job runs here that the controller does not show")
+	assert.False(t, incomplete(15*time.Minute), "that job has ended")
+
+	c.elsewhere, c.gpus["3"] = 10000, 1
+	assert.False(t, incomplete(3*time.Minute))
+	c.gpus["4"] = 2
+	assert.True(t, incomplete(3*time.Minute), "more GPUs are in use than are known, and a long queue is seldom listed")
+	assert.False(t, incomplete(45*time.Minute))
+}

@@ -138,6 +138,21 @@ tests:
               summary: "never reports no GPU."
               description: *GPUDriverMissing
 
+  - name: a GPU had failed before the collector started
+    interval: 1m
+    input_series:
+      - {series: 'gpuproc_unreadable{instance="a",gpuproc_source="driver",gpu_index="3"}', values: 1x9 stale}
+      - {series: 'gpuproc_unreadable{instance="b",gpuproc_source="scheduler"}', values: 1x9}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: GPUMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, gpu_index: "3"}
+            exp_annotations:
+              summary: "GPU 3 of a is missing."
+              description: Drain the node, and look for Xid 79 in dmesg and for the GPU in lspci. It usually needs a power cycle.
+      - {eval_time: 12m, alertname: GPUMissing}
+
   - name: one GPU goes missing, and one is replaced
     interval: 1m
     input_series:

@@ -83,6 +83,9 @@ func (p *Profiling) Read(ctx context.Context, round device.Round) []device.Readi
 	return readings
 }
 
+// FailedUnidentified implements device.Enumerator.
+func (p *Profiling) FailedUnidentified() []int { return device.FailedUnidentified(p.Driver) }
+
 // copyProfiling copies e's profiling counters, and reports whether it had any.
 func copyProfiling(r, e *device.Reading) (copied bool) {
 	for _, f := range dcgm.Profiling {

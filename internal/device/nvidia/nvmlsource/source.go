@@ -90,7 +90,14 @@ func (s *Source) Busy() bool {
 }
 
 // Unidentified returns the indices of the GPUs that this user may read, and that have given no UUID.
-func (s *Source) Unidentified() (indices []int) {
+func (s *Source) Unidentified() []int { return s.unidentified(func(*worker) bool { return true }) }
+
+// FailedUnidentified implements device.Enumerator. It leaves out a GPU whose first answer is still to come.
+func (s *Source) FailedUnidentified() []int {
+	return s.unidentified(func(w *worker) bool { return w.rounds > 0 || w.hangKey != "" })
+}
+
+func (s *Source) unidentified(wanted func(*worker) bool) (indices []int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.session == nil {
@@ -98,7 +105,7 @@ func (s *Source) Unidentified() (indices []int) {
 	}
 	for _, w := range s.session.workers {
 		w.mu.Lock()
-		if len(w.devices) == 0 && !w.refused.Load() {
+		if len(w.devices) == 0 && !w.refused.Load() && wanted(w) {
 			indices = append(indices, w.index)
 		}
 		w.mu.Unlock()

@@ -1,0 +1,57 @@
+package gpus
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
+	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+)
+
+// holdersUnreadable is the doubt about every GPU of a host whose collector says so.
+const holdersUnreadable = "the scheduler's allocations cannot all be read"
+
+// unidentified returns a GPU that has failed before it gave its UUID.
+func unidentified(place promquery.Place, index int, at time.Time) inventory.GPU {
+	device, _ := gpu.Named(strconv.Itoa(index))
+	return inventory.GPU{Cluster: place.Cluster, Host: place.Host, Device: device, Health: failed, LastSeen: at}
+}
+
+// readUnreadable adds what the collectors say that their other series leave out.
+func (p *pass) readUnreadable(ctx context.Context) error {
+	vector, err := p.client.Instant(ctx, "timestamp("+p.selector(schema.GpuprocUnreadable)+")", p.at)
+	holdersHidden := map[promquery.Place]bool{}
+	for _, s := range vector {
+		place, at := p.clusters.Of(s.Metric), timeOf(s.Value)
+		if !p.isCurrent(place, at) || at.Before(p.pulses[place].endedBefore()) {
+			continue
+		}
+		switch value(s.Metric, schema.AttrGpuprocSource) {
+		case "scheduler":
+			holdersHidden[place] = true
+		case "driver":
+			index, _ := strconv.Atoi(value(s.Metric, schema.AttrGPUIndex))
+			p.addUnidentified(place, index, at)
+		}
+	}
+	for key, g := range p.gpus {
+		if holdersHidden[key.Place] {
+			g.Doubt = holdersUnreadable
+		}
+	}
+	return err
+}
+
+// addUnidentified adds a GPU unless the server knows one of that index, which is then listed under its UUID.
+func (p *pass) addUnidentified(place promquery.Place, index int, at time.Time) {
+	for key, g := range p.gpus {
+		if key.Place == place && g.Index == index {
+			return
+		}
+	}
+	g := unidentified(place, index, at)
+	p.gpus[gpuKey{place, g.ID}] = &g
+}
