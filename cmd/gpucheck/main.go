@@ -20,7 +20,8 @@ import (
 )
 
 func main() {
-	if err := run(); err != nil {
+	err := run()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "gpucheck:", err)
 		os.Exit(1)
 	}
@@ -55,10 +56,12 @@ func check() error {
 	only := flag.String("only", "", "steps to run after the survey, separated by commas: "+strings.Join(gpucheck.Steps(), ","))
 	flag.Parse()
 	o.Only = strings.Fields(strings.ReplaceAll(*only, ",", " "))
-	if err := o.Validate(); err != nil {
+	err = o.Validate()
+	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(o.Out, 0o755); err != nil {
+	err = os.MkdirAll(o.Out, 0o755)
+	if err != nil {
 		return err
 	}
 	report, err := os.Create(filepath.Join(o.Out, "report.txt"))

@@ -23,7 +23,8 @@ func doctorCommand() *cobra.Command {
 			if asJSON {
 				write = report.WriteJSON
 			}
-			if err := write(cmd.OutOrStdout()); err != nil || report.Passed() {
+			err := write(cmd.OutOrStdout())
+			if err != nil || report.Passed() {
 				return err
 			}
 			return exitStatus(1)

@@ -54,10 +54,12 @@ func (f *sourceFlags) config(ctx context.Context, interval time.Duration) (cfg p
 	r := cfg.Receiver
 	r.CollectionInterval, r.Replay.Speed, r.Replay.Loop = interval, f.speed, f.loop
 	cfg.Classifier.StaleAfter = max(cfg.Classifier.StaleAfter, 3*interval)
-	if err := f.chooseBackend(r); err != nil {
+	err = f.chooseBackend(r)
+	if err != nil {
 		return cfg, "", err
 	}
-	if err := f.apply(r); err != nil {
+	err = f.apply(r)
+	if err != nil {
 		return cfg, "", err
 	}
 	switch {
@@ -139,7 +141,8 @@ func (f *weightFlags) apply(cfg *pipeline.Config) (err error) {
 			return fmt.Errorf("--weights %q is not four numbers; use SM,TENSOR,DRAM,GR, such as 0.35,0.35,0.2,0.1", f.weights)
 		}
 		cfg.Classifier.Weights = &gpuclassifyprocessor.Weights{SM: w[0], Tensor: w[1], DRAM: w[2], Graphics: w[3]}
-		if _, err := classify.Weights(*cfg.Classifier.Weights).Normalize(); err != nil {
+		_, err := classify.Weights(*cfg.Classifier.Weights).Normalize()
+		if err != nil {
 			return fmt.Errorf("--weights: %w", err)
 		}
 	}

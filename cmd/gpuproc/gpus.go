@@ -55,10 +55,12 @@ func gpusCommand() *cobra.Command {
 
 func (f *gpusFlags) run(cmd *cobra.Command) error {
 	picking := cmd.Flags().Changed("pick")
-	if err := inRange("pick", f.pick, 1, 1024, " GPUs"); picking && err != nil {
+	err := inRange("pick", f.pick, 1, 1024, " GPUs")
+	if picking && err != nil {
 		return err
 	}
-	if err := f.refuse(cmd, "backend", "source", "replay", "step", "columns"); err != nil {
+	err = f.refuse(cmd, "backend", "source", "replay", "step", "columns")
+	if err != nil {
 		return err
 	}
 	inv, warnings, err := f.read(cmd)
@@ -69,7 +71,8 @@ func (f *gpusFlags) run(cmd *cobra.Command) error {
 		inv.Doubt = "the server's answer may lack its holder"
 	}
 	inv.Judge()
-	if err := f.narrow(inv); err != nil {
+	err = f.narrow(inv)
+	if err != nil {
 		return err
 	}
 	if picking {

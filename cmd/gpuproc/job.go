@@ -58,7 +58,8 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 	if f.asJSON {
 		f.json = stdoutName
 	}
-	if err := errors.Join(f.parseTimes(), f.checkPrice(), f.checkOutputs(nil)); err != nil {
+	err := errors.Join(f.parseTimes(), f.checkPrice(), f.checkOutputs(nil))
+	if err != nil {
 		return err
 	}
 	client, err := f.queryClient()

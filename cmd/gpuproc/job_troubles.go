@@ -50,7 +50,8 @@ func (f *jobsFlags) addTroubles(ctx context.Context, jobs []accounting.Job, at t
 	if errors.Is(err, promquery.ErrUnreachable) {
 		return []report.Note{{Kind: report.NoteNotJudged, Text: fmt.Sprintf("Stragglers and hangs are not shown: %s.", err)}}, nil
 	}
-	if warnings := client.TakeWarnings(); len(warnings) > 0 { // A host whose data is missing would be blamed.
+	warnings := client.TakeWarnings()
+	if len(warnings) > 0 { // A host whose data is missing would be blamed.
 		return []report.Note{{Kind: report.NoteNotJudged, Text: "Stragglers and hangs are not shown. " + warnings[0]}}, nil
 	}
 	marked := map[int]bool{}

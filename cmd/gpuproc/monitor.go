@@ -68,11 +68,12 @@ func monitorCommand() *cobra.Command {
 }
 
 func (f *monitorFlags) run(cmd *cobra.Command) error {
-	if err := errors.Join(
+	err := errors.Join(
 		inRange("port", f.port, 1, 65535, ""), inRange("window", f.window, 10, 86400, " seconds"), inRange("top-n", f.topN, 1, 100, ""),
 		inRange("main-interval", f.mainInterval, 100, 60000, " milliseconds"),
 		inRange("disk-interval", f.diskInterval, 100, 60000, " milliseconds"),
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	source, err := f.chooseFeed(cmd)
@@ -102,7 +103,8 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	} else {
 		describeElsewhere(controls, choice, &notices, source)
 	}
-	if err := dashboard.Start(ctx, pipeline.Host{}); err != nil {
+	err = dashboard.Start(ctx, pipeline.Host{})
+	if err != nil {
 		return err
 	}
 	// A source that fails at once gets no announcement.
@@ -134,7 +136,8 @@ func describeThisHost(page pageControls, choice *monitor.Choice, notices *troubl
 		s, absence := choice.Apply(s)
 		return s, append(problems, absence...)
 	})
-	if procs, err := proc.Open("/"); err == nil { // the receiver reports a /proc that cannot be read
+	procs, err := proc.Open("/")
+	if err == nil { // the receiver reports a /proc that cannot be read
 		inspector := inspect.New(procs)
 		page.InspectWith(
 			func(p *live.Process) bool { return inspector.Details(p.PID, p.Started).Orphaned },
@@ -167,7 +170,8 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, notices *troub
 }
 
 func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
-	if err := f.refuse(cmd, "replay", "step", "columns", "endpoint", "match"); err != nil {
+	err := f.refuse(cmd, "replay", "step", "columns", "endpoint", "match")
+	if err != nil {
 		return nil, err
 	}
 	interval := time.Duration(f.mainInterval) * time.Millisecond

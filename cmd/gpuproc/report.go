@@ -78,7 +78,8 @@ const statusGateFailed = 3
 
 // run checks all that it can before a command starts, and lets the command's status win over its own.
 func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
-	if err := errors.Join(f.parseTimes(), f.parseStages(), f.parseSelector(), f.checkPrice(), f.checkOutputs(command)); err != nil {
+	err := errors.Join(f.parseTimes(), f.parseStages(), f.parseSelector(), f.checkPrice(), f.checkOutputs(command))
+	if err != nil {
 		return err
 	}
 	old, rules, err := f.parseComparison()

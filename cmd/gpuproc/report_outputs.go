@@ -31,7 +31,8 @@ func (f *reportFlags) checkOutputs(command []string) error {
 	}
 	taken := []namedFile{{"--recording", f.recording}, {"--compare", f.compare}, {"--requests", f.requests}, {"--http-config", f.httpConfig}}
 	for _, word := range command {
-		if _, err := os.Stat(word); err == nil {
+		_, err := os.Stat(word)
+		if err == nil {
 			taken = append(taken, namedFile{"the command", word})
 		}
 	}
@@ -39,7 +40,8 @@ func (f *reportFlags) checkOutputs(command []string) error {
 		if output.path == "" || output.path == stdoutName {
 			continue
 		}
-		if err := checkWritable(output); err != nil {
+		err := checkWritable(output)
+		if err != nil {
 			return err
 		}
 		for _, path := range report.ClientFiles(f.requests, filepath.Base(destination(output.path))) {
@@ -87,13 +89,15 @@ func destination(path string) string {
 
 func checkWritable(output namedFile) error {
 	target := filepath.Dir(destination(output.path))
-	if info, err := os.Stat(output.path); err == nil {
+	info, err := os.Stat(output.path)
+	if err == nil {
 		if info.IsDir() {
 			return fmt.Errorf("%s: %s is a directory; give a file's name", output.flag, output.path)
 		}
 		target = output.path
 	}
-	if err := unix.Access(target, unix.W_OK); err != nil {
+	err = unix.Access(target, unix.W_OK)
+	if err != nil {
 		return fmt.Errorf("%s: %s: %w; give a file that you can write", output.flag, target, err)
 	}
 	return nil
@@ -136,10 +140,11 @@ func save(path string, stdout io.Writer, r *report.Report, form func(io.Writer, 
 		return form(stdout, r)
 	}
 	var content bytes.Buffer
-	if err := form(&content, r); err != nil {
+	err := form(&content, r)
+	if err != nil {
 		return err
 	}
-	err := os.WriteFile(path, content.Bytes(), 0o644)
+	err = os.WriteFile(path, content.Bytes(), 0o644)
 	if err == nil {
 		return nil
 	}

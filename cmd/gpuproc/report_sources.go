@@ -29,7 +29,8 @@ import (
 // gather makes the report from the source that the flags name. status is a watched command's.
 func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Report, status int, err error) {
 	ctx, cfg, stored := cmd.Context(), pipeline.NewConfig(), f.prometheus != "" || f.recording != ""
-	if err := errors.Join(f.weightFlags.apply(&cfg), f.refuse(cmd, weightFlagNames...)); err != nil {
+	err = errors.Join(f.weightFlags.apply(&cfg), f.refuse(cmd, weightFlagNames...))
+	if err != nil {
 		return nil, 0, err
 	}
 	switch {
@@ -132,7 +133,8 @@ func (f *reportFlags) fromRecording(ctx context.Context, cfg pipeline.Config) (*
 	}
 	r := cfg.Receiver
 	r.Backend, r.CollectionInterval, r.Replay.Path, r.Replay.Speed = gpuprocreceiver.BackendReplay, time.Second, f.recording, 0
-	if err := f.logFlags.apply(r); err != nil {
+	err := f.logFlags.apply(r)
+	if err != nil {
 		return nil, err
 	}
 	return f.fromStored(ctx, &feed.Local{Config: cfg})

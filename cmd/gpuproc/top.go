@@ -106,7 +106,8 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	if !(f.poll >= 0.1 && f.poll <= 3600) {
 		return fmt.Errorf("--poll %g is out of range; use 0.1 to 3600 seconds", f.poll)
 	}
-	if err := inRange("history", f.history, 2, 10000, " samples"); err != nil {
+	err := inRange("history", f.history, 2, 10000, " samples")
+	if err != nil {
 		return err
 	}
 	options := top.Options{
@@ -144,7 +145,8 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 // chooseFeed returns the source that the flags name, and notes in options which GPUs are shown.
 func (f *topFlags) chooseFeed(cmd *cobra.Command, options *top.Options) (feed.Feed, error) {
 	localOnly := append([]string{"backend", "source", "replay", "speed", "loop", "step", "columns", "endpoint"}, weightFlagNames...)
-	if err := f.refuse(cmd, localOnly...); err != nil {
+	err := f.refuse(cmd, localOnly...)
+	if err != nil {
 		return nil, err
 	}
 	if f.given() {
@@ -155,7 +157,8 @@ func (f *topFlags) chooseFeed(cmd *cobra.Command, options *top.Options) (feed.Fe
 		f.polled = options.Poll
 	}
 	cfg, chosenBy, err := f.config(cmd.Context(), options.Poll)
-	if err := errors.Join(err, f.weightFlags.apply(&cfg)); err != nil {
+	err = errors.Join(err, f.weightFlags.apply(&cfg))
+	if err != nil {
 		return nil, err
 	}
 	options.Visible = chosenBy
@@ -181,7 +184,8 @@ func (f *topFlags) chooseFeed(cmd *cobra.Command, options *top.Options) (feed.Fe
 
 // addLocalSources adds what says more about this host's processes than their metrics do.
 func (f *topFlags) addLocalSources(options *top.Options) error {
-	if procs, err := proc.Open("/"); err == nil { // the receiver reports a /proc that cannot be read
+	procs, err := proc.Open("/")
+	if err == nil { // the receiver reports a /proc that cannot be read
 		options.Inspector = inspect.New(procs)
 	}
 	interval := max(options.Poll, 2*time.Second)

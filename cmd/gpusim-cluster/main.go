@@ -52,7 +52,8 @@ func run(ctx context.Context, program, address string) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address, as in `make demo-cluster DEMO_LISTEN=localhost:9491`", err)
 	}
-	if err := listener.Close(); err != nil {
+	err = listener.Close()
+	if err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "gpuproc-demo-")
@@ -67,7 +68,8 @@ func run(ctx context.Context, program, address string) (err error) {
 		"--config.file="+os.DevNull, "--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+address)...)
 	log := &readiness{ready: make(chan struct{})}
 	server.Stderr = log
-	if err := server.Start(); err != nil {
+	err = server.Start()
+	if err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
@@ -113,7 +115,8 @@ func feed(ctx context.Context, address string) error {
 	fmt.Printf("Loading two days of %d simulated hosts.\n", len(history.Hosts))
 	for written := history.From; written < history.To; {
 		part := clustersim.Span{From: written, To: time.Now().Unix()}
-		if _, err := history.Write(ctx, "http://"+address+"/api/v1/write", part); err != nil {
+		_, err := history.Write(ctx, "http://"+address+"/api/v1/write", part)
+		if err != nil {
 			return err
 		}
 		if written == history.From {

@@ -28,7 +28,8 @@ type Config struct {
 
 // Validate names each wrong key and its remedy.
 func (c *Config) Validate() (err error) {
-	if _, _, splitErr := net.SplitHostPort(c.Server.NetAddr.Endpoint); splitErr != nil {
+	_, _, splitErr := net.SplitHostPort(c.Server.NetAddr.Endpoint)
+	if splitErr != nil {
 		err = fmt.Errorf("endpoint: %q is not host:port; use one such as localhost:8051", c.Server.NetAddr.Endpoint)
 	}
 	if c.Window < 10*time.Second || c.Window > 24*time.Hour {

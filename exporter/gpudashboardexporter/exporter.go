@@ -78,7 +78,8 @@ func (d *dashboard) Start(ctx context.Context, collector component.Host) error {
 		d.running.Go(func() { saved.Keep(ctx, d.cfg.historyPath()) })
 	}
 	d.running.Go(func() {
-		if err := d.server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		err := d.server.Serve(netutil.LimitListener(listener, maxConnections))
+		if !errors.Is(err, http.ErrServerClosed) {
 			stopped := notice.Notice{Key: "dashboard.stopped", Problem: "The dashboard's server has stopped.", Remedy: "Restart the collector."}
 			d.notices.Report(stopped, zap.Error(err))
 			componentstatus.ReportStatus(collector, componentstatus.NewPermanentErrorEvent(err))

@@ -121,7 +121,8 @@ func (d *dashboard) loadHistory() (err error) {
 		return err
 	}
 	// Only the dashboard writes a file of the default name, so that one is a history that a crash has wiped.
-	if info, statErr := os.Stat(path); d.cfg.HistoryFile == "" && statErr == nil && info.Mode().IsRegular() {
+	info, statErr := os.Stat(path)
+	if d.cfg.HistoryFile == "" && statErr == nil && info.Mode().IsRegular() {
 		d.saved = history.SetAside(path, err, d.newHistory())
 		return nil
 	}

@@ -140,7 +140,8 @@ func (b *browser) catchUp(ctx context.Context) (<-chan struct{}, error) {
 		if message == nil {
 			return more, nil
 		}
-		if err := b.send(ctx, message); err != nil {
+		err := b.send(ctx, message)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -153,7 +154,8 @@ func (b *browser) greet(ctx context.Context) error {
 		b.pinged, b.greeted = time.Now(), nil
 		ctx, cancel := context.WithTimeout(ctx, stalled)
 		defer cancel()
-		if err := b.conn.Ping(ctx); err != nil {
+		err := b.conn.Ping(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ func findDamage(path string) (damage error) {
 	// The file is mapped into memory, so a bad offset is a fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			damage = fmt.Errorf("a page cannot be read: %v", cause)
 		}
 	}()

@@ -70,7 +70,8 @@ func (s *checkedStorage) Start(ctx context.Context, host component.Host) error {
 		if damage == nil {
 			continue
 		}
-		if err := s.setAside(path, damage); err != nil {
+		err := s.setAside(path, damage)
+		if err != nil {
 			return fmt.Errorf("%s is damaged (%w) and cannot be set aside; move it away by hand: %w", path, damage, err)
 		}
 	}
@@ -83,7 +84,8 @@ func (s *checkedStorage) setAside(path string, damage error) error {
 		return err
 	}
 	kept := path + "." + time.Now().UTC().Format("20060102T150405.000Z") + damagedSuffix
-	if err := os.Rename(path, kept); err != nil {
+	err = os.Rename(path, kept)
+	if err != nil {
 		return err
 	}
 	s.notices.Report(notice.Notice{

@@ -72,7 +72,8 @@ func decodeByHost(request *http.Request) (map[string]pmetric.Metrics, error) {
 		return nil, err
 	}
 	decoded := pmetricotlp.NewExportRequest()
-	if err := decoded.UnmarshalProto(encoded); err != nil {
+	err = decoded.UnmarshalProto(encoded)
+	if err != nil {
 		return nil, err
 	}
 	hosts := map[string]pmetric.Metrics{}

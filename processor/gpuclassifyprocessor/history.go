@@ -158,7 +158,8 @@ const replayResolution = 2 * time.Second
 // countReplays returns the replays of the last minute. Those of a longer step are taken to be evenly spread.
 func (h *healthHistory) countReplays(value opt.Float, now time.Duration) (sum float64) {
 	step := now - h.replays.at
-	if added := h.replays.change(value, now) / max(step.Minutes(), 1); added > 0 {
+	added := h.replays.change(value, now) / max(step.Minutes(), 1)
+	if added > 0 {
 		if n := len(h.recentReplays); n == 0 || now-h.recentReplays[n-1].at >= replayResolution {
 			h.recentReplays = append(h.recentReplays, replayBurst{at: now})
 		}

@@ -128,11 +128,13 @@ func (c *Config) Unmarshal(conf *confmap.Conf) error {
 		for i, entry := range list {
 			words[i] = fmt.Sprint(entry)
 		}
-		if err := conf.Merge(confmap.NewFromStringMap(map[string]any{"gpus": words})); err != nil {
+		err := conf.Merge(confmap.NewFromStringMap(map[string]any{"gpus": words}))
+		if err != nil {
 			return err
 		}
 	}
-	if err := joinReplayColumns(conf); err != nil {
+	err := joinReplayColumns(conf)
+	if err != nil {
 		return err
 	}
 	c.intervalGiven = conf.IsSet("collection_interval")

@@ -55,7 +55,8 @@ func (p *player) run(ctx context.Context) error {
 		if err != nil || !p.cfg.Replay.Loop || ctx.Err() != nil {
 			return err
 		}
-		if err := p.open(); err != nil {
+		err = p.open()
+		if err != nil {
 			return err
 		}
 	}

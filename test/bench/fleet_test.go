@@ -47,7 +47,8 @@ func sendFleet(ctx context.Context, address string, batch pmetric.Metrics, taken
 				rm.Resource().Attributes().PutStr(key, fmt.Sprintf("node%04d", i%hosts))
 			}
 		}
-		if _, err := client.Export(ctx, pmetricotlp.NewExportRequestFromMetrics(batch)); err == nil {
+		_, err := client.Export(ctx, pmetricotlp.NewExportRequestFromMetrics(batch))
+		if err == nil {
 			taken.Add(1)
 		}
 	}

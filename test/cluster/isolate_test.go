@@ -85,7 +85,8 @@ func removeCgroup(root string) error {
 		return err
 	})
 	for _, directory := range slices.Backward(directories) {
-		if err := syscall.Rmdir(directory); err != nil {
+		err := syscall.Rmdir(directory)
+		if err != nil {
 			return err
 		}
 	}

@@ -143,7 +143,8 @@ func (p *devicePlugin) ListAndWatch(_ *plugin.Empty, stream plugin.DevicePlugin_
 	for _, id := range p.ids {
 		list.Devices = append(list.Devices, &plugin.Device{ID: id, Health: plugin.Healthy})
 	}
-	if err := stream.Send(list); err != nil {
+	err := stream.Send(list)
+	if err != nil {
 		return err
 	}
 	<-stream.Context().Done()

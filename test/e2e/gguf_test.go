@@ -20,7 +20,10 @@ func (g *gguf) put(values ...any) {
 	for _, v := range values {
 		if text, ok := v.(string); ok {
 			g.put(uint64(len(text)), []byte(text))
-		} else if err := binary.Write(g, binary.LittleEndian, v); err != nil {
+			continue
+		}
+		err := binary.Write(g, binary.LittleEndian, v)
+		if err != nil {
 			panic(err)
 		}
 	}

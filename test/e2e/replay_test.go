@@ -218,7 +218,8 @@ func recorded(t *testing.T, path string) (points flat.Points) {
 	t.Helper()
 	data, _ := os.ReadFile(path)
 	for line := range bytes.Lines(data) {
-		if batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line); err == nil {
+		batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
+		if err == nil {
 			points = append(points, flat.Of(batch)...)
 		}
 	}

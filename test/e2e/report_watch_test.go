@@ -42,7 +42,8 @@ func printedPID(t *testing.T, p *testkit.Process, word string) int {
 func awaitOnGPU(t *testing.T, recording string, pid int) {
 	t.Helper()
 	testkit.Eventually(t, "the process in the recording", func() bool {
-		if _, err := os.Stat(recording); err != nil {
+		_, err := os.Stat(recording)
+		if err != nil {
 			return false
 		}
 		return len(recorded(t, recording).Named("process.gpu.memory.usage", "process.pid", strconv.Itoa(pid))) >= 6

@@ -42,7 +42,8 @@ type message struct {
 // next returns a reader's next message, or nil.
 func next(t *testing.T, h *History, c *Cursor) (m *message) {
 	t.Helper()
-	if raw, _ := h.Next(c); raw != nil {
+	raw, _ := h.Next(c)
+	if raw != nil {
 		require.NoError(t, json.Unmarshal(raw, &m))
 	}
 	return m

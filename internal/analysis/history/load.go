@@ -53,7 +53,8 @@ var ErrNoHistory = errors.New("is no history file")
 // What is no history at all is left alone, and gives ErrNoHistory.
 func Load(path string, fresh func() *History) (*History, error) {
 	h := fresh()
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s %w, but a directory or a device", path, ErrNoHistory)
 	}
 	file, err := os.Open(path)
@@ -143,7 +144,8 @@ func (h *History) load(r *bufio.Reader) error {
 			envelope
 			Frames []storedFrame `json:"frames"`
 		}
-		if err := errors.Join(err, json.Unmarshal(line, &message)); err != nil {
+		err = errors.Join(err, json.Unmarshal(line, &message))
+		if err != nil {
 			return err
 		}
 		for _, e := range message.Entities {
@@ -154,7 +156,8 @@ func (h *History) load(r *bufio.Reader) error {
 			}
 		}
 		for i := range message.Frames {
-			if err := h.restore(&message.Frames[i], &first.Layout, byID); err != nil {
+			err := h.restore(&message.Frames[i], &first.Layout, byID)
+			if err != nil {
 				return err
 			}
 		}

@@ -21,7 +21,8 @@ const saveEvery = 2 * time.Second
 func (h *History) Keep(ctx context.Context, path string) {
 	s := saver{History: h, path: path}
 	save := func(time.Time) {
-		if err := s.save(); err != nil {
+		err := s.save()
+		if err != nil {
 			s.cursor = Cursor{}
 			h.notices.Report(notice.Notice{
 				Key:     "history.unsaved",
@@ -50,17 +51,20 @@ func (s *saver) save() error {
 	if !anew {
 		return s.write(s.path, os.O_APPEND, "")
 	}
-	if old, err := os.Open(s.path); err == nil {
+	old, err := os.Open(s.path)
+	if err == nil {
 		_ = old.Close()
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err // it was not loaded, so it must not be replaced
 	}
 	s.cursor, s.written = Cursor{}, 0
 	line, _ := json.Marshal(first) // it holds only texts and an integer
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+	err = os.MkdirAll(filepath.Dir(s.path), 0o700)
+	if err != nil {
 		return err
 	}
-	if err := s.write(s.path+".new", os.O_CREATE|os.O_TRUNC, string(line)+"\n"); err != nil {
+	err = s.write(s.path+".new", os.O_CREATE|os.O_TRUNC, string(line)+"\n")
+	if err != nil {
 		return err
 	}
 	return os.Rename(s.path+".new", s.path)

@@ -26,7 +26,8 @@ func apply(s *State, host string, second float64, values map[string]float64) *Sn
 	for name, v := range values {
 		points = append(points, batch.Point{Series: name, At: origin + second, Value: v, Ended: v == ended})
 	}
-	if snapshots := s.Apply(batch.Of(host, points...)); len(snapshots) > 0 {
+	snapshots := s.Apply(batch.Of(host, points...))
+	if len(snapshots) > 0 {
 		return snapshots[0]
 	}
 	return nil

@@ -76,7 +76,8 @@ func (w *watcher) observe(s *Snapshot, at float64, clock func(float64) time.Time
 	}
 	w.tracks, w.findings = tracks, nil
 	for _, subject := range subjects {
-		if f, since, ok := subject.judge(subjects); ok {
+		f, since, ok := subject.judge(subjects)
+		if ok {
 			f.GPU, f.PID, f.Since = subject.gpu.ID, subject.PID, clock(since)
 			w.findings = append(w.findings, f)
 		}

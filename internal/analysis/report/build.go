@@ -23,7 +23,8 @@ type Source struct {
 
 // Build works out the report of a run.
 func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
-	if err := o.checkOneWatchedRun(data); err != nil {
+	err := o.checkOneWatchedRun(data)
+	if err != nil {
 		return nil, err
 	}
 	given := o

@@ -68,7 +68,8 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return now.Add(ago), nil
 	}
 	if distance, isBefore := strings.CutPrefix(strings.TrimPrefix(text, "now"), "-"); isBefore {
-		if ago, err := model.ParseDuration(distance); err == nil && ago > 0 { // it knows days and weeks
+		ago, err := model.ParseDuration(distance)
+		if err == nil && ago > 0 { // it knows days and weeks
 			return now.Add(-time.Duration(ago)), nil
 		}
 	}

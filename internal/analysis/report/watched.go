@@ -183,7 +183,8 @@ func (s *target) commandNotes(o *Options) (notes []Note) {
 
 // signalOf explains an exit status above 128, by which a shell says that a signal ended the command.
 func signalOf(status int) string {
-	if name := unix.SignalName(syscall.Signal(status - 128)); status > 128 && name != "" {
+	name := unix.SignalName(syscall.Signal(status - 128))
+	if status > 128 && name != "" {
 		return ", which stands for " + name
 	}
 	return ""

@@ -39,7 +39,8 @@ func checkPermissions(root string, readings []device.Reading) Check {
 	if err != nil {
 		return limited(name, fmt.Sprintf("No process can be read: %v.", err), "Mount the host's /proc under --root-path.")
 	}
-	if _, err := procs.StatOf(1); err != nil {
+	_, err = procs.StatOf(1)
+	if err != nil {
 		return checkOf(name, Limited, track.HiddenNotice)
 	}
 	// A security module can keep single processes even from root, so one readable foreigner is proof enough.
@@ -49,7 +50,8 @@ func checkPermissions(root string, readings []device.Reading) Check {
 		var dir unix.Stat_t
 		if unix.Stat(procs.Path(pid, ""), &dir) == nil && int(dir.Uid) != os.Geteuid() {
 			foreign++
-			if _, err := procs.IOOf(pid); err == nil {
+			_, err := procs.IOOf(pid)
+			if err == nil {
 				readable++
 			}
 		}
@@ -62,7 +64,8 @@ func checkPermissions(root string, readings []device.Reading) Check {
 	for i := range readings {
 		for _, p := range readings[i].Processes {
 			onGPU++
-			if _, err := procs.IOOf(p.PID); errors.Is(err, fs.ErrPermission) {
+			_, err := procs.IOOf(p.PID)
+			if errors.Is(err, fs.ErrPermission) {
 				deniedOnGPU++
 			}
 		}
@@ -85,7 +88,8 @@ func checkScheduler(ctx context.Context, root string) Check {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		node := slurm.NodeName(ctx)
-		if err := slurm.Ping(ctx, node); err != nil {
+		err := slurm.Ping(ctx, node)
+		if err != nil {
 			return limited(name, fmt.Sprintf("SLURM does not answer for node %s (%v), %s", node, err, onlyProcesses),
 				"Check that `squeue -w "+node+"` works for this user, and that SLURM knows this host by that name.")
 		}

@@ -44,7 +44,8 @@ func (e *Endpoint) Run(ctx context.Context, log *zap.Logger, consume Consumer) e
 
 	return poll(ctx, e, e.Interval, notice.NewBoard(log), func() error {
 		now := time.Now()
-		if _, err := promtext.Fetch(ctx, e.Client, address.String(), &body); err != nil {
+		_, err := promtext.Fetch(ctx, e.Client, address.String(), &body)
+		if err != nil {
 			return fmt.Errorf("%s %w; check the address, and that the collector runs with the prometheus exporter", e.Name(), unreachable(err))
 		}
 		byHost, err := e.parse(body.Bytes(), byName)
@@ -53,7 +54,8 @@ func (e *Endpoint) Run(ctx context.Context, log *zap.Logger, consume Consumer) e
 		}
 		for _, host := range slices.Sorted(maps.Keys(byHost)) {
 			if batch, ok := collections.batch(host, now, byHost[host]); ok {
-				if err := consume(batch); err != nil {
+				err := consume(batch)
+				if err != nil {
 					return err
 				}
 			}

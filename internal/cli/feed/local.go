@@ -89,7 +89,8 @@ func relay(ctx context.Context, batches <-chan pmetric.Metrics, ended <-chan err
 	for {
 		select {
 		case batch := <-batches:
-			if err := consume(batch); err != nil {
+			err := consume(batch)
+			if err != nil {
 				return err
 			}
 		case err := <-ended:

@@ -117,7 +117,8 @@ func (q *querier) follow(ctx context.Context) error {
 		if now.Sub(from) > longestCatchUp {
 			from = now.Add(-longestCatchUp)
 		}
-		if _, err := q.read(ctx, hosts, from, now); err != nil {
+		_, err := q.read(ctx, hosts, from, now)
+		if err != nil {
 			return err
 		}
 		past.poll(hosts, now)
@@ -179,7 +180,8 @@ func (q *querier) pass(matrix model.Matrix) error {
 			q.newest[stream{host: m.host, ofEngine: sample.ofEngine()}] = m.at
 		}
 		if batch, ok := q.collections.batch(m.host, m.at.Time(), groups[m]); ok {
-			if err := q.consume(batch); err != nil {
+			err := q.consume(batch)
+			if err != nil {
 				return err
 			}
 		}
@@ -225,7 +227,8 @@ func labelsOf(metric model.Metric) iter.Seq2[string, string] {
 const PartialAnswerKey = "prometheus.partial_answer"
 
 func (q *querier) reportWarnings() {
-	if warnings := q.client.TakeWarnings(); len(warnings) > 0 {
+	warnings := q.client.TakeWarnings()
+	if len(warnings) > 0 {
 		q.notices.Report(notice.Notice{Key: PartialAnswerKey, Problem: warnings[0], Remedy: "Try again when all of its stores are up."})
 	}
 }

@@ -62,7 +62,8 @@ type hostSet struct {
 // matcher keeps a fleet's other series from being fetched. It is empty for so many hosts that a server would refuse it.
 func (h *hostSet) matcher() string {
 	const longest = 12 << 10 // VictoriaMetrics takes queries of 16 KiB
-	if matcher := promquery.OneOf(h.label, slices.Collect(maps.Keys(h.names))...); len(matcher) <= longest {
+	matcher := promquery.OneOf(h.label, slices.Collect(maps.Keys(h.names))...)
+	if len(matcher) <= longest {
 		return matcher
 	}
 	return ""

@@ -54,7 +54,8 @@ func (s *Stepped) Run(ctx context.Context, _ *zap.Logger, consume Consumer) erro
 			for _, c := range byHost[host] {
 				s.write(b, c.promSeries, c.values, edge, at)
 			}
-			if err := consume(b.batch); err != nil {
+			err := consume(b.batch)
+			if err != nil {
 				return outcome(ctx, err)
 			}
 		}

@@ -71,7 +71,8 @@ type cluster struct {
 
 // read reads each host as of its latest sample.
 func (c *cluster) read(ctx context.Context) (*inventory.Inventory, error) {
-	if err := c.readPulses(ctx); err != nil {
+	err := c.readPulses(ctx)
+	if err != nil {
 		return nil, err
 	}
 	inv := &inventory.Inventory{Reporting: map[string]bool{}}
@@ -88,7 +89,8 @@ func (c *cluster) read(ctx context.Context) (*inventory.Inventory, error) {
 			promquery.OneOf(promquery.Instance, names...) + "," + promquery.Equal(promquery.ExportedInstance, ""),
 		} {
 			p := pass{cluster: c, at: m.at, only: named}
-			if err := p.addTo(ctx, inv, func(place promquery.Place) bool { return slices.Contains(m.hosts, place) }); err != nil {
+			err := p.addTo(ctx, inv, func(place promquery.Place) bool { return slices.Contains(m.hosts, place) })
+			if err != nil {
 				return nil, err
 			}
 		}

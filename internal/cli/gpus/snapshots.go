@@ -98,7 +98,8 @@ func FromFeed(ctx context.Context, source feed.Feed, log *zap.Logger) (*inventor
 func read(ctx context.Context, source feed.Feed, log *zap.Logger, enough func(*live.Snapshot) bool) ([]*live.Snapshot, error) {
 	state := live.NewState()
 	err := source.Run(ctx, log, func(batch pmetric.Metrics) error {
-		if changed := state.Apply(batch); enough != nil && slices.ContainsFunc(changed, enough) {
+		changed := state.Apply(batch)
+		if enough != nil && slices.ContainsFunc(changed, enough) {
 			return feed.ErrEnough
 		}
 		return nil

@@ -41,7 +41,8 @@ var metrics = slices.DeleteFunc(slices.Clone(report.Metrics), func(m *schema.Met
 })
 
 func (a *analysis) report(ctx context.Context, now time.Time) (r *report.Report, err error) {
-	if err := a.findStragglers(ctx, now); err != nil {
+	err = a.findStragglers(ctx, now)
+	if err != nil {
 		return nil, err
 	}
 	small, err := a.isSmall(ctx)
@@ -118,10 +119,12 @@ const mostInDetail = 32
 
 func (a *analysis) fromSteps(ctx context.Context) (r *report.Report, data *timerange.Data, err error) {
 	all := newStepped(a.subject)
-	if err := all.survey(ctx); err != nil {
+	err = all.survey(ctx)
+	if err != nil {
 		return nil, nil, err
 	}
-	if err := all.read(ctx, a.client, a.hosts, all.totalRequests()...); err != nil {
+	err = all.read(ctx, a.client, a.hosts, all.totalRequests()...)
+	if err != nil {
 		return nil, nil, err
 	}
 	a.manyProcesses = all.manyProcesses
@@ -144,7 +147,8 @@ func (a *analysis) fromSteps(ctx context.Context) (r *report.Report, data *timer
 	if !all.manyProcesses {
 		requests = append(requests, all.processRequests()...)
 	}
-	if err := all.read(ctx, a.client, all.hosts, requests...); err != nil {
+	err = all.read(ctx, a.client, all.hosts, requests...)
+	if err != nil {
 		return nil, nil, err
 	}
 	detailed, detailedData, err := build(inDetail)
@@ -226,7 +230,8 @@ func (a *analysis) findStragglers(ctx context.Context, now time.Time) error {
 			}
 			return ""
 		}}
-		if err := l.read(ctx, a.client, a.hosts); err != nil {
+		err := l.read(ctx, a.client, a.hosts)
+		if err != nil {
 			return err
 		}
 		a.findings = merge(a.findings, l.detect(l.teams[subjectID]), g.origin)

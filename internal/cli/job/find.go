@@ -178,7 +178,8 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 			},
 		})
 	}
-	if err := g.read(ctx, f.client, hostList{}, requests...); err != nil {
+	err := g.read(ctx, f.client, hostList{}, requests...)
+	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(sightings, func(s sighting) bool { return promquery.Host(s.labels) == "" }) {

@@ -105,7 +105,8 @@ func (g grid) read(ctx context.Context, client *promquery.Client, hosts hostList
 				break
 			}
 		}
-		if err := g.readTogether(ctx, client, hosts, requests[:n]); err != nil {
+		err := g.readTogether(ctx, client, hosts, requests[:n])
+		if err != nil {
 			return err
 		}
 		requests = requests[n:]

@@ -48,7 +48,8 @@ func Troubles(ctx context.Context, client *promquery.Client, at time.Time, wante
 		}
 		return ""
 	}}
-	if err := l.read(ctx, client, hostList{}); err != nil {
+	err := l.read(ctx, client, hostList{})
+	if err != nil {
 		return nil, err
 	}
 	var troubles []Trouble

@@ -30,7 +30,8 @@ type Found struct {
 
 // Find looks an id up. Its error wraps ErrUnknown if no job has had the id.
 func Find(ctx context.Context, client *promquery.Client, q Query) (*Found, error) {
-	if err := q.check(); err != nil {
+	err := q.check()
+	if err != nil {
 		return nil, err
 	}
 	search := finder{Query: &q, client: client}
@@ -49,7 +50,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	whole := s
 	if len(f.members) > 1 {
 		whole = newSubject(s.client, s.presence, f.members)
-		if err := whole.findExtent(ctx, &f.query, false); err != nil {
+		err := whole.findExtent(ctx, &f.query, false)
+		if err != nil {
 			return nil, err
 		}
 	}

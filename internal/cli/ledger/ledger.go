@@ -126,7 +126,8 @@ func (r *reader) read() error {
 		steps = append(steps, r.findFastClocks)
 	}
 	for _, step := range steps {
-		if err := step(); err != nil {
+		err := step()
+		if err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,8 @@ func (r *reader) findPresences() (presences, error) {
 		To:   promquery.Align(period.To, accounting.GapResolution).Add(accounting.Silence + accounting.GapResolution),
 	}.Within(accounting.Span{To: r.horizon})
 	for from := around.From; from.Before(around.To); from = from.Add(stride) {
-		if err := r.scan(p, "", accounting.Span{From: from, To: from.Add(stride)}.Within(around)); err != nil {
+		err := r.scan(p, "", accounting.Span{From: from, To: from.Add(stride)}.Within(around))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,11 +74,13 @@ func (r *reader) findPresences() (presences, error) {
 	wentOnAfter := func(s accounting.Span) bool { return !s.To.Before(period.To) }
 	for distance := time.Duration(0); distance < reach; distance += stride {
 		earlier := accounting.Span{From: around.From.Add(-distance - stride), To: around.From.Add(-distance)}
-		if err := r.scanOutside(p, earlier, beganBefore); err != nil {
+		err := r.scanOutside(p, earlier, beganBefore)
+		if err != nil {
 			return nil, err
 		}
 		later := accounting.Span{From: around.To.Add(distance), To: around.To.Add(distance + stride)}.Within(accounting.Span{To: r.horizon})
-		if err := r.scanOutside(p, later, wentOnAfter); err != nil {
+		err = r.scanOutside(p, later, wentOnAfter)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -116,7 +119,8 @@ func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
 			delete(since, key)
 		}
 	}
-	if err := r.ask(span.From, r.alive(hosts, 0), func(labels model.Metric, _ float64) { begin(labels, span.From) }); err != nil {
+	err := r.ask(span.From, r.alive(hosts, 0), func(labels model.Metric, _ float64) { begin(labels, span.From) })
+	if err != nil {
 		return err
 	}
 	changes := fmt.Sprintf("(%[1]s unless %[2]s) or 0 * (%[2]s unless %[1]s)", r.alive(hosts, 0), r.alive(hosts, accounting.GapResolution))

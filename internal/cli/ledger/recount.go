@@ -57,10 +57,12 @@ func (r *reader) recountSome(suspects []model.Metric) error {
 		matchers += "," + anyOf(suspects, schema.AttrGPUWorkloadClass)
 	}
 	o := outline{reader: r, matchers: matchers, series: map[model.Fingerprint]*outlined{}, detailed: map[model.Time][]model.Metric{}}
-	if err := o.fetch(); err != nil {
+	err := o.fetch()
+	if err != nil {
 		return err
 	}
-	if err := r.addUp(-1, matchers); err != nil {
+	err = r.addUp(-1, matchers)
+	if err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -70,7 +72,8 @@ func (r *reader) recountSome(suspects []model.Metric) error {
 		for i, s := range copies {
 			samples[i] = s.samples
 		}
-		if rise := accounting.Recount(r.ledger.Period.From, samples...); rise > 0 {
+		rise := accounting.Recount(r.ledger.Period.From, samples...)
+		if rise > 0 {
 			r.ledger.Of(r.keyOf(copies[0].labels)).Amounts[id.counter] += rise
 		}
 	}
@@ -127,17 +130,20 @@ func (o *outline) fetch() error {
 	if hours.Length() == 0 {
 		return o.fetchSamples(begin, period.To, "")
 	}
-	if err := o.fetchHours(hours); err != nil {
+	err := o.fetchHours(hours)
+	if err != nil {
 		return err
 	}
 	o.detailHandovers()
 	o.sketchPlainHours()
 	for end, series := range o.detailed {
-		if err := o.fetchSamples(end.Time().Add(-time.Hour), end.Time(), onHostsOf(series)); err != nil {
+		err := o.fetchSamples(end.Time().Add(-time.Hour), end.Time(), onHostsOf(series))
+		if err != nil {
 			return err
 		}
 	}
-	if err := o.fetchSamples(begin, hours.From, ""); err != nil || hours.To.Equal(period.To) {
+	err = o.fetchSamples(begin, hours.From, "")
+	if err != nil || hours.To.Equal(period.To) {
 		return err
 	}
 	return o.fetchSamples(hours.To, period.To, "")

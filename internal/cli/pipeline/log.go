@@ -43,7 +43,8 @@ func (c warningCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	}
 	var causes strings.Builder
 	for _, field := range fields {
-		if err, ok := field.Interface.(error); ok {
+		err, ok := field.Interface.(error)
+		if ok {
 			causes.WriteString(" (" + text.MaskSecrets(err.Error()) + ")")
 		}
 	}

@@ -104,7 +104,8 @@ func receiverSettings(f receiver.Factory, log *zap.Logger) receiver.Settings {
 
 // Start starts a pipeline that ends in next.
 func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metrics) (*Pipeline, error) {
-	if err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate(), cfg.Engines.Validate()); err != nil {
+	err := errors.Join(cfg.Receiver.Validate(), cfg.Classifier.Validate(), cfg.Engines.Validate())
+	if err != nil {
 		return nil, err
 	}
 	classifiers, receivers := gpuclassifyprocessor.NewFactory(), gpuprocreceiver.NewFactory()
@@ -129,7 +130,8 @@ func Start(ctx context.Context, cfg Config, log *zap.Logger, next consumer.Metri
 	p := &Pipeline{controls: source.(controls)}
 	p.engines, _ = components[len(components)-1].(scraper)
 	for _, c := range components {
-		if err := c.Start(ctx, Host{}); err != nil {
+		err := c.Start(ctx, Host{})
+		if err != nil {
 			return nil, errors.Join(err, p.Stop())
 		}
 		p.started = append(p.started, c)

@@ -20,7 +20,8 @@ func (c *Client) SplitHosts(ctx context.Context, selector string, from, to time.
 		instances[string(labels[Instance])] = true
 	}
 	known := slices.Sorted(maps.Keys(instances))
-	if err := SplitList(known, func(some []string) error { return ask(OneOf(Instance, some...)) }); err != nil {
+	err = SplitList(known, func(some []string) error { return ask(OneOf(Instance, some...)) })
+	if err != nil {
 		return err
 	}
 	return ask(strings.Replace(OneOf(Instance, known...), "=~", "!~", 1))

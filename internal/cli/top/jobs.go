@@ -183,7 +183,8 @@ func (m *model) moveRow(by int) *job {
 
 // toggleFold folds or unfolds the workers of the chosen row, or those that it is one of.
 func (m *model) toggleFold() {
-	if row := m.moveRow(0); row != nil {
+	row := m.moveRow(0)
+	if row != nil {
 		row = cmp.Or(row.owner, row)
 		m.row, m.unfolded[row.PID] = row.key(), !m.unfolded[row.PID]
 	}

@@ -41,7 +41,8 @@ func JSON(ctx context.Context, source feed.Feed, options Options, out io.Writer,
 		return err
 	}
 	for _, h := range m.hostsByName() {
-		if err := encoder.Encode(m.encode(h)); err != nil {
+		err := encoder.Encode(m.encode(h))
+		if err != nil {
 			return quiet(err)
 		}
 	}

@@ -51,7 +51,8 @@ func settled(ctx context.Context, source feed.Feed, options Options, show func(*
 			if warmingUp {
 				continue
 			}
-			if err := show(s); err != nil {
+			err := show(s)
+			if err != nil {
 				return err
 			}
 		}
@@ -203,7 +204,8 @@ func writeRows(out *gpucsv.Writer, s *live.Snapshot) error {
 		if g.EnergyEstimated {
 			row.Set(gpu.Energy, opt.Float{})
 		}
-		if err := out.Write(&row); err != nil {
+		err := out.Write(&row)
+		if err != nil {
 			return err
 		}
 	}

@@ -115,7 +115,8 @@ func (m *model) roots(id string) (roots []*job) {
 			continue
 		}
 		row := m.newRow(p)
-		if row.owner = first[m.options.ownerOf(p, m.now)]; row.owner != nil {
+		row.owner = first[m.options.ownerOf(p, m.now)]
+		if row.owner != nil {
 			row.owner.workers = append(row.owner.workers, row)
 		} else if id == "" {
 			roots = append(roots, row)

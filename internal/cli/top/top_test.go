@@ -24,7 +24,8 @@ func (batches) Live() bool   { return false }
 
 func (all batches) Run(_ context.Context, _ *zap.Logger, consume feed.Consumer) error {
 	for _, b := range all {
-		if err := consume(b); err != nil {
+		err := consume(b)
+		if err != nil {
 			return err
 		}
 	}

@@ -141,7 +141,8 @@ func (c *Clock) parseCalendar(text string) (time.Time, error) {
 // first of the two, unless the log has passed that.
 func (c *Clock) inRepeatedHour(at time.Time) time.Time {
 	first, second := at, at
-	if before := at.Add(-time.Hour); before.Hour() == at.Hour() {
+	before := at.Add(-time.Hour)
+	if before.Hour() == at.Hour() {
 		first = before
 	} else if after := at.Add(time.Hour); after.Hour() == at.Hour() {
 		second = after

@@ -81,7 +81,8 @@ func Parse(text []byte, wanted func(name []byte) bool) (Page, error) {
 		}
 	}
 	page := Page{}
-	if err := page.add(kept.Bytes()); err != nil {
+	err := page.add(kept.Bytes())
+	if err != nil {
 		return nil, err
 	}
 	return page, nil

@@ -154,7 +154,8 @@ func (c *csvReader) parse(cells []string) (*csvRow, error) {
 		if i < len(cells) {
 			content = cells[i]
 		}
-		if err := c.parseCell(row, column, content); err != nil {
+		err := c.parseCell(row, column, content)
+		if err != nil {
 			return nil, err
 		}
 	}

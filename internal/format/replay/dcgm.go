@@ -28,7 +28,8 @@ func (r *Reader) readScrape() (*tick, error) {
 			continue
 		}
 		if r.lines.unended {
-			if _, err := dcgm.ParsePage(content); err != nil {
+			_, err := dcgm.ParsePage(content)
+			if err != nil {
 				r.skipCutOff()
 				continue
 			}

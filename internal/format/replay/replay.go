@@ -76,7 +76,8 @@ func Open(path string, options Options) (*Reader, error) {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
 	r := &Reader{Options: options, file: file, reported: map[string]bool{}}
-	if err := r.start(); err != nil {
+	err = r.start()
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	return r, nil

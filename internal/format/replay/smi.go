@@ -83,7 +83,8 @@ func (s *smiReader) begin() error {
 			return err
 		}
 		s.order = &order
-		if n, needed := order.notice(s.queue[0].Time != ""); needed {
+		n, needed := order.notice(s.queue[0].Time != "")
+		if needed {
 			s.report(n)
 		}
 	}
@@ -92,7 +93,8 @@ func (s *smiReader) begin() error {
 
 func (s *smiReader) read() (*tick, error) {
 	if !s.begun && s.peek(0) != nil {
-		if err := s.begin(); err != nil {
+		err := s.begin()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -81,7 +81,8 @@ func (r *Reader) startWithoutHeader(passed []line) error {
 
 // example returns a guess if it names a metric, so that the message shows a list that would be accepted.
 func example(guess string) string {
-	if _, err := smi.ParseColumns(guess, ""); err != nil {
+	_, err := smi.ParseColumns(guess, "")
+	if err != nil {
 		return "timestamp,index,utilization.gpu,memory.used"
 	}
 	return guess

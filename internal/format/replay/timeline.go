@@ -50,13 +50,15 @@ func newTimeline(r *Reader, source func() (*tick, error)) *timeline {
 
 func (t *timeline) read() (Frame, error) {
 	if len(t.ready) == 0 {
-		if err := t.fill(); err != nil {
+		err := t.fill()
+		if err != nil {
 			return Frame{}, t.end(err)
 		}
 	}
 	next := t.ready[0]
 	t.ready = t.ready[1:]
-	if err := t.checkOrder(next); err != nil {
+	err := t.checkOrder(next)
+	if err != nil {
 		return Frame{}, atLine(next.line, err)
 	}
 	t.last = next

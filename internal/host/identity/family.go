@@ -64,7 +64,8 @@ func (d *Describer) family(pid int) ([]relative, error) {
 	}
 	family := []relative{readRelative(d.FS, pid, stat.Comm)}
 	if len(family[0].argv) == 0 {
-		if again, err := d.FS.StatOf(pid); err != nil || again.Exited() {
+		again, err := d.FS.StatOf(pid)
+		if err != nil || again.Exited() {
 			return nil, fs.ErrNotExist // it has exited meanwhile
 		}
 	}
@@ -82,7 +83,8 @@ func (d *Describer) family(pid int) ([]relative, error) {
 func readRelative(f *proc.FS, pid int, comm string) relative {
 	r := relative{pid: pid, executable: Name(comm)}
 	r.jobVariables = sync.OnceValues(func() (map[string]string, error) { return jobVariables(f, pid) })
-	if p, err := f.Proc(pid); err == nil {
+	p, err := f.Proc(pid)
+	if err == nil {
 		if exe, _ := p.Executable(); exe != "" {
 			r.executable = path.Base(strings.TrimSuffix(exe, " (deleted)"))
 		}

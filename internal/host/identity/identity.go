@@ -100,8 +100,10 @@ func (d *Describer) Describe(pid int) (Description, error) {
 		return Description{}, err
 	}
 	info := Info{Executable: text.MaskSecrets(family[0].executable), Title: text.MaskSecrets(title(family))}
-	if p, err := d.FS.Proc(pid); err == nil {
-		if status, err := p.NewStatus(); err == nil {
+	p, err := d.FS.Proc(pid)
+	if err == nil {
+		status, err := p.NewStatus()
+		if err == nil {
 			info.User = d.Users.Name(strconv.FormatUint(status.UIDs[0], 10))
 		}
 	}
@@ -122,7 +124,8 @@ func (d *Describer) Describe(pid int) (Description, error) {
 
 // Command returns a process's command, which is empty if it cannot be read.
 func (d *Describer) Command(pid int) Command {
-	if family, err := d.family(pid); err == nil {
+	family, err := d.family(pid)
+	if err == nil {
 		return family[0].command
 	}
 	return Command{}

@@ -60,7 +60,8 @@ func (u *Users) lookup(uid string) string {
 			return uid
 		}
 	}
-	if found, err := user.LookupId(uid); err == nil {
+	found, err := user.LookupId(uid)
+	if err == nil {
 		return found.Username
 	}
 	return uid

@@ -77,7 +77,8 @@ func (i *Inspector) Details(pid int, started time.Time) Details {
 	}
 	if !e.reading && now.Sub(e.read) > refreshAfter && i.reads < maxReads {
 		first := e.read.IsZero()
-		if done := i.refresh(pid, e); first && i.stuck < maxStuck {
+		done := i.refresh(pid, e)
+		if first && i.stuck < maxStuck {
 			i.await(e, done)
 		}
 	}

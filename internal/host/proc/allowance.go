@@ -22,7 +22,8 @@ func (f *FS) AllowanceOf(pid int) (a Allowance) {
 	if err != nil {
 		return a
 	}
-	if status, err := p.NewStatus(); err == nil && len(status.CpusAllowedList) > 0 {
+	status, err := p.NewStatus()
+	if err == nil && len(status.CpusAllowedList) > 0 {
 		a = Allowance{float64(len(status.CpusAllowedList)), "cpus " + ranges(status.CpusAllowedList)}
 	}
 	cgroups, _ := p.Cgroups()

@@ -48,7 +48,8 @@ func Open(root string) (*FS, error) {
 
 // CheckRoot says what is wrong with a value of root_path.
 func CheckRoot(root string) error {
-	if _, err := os.Stat(filepath.Join(root, "proc/stat")); err != nil || !filepath.IsAbs(root) {
+	_, err := os.Stat(filepath.Join(root, "proc/stat"))
+	if err != nil || !filepath.IsAbs(root) {
 		const remedy = "give the absolute path at which the host's / is mounted, or leave it out"
 		return fmt.Errorf("root_path: %q holds no proc/stat; %s", root, remedy)
 	}
@@ -60,7 +61,8 @@ func (f *FS) Boot() time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if now := time.Now(); pace.Step(f.bootRead, now).Abs() >= pace.SmallestStep {
-		if stat, err := f.Stat(); err == nil {
+		stat, err := f.Stat()
+		if err == nil {
 			f.boot, f.bootRead = time.Unix(int64(stat.BootTime), 0), now
 		}
 	}

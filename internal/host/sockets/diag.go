@@ -68,7 +68,8 @@ func ask(conn *netlink.Conn, r request, flags netlink.HeaderFlags) ([]reading, e
 	}
 	readings := make([]reading, len(messages))
 	for i, message := range messages {
-		if err := readings[i].decode(message.Data); err != nil {
+		err := readings[i].decode(message.Data)
+		if err != nil {
 			return nil, err
 		}
 	}

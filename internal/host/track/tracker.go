@@ -225,7 +225,8 @@ func (t *Tracker) add(pid int, now time.Time) {
 	if t.byPID[pid] != nil || pid == t.self || !t.admit(pid) {
 		return
 	}
-	if stat, err := t.options.FS.StatOf(pid); err == nil && !stat.Exited() {
+	stat, err := t.options.FS.StatOf(pid)
+	if err == nil && !stat.Exited() {
 		t.insert(pid, &stat, now)
 	}
 }

@@ -19,7 +19,8 @@ const (
 
 // readWaits takes the sample to stand for the time since the one before.
 func (p *Process) readWaits(elapsed time.Duration) {
-	if wait, err := p.files.RunQueueWait(); err == nil {
+	wait, err := p.files.RunQueueWait()
+	if err == nil {
 		p.Waits[ForCPU], p.HasWaits = max(wait, p.Waits[ForCPU]), true
 	}
 	if p.Stat.State != 'S' {

@@ -21,7 +21,8 @@ var errConfig = errors.New("the file that its --config names cannot be read as Y
 // readLaunch reads a server's command line, its environment and its file of options.
 func (f Finder) readLaunch(pid int) (launch.Launch, error) {
 	l := launch.Launch{Command: f.Command(pid), Env: map[string]string{}}
-	if p, err := f.FS.Proc(pid); err == nil {
+	p, err := f.FS.Proc(pid)
+	if err == nil {
 		variables, _ := p.Environ()
 		for _, variable := range variables {
 			if name, value, _ := strings.Cut(variable, "="); slices.Contains(launch.Variables, name) {
@@ -50,7 +51,8 @@ func (f Finder) readLaunch(pid int) (launch.Launch, error) {
 
 // readRegular opens no pipe or device, since that can block or have effects.
 func readRegular(name string) ([]byte, error) {
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
 		return nil, errConfig
 	}
 	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)

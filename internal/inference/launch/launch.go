@@ -37,7 +37,8 @@ func (l *Launch) ConfigFile() string {
 // AddConfig adds the options of that file. Those of the command line come first.
 func (l *Launch) AddConfig(content []byte) error {
 	var options map[string]yaml.Node
-	if err := yaml.Unmarshal(content, &options); err != nil {
+	err := yaml.Unmarshal(content, &options)
+	if err != nil {
 		return err
 	}
 	l.Args = slices.Clone(l.Args)

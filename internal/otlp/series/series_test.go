@@ -134,7 +134,8 @@ func TestACounterThatFallsStartsAnew(t *testing.T) {
 	var c series.Counter
 	var rises []float64
 	for second, value := range []float64{4294967000, 4294967290, 12, 40} { // a 32-bit wrap
-		if rise, ok := c.Observe(value, time.Unix(int64(10+second), 0), time.Unix(1, 0)); ok {
+		rise, ok := c.Observe(value, time.Unix(int64(10+second), 0), time.Unix(1, 0))
+		if ok {
 			rises = append(rises, rise)
 		}
 	}

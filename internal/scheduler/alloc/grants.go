@@ -109,7 +109,8 @@ func (p *placement) numbering() []*gpu.Device {
 			}
 		}
 	}
-	if err := p.jobs.Layout.Err; err != nil && p.order == nil && !slices.Equal(numbering, inOrder(slurm.WholeGPUsFirst)) {
+	err := p.jobs.Layout.Err
+	if err != nil && p.order == nil && !slices.Equal(numbering, inOrder(slurm.WholeGPUsFirst)) {
 		p.findings.observe(guessedOrder, "", zap.Error(err))
 	}
 	return numbering

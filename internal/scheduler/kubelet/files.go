@@ -56,7 +56,8 @@ func (c *checkpoint) refresh() error {
 			}
 		}
 	}
-	if err := json.Unmarshal(data, &content); err != nil {
+	err = json.Unmarshal(data, &content)
+	if err != nil {
 		return err
 	}
 	c.read, c.devices = info, map[string][]string{}

@@ -18,7 +18,8 @@ type confLine map[string]string
 // confDir returns the directory of SLURM's configuration on the host whose / is at root, or "".
 func confDir(root string) string {
 	dirs := []string{"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf", "/var/spool/slurmd/conf-cache"}
-	if scontrol, err := exec.LookPath("scontrol"); err == nil {
+	scontrol, err := exec.LookPath("scontrol")
+	if err == nil {
 		// An installation under a prefix, such as /opt/slurm, has its configuration there.
 		dirs = append([]string{filepath.Join(scontrol, "../../etc")}, dirs...)
 	}
@@ -27,7 +28,8 @@ func confDir(root string) string {
 	}
 	for _, name := range []string{confName(), "gres.conf"} {
 		for _, dir := range dirs {
-			if _, err := os.Stat(filepath.Join(root, dir, name)); err == nil {
+			_, err := os.Stat(filepath.Join(root, dir, name))
+			if err == nil {
 				return dir
 			}
 		}

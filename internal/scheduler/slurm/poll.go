@@ -109,7 +109,8 @@ func (w *Watcher) listQueue(ctx context.Context, now time.Time) (ok bool) {
 		if len(fields) == 0 || (len(fields) > 1 && !holdsResources(fields[1])) || (len(fields) > 2 && !InHostlist(fields[2], w.options.Node)) {
 			continue
 		}
-		if e := w.learnOf(fields[0]); e != nil {
+		e := w.learnOf(fields[0])
+		if e != nil {
 			listed[e], e.confirmed = true, now
 			e.answered = e.answered && e.job.Running // It may have been requeued.
 		}

@@ -50,7 +50,8 @@ func withoutSecrets(fields []zap.Field) []zap.Field {
 	for i := range fields {
 		field := &fields[i]
 		field.String = text.MaskSecrets(field.String)
-		if err, ok := field.Interface.(error); ok && field.Type == zapcore.ErrorType {
+		err, ok := field.Interface.(error)
+		if ok && field.Type == zapcore.ErrorType {
 			if masked := text.MaskSecrets(err.Error()); masked != err.Error() {
 				field.Interface = errors.New(masked)
 			}

@@ -94,7 +94,8 @@ func (o *Options) Validate() error {
 			return fmt.Errorf("--only: %q is no step; use %s", name, strings.Join(Steps(), ", "))
 		}
 	}
-	if _, err := exec.LookPath(o.Collector); err != nil {
+	_, err := exec.LookPath(o.Collector)
+	if err != nil {
 		return fmt.Errorf("%w; keep otelcol-gpu beside gpucheck, or give --collector", err)
 	}
 	return nil
@@ -117,7 +118,8 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 		defer file.Close()
 		*slot = file
 	}
-	if err := c.findGPU(ctx); err != nil {
+	err = c.findGPU(ctx)
+	if err != nil {
 		return err
 	}
 	for _, s := range steps {
@@ -144,8 +146,11 @@ func (c *check) runStep(ctx context.Context, s step) {
 	c.text("\n== %s: %s", s.name, s.title)
 	if c.device.Partitioned && s.name != "survey" {
 		c.skip("the whole step", "the loads need a GPU outside MIG mode")
-	} else if err := s.run(c, ctx); err != nil {
-		c.fail("the step did not finish", err.Error())
+	} else {
+		err := s.run(c, ctx)
+		if err != nil {
+			c.fail("the step did not finish", err.Error())
+		}
 	}
 	c.flush()
 }

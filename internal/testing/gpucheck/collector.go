@@ -62,7 +62,8 @@ func (c *check) startCollector(ctx context.Context, interval time.Duration, as *
 		r.err = r.cmd.Wait()
 		close(r.exited)
 	}()
-	if err := r.await(ctx, 1); err != nil {
+	err = r.await(ctx, 1)
+	if err != nil {
 		r.discard()
 		return nil, err
 	}
@@ -123,7 +124,8 @@ func (c *check) keep(r *collector) (points flat.Points, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.recording.Write(data); err != nil {
+	_, err = c.recording.Write(data)
+	if err != nil {
 		return nil, err
 	}
 	if r.err != nil {

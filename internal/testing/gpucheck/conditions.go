@@ -47,7 +47,8 @@ func (c *check) checkDefaultInterval(ctx context.Context) error {
 	o := &outcome{smi: c.querySMI(ctx)}
 	_, loadErr := w.rate()
 	all, err := c.keep(r)
-	if err := errors.Join(awaitErr, loadErr, err); err != nil {
+	err = errors.Join(awaitErr, loadErr, err)
+	if err != nil {
 		return err
 	}
 	o.steady = all.Live()
@@ -103,7 +104,8 @@ func (c *check) notePIDNamespace(ctx context.Context) error {
 
 // checkBesideDCGM reads the same profiling counters through DCGM while the collector runs.
 func (c *check) checkBesideDCGM(ctx context.Context) error {
-	if _, err := exec.LookPath("dcgmi"); err != nil {
+	_, err := exec.LookPath("dcgmi")
+	if err != nil {
 		c.skip("the whole step", "dcgmi is not on the PATH")
 		return nil
 	}
@@ -112,7 +114,8 @@ func (c *check) checkBesideDCGM(ctx context.Context) error {
 	dmon := exec.CommandContext(watching, "dcgmi", "dmon", "-e", "1001,1002,1004,1005", "-d", "200")
 	dmon.Stdout, dmon.Stderr = c.tools, c.tools
 	fmt.Fprintf(c.tools, "== %s: %s\n", c.step, dmon)
-	if err := dmon.Start(); err != nil {
+	err = dmon.Start()
+	if err != nil {
 		return err
 	}
 	ranThroughout := make(chan bool, 1)

@@ -84,7 +84,8 @@ func (c *check) timeLoad(ctx context.Context, w *worker, watched bool) (float64,
 		}
 		defer r.discard()
 	}
-	if _, err := w.rate(); err != nil {
+	_, err := w.rate()
+	if err != nil {
 		return 0, err
 	}
 	pause(ctx, c.Length/4)

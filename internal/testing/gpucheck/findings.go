@@ -17,11 +17,13 @@ import (
 // The functions in this file draw conclusions from the driver's raw answers.
 
 func (c *check) survey(ctx context.Context) error {
-	if version, err := os.ReadFile("/proc/driver/nvidia/version"); err == nil {
+	version, err := os.ReadFile("/proc/driver/nvidia/version")
+	if err == nil {
 		line, _, _ := strings.Cut(string(version), "\n")
 		c.note("kernel module", "%s", line)
 	}
-	if _, err := c.runTool(ctx, "nvidia-smi", "--query", "--id="+c.device.ID); err != nil {
+	_, err = c.runTool(ctx, "nvidia-smi", "--query", "--id="+c.device.ID)
+	if err != nil {
 		c.note("nvidia-smi", "%s", err)
 	}
 	answers := c.probe(ctx, 0, nil)

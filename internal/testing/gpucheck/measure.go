@@ -75,14 +75,16 @@ func (c *check) applyLoads(ctx context.Context, t trial, r *collector, o *outcom
 	}
 	// The driver's values are means over up to a second, so the first half only settles.
 	pause(ctx, max(c.Length/2, t.settle))
-	if _, err := o.workers[0].rate(); err != nil {
+	_, err = o.workers[0].rate()
+	if err != nil {
 		return from, to, err
 	}
 	from = time.Now()
 	before := r.collections()
 	o.smi = c.querySMI(ctx)
 	pause(ctx, c.Length/2-time.Since(from))
-	if err := r.await(ctx, before+4); err != nil {
+	err = r.await(ctx, before+4)
+	if err != nil {
 		return from, to, err
 	}
 	to = time.Now()
@@ -108,11 +110,12 @@ func (c *check) probe(ctx context.Context, length time.Duration, as *syscall.Sys
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, c.self, ProbeFlag, c.device.ID, length.String())
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := start(cmd, as); err != nil {
+	err := start(cmd, as)
+	if err != nil {
 		c.skip("asking the driver directly", err.Error())
 		return nil
 	}
-	err := cmd.Wait()
+	err = cmd.Wait()
 	for line := range bytes.Lines(stdout.Bytes()) {
 		a := probe.Answer{Step: c.step}
 		if json.Unmarshal(line, &a) == nil {

@@ -35,7 +35,8 @@ func Work(load string, in io.Reader, out io.Writer) error {
 		return fmt.Errorf("%q is no load", load)
 	}
 	if load != "idle" {
-		if err := g.Allocate(); err != nil {
+		err := g.Allocate()
+		if err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,8 @@ func Work(load string, in io.Reader, out io.Writer) error {
 		}
 	}()
 	for began, repeats := time.Now(), 1; ; repeats++ {
-		if err := repeat(); err != nil {
+		err := repeat()
+		if err != nil {
 			return err
 		}
 		select {
@@ -78,11 +80,12 @@ func (c *check) startWorker(ctx context.Context, load string) (*worker, error) {
 	w.cmd.Env, w.cmd.Stderr = append(os.Environ(), "CUDA_VISIBLE_DEVICES="+c.device.ID), &w.stderr
 	in, inErr := w.cmd.StdinPipe()
 	out, outErr := w.cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, w.cmd.Start()); err != nil {
+	err := errors.Join(inErr, outErr, w.cmd.Start())
+	if err != nil {
 		return nil, err
 	}
 	w.in, w.out = in, bufio.NewReader(out)
-	_, err := w.rate()
+	_, err = w.rate()
 	w.ready = time.Now()
 	return w, err
 }

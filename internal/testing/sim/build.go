@@ -28,10 +28,12 @@ func compile(source, output string, hidden []string) (string, error) {
 	}
 	cache := filepath.Join(os.TempDir(), fmt.Sprintf("gpusim-cache-%d", os.Getuid()))
 	result := filepath.Join(cache, fmt.Sprintf("%x", hash.Sum(nil)[:8]), output)
-	if _, err := os.Stat(result); err == nil {
+	_, err := os.Stat(result)
+	if err == nil {
 		return result, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(result), 0o755); err != nil {
+	err = os.MkdirAll(filepath.Dir(result), 0o755)
+	if err != nil {
 		return "", err
 	}
 	work, err := os.MkdirTemp(cache, "build")
@@ -39,7 +41,8 @@ func compile(source, output string, hidden []string) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(work)
-	if err := os.CopyFS(work, sources); err != nil {
+	err = os.CopyFS(work, sources)
+	if err != nil {
 		return "", err
 	}
 
@@ -49,14 +52,16 @@ func compile(source, output string, hidden []string) (string, error) {
 		if len(hidden) > 0 {
 			script = "{ local: " + strings.Join(hidden, "; ") + "; };"
 		}
-		if err := os.WriteFile(filepath.Join(work, "symbols"), []byte(script), 0o600); err != nil {
+		err := os.WriteFile(filepath.Join(work, "symbols"), []byte(script), 0o600)
+		if err != nil {
 			return "", err
 		}
 		args = append(args, "-shared", "-fPIC", "-Wl,--version-script=symbols,-soname,"+output)
 	}
 	cc := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), args...)
 	cc.Dir = work
-	if out, err := cc.CombinedOutput(); err != nil {
+	out, err := cc.CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("compiling %s needs a C compiler as cc or in CC: %w\n%s", source, err, out)
 	}
 	return result, os.Rename(filepath.Join(work, output), result)

@@ -26,11 +26,12 @@ func (h *Host) ServeCUDA() (stop func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(
+	err = errors.Join(
 		os.Symlink(library, filepath.Join(h.Dir, "tools", "libcuda.so.1")),
 		h.Install("nvidia-smi", `cat "$dir/smi"`),
 		h.Update(h.writeSMI),
-	); err != nil {
+	)
+	if err != nil {
 		return nil, err
 	}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(h.Dir, "cuda")})

@@ -42,7 +42,8 @@ func Start(world *World, missing ...string) (h *Host, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.prepare(); err != nil {
+	err = h.prepare()
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(h.Dir))
 	}
 	return h, nil
@@ -52,11 +53,13 @@ func (h *Host) prepare() (err error) {
 	for _, dir := range []string{"", "bin", "dev", "scratch", "tools", "slurm"} {
 		path := filepath.Join(h.Dir, dir)
 		// Tests run jobs and collectors as other users.
-		if err := errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755)); err != nil {
+		err := errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
+		if err != nil {
 			return err
 		}
 	}
-	if err := os.WriteFile(filepath.Join(h.Dir, "dev", "nvidiactl"), nil, 0o644); err != nil {
+	err = os.WriteFile(filepath.Join(h.Dir, "dev", "nvidiactl"), nil, 0o644)
+	if err != nil {
 		return err
 	}
 	h.state, err = createState(h.StateFile())

@@ -72,7 +72,8 @@ func (h *Host) spawn(command []string, start func(path string) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	if err := h.control.SetDeadline(time.Now().Add(30 * time.Second)); err != nil {
+	err = h.control.SetDeadline(time.Now().Add(30 * time.Second))
+	if err != nil {
 		return nil, err
 	}
 	j.conn, err = h.control.AcceptUnix()
@@ -96,7 +97,8 @@ func peerPID(conn *net.UnixConn) (int, error) {
 	var peer *unix.Ucred
 	var peerErr error
 	err = raw.Control(func(fd uintptr) { peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err := errors.Join(err, peerErr); err != nil {
+	err = errors.Join(err, peerErr)
+	if err != nil {
 		return 0, err
 	}
 	return int(peer.Pid), nil
@@ -106,7 +108,8 @@ func peerPID(conn *net.UnixConn) (int, error) {
 // names a process after its file.
 func (h *Host) executable(name string) (string, error) {
 	path := filepath.Join(h.Dir, "bin", name)
-	if _, err := os.Stat(path); err == nil {
+	_, err := os.Stat(path)
+	if err == nil {
 		return path, nil
 	}
 	program, err := compile("job.c", "job", nil)
@@ -114,7 +117,8 @@ func (h *Host) executable(name string) (string, error) {
 		return "", err
 	}
 	// A file that this process has open for writing could not be run by a child forked meanwhile.
-	if out, err := exec.Command("cp", program, path).CombinedOutput(); err != nil {
+	out, err := exec.Command("cp", program, path).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("%w: %s", err, out)
 	}
 	return path, nil
@@ -137,10 +141,11 @@ func (h *Host) ensureDataset() error {
 func (j *Job) tell(words ...string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if _, err := j.conn.Write([]byte(strings.Join(words, "\x00"))); err != nil {
+	_, err := j.conn.Write([]byte(strings.Join(words, "\x00")))
+	if err != nil {
 		return err
 	}
-	_, err := j.conn.Read(make([]byte, 1))
+	_, err = j.conn.Read(make([]byte, 1))
 	return err
 }
 
@@ -149,7 +154,8 @@ func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 // Work sets a steady load: a share of one core, and bytes read and written per second.
 func (j *Job) Work(cpu, read, write float64) error {
 	if read > 0 {
-		if err := j.host.ensureDataset(); err != nil {
+		err := j.host.ensureDataset()
+		if err != nil {
 			return err
 		}
 	}
@@ -161,7 +167,8 @@ func (j *Job) Burn(cpu time.Duration) error { return j.tell("burn", number(cpu.S
 
 // Read returns when the job has read n bytes of a file.
 func (j *Job) Read(n int) error {
-	if err := j.host.ensureDataset(); err != nil {
+	err := j.host.ensureDataset()
+	if err != nil {
 		return err
 	}
 	return j.tell("read", strconv.Itoa(n))

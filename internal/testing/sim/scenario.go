@@ -96,7 +96,8 @@ func loadScenario(path string, depth int) (*Scenario, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	var own Scenario
-	if err := errors.Join(decoder.Decode(&own), own.validate(depth)); err != nil {
+	err = errors.Join(decoder.Decode(&own), own.validate(depth))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := &Scenario{Driver: own.Driver, DCGM: own.DCGM, MissingSymbols: own.MissingSymbols, Latency: own.Latency}

@@ -63,7 +63,8 @@ func createState(path string) (*state, error) {
 	}
 	defer f.Close()
 	// The collector may run as another user, and counts its calls in the file.
-	if err := errors.Join(f.Chmod(0o666), f.Truncate(C.sizeof_struct_sim_state)); err != nil {
+	err = errors.Join(f.Chmod(0o666), f.Truncate(C.sizeof_struct_sim_state))
+	if err != nil {
 		return nil, err
 	}
 	memory, err := syscall.Mmap(int(f.Fd()), 0, C.sizeof_struct_sim_state, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
@@ -122,7 +123,8 @@ func (s *state) publish(w *World) error {
 			errs = append(errs, add(instance, parent, g.Fault))
 		}
 	}
-	if err := errors.Join(errs...); err != nil {
+	err := errors.Join(errs...)
+	if err != nil {
 		return err
 	}
 	C.publish(s.shared, out)

@@ -27,7 +27,8 @@ const Patience = 60 * time.Second
 var root = sync.OnceValue(func() string {
 	dir, _ := os.Getwd()
 	for ; dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "builder-config.yaml")); err == nil {
+		_, err := os.Stat(filepath.Join(dir, "builder-config.yaml"))
+		if err == nil {
 			break
 		}
 	}
@@ -79,7 +80,8 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	tools := Path(".tools")
 	for _, dir := range []string{"", "/usr/sbin/", tools + "/launchers/", tools + "/usr/bin/", tools + "/conda/bin/"} {
-		if path, err := exec.LookPath(dir + name); err == nil {
+		path, err := exec.LookPath(dir + name)
+		if err == nil {
 			return path
 		}
 	}
@@ -116,7 +118,8 @@ func Address(t testing.TB) string {
 	t.Helper()
 	for range 1000 {
 		address := "127.0.0.1:" + strconv.Itoa(10000+(os.Getpid()*200+int(ports.Add(1)))%20000)
-		if listener, err := net.Listen("tcp", address); err == nil {
+		listener, err := net.Listen("tcp", address)
+		if err == nil {
 			require.NoError(t, listener.Close())
 			return address
 		}

@@ -76,7 +76,8 @@ func (j Job) Cause() string {
 func (j Job) Run(t testing.TB, dir string) *report.Report {
 	t.Helper()
 	launcher := testkit.Path(".tools/torch/bin/torchrun")
-	if _, err := os.Stat(launcher); err != nil {
+	_, err := os.Stat(launcher)
+	if err != nil {
 		launcher = testkit.Program(t, "torchrun")
 	}
 	host := testkit.NewHost(t, slices.Repeat([]string{j.Model}, j.Ranks)...)

@@ -77,11 +77,13 @@ func Start(ctx context.Context, source feed.Feed, o *report.Options, log *zap.Lo
 		Data: o.NewData(), options: o, log: log, source: source, family: family{procs: procs, members: map[int]bool{}},
 		ended: make(chan struct{}), collected: make(chan struct{}, 1),
 	}
-	if err := w.checkPIDs(); err != nil {
+	err = w.checkPIDs()
+	if err != nil {
 		return nil, err
 	}
 	if path != "" {
-		if err := w.recorder.create(path); err != nil {
+		err := w.recorder.create(path)
+		if err != nil {
 			return nil, err
 		}
 	}

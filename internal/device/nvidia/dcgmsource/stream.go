@@ -112,7 +112,8 @@ func (s *stream) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		return err
 	}
 	watchdog := time.AfterFunc(silence, func() { cancel(errors.New("dmon has stopped printing")) })

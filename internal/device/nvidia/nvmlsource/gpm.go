@@ -170,7 +170,8 @@ func (g *gpmReader) allocate(s *session) bool {
 		if *slot != nil || !s.has[g.call] {
 			continue
 		}
-		if allocated, ret := s.lib.GpmSampleAlloc(); ret == nvml.SUCCESS {
+		allocated, ret := s.lib.GpmSampleAlloc()
+		if ret == nvml.SUCCESS {
 			*slot = allocated
 		}
 	}

@@ -72,7 +72,8 @@ func (r *rig) read() []device.Reading {
 func (r *rig) until(what string, holds func([]device.Reading) bool) []device.Reading {
 	r.t.Helper()
 	for began := time.Now(); time.Since(began) < time.Minute; {
-		if readings := r.read(); len(readings) > 0 && holds(readings) {
+		readings := r.read()
+		if len(readings) > 0 && holds(readings) {
 			return readings
 		}
 	}

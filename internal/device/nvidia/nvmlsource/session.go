@@ -43,7 +43,8 @@ const maxGPUs = 64
 
 // openSession initializes the driver and starts a worker per physical GPU.
 func openSession(lib nvml.Interface, options *Options, notices *notice.Board, xids *xidInbox) (*session, *OpenError) {
-	if err := checkLibrary(options.LibraryPath); err != nil {
+	err := checkLibrary(options.LibraryPath)
+	if err != nil {
 		return nil, err
 	}
 	loading.Lock()
@@ -140,7 +141,8 @@ func exports(lookup func(string) error, symbol string) bool {
 // loader's reason, and would end the process on a library that is not NVML.
 func checkLibrary(path string) *OpenError {
 	lib := dl.New(path, dl.RTLD_LAZY|dl.RTLD_LOCAL)
-	if err := lib.Open(); err != nil {
+	err := lib.Open()
+	if err != nil {
 		const remedy = "Install the driver, start the container with --gpus all, or "
 		return &OpenError{
 			Cause:     fmt.Sprintf("the NVIDIA driver's library was not found (%v)", err),

@@ -40,7 +40,8 @@ func main() {
 			log.Fatal(err)
 		}
 		var md metadata
-		if err := yaml.Unmarshal(text, &md); err != nil {
+		err = yaml.Unmarshal(text, &md)
+		if err != nil {
 			log.Fatalf("%s: %v", path, err)
 		}
 		maps.Copy(attributes, md.Attributes)
@@ -77,7 +78,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err := os.Stdout.Write(source); err != nil {
+	_, err = os.Stdout.Write(source)
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -163,7 +163,8 @@ func (g *gpm) sample() {
 	}
 	g.samples[0], g.samples[1] = g.samples[1], g.samples[0]
 	g.good++
-	if _, ok := ask(g.p, GPMSample, "", func() (any, nvml.Return) { return nil, g.device.GpmSampleGet(g.samples[1]) }); !ok {
+	_, ok := ask(g.p, GPMSample, "", func() (any, nvml.Return) { return nil, g.device.GpmSampleGet(g.samples[1]) })
+	if !ok {
 		g.good = 0
 	}
 }
@@ -176,7 +177,8 @@ func (g *gpm) metric(id uint32, argument string) {
 	ask(g.p, GPMMetrics, argument, func() (float64, nvml.Return) {
 		request := &nvml.GpmMetricsGetType{NumMetrics: 1, Sample1: g.samples[0], Sample2: g.samples[1]}
 		request.Metrics[0].MetricId = id
-		if ret := nvml.GpmMetricsGet(request); ret != nvml.SUCCESS {
+		ret := nvml.GpmMetricsGet(request)
+		if ret != nvml.SUCCESS {
 			return 0, ret
 		}
 		return request.Metrics[0].Value, nvml.Return(request.Metrics[0].NvmlReturn)
