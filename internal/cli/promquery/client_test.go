@@ -58,6 +58,26 @@ func TestTroubleThatPassesIsTriedAgain(t *testing.T) {
 	assert.Equal(t, 4, c.Requests())
 }
 
+func TestAServerThatAsksForAPauseGetsIt(t *testing.T) {
+	var first time.Time
+	c := serve(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		if first.IsZero() || r.FormValue("query") != "1" {
+			first = time.Now()
+			w.Header().Set("Retry-After", r.FormValue("query"))
+			http.Error(w, "slow down", http.StatusTooManyRequests)
+			return
+		}
+		assert.GreaterOrEqual(t, time.Since(first), time.Second)
+		fmt.Fprint(w, `{"status":"success",`+seven)
+	})
+	_, err := c.Instant(t.Context(), "1", time.Now())
+	require.NoError(t, err)
+
+	_, err = c.Instant(t.Context(), "3600", time.Now())
+	require.ErrorContains(t, err, "slow down")
+	assert.Equal(t, 3, c.Requests(), "an hour is not waited for")
+}
+
 func TestARefusalNamesItsCauseAndCannotSteerATerminal(t *testing.T) {
 	for _, c := range []struct {
 		code, requests int
