@@ -106,7 +106,7 @@ func parsePython(c Command) Command {
 		case 'm':
 			return Command{Program: programName(value), Args: c.Args[i+1:]}
 		case 'c':
-			return Command{Program: c.Program, Helper: strings.HasPrefix(value, "from multiprocessing")}
+			return Command{Program: c.Program, Helper: helperCode.MatchString(value)}
 		}
 	}
 	return Command{Program: c.Program}
@@ -131,3 +131,6 @@ func (c Command) Option(names ...string) string {
 	}
 	return ""
 }
+
+// helperCode is what multiprocessing runs with -c. Newer Pythons import sys before their fork server.
+var helperCode = regexp.MustCompile(`^(import sys; )?from multiprocessing`)

@@ -101,6 +101,17 @@ func TestParseCommand(t *testing.T) {
 	}
 }
 
+func TestEachWayOfStartingAWorkerIsKnown(t *testing.T) {
+	for code, isHelper := range map[string]bool{
+		"from multiprocessing.spawn import spawn_main; spawn_main(tracker_fd=5)": true,
+		"from multiprocessing.forkserver import main; main(3, 4, [])":            true,
+		"import sys; from multiprocessing.forkserver import main; main(3, 4)":    true,
+		"import sys; train()": false,
+	} {
+		assert.Equal(t, isHelper, ParseCommand([]string{"python3", "-c", code}, "python3").Helper, code)
+	}
+}
+
 func TestTheKernelsNameHoldsNoPartOfASecret(t *testing.T) {
 	for comm, want := range map[string]string{
 		"redis://:SECRET": "redis", "bob:SECRETSECRE": "bob", "a:SECRET@db": "***@db", "m?token=SECRETS": "m", "w --key SECRET": "w",
