@@ -13,6 +13,8 @@ const (
 	dipLevel = 0.7
 	// A dip is a checkpoint if a trainer writes leastCheckpoint bytes in it, at writeBurst times its rate outside dips.
 	leastCheckpoint, writeBurst = 4 << 20, 5
+	// Under slowestCheckpoint bytes a second the writing does not explain the dip, unless the trainer waits for storage in it.
+	slowestCheckpoint = 4 << 20
 	// costlyCheckpoints is the share of the run from which checkpoints are a cause.
 	costlyCheckpoints = 0.1
 )
@@ -43,7 +45,8 @@ func (r *run) checkCheckpoints() (f finding, stalls []int) {
 		for i, dip := range dips {
 			w := r.bins[dip.from].Hull(r.bins[dip.to-1])
 			bytes := p.moved("write", timerange.Windows{w})
-			if bytes >= leastCheckpoint && bytes/w.Length() >= writeBurst*usualRate {
+			explains := bytes/w.Length() >= slowestCheckpoint || p.spentIn(timerange.Windows{w}).storage >= w.Length()/4
+			if explains && bytes >= leastCheckpoint && bytes/w.Length() >= writeBurst*usualRate {
 				isCheckpoint[i], written = true, written+bytes
 				writers = append(writers, where(p.gpus, func(g *trace) bool { return !slices.Contains(writers, g) })...)
 			}

@@ -137,14 +137,14 @@ func (r *run) judgePace(stops []finding) *Verdict {
 	idleShare := 1 - p.busy
 	checks := slices.Concat([]finding{throttling, lagging, cpu, io, pcie, oneProcess, shownLoading, busy, checkpoint}, stops)
 	return decide(checks,
-		// A slowed GPU that mostly waits for data does not set the pace.
+		// A slowed GPU that mostly waits for data or for a peer does not set the pace.
 		throttling.when(throttledGPU >= keptBusy),
 		checkpoint.when(checkpoint.verdict.LostGPUSeconds >= idleShare*p.seconds*float64(len(r.gpus))),
 		// Ranks that wait for slow kernels spin on their CPUs, which can look like a shortage of those.
 		lagging.when(slowKernels),
 		// When all ranks are short of data they take turns at being late, and none is to blame.
 		cpu, loading, lagging,
-		io, pcie, oneProcess, classified, checkpoint, throttling, busy, p.unexplained(),
+		io, pcie, oneProcess, classified, checkpoint, throttling.when(throttledGPU >= 0.5), busy, p.unexplained(),
 	)
 }
 

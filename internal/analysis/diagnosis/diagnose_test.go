@@ -180,6 +180,43 @@ var stories = map[string]struct {
 		}},
 		cause: LaggingGPU, culprit: "node0 1 1", text: "storage",
 	},
+	"a hot GPU that waits for another rank's loader": {
+		story: story{ranks: 2, at: func(rank, _ int) moment {
+			if rank == 1 {
+				return with(starved(0.3), func(m *moment) { m.worker.timer = 0.8 })
+			}
+			return with(healthy(), func(m *moment) { m.computes, m.spins, m.throttle, m.clock = 0.6, 0.4, "hw_thermal", 1000 })
+		}},
+		cause: LaggingGPU, culprit: "node0 1 1", text: "sleep calls",
+	},
+	"independent experiments are no ranks": {
+		story: story{ranks: 2, noRanks: true, at: func(rank, _ int) moment {
+			return with(starved([]float64{0.98, 0.6}[rank]), func(m *moment) { m.trainer.timer = 0.4 * float64(rank) })
+		}},
+		cause: Unknown,
+	},
+	"the same, if they talk to each other": {
+		story: story{ranks: 2, noRanks: true, at: func(rank, _ int) moment {
+			return with(starved([]float64{0.98, 0.6}[rank]), func(m *moment) { m.trainer.tcp = 1e5 })
+		}},
+		cause: LaggingGPU, culprit: "node0 0", needs: fromPower,
+	},
+	"a small file in a pause is no checkpoint": {
+		story: story{ranks: 1, at: during(func(tick int) bool { return tick%30 >= 10 && tick%30 < 25 },
+			always(stuck, func(m *moment) { m.trainer = activity{timer: 1, writes: 2e6} }))},
+		cause: Unknown,
+	},
+	"memory that is filled, used for a while, and then another error": {
+		story: story{ranks: 1, exitStatus: new(1), at: during(from(110), always(healthy(), func(m *moment) { m.gibibytes = 76 }))},
+		cause: GPU,
+	},
+	"memory that is filled at once": {
+		story: story{ranks: 1, exitStatus: new(1), at: during(from(118), always(stuck, func(m *moment) { m.gibibytes = 79 }))},
+		cause: OutOfMemory, culprit: "node0 0 0",
+	},
+	"a leak that a timeout cuts short": {
+		story: story{ranks: 1, exitStatus: new(124), at: leaking}, cause: GPU, text: "grows by",
+	},
 	"a hot GPU": {
 		story: story{ranks: 2, at: oneRank(1, 0.6, with(healthy(), func(m *moment) { m.throttle, m.clock = "hw_thermal", 1100 }))},
 		cause: Throttling, culprit: "node0 1 1", text: "cooling",

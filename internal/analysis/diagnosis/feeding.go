@@ -99,9 +99,13 @@ func (p *pace) checkLoaders() finding {
 func (p *pace) describeLoad(g *trace) string {
 	l := p.loads[g.loader]
 	share := func(seconds float64) string { return percent(seconds / (l.workers * p.seconds)) }
+	owner := p.nameWithRank(g)
+	if len(g.loader.gpus) > 1 { // Without ranks, nothing says which GPU a worker feeds.
+		owner = "the job"
+	}
 	text := fmt.Sprintf("%s has workers, %.0f at a time, that spend %s on a CPU, %s waiting for one, "+
 		"%s on storage, %s on the network and %s asleep",
-		p.nameWithRank(g), l.workers, share(l.cpu), share(l.runQueue), share(l.storage), share(l.network), share(l.asleep))
+		owner, l.workers, share(l.cpu), share(l.runQueue), share(l.storage), share(l.network), share(l.asleep))
 	if l.tcpBytes > 0 {
 		text += "; they move " + rate(l.tcpBytes/p.seconds) + " over TCP"
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
 // In a synchronous job the slow rank is the one that does not wait. A sign is how that shows beside its peers.
@@ -91,6 +92,9 @@ func (p *pace) checkLagging() (f finding, inKernels bool) {
 	}
 	var stragglers []straggler
 	groups := p.peerGroups()
+	if !p.workInStep() {
+		return notMeasured(LaggingGPU, "the GPUs have no ranks, and nothing shows that they wait for each other"), false
+	}
 	for _, group := range groups {
 		if slow := p.stragglersIn(group); 2*len(slow) <= len(group) {
 			stragglers = append(stragglers, slow...)
@@ -116,6 +120,23 @@ func (p *pace) checkLagging() (f finding, inKernels bool) {
 	default:
 		return ruledOut(LaggingGPU, "the GPUs that have the same role are alike"), false
 	}
+}
+
+// workInStep reports whether one GPU can hold up the others. Independent experiments cannot, and neither can models that take turns.
+func (p *pace) workInStep() bool {
+	const leastNVLink = 1e6
+	communicates := func(g *trace) bool {
+		nvlink, _ := average(g.metrics[schema.GPUNVLinkThroughput], p.windows)
+		return nvlink >= leastNVLink || slices.ContainsFunc(g.trainers, func(t *process) bool {
+			return len(t.gpus) == 1 && p.spent[t].tcpBytes > 0
+		})
+	}
+	waitsInKernel := func(g *trace) bool {
+		return p.means[g].busy >= 0.8 && (p.signal == fromUtilization || p.means[g].intensity() < 0.9*p.highestIntensity())
+	}
+	hasRank := func(g *trace) bool { return g.rank != noRank }
+	return p.hosts > 1 || slices.ContainsFunc(p.gpus, hasRank) || len(where(p.gpus, communicates)) > 1 ||
+		slices.ContainsFunc(p.gpus, waitsInKernel)
 }
 
 // suspect returns a GPU that mostly works more than its peers, by more than cards of one model differ, or nil.
@@ -217,8 +238,7 @@ func (p *pace) signOf(own sample, peers reference, groupSize int) sign {
 	if p.signal == fromUtilization && groupSize < 3 {
 		return noSign
 	}
-	// The intensity is the work while a kernel runs. Waiting in one dilutes it.
-	intensity, peersIntensity := own.work/max(own.busy, 0.02), peers.work/max(peers.busy, 0.02)
+	intensity, peersIntensity := own.intensity(), peers.intensity()
 	extraBusy := peers.busy - own.busy
 	switch {
 	case own.busy >= 0.8 && own.work >= leastWork && intensity >= 0.8*peersIntensity &&
@@ -270,7 +290,7 @@ func (p *pace) blameStragglers(stragglers []straggler) finding {
 	name := p.name(worst.gpu)
 	v := Verdict{
 		Explanation: fmt.Sprintf("The kernels of %s take longer than the other ranks', which wait for it.", p.nameAll(gpus)),
-		Advice: "See whether that rank gets more work, such as longer sequences. " +
+		Advice: "See whether that rank gets more work, such as longer sequences or an evaluation of its own. " +
 			"If the slowness stays with the GPU when the ranks are placed differently, have the GPU checked.",
 		Culprit: blame(gpus...),
 	}
@@ -292,14 +312,17 @@ func (p *pace) blameStragglers(stragglers []straggler) finding {
 }
 
 // lateByProcesses is for ranks that wait on the CPU, as with gloo. All their GPUs are equally idle, and only
-// the processes differ. It must not be used where ranks spin, since then the waiting trainer is the busy one.
+// the processes differ. Where ranks spin, the waiting trainer is the busy one, so only the loaders tell.
 func (p *pace) lateByProcesses(group []*trace) []*trace {
 	const moreOccupied = 0.25
-	if len(group) < 2 || slices.ContainsFunc(group, func(g *trace) bool { return p.means[g].busy >= fullyBusy || len(g.trainers) == 0 }) {
+	hasOwnTrainer := func(g *trace) bool { return len(g.trainers) > 0 && len(g.trainers[0].gpus) == 1 }
+	if len(group) < 2 || len(where(group, hasOwnTrainer)) < len(group) {
 		return nil
 	}
 	late := where(group, p.isStarvedByLoader)
-	if len(late) == 0 {
+	if slices.ContainsFunc(group, func(g *trace) bool { return p.means[g].busy >= fullyBusy }) {
+		late = where(late, func(g *trace) bool { return p.loaderIsSaturated(g) && p.means[g].busy < keptBusy })
+	} else if len(late) == 0 {
 		beyondGPU := func(g *trace) float64 { return p.trainerOccupancy(g) - p.means[g].busy }
 		usual := slices.Sorted(slices.Values(each(group, beyondGPU)))[(len(group)-1)/2]
 		late = where(group, func(g *trace) bool { return beyondGPU(g) >= usual+moreOccupied })

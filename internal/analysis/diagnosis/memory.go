@@ -14,7 +14,7 @@ type memoryUse struct {
 	last, limit, end float64
 	// growth is in bytes per second. It is 0 unless the memory rose through all of the run's last two thirds.
 	growth float64
-	// justFilled says that the memory had been much lower shortly before the end.
+	// justFilled says that the memory had been much lower shortly before the end, and that the job did not work on after it had risen.
 	justFilled bool
 }
 
@@ -46,11 +46,30 @@ func (r *run) memoryUse(g *trace) (use memoryUse, ok bool) {
 	recently := max(3*r.step, 15)
 	before := own.Rate(timerange.Window{From: span.To - 2*recently, To: span.To - recently})
 	use.justFilled = before.Below(use.last-0.05*use.limit) || (span.Length() <= recently && span.From > r.Data.Span.From)
+	use.justFilled = use.justFilled && r.workedAtPeak(g, use.limit) <= max(2*r.step, 2)
 	return use, true
 }
 
-// interrupted are the exit statuses for SIGHUP, SIGINT and SIGTERM, which come from a user or a scheduler.
-var interrupted = []int{129, 130, 143}
+// workedAtPeak returns for how many seconds a GPU went on working once its memory had stopped growing.
+func (r *run) workedAtPeak(g *trace, limit float64) (worked float64) {
+	own := g.memory()
+	levels := each(r.bins, func(w timerange.Window) float64 { return own.Rate(w).Value })
+	peak := slices.Max(levels)
+	for i := len(levels) - 1; i > 0; i-- {
+		atPeak, wasAtPeak := levels[i] >= peak-0.01*limit, levels[i-1] >= peak-0.01*limit
+		if atPeak && !wasAtPeak {
+			break
+		}
+		if atPeak && g.samples[i].state == working {
+			worked += r.binSeconds
+		}
+	}
+	return worked
+}
+
+// interrupted are the exit statuses of timeout(1), and of SIGHUP, SIGINT, SIGKILL and SIGTERM. They come from a user, a scheduler
+// or the kernel, and never from a failed allocation on a GPU.
+var interrupted = []int{124, 129, 130, 137, 143}
 
 // checkMemory needs more than a full GPU, since PyTorch and JAX keep most of one without being short of it.
 func (r *run) checkMemory() finding {

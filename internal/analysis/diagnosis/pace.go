@@ -56,7 +56,24 @@ func (p *pace) ofGPUs(m *schema.Metric) (set timerange.Set) {
 	return set
 }
 
-// checkThrottling also returns the slowed GPU's utilization.
+func (p *pace) highestIntensity() float64 {
+	return slices.Max(each(p.gpus, func(g *trace) float64 { return p.means[g].intensity() }))
+}
+
+// computingShare estimates a GPU's utilization without the time in which it waits in a kernel for a peer.
+func (p *pace) computingShare(g *trace) float64 {
+	share := p.means[g].busy
+	if p.signal == fromProfiling { // Power would also fall with the clock.
+		share *= p.means[g].intensity() / max(p.highestIntensity(), 0.01)
+	}
+	// The loaders of a job that waits for this GPU would rest.
+	if slices.ContainsFunc(p.gpus, func(peer *trace) bool { return p.loaderIsSaturated(peer) && p.means[peer].busy < keptBusy }) {
+		return min(share, keptBusy/2)
+	}
+	return share
+}
+
+// checkThrottling also returns the share of the time in which the slowed GPU computes.
 func (p *pace) checkThrottling() (f finding, busy float64) {
 	if len(p.ofGPUs(schema.GPUThrottled)) == 0 {
 		return notMeasured(Throttling, "the GPUs give no throttle reasons"), 0
@@ -70,7 +87,7 @@ func (p *pace) checkThrottling() (f finding, busy float64) {
 		if share == 0 {
 			continue
 		}
-		busy = max(busy, p.means[g].busy)
+		busy = max(busy, p.computingShare(g))
 		if share <= worst {
 			slowed = append(slowed, g)
 			continue
@@ -204,7 +221,7 @@ func (p *pace) doubt() string {
 		return "since " + clockTime(p.bins[p.end].From) + " the GPUs are in a kernel but compute next to nothing. " +
 			"That is small kernels, slow communication or a hang."
 	case stopped:
-		return "the GPUs stopped working at " + clockTime(p.bins[p.end].From) + ", and the job has not ended its use of them."
+		return "the GPUs stopped working at " + clockTime(p.bins[p.end].From) + ", and the job kept them for " + seconds(rest) + " more."
 	case len(p.gpus) > 1 && summarize(each(p.gpus, func(g *trace) sample { return p.means[g] }), median).isEmpty(p.signal):
 		return "the GPUs are in a kernel but compute next to nothing. That is small kernels, slow communication or a hang."
 	case slices.ContainsFunc(p.peerGroups(), p.differ):

@@ -151,6 +151,9 @@ func summarize(samples []sample, statistic func([]float64) float64) sample {
 	}
 }
 
+// intensity is the work while a kernel runs. Waiting in one dilutes it.
+func (s sample) intensity() float64 { return s.work / max(s.busy, 0.02) }
+
 func (s sample) max(other sample) sample { return summarize([]sample{s, other}, slices.Max) }
 
 // classify calls a kernel a wait only if the job has been seen to do much more, since small kernels look the same.
