@@ -38,6 +38,8 @@ const (
 	EventSteps   EventKind = "steps"
 	EventTokens  EventKind = "tokens"
 	EventBadMark EventKind = "bad_mark"
+	// EventBuffered says that lines of the kind in its text have come out of a buffer, so their times are late.
+	EventBuffered EventKind = "buffered"
 	// EventExit has the command's exit status.
 	EventExit EventKind = "exit"
 	// EventEnd ends the run.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
 
 // thin drops about half of the points. The first two stay, because they show whether the job was resumed.
@@ -77,15 +78,30 @@ func (p *progress) over(w timerange.Window) advance {
 		return advance{}
 	}
 
-	first, last := inside[0], inside[len(inside)-1]
+	first, last := steadyEnds(inside)
 	a := advance{count: timerange.Exact(last.Total - before), span: timerange.Window{From: first.At, To: last.At}}
 	a.rate = timerange.Exact(last.Total - first.Total).Over(timerange.Exact(a.span.Length()))
 	if a.span.Length() < leastProgressSpan {
 		a.span, a.rate, a.rough = w, a.count.Over(timerange.Exact(w.Length())), true
 	}
 	a.count.Partial = slices.ContainsFunc(p.allDoubts(), func(d doubt) bool { return d.Overlaps(w) })
-	a.rate.Partial = a.count.Partial
+	a.rate.Partial = a.count.Partial || p.buffered
 	return a
+}
+
+// steadyEnds returns the lines between which a rate is taken. It leaves out a 0 that was written before
+// a long start-up, and a total that was written again after the work.
+func steadyEnds(points []timerange.Point) (first, last timerange.Point) {
+	for n := len(points); n > 2 && points[n-1].Total == points[n-2].Total; n-- {
+		points = points[:n-1]
+	}
+	first, last = points[0], points[len(points)-1]
+	pace := func(from, to timerange.Point) float64 { return (to.Total - from.Total) / (to.At - from.At) }
+	const leastLines = 5
+	if first.Total == 0 && len(points) >= leastLines && pace(first, points[1]) < pace(points[1], last)/farMore {
+		first = points[1]
+	}
+	return first, last
 }
 
 // addProgress adds the values that rest on the job's own counts.
@@ -101,6 +117,10 @@ func (s *target) addProgress(p *Period, w timerange.Window) {
 		reason := "the command counted no " + name + " in that time"
 		if total.isNoTotal() {
 			a, reason = advance{}, "the command's "+name+" are no running total"
+		}
+		// The lines have the host's own times, from which no step is taken out.
+		if slices.ContainsFunc(s.data.ClockSteps, func(step reader.Event) bool { return step.At < w.To }) {
+			a.count.Partial, a.rate.Partial = true, true
 		}
 		p.put(&p.Cost, name, a.count, reason)
 		p.put(&p.Cost, rateKey, a.rate, reason)
@@ -124,6 +144,10 @@ func (s *target) addProgress(p *Period, w timerange.Window) {
 
 func (r *watchedRun) progressNotes() (notes []Note) {
 	add := func(total *progress, name string) {
+		if total.buffered {
+			notes = append(notes, noteOver(NoteMarks, timerange.Window{From: r.window.From, To: r.window.From},
+				"The %s in GPUPROC_MARKS came in bursts, so their rates are in doubt. Flush each line, as open(…, buffering=1) does.", name))
+		}
 		doubts := total.allDoubts()
 		if total.isNoTotal() {
 			notes = append(notes, noteOver(NoteMarks, doubts[0].Hull(doubts[len(doubts)-1].Window),

@@ -25,6 +25,8 @@ type progress struct {
 	doubts []doubt
 	// lines counts all lines, and falls those that lowered the total within a stage.
 	lines, falls int
+	// buffered says that the totals are right, and their times are not.
+	buffered bool
 }
 
 // rise is what a line added to the total, and the time since the line before it.
@@ -47,6 +49,7 @@ const (
 	mayResume   = "rose from 0 by far more than afterwards, which may be a resumed job's total"
 	mayBeStage  = "may count one stage alone, but are taken to go on from before it"
 	onlyTwo     = "rose by little since their only other line, which is taken for a resumed job's total"
+	outOfOrder  = "went back in time, and those lines are left out"
 	neverRose   = "had not risen since their first line, so they may be counts of single batches"
 )
 
@@ -70,6 +73,7 @@ func (p *progress) add(at, value float64) {
 	next := rise{Window: timerange.Window{From: p.points[len(p.points)-1].At, To: at}, amount: value - p.written}
 	switch {
 	case at < next.From:
+		p.doubt(timerange.Window{From: at, To: next.From}, outOfOrder)
 		return
 	case len(p.edges) > 0 && p.edges[len(p.edges)-1] > next.From:
 		next.amount = p.openStage(at, value)

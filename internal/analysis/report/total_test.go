@@ -50,7 +50,10 @@ func TestMarksThatAreNoPlainRunningTotal(t *testing.T) {
 			},
 			count: 2000,
 		},
-		"equal batches": {events: counts(EventSteps, 10, 90, 32, 0), note: neverRose},
+		"a zero before a long start-up":  {events: slices.Concat(zero, steps(50, 90, 0)), count: 40, rate: 1},
+		"the total again after the work": {events: append(steps(10, 50, 0), eventAt(90, EventSteps, "", 40)), count: 40, rate: 1},
+		"a line from the future":         {events: slices.Concat(steps(10, 50, 0), steps(80, 81, 40), steps(51, 70, 41)), note: outOfOrder},
+		"equal batches":                  {events: counts(EventSteps, 10, 90, 32, 0), note: neverRose},
 	} {
 		r := hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, command(0, want.events...))
 		assert.Equal(t, want.note != "", slices.Contains(r.Partial, "steps"), name)
@@ -61,6 +64,13 @@ func TestMarksThatAreNoPlainRunningTotal(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestLinesFromABufferGiveACountAndNoSureRate(t *testing.T) {
+	events := append(counts(EventSteps, 10, 90, 0, 1), eventAt(90, EventBuffered, "steps", 0))
+	r := hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, command(0, events...))
+	assert.ElementsMatch(t, []string{"steps_per_second", "joules_per_step"}, r.Partial)
+	assert.Contains(t, noteOfKind(r, NoteMarks), "Flush each line")
 }
 
 func TestCountsOfSingleBatchesAreWithheld(t *testing.T) {

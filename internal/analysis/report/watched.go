@@ -71,6 +71,9 @@ func (r *watchedRun) add(e Event) {
 		r.steps.add(at, e.Number)
 	case EventTokens:
 		r.tokens.add(at, e.Number)
+	case EventBuffered:
+		r.steps.buffered = r.steps.buffered || e.Text == string(EventSteps)
+		r.tokens.buffered = r.tokens.buffered || e.Text == string(EventTokens)
 	case EventBadMark:
 		r.noteMark(at, e.Text)
 	case EventExit:

@@ -22,6 +22,8 @@ const (
 	maxBadMarks = 3
 	// maxMarkedCount is the highest count that a float holds exactly.
 	maxMarkedCount = 1 << 53
+	// burstLines of one kind in one poll, after quietPolls without any, have come out of a buffer.
+	burstLines, quietPolls = 100, 10
 )
 
 // marksFile reads what a command appends to GPUPROC_MARKS. It is a plain file
@@ -41,12 +43,23 @@ type marksFile struct {
 	overwritten     bool
 	// counts holds this poll's steps and tokens. Of a rising run of them only the first and the last matter.
 	counts map[report.EventKind][]float64
+	flows  map[report.EventKind]*flow
+}
+
+// flow is how the lines of one kind come.
+type flow struct {
+	// lines counts those of this poll, and quiet the polls without any before it.
+	lines, quiet int
+	buffered     bool
 }
 
 // newMarksFile returns a usable value also with an error.
 func newMarksFile(emit func(report.EventKind, string, float64)) (*marksFile, error) {
 	file, err := os.CreateTemp("", "gpuproc-marks-*")
-	return &marksFile{file: file, emit: emit, buffer: make([]byte, maxMarksRead), counts: map[report.EventKind][]float64{}}, err
+	return &marksFile{
+		file: file, emit: emit, buffer: make([]byte, maxMarksRead), counts: map[report.EventKind][]float64{},
+		flows: map[report.EventKind]*flow{report.EventSteps: {}, report.EventTokens: {}},
+	}, err
 }
 
 // variable is the entry of the command's environment.
@@ -89,7 +102,21 @@ func (m *marksFile) poll() (more bool) {
 		}
 	}
 	m.emitCounts()
+	m.watchFlows()
 	return n == len(m.buffer)
+}
+
+func (m *marksFile) watchFlows() {
+	for kind, f := range m.flows {
+		if f.lines >= burstLines && f.quiet >= quietPolls && !f.buffered {
+			f.buffered = true
+			m.emit(report.EventBuffered, string(kind), 0)
+		}
+		f.quiet++
+		if f.lines > 0 {
+			f.lines, f.quiet = 0, 0
+		}
+	}
 }
 
 // finish reads what is left when the command has ended, also a last line without a line end.
@@ -144,6 +171,9 @@ func (m *marksFile) skip(line string) {
 
 func (m *marksFile) addCount(kind report.EventKind, count float64) {
 	counts := m.counts[kind]
+	if n := len(counts); n == 0 || count != counts[n-1] { // Many ranks may write the same total.
+		m.flows[kind].lines++
+	}
 	// The first two stay, because they show whether a job counts from 0.
 	if n := len(counts); n >= 3 && count >= counts[n-1] && counts[n-1] >= counts[n-2] {
 		counts = counts[:n-1]

@@ -47,6 +47,16 @@ func TestAFloodOfCountsKeepsItsEnds(t *testing.T) {
 	assert.Equal(t, []string{"steps||1", "steps||2", "steps||1000", "steps||5", "stage|b|0"}, marksOf(t, lines.String()+"steps 5\nstage b\n"))
 }
 
+func TestABurstAfterASilenceIsFromABuffer(t *testing.T) {
+	var burst strings.Builder
+	for i := 1; i <= 700; i++ {
+		fmt.Fprintln(&burst, "steps", i)
+	}
+	silence := make([]string, quietPolls)
+	assert.Contains(t, marksOf(t, append(silence, burst.String())...), "buffered|steps|0")
+	assert.NotContains(t, marksOf(t, append(silence, strings.Repeat("steps 1\n", 700))...), "buffered|steps|0")
+}
+
 func TestBadLinesAreNotesAndCostNothingElse(t *testing.T) {
 	events := marksOf(t, "steps -1\nsteps NaN\nstage\nstep 4\nsteps 1 2\ntokens Inf\nstage "+strings.Repeat("x", 1<<20)+"\nsteps 7\n")
 	require.Len(t, events, 5)
