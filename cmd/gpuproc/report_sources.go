@@ -94,10 +94,15 @@ func (f *reportFlags) fromStored(ctx context.Context, source feed.Feed) (*report
 		f.options.Read(data, batch)
 		return nil
 	})
-	if err := errors.Join(err, ctx.Err()); err != nil {
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
 		return nil, err
 	}
-	return report.Build(data, &f.options, report.Source{Name: source.Name(), Notes: warned.notes})
+	described := report.Source{Name: source.Name(), Notes: warned.notes}
+	if server, ok := source.(*feed.Prometheus); ok {
+		described.Lag = server.Lag.Seconds()
+	}
+	return report.Build(data, &f.options, described)
 }
 
 func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (*report.Report, error) {

@@ -196,6 +196,13 @@ metrics:
     unit: "s"
     histogram: {value_type: double, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid, inference.stage, inference.replica]
+  inference.batches:
+    enabled: true
+    description: Batches that the model has run. Each makes at least one output token or reads a part of a prompt, so more batches than that show tokens which the engine has not counted. Only llama.cpp has it.
+    stability: development
+    unit: "{batch}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
   inference.diffusion.duration:
     enabled: true
     description: Time of a part of a diffusion request.

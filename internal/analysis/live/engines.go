@@ -29,7 +29,7 @@ func (s *Snapshot) EnginesOn(id string) []Engine {
 
 var engineMetrics = []*schema.Metric{
 	schema.InferenceStatus, schema.InferenceTokens, schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting,
-	schema.InferenceKVCacheUtilization, schema.GenAIServerTimeToFirstToken, schema.InferenceServerInfo,
+	schema.InferenceKVCacheUtilization, schema.GenAIServerTimeToFirstToken, schema.InferenceServerInfo, schema.InferenceBatches,
 }
 
 // engineSpan, in seconds, evens out engines that count a request's tokens only at its end.
@@ -49,6 +49,7 @@ type engineDraft struct {
 	// newest is the latest reading of a gauge, and status the latest state.
 	newest, status, output    *cell
 	firstTokens, firstSeconds opt.Float
+	batchRate                 opt.Float
 }
 
 func (b *engineBuilder) add(c *cell) {
@@ -82,6 +83,8 @@ func (b *engineBuilder) add(c *cell) {
 		e.KVCache = c.value
 	case c.Metric == schema.InferenceTokens && c.Get(schema.AttrGenAITokenType) == "output":
 		e.output = later(e.output, c)
+	case c.Metric == schema.InferenceBatches:
+		e.batchRate = c.rate.Float
 	case c.Part == reader.CountPart:
 		e.firstTokens = c.rate.Float
 	case c.Part == reader.SumPart:
@@ -121,6 +124,7 @@ type stall struct {
 }
 
 // outputRate is absent while a long request keeps the counter still, and after the jump at that request's end.
+// It is also absent while the engine runs far more batches than it counts tokens.
 func (d *engineDraft) outputRate() opt.Float {
 	c := d.output
 	if c == nil {
@@ -138,7 +142,11 @@ func (d *engineDraft) outputRate() opt.Float {
 		s.value, s.since = c.value.Value, c.at
 	}
 	s.seen = c.at
+	// Each batch makes a token or more, but for the few that read a prompt.
+	const uncounted = 1.5
 	switch {
+	case d.batchRate.AtLeast(uncounted*c.rate.Value + 1):
+		return opt.Float{}
 	case c.at < s.until && idle && !moved:
 		return opt.Some(0)
 	case c.at < s.until, !idle && (c.at-s.since >= longest || c.rate.Value == 0):

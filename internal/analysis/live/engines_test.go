@@ -42,3 +42,18 @@ func TestALiveRateIsRightOrAbsent(t *testing.T) {
 		}
 	}
 }
+
+func TestNoLiveRateWhileBatchesOutrunTheTokens(t *testing.T) {
+	for batches, want := range map[float64]opt.Float{41: opt.Some(40), 10: opt.Some(40), 400: {}} {
+		var c counterCell
+		var got opt.Float
+		r := reader.New(reader.Options{Metrics: []*schema.Metric{schema.InferenceTokens}, MaxSeries: 9}, &c)
+		for second := range 10 {
+			at, tokens := 1e9+float64(second), float64(40*second)
+			r.Read(batch.Of("a", batch.Point{Series: "inference.tokens inference.engine=llama_cpp", At: at, Value: tokens}))
+			draft := engineDraft{output: &c.cell, batchRate: opt.Some(batches)}
+			got = draft.outputRate()
+		}
+		assert.Equal(t, want, got, batches)
+	}
+}

@@ -112,6 +112,9 @@ func (s *target) loadedPart(stage timerange.Window) activeTime {
 	// What the scrape at a mark shows was done before that mark.
 	from, _ := promptScrape(s.progress(), stage.From)
 	to, _ := promptScrape(s.progress(), stage.To)
+	if rested, ok := s.beforeNextLoad(s.progress(), stage.To); ok {
+		to = rested
+	}
 	active := s.activeWithin(timerange.Window{From: from, To: to}, true)
 	active.Window = active.Within(stage)
 	if active.Length() == 0 {

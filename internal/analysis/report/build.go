@@ -19,6 +19,8 @@ type Source struct {
 	Notes []Note
 	// Missing is the share of the samples that were lacking when a server added them up, which leaves no gap behind.
 	Missing float64
+	// Lag is the most seconds by which an engine's values are older than their samples, as when a server scrapes a collector.
+	Lag float64
 }
 
 // Build works out the report of a run.
@@ -39,7 +41,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		return nil, err
 	}
 	s.watched, s.marks, s.price = o.Own != nil && len(o.PIDs) == 0, o.run, o.Price
-	s.trust = timerange.Whole
+	s.trust, s.lag = timerange.Whole, source.Lag
 	s.trust.Partial = slices.ContainsFunc(source.Notes, func(n Note) bool { return n.Kind == NotePartialAnswer }) ||
 		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0)
 	s.trust = s.trust.And(timerange.Coverage{Share: 1 - source.Missing, Partial: source.Missing > 0.01 || data.Dropped})
@@ -113,12 +115,13 @@ func isSimulated(data *timerange.Data) bool {
 func (s *target) period(name string, w, active timerange.Window) Period {
 	p := Period{Name: name, From: timerange.Time(active.From), To: timerange.Time(active.To)}
 	if s.engine != nil {
+		s = s.onGPUsOf(active)
 		s.summarize(&p, s.tally(w, active))
 	}
 	s.cost(&p, w, active)
 	s.addProgress(&p, w)
 	if s.engine != nil {
-		s.qualify(&p, w)
+		s.qualify(&p, w, active)
 	}
 	return p
 }

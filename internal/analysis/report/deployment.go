@@ -315,7 +315,7 @@ func (d *deployment) prefills(e *endpoint) bool {
 		return e.info.Get(role) == launch.Prefill
 	}
 	of := func(m *schema.Metric) timerange.Set { return d.data.Of(m).Where(alike(e.Series, engineKeys...)) }
-	requests := of(schema.GenAIServerRequestDuration).Part(reader.CountPart).Increase(d.run)
+	requests := of(schema.GenAIServerRequestDuration).Part(reader.CountPart).Increase(d.run).Or(of(schema.InferenceRequests).Increase(d.run))
 	return of(schema.InferenceTokens).With(schema.AttrGenAITokenType, "output").Increase(d.run).Over(requests).Below(1.5)
 }
 

@@ -142,6 +142,29 @@ func TestDowntimeDilutesNoRate(t *testing.T) {
 	}
 }
 
+func TestAStageCountsTheGPUsThatTheEngineHadInIt(t *testing.T) {
+	s := together(server("a", 1, 1000, 0, ""), worker("a", 0, "inference.server.pid=1")).during(0, 30)
+	wider := together(server("a", 2, 1000, 0, ""), worker("a", 0, "inference.server.pid=2"), worker("a", 1, "inference.server.pid=2"))
+	for name, value := range wider.during(50, 99) {
+		s[strings.Replace(name, "server.port=2", "server.port=1", 1)] = value
+	}
+	for gpu := range 2 {
+		g := fmt.Sprintf(" host.name=a hw.id=GPU-a%d gpu.index=%[1]d", gpu)
+		s["hw.power"+g], s["hw.energy"+g] = steady(300), rising(300, 0, 1e9)
+	}
+	var o Options
+	for _, text := range []string{"one=5s..25s", "two=55s..75s"} {
+		stage, err := ParseStage(text, time.Time{})
+		require.NoError(t, err)
+		o.Stages = append(o.Stages, stage)
+	}
+	r := s.report(t, o, 80, 1)
+	assertFigures(t, map[string]float64{joulesPerTokens: 300, "gpu_seconds": 20}, &r.Stages[0])
+	assertFigures(t, map[string]float64{joulesPerTokens: 600, "gpu_seconds": 40}, &r.Stages[1])
+	assert.Empty(t, slices.Concat(r.Stages[0].Partial, r.Stages[1].Partial))
+	assert.Contains(t, r.Partial, "gpu_seconds")
+}
+
 func TestAnEngineWithoutTokensSaysWhy(t *testing.T) {
 	gpu := func() story { return worker("a", 0, "inference.server.pid=1") }
 	status := func(state string) story {

@@ -17,6 +17,8 @@ const (
 	NoteNoRequests NoteKind = "no_requests"
 	NoteLoading    NoteKind = "loading"
 	NoteNoMetrics  NoteKind = "no_metrics"
+	// NoteUncounted says that the engine has made more tokens than it has counted.
+	NoteUncounted NoteKind = "uncounted_tokens"
 )
 
 // findDowntime returns the times from the last token before each restart to the first one after it.
@@ -96,6 +98,14 @@ func (s *target) engineNotes() (notes []Note) {
 		notes = append(notes, noteOver(NoteNoRequests, s.run, "The engine had requests, but it counted no token during the run."))
 	default:
 		notes = append(notes, noteOver(NoteNoRequests, s.run, "The engine got no request. Its cost is that of waiting, from when it was ready."))
+	}
+	if uncounted := s.uncountedTokens(s.run); uncounted > 0 {
+		notes = append(notes, noteOver(NoteUncounted, s.run, "The engine made at least %.0f output tokens that it did not count, "+
+			"as it does not for requests that are cancelled or still run. Let every request finish.", uncounted))
+	}
+	if s.movedIn(s.activeTime(s.run).Window) {
+		notes = append(notes, noteOver(NoteDeployment, s.run, "The engine did not have all of its GPUs all the time. "+
+			"The whole run counts them all, and a stage those that the engine had in it."))
 	}
 	if len(s.unsure) > 0 {
 		notes = append(notes, noteOver(NoteDeployment, s.run, "The cost is partial: %s. Report from a Prometheus that has all of its "+

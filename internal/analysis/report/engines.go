@@ -23,6 +23,10 @@ type engineTarget struct {
 	silence string
 	// downtime is when the engine was restarting.
 	downtime timerange.Windows
+	// lag is Source.Lag.
+	lag float64
+	// named says that the user has named the GPUs, so they count with or without a process.
+	named bool
 }
 
 func (s *target) ofEngine(m *schema.Metric) timerange.Set {
@@ -137,7 +141,8 @@ func (s *target) settleGPUs(o *Options) {
 	d := s.deployment
 	found, named := d.foundGPUs(), d.namedGPUs()
 	s.unsure = slices.Concat(d.doubts, d.missingParts())
-	if len(o.GPUs) > 0 {
+	s.named = len(o.GPUs) > 0
+	if s.named {
 		// An index means a GPU on each of the deployment's hosts, and a UUID one on any host.
 		hosts := slices.Concat(s.counting, d.info, s.gpus)
 		uuids := slices.DeleteFunc(slices.Clone(o.GPUs), func(entry string) bool { _, err := strconv.Atoi(entry); return err == nil })

@@ -59,6 +59,9 @@ func (s *target) counted(w timerange.Window) timerange.Window {
 		return timerange.Window{From: runEdge(points, w.From, -1), To: runEdge(points, w.To, 1)}
 	}
 	edge := func(t float64) float64 {
+		if at, ok := s.beforeNextLoad(points, t); ok {
+			return at
+		}
 		if at, ok := promptScrape(points, t); ok && s.countsAtEnd() {
 			return at
 		}
@@ -122,4 +125,24 @@ func promptScrape(points []timerange.Point, t float64) (at float64, ok bool) {
 		return points[i].At, true
 	}
 	return t, false
+}
+
+// beforeNextLoad returns the last scrape of a rest, if a load begins at a mark. A mark is read a moment after it was
+// written, so the scrape that it asks for already shows the first tokens of the next stage.
+func (s *target) beforeNextLoad(points []timerange.Point, mark float64) (at float64, ok bool) {
+	prompt, _ := promptScrape(points, mark)
+	i := slices.IndexFunc(points, func(p timerange.Point) bool { return p.At == prompt })
+	if i < 2 || i+2 >= len(points) {
+		return 0, false
+	}
+	rest := i - 1
+	for rest > 0 && points[rest].At > mark-promptly && points[rest].Total > points[rest-1].Total {
+		rest--
+	}
+	early, later := points[i].Total-points[rest].Total, points[i+2].Total-points[i].Total
+	if rest == 0 || points[rest].Total > points[rest-1].Total || early <= 0 || early > promptly*later/(points[i+2].At-prompt) {
+		return 0, false
+	}
+	_, wasBusy := s.requestsBegan(points[rest-1].At)
+	return points[rest].At, !wasBusy
 }

@@ -47,21 +47,37 @@ func (s *target) addTokenCost(p *Period, t tally, u usage) {
 }
 
 // qualify adds the marks and reasons that concern an engine's period as a whole.
-func (s *target) qualify(p *Period, w timerange.Window) {
+func (s *target) qualify(p *Period, w, active timerange.Window) {
 	if s.silence != "" {
 		s.explainSilence(p)
 	}
-	for _, key := range gpuSumKeys {
-		if len(s.unsure) > 0 && p.Cost.Get(key).OK && !slices.Contains(p.Partial, key) {
-			p.Partial = append(p.Partial, key)
-		}
+	if len(s.unsure) > 0 || s.movedIn(active) {
+		p.markPartial(p.Cost, gpuSumKeys...)
 	}
+	if s.uncountedTokens(w) > 0 {
+		p.markPartial(p.Summary, "output_tokens_per_second")
+		p.markPartial(p.Cost, append([]string{"output_tokens"}, perOutputTokenKeys...)...)
+	}
+	activeTime{Window: active, doubt: s.lag}.markRates(p)
 	// The two edges may each move the count by what was in flight.
 	const tolerance = 0.01
 	if tokens := p.Cost.Get("output_tokens"); tokens.OK && s.countsAtEnd() && s.inFlight(w.From)+s.inFlight(w.To) > tolerance*tokens.Value {
 		p.markEstimated(p.Summary, "output_tokens_per_second", "prompt_tokens_per_second")
 		p.markEstimated(p.Cost, append([]string{"output_tokens", inputMoneyKey}, perOutputTokenKeys...)...)
 	}
+}
+
+// uncountedTokens returns how many output tokens the engine has at least made in a window beyond those that it has counted, or 0.
+// llama.cpp counts none of a request that is cancelled, and each of its batches makes a token or reads a part of a prompt.
+func (s *target) uncountedTokens(w timerange.Window) float64 {
+	const smallestPromptBatch, tolerance = 256, 0.05
+	counted := s.counted(w)
+	batches, output := s.ofEngine(schema.InferenceBatches).Increase(counted), s.tokens("output").Increase(counted)
+	uncounted := batches.Value - output.Value - s.tokens("input").Increase(counted).Value/smallestPromptBatch
+	if !batches.OK || !output.OK || output.Partial || uncounted < max(tolerance*output.Value, 2) {
+		return 0
+	}
+	return uncounted
 }
 
 func (s *target) explainSilence(p *Period) {

@@ -88,6 +88,15 @@ func (m *Marks) markCoverage(key string, c timerange.Coverage) {
 	}
 }
 
+// markPartial marks those of the keys that have a value.
+func (m *Marks) markPartial(values Values, keys ...string) {
+	for _, key := range keys {
+		if values.Get(key).OK && !slices.Contains(m.Partial, key) {
+			m.Partial = append(m.Partial, key)
+		}
+	}
+}
+
 // markEstimated marks those of the keys that have a value.
 func (m *Marks) markEstimated(values Values, keys ...string) {
 	for _, key := range keys {

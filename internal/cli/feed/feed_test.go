@@ -92,6 +92,7 @@ func TestScrapesBecomeTheCollectorsCollectionsAgain(t *testing.T) {
 		times = append(times, p.At.Unix())
 	}
 	assert.Equal(t, []int64{1000, 1010, 1020, 1030}, times)
+	assert.Equal(t, 2*time.Second, collections.lag)
 	require.Len(t, points.Ended(), 1)
 	assert.Equal(t, "process.gpu.memory.usage 1020", fmt.Sprint(points.Ended()[0].Name, " ", points.Ended()[0].At.Unix()))
 }

@@ -44,6 +44,9 @@ type Prometheus struct {
 	Interval time.Duration
 	// Past, if set, takes what the hosts' GPUs did in the last hour, after a live feed's first batches.
 	Past func([]live.Past)
+
+	// Lag is set by reading a time range. It is how much older than their samples the engines' values can be.
+	Lag time.Duration
 }
 
 // Name implements Feed.
@@ -72,7 +75,9 @@ func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer)
 	if p.Live() {
 		return q.follow(ctx)
 	}
-	return outcome(ctx, q.readRange(ctx))
+	err = q.readRange(ctx)
+	p.Lag = q.collections.lag
+	return outcome(ctx, err)
 }
 
 // querier is one run of the feed.

@@ -18,7 +18,11 @@ const longestAge = time.Minute
 // scrapes turns scrapes back into a collector's collections. A metrics endpoint
 // serves its latest collection until the next, with no time. Taken as it is, a
 // counter would seem to rest and then to leap, and a series would never end.
-type scrapes struct{ hosts map[string]*scrapedHost }
+type scrapes struct {
+	hosts map[string]*scrapedHost
+	// lag is the most by which a collection was older than the first scrape that had it, beyond the least such age.
+	lag time.Duration
+}
 
 // scrapedHost describes a host's latest collection, but for its engines, which are collected apart.
 type scrapedHost struct {
@@ -40,6 +44,7 @@ func (s *scrapes) batch(host string, scraped time.Time, samples []promSample) (b
 				return batch, false
 			}
 			now.at = last.collectionTime(now)
+			s.lag = max(s.lag, scraped.Sub(now.at))
 			last.endMissing(now, b)
 		}
 		if s.hosts == nil {

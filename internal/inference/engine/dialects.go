@@ -23,7 +23,9 @@ type rule struct {
 	metric *schema.Metric
 	// families are the names of different versions. The first that a scrape has counts, since some have several.
 	families []string
-	fixed    series.Labels
+	// addend, if set, is a family that some versions have, and that holds a further part of the value.
+	addend string
+	fixed  series.Labels
 	// by keeps labels apart as attributes. Series that differ only in other labels are added up.
 	by [][2]string
 	// sum and count, if set, are the suffixes of two families that make a histogram without buckets. scale converts the sum.
@@ -37,6 +39,11 @@ func from(metric *schema.Metric, families ...string) rule {
 
 func (r rule) with(key, value string) rule {
 	r.fixed = r.fixed.With(series.Str(key, value))
+	return r
+}
+
+func (r rule) plus(family string) rule {
+	r.addend = family
 	return r
 }
 
@@ -203,7 +210,8 @@ var dialects = []dialect{
 		from(running, "llama/requests_processing"),
 		from(waiting, "llama/requests_deferred"),
 		from(kvCache, "llama/kv_cache_usage_ratio"),
-		from(tokens, "llama/prompt_tokens_total").input(),
+		from(tokens, "llama/prompt_tokens_total").plus("llama/prompt_tokens_cached_total").input(),
+		from(schema.InferenceBatches, "llama/n_decode_total"),
 		from(tokens, "llama/tokens_predicted_total").output(),
 	}},
 	{engine: identity.Dynamo, rules: []rule{

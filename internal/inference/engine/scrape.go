@@ -86,6 +86,9 @@ var canonical = func() map[string]string {
 	}
 	for _, d := range dialects {
 		for _, r := range d.rules {
+			if r.addend != "" {
+				add(r.addend)
+			}
 			for _, family := range r.families {
 				for _, suffix := range r.suffixes() {
 					add(family + suffix)
@@ -149,8 +152,8 @@ func (s *Scrape) apply(r *rule, samples promtext.Page, skipped map[string]bool) 
 	for _, family := range r.families {
 		counts, sums := family+suffixes[0], family+suffixes[len(suffixes)-1]
 		lines := samples[counts]
-		unreadable := skipped[counts] || skipped[sums] ||
-			slices.ContainsFunc(lines, func(line promtext.Sample) bool { return !isPlausible(line) })
+		unreadable := skipped[counts] || skipped[sums] || skipped[r.addend] ||
+			slices.ContainsFunc(slices.Concat(lines, samples[r.addend]), func(line promtext.Sample) bool { return !isPlausible(line) })
 		if unreadable {
 			s.skipped[r.metric] = true
 		}
@@ -162,6 +165,9 @@ func (s *Scrape) apply(r *rule, samples promtext.Page, skipped map[string]bool) 
 			s.gather(r, family, lines, samples[sums])
 			for _, one := range s.Series[known:] {
 				one.unreadable = unreadable
+				if more := samples[r.addend]; len(more) == 1 && len(lines) == 1 && isPlausible(more[0]) {
+					one.parts[r.addend] = []float64{more[0].Value().Value}
+				}
 			}
 			return
 		}

@@ -44,7 +44,7 @@ func describe(t *testing.T, content string) string {
 // The scrapes are written from each engine's source, with made-up values.
 func TestEveryEngineGivesTheSameNames(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.prom")
-	require.Len(t, paths, 11)
+	require.Len(t, paths, 12)
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)
