@@ -31,7 +31,7 @@ groups:
                     unless on (instance, hw_id, hpc_job_id, k8s_pod_uid, k8s_pod_name, k8s_container_name, process_owner, gpu_workload_class)
                       last_over_time(gpu_allocation_time_seconds_total[2h] offset 1m)
                   )
-                ) <= min_over_time(gpu_allocation_time_seconds_total[1m])
+                ) <= min_over_time(gpu_allocation_time_seconds_total[1m]) + 1e-6 # VictoriaMetrics can change a value's last digits.
                 # It is 0 for a new counter, and for one that fell because its collector restarted.
                 or 0 * last_over_time(gpu_allocation_time_seconds_total[1m])
               )

@@ -35,6 +35,8 @@ func TestRecount(t *testing.T) {
 		"an old one from its baseline": {[][]Sample{samples(-2, 500, -1, 560, 1, 680)}, 120},
 		"two resets":                   {[][]Sample{samples(0, 500, 1, 560, 2, 10, 3, 70, 4, 5)}, 60 + 70 + 5},
 		"a reset before the period":    {[][]Sample{samples(-3, 500, -1, 10, 1, 130)}, 120},
+		"a server's rounding":          {[][]Sample{samples(1, 480, 2, 479.99999999999994, 3, 480)}, 480},
+		"the same, and new labels":     {[][]Sample{samples(1, 480), samples(2, 479.99999999999994)}, 480},
 		"new labels":                   {[][]Sample{samples(2, 620, 3, 680), samples(0, 500, 1, 560)}, 180},
 		"new labels and a restart":     {[][]Sample{samples(0, 500, 1, 560), samples(2, 10, 3, 70)}, 130},
 		"two servers and a restart":    {[][]Sample{samples(0, 500, 1, 560, 3, 10, 4, 70), samples(0.5, 530, 1.5, 590, 3.5, 40)}, 160},

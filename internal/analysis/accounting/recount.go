@@ -3,6 +3,8 @@ package accounting
 import (
 	"slices"
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 )
 
 // Sample is a counter's value at a time.
@@ -26,7 +28,7 @@ func Recount(since time.Time, series ...[]Sample) (rise float64) {
 	for _, samples := range series {
 		slices.SortStableFunc(samples, func(a, b Sample) int { return a.At.Compare(b.At) })
 		for i, s := range samples {
-			if i == 0 || s.Value < samples[i-1].Value {
+			if i == 0 || reader.Fell(samples[i-1].Value, s.Value) {
 				runs = append(runs, run{first: s})
 			}
 			current := &runs[len(runs)-1]
@@ -40,7 +42,7 @@ func Recount(since time.Time, series ...[]Sample) (rise float64) {
 
 	var joined run
 	for _, r := range runs {
-		if r.first.At.After(joined.last.At) && r.first.Value < joined.last.Value {
+		if r.first.At.After(joined.last.At) && reader.Fell(joined.last.Value, r.first.Value) {
 			rise += joined.last.Value - joined.baseline
 			joined = run{}
 		}

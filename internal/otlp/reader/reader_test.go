@@ -97,6 +97,10 @@ func TestWhatIsKnownOfEachInterval(t *testing.T) {
 			readings(energy, 0, 0, 1, 400, 101, 40400),
 			[]string{"0 first", "1 measured +400", "101 gap +40000"},
 		},
+		"a server's rounding is no reset": {
+			readings(energy, 0, 479.999429666, 1, 479.99942966599997),
+			[]string{"0 first", "1 measured +0"},
+		},
 		"a fall is a reset": {
 			readings(tokens, 0, 900, 1, 950, 2, 20, 3, 70),
 			[]string{"0 first", "1 measured +50", "2 measured +20 reset", "3 measured +50"},

@@ -94,6 +94,12 @@ func (s *Series) judgeInterval(sample *Sample, c *clock) {
 	s.cadence.observe(interval)
 }
 
+// Fell reports whether a counter has gone down. VictoriaMetrics stores decimals, and can give one value back with other last digits.
+func Fell(before, after float64) bool {
+	const precision = 1e-10
+	return after < before-precision*math.Abs(before)
+}
+
 func (s *Series) countRise(sample *Sample, p *point, c *clock) {
 	beforeZero := s.beforeZero
 	s.beforeZero = opt.Float{}
@@ -103,8 +109,8 @@ func (s *Series) countRise(sample *Sample, p *point, c *clock) {
 	case !startedAnew && beforeZero.OK && sample.Value >= beforeZero.Value:
 		// The 0 was a missing sample that some source filled in, and the counter has gone on.
 		sample.Rise = opt.Some(sample.Value - beforeZero.Value)
-	case !startedAnew && sample.Value >= s.value:
-		sample.Rise = opt.Some(sample.Value - s.value)
+	case !startedAnew && !Fell(s.value, sample.Value):
+		sample.Rise = opt.Some(max(sample.Value-s.value, 0))
 	default:
 		sample.Reset = true
 		// A fall that no start time explains may be a wrap or a glitch, and its value all that was ever counted.
