@@ -215,6 +215,14 @@ func TestAttributesAreWaitedForAndThenStay(t *testing.T) {
 	assert.Empty(t, h.records)
 }
 
+func TestAnotherUsersJobGetsNothingWhileSlurmIsAsked(t *testing.T) {
+	h := newHost()
+	h.sample(processes{"a": {{Scheduler: "slurm", Job: "1", User: "bo"}}})
+	h.setJobs(job("1"))
+	got, _ := h.Describe(t.Context(), gpu.Holder{Scheduler: "slurm", Job: "1"})
+	assert.Equal(t, gpu.Holder{Scheduler: gpu.NoScheduler, User: "bo"}, got)
+}
+
 func TestShortJobsGetTheirSecondsAndJoulesWithoutScontrol(t *testing.T) {
 	t.Setenv("PATH", "")
 	h := newHost()

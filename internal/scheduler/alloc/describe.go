@@ -69,7 +69,11 @@ func (s *Schedulers) complete(r *record) (awaited bool) {
 		return false
 	case r.holder.Scheduler == identity.Slurm:
 		state := s.slurm.Load()
-		if job := state.Jobs[r.holder.Job]; job != nil {
+		switch job := state.Jobs[r.holder.Job]; {
+		case job == nil:
+		case len(job.Shares) == 0 && !mayRun(job, r.holder.User):
+			r.holder, r.final = gpu.Holder{Scheduler: gpu.NoScheduler, User: r.holder.User}, true
+		default:
 			r.holder, r.final = job.Holder, true
 		}
 		return !r.final && state.Awaits(r.holder.Job)

@@ -124,8 +124,7 @@ func (p *placement) holderOf(info *identity.Info) (holder gpu.Holder, ok bool) {
 	case nvidia.IsService(info.Executable):
 		return holder, false
 	case info.Scheduler == identity.Slurm && job != nil:
-		// Anyone can set SLURM_JOB_ID, which must not move a cost to another user's job. Containers often run as root.
-		if !slices.Contains([]string{job.Holder.User, job.UID, "root", ""}, info.User) {
+		if !mayRun(job, info.User) {
 			return user, true
 		}
 		return job.Holder, true
@@ -136,6 +135,12 @@ func (p *placement) holderOf(info *identity.Info) (holder gpu.Holder, ok bool) {
 	default:
 		return user, info.User != ""
 	}
+}
+
+// mayRun reports whether a user's process can be a job's. Anyone can set SLURM_JOB_ID, which must not move
+// a cost to another user's job. Containers often run as root.
+func mayRun(job *slurm.Job, user string) bool {
+	return slices.Contains([]string{job.Holder.User, job.UID, "root", ""}, user)
 }
 
 // moveToProcesses gives a holder each GPU that it has used without a grant, in exchange for one that it has never used.
