@@ -199,7 +199,7 @@ var stories = map[string]struct {
 		story: story{ranks: 2, noRanks: true, at: func(rank, _ int) moment {
 			return with(starved([]float64{0.98, 0.6}[rank]), func(m *moment) { m.trainer.tcp = 1e5 })
 		}},
-		cause: LaggingGPU, culprit: "node0 0", needs: fromPower,
+		cause: LaggingGPU, culprit: "node0 0", text: "independent tasks", needs: fromPower,
 	},
 	"a small file in a pause is no checkpoint": {
 		story: story{ranks: 1, at: during(func(tick int) bool { return tick%30 >= 10 && tick%30 < 25 },

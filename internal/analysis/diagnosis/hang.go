@@ -134,7 +134,7 @@ func (r *run) hang(since, length float64, spinners, absent []*trace) finding {
 				trainers[len(trainers)-1].id, absent[0].host)
 		}
 	case len(absent) == 0:
-		v.Explanation += " Every rank waits in a collective, so none stands out."
+		v.Explanation += " Every rank waits in a collective, so none stands out." + r.unlessIndependent()
 		v.Advice = "Check the network, and that all ranks call the same collectives (NCCL_DEBUG=INFO, TORCH_DISTRIBUTED_DEBUG=DETAIL)."
 	default:
 		v.Explanation += " The GPUs do not show which rank stopped first."

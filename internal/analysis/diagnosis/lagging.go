@@ -308,6 +308,7 @@ func (p *pace) blameStragglers(stragglers []straggler) finding {
 	}
 	v.Since, v.LostGPUSeconds = timerange.Time(worst.since), worst.delay()*worst.seconds*float64(len(p.gpus))
 	v.Explanation += fmt.Sprintf(" Since %s that has cost about %s of the job's time.", clockTime(worst.since), percent(worst.delay()))
+	v.Explanation += p.unlessIndependent()
 	return found(LaggingGPU, evidence, v)
 }
 

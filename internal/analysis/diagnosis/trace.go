@@ -169,11 +169,14 @@ func (s sample) classify(from signal, usual sample) state {
 	}
 }
 
+// WaitingDRAM is more DRAM activity than a kernel has that only polls for its peers.
+const WaitingDRAM = 0.05
+
 // isEmpty reports whether the GPU computes no more than one that waits for a peer.
 func (s sample) isEmpty(from signal) bool {
 	switch from {
 	case fromProfiling:
-		return s.sm < 0.3 && s.tensor < 0.01 && s.dram < 0.1
+		return s.sm < 0.3 && s.tensor < 0.01 && s.dram < WaitingDRAM
 	case fromPower:
 		return s.power < 0.15
 	default:

@@ -71,3 +71,14 @@ func (r *run) blamePart(gpus []*trace) *Culprit {
 	}
 	return blame(gpus...)
 }
+
+// UnlessIndependent follows a verdict that takes GPUs for ranks of one job, where their processes do not say so.
+const UnlessIndependent = " Its processes have no ranks, so this holds only if they work together: independent tasks can look the same."
+
+// unlessIndependent returns UnlessIndependent, or "" for a job with ranks.
+func (r *run) unlessIndependent() string {
+	if slices.ContainsFunc(r.gpus, func(g *trace) bool { return g.rank != noRank }) {
+		return ""
+	}
+	return UnlessIndependent
+}

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 )
 
 // signal is a measure of real work, from the worst to the best. Utilization is none, since a rank that waits runs a kernel too.
@@ -139,7 +141,8 @@ func (r *run) rests(g *trace, step int) bool {
 	case g.Utilization.at(step) < 0.02:
 		return true
 	case r.signal >= smActivity:
-		return g.work[step] >= 0 && g.SM.at(step) < 2*waitingActivity && !(g.Tensor.at(step) >= 0.01) && !(g.DRAM.at(step) >= 0.03)
+		computes := g.Tensor.at(step) >= 0.01 || g.DRAM.at(step) >= diagnosis.WaitingDRAM
+		return g.work[step] >= 0 && g.SM.at(step) < 2*waitingActivity && !computes
 	default:
 		return g.work[step] < 0.06
 	}

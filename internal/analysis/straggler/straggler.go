@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 )
 
 // Job is the GPUs of one job over equal steps of time.
@@ -52,6 +54,11 @@ func Detect(job Job) []Finding {
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.LostGPUSeconds, a.LostGPUSeconds) })
 	if hang, ok := r.findHang(); ok {
 		findings = slices.Insert(findings, 0, hang)
+	}
+	if !slices.ContainsFunc(job.GPUs, func(g GPU) bool { return g.Rank >= 0 }) {
+		for i := range findings {
+			findings[i].Evidence += diagnosis.UnlessIndependent
+		}
 	}
 	return findings
 }

@@ -88,6 +88,12 @@ func TestAStragglerHasItsPlaceItsTimeAndItsCost(t *testing.T) {
 	assert.Equal(t, "straggler for 30m: b GPU 1 (rank 3)", findings[0].Brief())
 	assert.True(t, findings[0].Ongoing)
 	assert.InDelta(t, 4*15*60, findings[0].LostGPUSeconds, 1)
+	assert.NotContains(t, findings[0].Explanation(), "independent")
+
+	for i := range job.GPUs {
+		job.GPUs[i].Rank = -1
+	}
+	assert.Contains(t, Detect(job)[0].Explanation(), "independent tasks can look the same")
 }
 
 func TestRanksThatWaitKeepTheirMemory(t *testing.T) {
