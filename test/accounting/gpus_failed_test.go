@@ -65,3 +65,32 @@ func TestWhatACollectorCannotReadIsNotFreeElsewhere(t *testing.T) {
 		})
 	}
 }
+
+func TestALostGPUStaysBrokenThroughARestartOfItsCollector(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
+	env := []string{"GPUPROC_LISTEN=" + listen}
+	first, server := testkit.Shipped(t, host, "default.yaml", env), testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`count(gpu_health) == 2`)
+	require.NoError(t, first.Stop())
+	host.Change(func(w *sim.World) { w.GPUs[1].Fault = sim.GPUIsLost })
+	testkit.Shipped(t, host, "default.yaml", env)
+	server.Await(`gpuproc_unreadable{gpu_index="1"} and on () count(gpu_health) == 1 unless on () gpuproc_unreadable{gpu_index=""}`)
+	assert.Equal(t, []string{"free", "broken"}, states(askScraped(t, server)))
+}
+
+func TestAJobHasNotEndedBecauseItsSchedulerIsSilent(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100"), testkit.Address(t)
+	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "ada", GPUs: []int{0}}))
+	env := []string{"GPUPROC_LISTEN=" + listen, "GPUPROC_INTERVAL=1s"}
+	first, server := testkit.Shipped(t, host, "default.yaml", env), testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`gpu_allocation_time_seconds_total{hpc_job_id="7"} > 3`)
+	require.NoError(t, first.Stop())
+	require.NoError(t, host.Install("squeue", "exit 1"))
+	testkit.Shipped(t, host, "default.yaml", env)
+	server.Await(`count_over_time(gpuproc_errors_total{gpuproc_source="scheduler"}[1m]) > 4`) // A period ends on a whole second.
+	jobs := ask(t, nil, "jobs", "--prometheus", server.URL)
+	require.Len(t, jobs.Rows, 1)
+	assert.Equal(t, "unknown", jobs.Rows[0].State)
+}

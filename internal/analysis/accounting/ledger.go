@@ -76,7 +76,7 @@ type Tally struct {
 	FromPower, Unmetered bool
 	// BeganEarlier says that GPUs were held before the period, and BeganUnseen that some were first held during a gap.
 	BeganEarlier, BeganUnseen bool
-	// Unseen says that GPUs were held on a host that was silent at the period's end.
+	// Unseen says that GPUs were held on a host that was silent at the period's end, or could not read its scheduler.
 	Unseen bool
 }
 

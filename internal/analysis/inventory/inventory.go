@@ -131,7 +131,10 @@ func (inv *Inventory) dropReplaced() {
 		if !g.Gone || !inv.Reporting[g.Place()] {
 			return false
 		}
-		successor := slices.IndexFunc(newcomers[g.Place()], func(came time.Time) bool { return !came.Before(g.LastSeen) })
+		// The times are known only to a step, so one that came in the same step as this GPU may be its neighbour.
+		successor := slices.IndexFunc(newcomers[g.Place()], func(came time.Time) bool {
+			return !came.Before(g.LastSeen) && came.After(g.FirstSeen)
+		})
 		if successor >= 0 && !g.Instance() {
 			newcomers[g.Place()] = slices.Delete(newcomers[g.Place()], successor, successor+1)
 		}

@@ -59,4 +59,6 @@ func TestAGPUThatHasGoneIsMissingUnlessItWasReplaced(t *testing.T) {
 	assert.Equal(t, []State{Missing, Free}, states(Inventory{GPUs: []GPU{gone, present("h", "peer", 1)}, Reporting: reporting}))
 	assert.Equal(t, []State{Free}, states(Inventory{GPUs: []GPU{gone, present("h", "new", 200)}, Reporting: reporting}))
 	assert.Equal(t, []State{Free}, states(Inventory{GPUs: []GPU{gone, present("other", "old", 200)}, Reporting: reporting}))
+	gone.FirstSeen = time.Unix(200, 0)
+	assert.Equal(t, []State{Missing, Free}, states(Inventory{GPUs: []GPU{gone, present("h", "peer", 200)}, Reporting: reporting}))
 }

@@ -150,7 +150,7 @@ func (p *pass) findGPUs(ctx context.Context) error {
 		later time.Duration
 		take  func(labels model.Metric, at time.Time)
 	}{
-		{"min_over_time(" + stepsWith(status, remembered) + ")", 0, func(labels model.Metric, at time.Time) {
+		{"min_over_time(" + stepsWith(status, remembered) + ")", pastStep, func(labels model.Metric, at time.Time) {
 			if g := p.of(labels); g.FirstSeen.IsZero() || at.Before(g.FirstSeen) {
 				g.FirstSeen = at
 			}

@@ -45,13 +45,18 @@ func (p *pass) readUnreadable(ctx context.Context) error {
 	return err
 }
 
-// addUnidentified adds a GPU unless the server knows one of that index, which is then listed under its UUID.
+// addUnidentified adds a failed GPU, under the UUID that the server has last seen at its index if there is one.
 func (p *pass) addUnidentified(place promquery.Place, index int, at time.Time) {
+	var known *inventory.GPU
 	for key, g := range p.gpus {
-		if key.Place == place && g.Index == index {
-			return
+		if key.Place == place && g.Index == index && !g.Instance() && (known == nil || g.LastSeen.After(known.LastSeen)) {
+			known = g
 		}
 	}
-	g := unidentified(place, index, at)
-	p.gpus[gpuKey{place, g.ID}] = &g
+	if known == nil {
+		known = new(unidentified(place, index, at))
+		p.gpus[gpuKey{place, known.ID}] = known
+	} else if known.Gone {
+		known.Gone, known.Health, known.LastSeen = false, failed, at
+	}
 }

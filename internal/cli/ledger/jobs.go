@@ -40,7 +40,11 @@ func (r *reader) findRunning() error {
 	// A scrape that fails ends a host's series at once, long before that is a gap.
 	cutOff := fmt.Sprintf("group by (%s) (%s unless on (%s) %s)",
 		r.keyLabels(), over("last_over_time", r.held(allocations), accounting.Silence), promquery.PlaceLabels, r.onHosts(heartbeat))
-	err := r.ask(period.To, cutOff, func(labels model.Metric, _ float64) { r.ledger.Of(r.keyOf(labels)).Unseen = true })
+	// A collector that cannot read its scheduler loses the jobs that have no process on a GPU.
+	hidden := fmt.Sprintf("group by (%s) (%s unless %s and on (%s) %s)",
+		r.keyLabels(), over("last_over_time", r.held(allocations), time.Hour), r.held(allocations), promquery.PlaceLabels,
+		r.onHosts(schedulerUnreadable))
+	err := r.ask(period.To, cutOff+" or "+hidden, func(labels model.Metric, _ float64) { r.ledger.Of(r.keyOf(labels)).Unseen = true })
 	if err != nil {
 		return err
 	}

@@ -35,10 +35,11 @@ var (
 
 // Matchers of metrics.
 var (
-	counters    = named(schema.GPUAllocationTime, schema.GPUAllocationEnergy)
-	allocations = named(schema.GPUAllocation)
-	energy      = named(schema.GPUAllocationEnergy)
-	power       = named(schema.HWPower)
+	counters            = named(schema.GPUAllocationTime, schema.GPUAllocationEnergy)
+	allocations         = named(schema.GPUAllocation)
+	energy              = named(schema.GPUAllocationEnergy)
+	power               = named(schema.HWPower)
+	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," + promquery.Equal(feed.LabelOf(schema.AttrGpuprocSource), "scheduler")
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
 	// heartbeat shows that a host has data. It is two series, since the first can be switched off and the second can go
