@@ -72,8 +72,9 @@ test: race-binaries
 	scripts/test build/race $(TESTFLAGS)
 
 # The packages' own tests, which need no network, root or built binary.
+# The two packages that mostly wait for the simulated driver start first, and the others run meanwhile.
 test-fast:
-	go test -short $(TESTFLAGS) $$(go list ./... | grep -v '/gpuproc/test/')
+	go test -short -p 4 $(TESTFLAGS) ./internal/device/nvidia/nvmlsource ./internal/cli/doctor $$(go list ./... | grep -v '/gpuproc/test/')
 
 race-binaries: $(OCB)
 	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpusim-cluster gpucheck)
