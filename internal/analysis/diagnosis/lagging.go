@@ -90,11 +90,11 @@ func (p *pace) checkLagging() (f finding, inKernels bool) {
 	if len(p.gpus) < 2 {
 		return ruledOut(LaggingGPU, "there is one GPU"), false
 	}
-	var stragglers []straggler
-	groups := p.peerGroups()
 	if !p.workInStep() {
 		return notMeasured(LaggingGPU, "the GPUs have no ranks, and nothing shows that they wait for each other"), false
 	}
+	var stragglers []straggler
+	groups := p.peerGroups()
 	for _, group := range groups {
 		if slow := p.stragglersIn(group); 2*len(slow) <= len(group) {
 			stragglers = append(stragglers, slow...)
@@ -134,9 +134,11 @@ func (p *pace) workInStep() bool {
 	waitsInKernel := func(g *trace) bool {
 		return p.means[g].busy >= 0.8 && (p.signal == fromUtilization || p.means[g].intensity() < 0.9*p.highestIntensity())
 	}
-	hasRank := func(g *trace) bool { return g.rank != noRank }
-	return p.hosts > 1 || slices.ContainsFunc(p.gpus, hasRank) || len(where(p.gpus, communicates)) > 1 ||
-		slices.ContainsFunc(p.gpus, waitsInKernel)
+	return p.hosts > 1 || p.hasRanks() || len(where(p.gpus, communicates)) > 1 || slices.ContainsFunc(p.gpus, waitsInKernel)
+}
+
+func (r *run) hasRanks() bool {
+	return slices.ContainsFunc(r.gpus, func(g *trace) bool { return g.rank != noRank })
 }
 
 // suspect returns a GPU that mostly works more than its peers, by more than cards of one model differ, or nil.

@@ -77,7 +77,7 @@ const UnlessIndependent = " Its processes have no ranks, so this holds only if t
 
 // unlessIndependent returns UnlessIndependent, or "" for a job with ranks.
 func (r *run) unlessIndependent() string {
-	if slices.ContainsFunc(r.gpus, func(g *trace) bool { return g.rank != noRank }) {
+	if r.hasRanks() {
 		return ""
 	}
 	return UnlessIndependent

@@ -7,6 +7,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // hostState holds the current series of one host.
@@ -99,13 +100,13 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 
 // addTrouble adds what the collector says of its own readings.
 func (h *hostState) addTrouble(s *Snapshot, c *cell) {
-	source := c.Get(schema.AttrGpuprocSource)
+	source := notice.Source(c.Get(schema.AttrGpuprocSource))
 	switch {
 	case c.Metric == schema.GpuprocErrors:
-		h.driverFailed = h.driverFailed || source == "driver"
-	case source == "driver":
+		h.driverFailed = h.driverFailed || source == notice.Driver
+	case source == notice.Driver:
 		s.Unidentified = append(s.Unidentified, c.Number(schema.AttrGPUIndex))
-	case source == "scheduler":
+	case source == notice.Scheduler:
 		s.HoldersUnreadable = true
 	}
 }

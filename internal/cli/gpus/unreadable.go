@@ -9,6 +9,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // holdersUnreadable is the doubt about every GPU of a host whose collector says so.
@@ -29,10 +30,10 @@ func (p *pass) readUnreadable(ctx context.Context) error {
 		if !p.isCurrent(place, at) || at.Before(p.pulses[place].endedBefore()) {
 			continue
 		}
-		switch value(s.Metric, schema.AttrGpuprocSource) {
-		case "scheduler":
+		switch notice.Source(value(s.Metric, schema.AttrGpuprocSource)) {
+		case notice.Scheduler:
 			holdersHidden[place] = true
-		case "driver":
+		case notice.Driver:
 			index, _ := strconv.Atoi(value(s.Metric, schema.AttrGPUIndex))
 			p.addUnidentified(place, index, at)
 		}

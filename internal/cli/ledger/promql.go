@@ -15,6 +15,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // holderAttributes are all that gpu.HolderOf reads.
@@ -39,7 +40,8 @@ var (
 	allocations         = named(schema.GPUAllocation)
 	energy              = named(schema.GPUAllocationEnergy)
 	power               = named(schema.HWPower)
-	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," + promquery.Equal(feed.LabelOf(schema.AttrGpuprocSource), "scheduler")
+	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," +
+		promquery.Equal(feed.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
 	// heartbeat shows that a host has data. It is two series, since the first can be switched off and the second can go
