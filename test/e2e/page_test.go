@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,7 @@ func TestThePage(t *testing.T) {
 		"AZoomedViewPans":                 aZoomedViewPans,
 		"ThePastHasItsOwnHolder":          thePastHasItsOwnHolder,
 		"ThePastHasItsOwnProcesses":       thePastHasItsOwnProcesses,
+		"ARenamedProcessHasNotExited":     aRenamedProcessHasNotExited,
 		"APausedViewStays":                aPausedViewStays,
 		"TheStoreGrowsBothWaysAndForgets": theStoreGrowsBothWaysAndForgets,
 		"AMissingDriverIsExplained":       aMissingDriverIsExplained,
@@ -82,6 +84,17 @@ func inkOf(page *testkit.Browser, chart string, y int) string {
 			return opacity < 200 ? "." : green > red + 60 && green > blue + 30 ? "g" : "x";
 		}).join("");
 	})(document.querySelector(%[3]q))`, plotLeft+1, y, chart))
+}
+
+// cellsOf returns a column's cell in each of a process's rows. The table also lists the engines of every test that runs beside this one.
+func cellsOf(page *testkit.Browser, process *testkit.Job, title string) (cells []string) {
+	lines := page.Eval(fmt.Sprintf(`[...document.querySelectorAll('tbody [data-title="PID"]')]
+		.filter((pid) => pid.textContent === %q)
+		.map((pid) => pid.parentElement.querySelector('[data-title=%q]').textContent + "\n").join("")`, process.ID, title))
+	for line := range strings.Lines(lines) {
+		cells = append(cells, strings.TrimSpace(line))
+	}
+	return cells
 }
 
 // awaitDrawing returns once the page shows what the last input has done.

@@ -267,7 +267,23 @@ func thePastHasItsOwnProcesses(t *testing.T, open opener) {
 		return strings.Contains(page.Text("tbody"), "40 GiB")
 	})
 	assert.NotContains(t, page.Text("tbody"), "late.py")
-	assert.Empty(t, page.Text(`tbody [data-title="Exited"]`))
+	assert.Equal(t, []string{""}, cellsOf(page, early, "Exited"))
+}
+
+func aRenamedProcessHasNotExited(t *testing.T, open opener) {
+	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
+	worker := host.Run("python3", "-c", "from multiprocessing.spawn import spawn_main").On(0, 2048, training)
+	monitor(t, host, address)
+	page := open(address, 1280, 900)
+	page.Do(chromedp.KeyEvent("1"))
+	testkit.AwaitText(t, `[gx]{16}`, func() string { return inkOf(page, vramChart, 116) })
+	started := cellsOf(page, worker, "Started")
+	require.Len(t, started, 1)
+
+	require.NoError(t, worker.SetTitle("trainer-0"))
+	page.Await("tbody", "trainer-0")
+	assert.Equal(t, started, cellsOf(page, worker, "Started"))
+	assert.Equal(t, []string{""}, cellsOf(page, worker, "Exited"))
 }
 
 func aPausedViewStays(t *testing.T, open opener) {

@@ -85,7 +85,7 @@ func (h *History) textID(text string) opt.Float {
 // encode writes a snapshot's tables.
 func (h *History) encode(s *live.Snapshot, problems []string) []byte {
 	t := &tableWriter{out: h.scratch[:0]}
-	measured, processes := make(map[string]int, len(s.GPUs)), make([]int, len(s.Processes))
+	measured := make(map[string]int, len(s.GPUs))
 
 	t.begin(gpuTable)
 	h.findings = h.findings.update(s)
@@ -101,8 +101,8 @@ func (h *History) encode(s *live.Snapshot, problems []string) []byte {
 	t.end()
 
 	t.begin(processTable)
+	processes := h.identifyProcesses(s.Processes)
 	for i := range s.Processes {
-		processes[i] = h.identify(processEntity(&s.Processes[i]))
 		writeRow(h, t, processes[i], processColumns, &s.Processes[i])
 	}
 	t.end()

@@ -34,9 +34,11 @@ type History struct {
 	added    time.Time
 	findings findingsByGPU
 	// frames[0] has the sequence number first.
-	frames        []frame
-	first, bytes  int
-	entities      map[entityKey]*known
+	frames       []frame
+	first, bytes int
+	entities     map[entityKey]*known
+	// running holds the processes of the latest frame, by PID.
+	running       map[int]*known
 	nextID, texts int
 	ordinals      map[string]int
 	// version counts changes of entities, and epoch the times that all frames were moved.
@@ -92,6 +94,9 @@ func (h *History) shift(by int64) {
 	}
 	for _, k := range h.entities {
 		k.seen += by
+		if k.Started != 0 {
+			k.Started += by
+		}
 	}
 	h.now, h.swept, h.epoch = h.now+by, h.swept+by, h.epoch+1
 }
@@ -157,6 +162,24 @@ func (h *History) identify(s Entity) int {
 	}
 	k.seen = h.now
 	return k.ID
+}
+
+// identifyProcesses returns the id of each process. One that was in the frame before keeps its id
+// when its start moves with the host's clock, or becomes known.
+func (h *History) identifyProcesses(processes []live.Process) []int {
+	const sameStart = 1000 // milliseconds, in which no PID comes round
+	ids, running := make([]int, len(processes)), make(map[int]*known, len(processes))
+	for i := range processes {
+		e := processEntity(&processes[i])
+		before := h.running[e.PID]
+		if before != nil && (before.Started == 0 || max(e.Started-before.Started, before.Started-e.Started) < sameStart) {
+			e.Key = before.Key
+		}
+		ids[i] = h.identify(e)
+		running[e.PID] = h.entities[e.key()]
+	}
+	h.running = running
+	return ids
 }
 
 // mayBeForgotten reports whether a browser, which drops the entities that its frames lack, could have dropped this one.

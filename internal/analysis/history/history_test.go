@@ -142,6 +142,29 @@ func TestAClockStepMovesTheHistoryAndLosesNone(t *testing.T) {
 	}
 }
 
+func TestAProcessIsOneEntityUntilItsPIDGoesToAnother(t *testing.T) {
+	born := time.Unix(origin-60, 0)
+	for name, c := range map[string]struct {
+		before, after time.Time
+		step          time.Duration
+		entities      int
+	}{
+		"the clock steps":         {before: born, after: born.Add(time.Hour + time.Millisecond), step: time.Hour, entities: 1},
+		"the start becomes known": {after: born, entities: 1},
+		"the PID is used again":   {before: born, after: time.Unix(origin, 0), entities: 2},
+	} {
+		h := fresh()
+		first, second := snapshotAt(0), snapshotAt(1+int64(c.step.Seconds()))
+		first.Processes, second.Processes = []live.Process{{PID: 7, Started: c.before}}, []live.Process{{PID: 7, Started: c.after}}
+		second.ClockStep = c.step
+		h.Add(first)
+		h.Add(second)
+		processes := slices.DeleteFunc(next(t, h, &Cursor{}).Entities, func(e Entity) bool { return e.PID != 7 })
+		assert.Len(t, processes, c.entities, name)
+		assert.True(t, slices.ContainsFunc(processes, func(e Entity) bool { return e.Started == c.after.UnixMilli() }), name)
+	}
+}
+
 func TestOnlyTheWindowIsKept(t *testing.T) {
 	h := fresh()
 	for second := range int64(200) {

@@ -17,6 +17,7 @@ type hostState struct {
 	cells    []*cell
 	snapshot *Snapshot
 	watcher  watcher
+	births   map[int]birth
 
 	// now is the time of the newest reading, and collectedAt that of the newest one of the gpuproc receiver.
 	now         float64
@@ -29,6 +30,10 @@ type hostState struct {
 	driverFailed       bool
 	// late counts the batches in a row that were out of order.
 	late int
+}
+
+func newHostState(name string) *hostState {
+	return &hostState{name: name, bySeries: map[*reader.Series]*cell{}, births: map[int]birth{}}
 }
 
 func (h *hostState) add(sample *reader.Sample) {
@@ -53,7 +58,9 @@ func (h *hostState) forgetAll(r *reader.Reader) {
 	for _, c := range h.cells {
 		r.Forget(c.Series)
 	}
-	*h = hostState{name: h.name, bySeries: map[*reader.Series]*cell{}, snapshot: h.snapshot}
+	snapshot := h.snapshot
+	*h = *newHostState(h.name)
+	h.snapshot = snapshot
 }
 
 // build drops the series that have ended, and makes a snapshot of the rest.
@@ -69,7 +76,7 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		return true
 	})
 
-	gpus, processes, engines := gpuBuilder{clock: clock}, processBuilder{clock: clock}, engineBuilder{}
+	gpus, processes, engines := gpuBuilder{clock: clock}, processBuilder{clock: clock, births: h.births}, engineBuilder{}
 	s := &Snapshot{Host: h.name, At: clock(h.now), Collected: h.collected, System: System{Groups: map[string]float64{}}}
 	for _, c := range h.cells {
 		switch c.owner {

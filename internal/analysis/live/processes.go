@@ -2,6 +2,8 @@ package live
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -23,12 +25,16 @@ const cpuSpan = 0.5
 type processBuilder struct {
 	clock func(at float64) time.Time
 	byPID map[int]*processDraft
+	// births lasts from one snapshot to the next.
+	births map[int]birth
 }
 
 type processDraft struct {
 	Process
 	// newest is the latest reading of a gauge, whose attributes describe the process.
-	newest       *cell
+	newest *cell
+	// cpuTime is the latest reading of a counter that tells when the process began.
+	cpuTime      *cell
 	user, system opt.Float
 }
 
@@ -52,7 +58,7 @@ func (b *processBuilder) add(c *cell) {
 			p.user = c.rate.Float
 		}
 		if c.Started != 0 {
-			p.Started = b.clock(c.Started)
+			p.cpuTime = later(p.cpuTime, c)
 		}
 	case schema.ProcessDiskIO:
 		p.Disk[c.outbound], p.DiskTotal[c.outbound] = c.rate.Float, c.value
@@ -80,11 +86,16 @@ func (p *processDraft) use(gpuID string) *Use {
 }
 
 func (b *processBuilder) list() []Process {
+	maps.DeleteFunc(b.births, func(pid int, _ birth) bool { return b.byPID[pid] == nil })
 	list := make([]Process, 0, len(b.byPID))
 	for _, p := range b.byPID {
 		// The counters of a process linger after it has exited.
 		if p.newest == nil {
 			continue
+		}
+		if p.cpuTime != nil {
+			b.births[p.PID] = b.births[p.PID].next(p.cpuTime)
+			p.Started = b.clock(b.births[p.PID].at)
 		}
 		p.Info, p.CPU = infoOf(p.newest.Series), p.user.Plus(p.system)
 		slices.SortFunc(p.Uses, func(a, b Use) int { return cmp.Compare(a.GPU, b.GPU) })
@@ -92,6 +103,24 @@ func (b *processBuilder) list() []Process {
 	}
 	slices.SortFunc(list, func(a, b Process) int { return a.PID - b.PID })
 	return list
+}
+
+// birth is when a process began, which is not always when its counters did.
+type birth struct {
+	at float64
+	// counterStart and seen are the start and the time of the latest reading of its CPU time.
+	counterStart, seen float64
+}
+
+// next returns the birth of the process that has the PID at a new reading. The counters of a renamed process start
+// where the old ones ended. Those whose start a clock step has put ahead start at their own time. Any other new start is a new process.
+func (b birth) next(cpuTime *cell) birth {
+	startsAt := func(at float64) bool { return math.Abs(cpuTime.Started-at) < 1e-3 }
+	if b.at == 0 || !slices.ContainsFunc([]float64{b.counterStart, b.seen, cpuTime.at}, startsAt) {
+		b.at = cpuTime.Started
+	}
+	b.counterStart, b.seen = cpuTime.Started, cpuTime.at
+	return b
 }
 
 func infoOf(s *reader.Series) identity.Info {

@@ -118,7 +118,7 @@ type sink struct{ *State }
 func (s sink) Sample(sample *reader.Sample) {
 	h := s.hosts[sample.Series.Host]
 	if h == nil {
-		h = &hostState{name: sample.Series.Host, bySeries: map[*reader.Series]*cell{}}
+		h = newHostState(sample.Series.Host)
 		s.hosts[h.name] = h
 	}
 	if !h.changed {

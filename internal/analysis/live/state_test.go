@@ -68,6 +68,31 @@ func TestLingeringCountersShowNothing(t *testing.T) {
 	assert.Empty(t, now.Processes)
 }
 
+func TestAProcessKeepsItsStartWhenOnlyItsCountersStartAnew(t *testing.T) {
+	const born = origin - 60
+	for name, c := range map[string]struct {
+		title       string
+		start, want float64
+	}{
+		"it is renamed":               {title: "b", start: origin + 1, want: born},
+		"its start is not known":      {title: "a", start: origin + 2, want: born},
+		"another process has its PID": {title: "b", start: origin + 1.5, want: origin + 1.5},
+	} {
+		s := NewState()
+		startedAt := func(second, start float64, title string) time.Time {
+			process := " process.pid=7 process.title=" + title
+			return s.Apply(batch.Of("h",
+				batch.Point{Series: "process.memory.usage" + process, At: origin + second, Value: 1},
+				batch.Point{Series: "process.cpu.time cpu.mode=user" + process, At: origin + second, Start: start, Value: origin + second - start},
+			))[0].Processes[0].Started
+		}
+		assert.Equal(t, reader.Time(born), startedAt(0, born, "a"), name)
+		assert.Equal(t, reader.Time(born), startedAt(1, born, "a"), name)
+		assert.Equal(t, reader.Time(c.want), startedAt(2, c.start, c.title), name)
+		assert.Equal(t, reader.Time(c.want), startedAt(3, c.start, c.title), name)
+	}
+}
+
 func TestARateNeverReachesAcrossAGapOrAReset(t *testing.T) {
 	s := NewState()
 	for _, c := range []struct {
