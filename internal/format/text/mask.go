@@ -50,14 +50,10 @@ var (
 		`|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)
 )
 
-// MaskURL hides the user, the password, the query's values, the fragment and well-known tokens of a URL.
-// The URL may be malformed or lack a scheme. Where it is unclear how far a password goes, more is hidden.
-func MaskURL(url string) string {
-	return knownTokens.ReplaceAllString(maskAddress(url, true), "${1}"+Mask)
-}
-
 // MaskSecrets hides the credentials in any text, such as an error, a process title or a model's name:
 // those in URLs, the values of options and variables that are named like secrets, and well-known tokens.
+// Of a URL, which may be malformed or lack a scheme, it hides the user, the password, the query's values and the fragment.
+// Where it is unclear how far a password goes, more is hidden.
 func MaskSecrets(s string) string {
 	masked := s
 	if strings.ContainsAny(s, "@?#") {

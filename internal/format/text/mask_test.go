@@ -33,10 +33,10 @@ var maskedURLs = map[string]string{
 	"http://host/hf_" + strings.Repeat("a", 34): "http://host/***",
 }
 
-func TestMaskURL(t *testing.T) {
+func TestAURLIsMasked(t *testing.T) {
 	for given, want := range maskedURLs {
-		assert.Equal(t, want, MaskURL(given), given)
-		assert.Equal(t, want, MaskURL(want), "masking twice changes nothing")
+		assert.Equal(t, want, MaskSecrets(given), given)
+		assert.Equal(t, want, MaskSecrets(want), "masking twice changes nothing")
 		assert.Equal(t, "cannot read ("+want+"): refused", MaskSecrets("cannot read ("+given+"): refused"))
 		assert.Equal(t, `Get "`+want+`": EOF`, MaskSecrets(`Get "`+given+`": EOF`))
 	}
@@ -93,7 +93,7 @@ func FuzzMask(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		MaskSecrets(s)
 		u := url.URL{Scheme: "https", User: url.UserPassword(s, s), Host: "host", RawQuery: url.Values{"t": {s + "x"}}.Encode()}
-		assert.Equal(t, "https://***@host?t=***", MaskURL(u.String()))
+		assert.Equal(t, `"https://***@host?t=***"`, MaskSecrets(`"`+u.String()+`"`))
 	})
 }
 
