@@ -111,7 +111,7 @@ func TestEveryBackendGivesTheSameMetrics(t *testing.T) {
 				{100 * sim.MiB, []string{"process.gpu.pcie.throughput", "network.io.direction", "receive"}},
 			} {
 				got := batch.Named(want.by[0], append(want.by[1:], "hw.id", testkit.UUID(0))...).Values()
-				assert.InDeltaSlice(t, []float64{want.value}, got, 1e-6, want.by[0])
+				assert.InDeltaSlice(t, []float64{want.value}, got, 1e-5*want.value, want.by[0]) // The driver counts PCIe in whole kB.
 			}
 		})
 	}

@@ -124,7 +124,8 @@ func TestCardsWithoutProfilingCounters(t *testing.T) {
 			assert.Equal(t, 1, strings.Count(c.Output(), "has no Real Utilization"))
 			if model != "gb10" {
 				received := batch.Named("gpu.pcie.throughput", "gpu.index", "0", "network.io.direction", "receive")
-				assert.Equal(t, []float64{100 * sim.MiB}, received.Values())
+				assert.InDeltaSlice(t, []float64{100 * sim.MiB}, received.Values(), 1000, "the driver counts in kB")
+				assert.Len(t, received, 1)
 				assert.NotEmpty(t, batch.Named("hw.gpu.io", "gpu.attribution", "estimated"), "bytes from spot readings are an estimate")
 			}
 		})

@@ -50,8 +50,8 @@ func TestHardwareCheck(t *testing.T) {
 	for steps, want := range map[string][]string{
 		"memory": {`ok +rise of the process's memory, MiB +2048.0`, `ok +gpu.workload.class +idle`, `series ends +\S+ after its exit`},
 		"copy-in,copy-out": {
-			`receive, MiB/s +9000.0`, `transmit, MiB/s +9000.0`, `ok +bytes in GetPcieThroughput's KB +1024.0`,
-			`ok +gpu.workload.class +io_or_data_loading`, `field 197 +return codes 3`,
+			`receive, MiB/s +9000.0`, `transmit, MiB/s +9000.0`, `ok +bytes in GetPcieThroughput's KB +1000.0`,
+			`ok +gpu.workload.class +io_or_data_loading`, `field 197 +[\d.]+ times the payload; value type 1`,
 		},
 		"matmul,stream": {
 			tensorClass, `ok +memory, MiB +2560.0`, `nvmlGpmSampleGet +\d+ calls, median .* return codes 0`,
@@ -79,7 +79,7 @@ func TestHardwareCheckKeepsTheDriversAnswers(t *testing.T) {
 	require.NoError(t, err)
 	assertMatches(t, report, "is simulated", `ok +GPM samples +8 of 8`, `a MIG instance refuses .*GetPowerUsage \(3\)`)
 	assertMatches(t, answers, `"nvmlDeviceGetFieldValues","argument":"82","return":0,.*"number":41,"type":1,"bytes":"29000000`,
-		`"nvmlDeviceGetFieldValues","argument":"197","return":3`, `"nvmlDeviceGetTotalEccErrors",.*"return":13`)
+		`"nvmlDeviceGetFieldValues","argument":"200","return":3`, `"nvmlDeviceGetTotalEccErrors",.*"return":13`)
 }
 
 func TestHardwareCheckAsAnotherUser(t *testing.T) {

@@ -44,10 +44,10 @@ func TestTheKilobyteIsSettled(t *testing.T) {
 		unit  float64
 		want  string
 	}{
-		{gpm, 1024, `ok +bytes in GetPcieThroughput's KB +1024.0`},
-		{gpm, 1000, `FAIL +bytes in GetPcieThroughput's KB +1000.0, against the 1024`},
+		{gpm, 1000, `ok +bytes in GetPcieThroughput's KB +1000.0`},
+		{gpm, 1024, `FAIL +bytes in GetPcieThroughput's KB +1024.0, against the 1000`},
 		{gpm, 1100, `FAIL .* neither`},
-		{counter, 1000, `(?s)field 198 +1.100 times the payload; value type 1; 3 wraps.*FAIL .* 1000.0`},
+		{counter, 1024, `(?s)field 198 +1.100 times the payload; value type 1; 3 wraps.*FAIL .* 1024.0`},
 		{nil, 1024, `skip +bytes in`},
 	} {
 		answers := append(answered(probe.PCIeThroughput, "receive", 3, always(onLink/row.unit)), row.other...)

@@ -95,7 +95,7 @@ func (r *report) settlePCIeUnits(answers probe.Answers, d direction, copied floa
 	case !unit.OK:
 		r.skip(what, "it reads "+show(kilobytes)+" with return codes "+asked.Codes()+", and needs GPM or field "+d.field+" to compare with")
 	case near(1024), near(1000):
-		r.expect(near(1024), what, "%.1f, against the 1024 that the collector assumes", unit.Value)
+		r.expect(near(1000), what, "%.1f, against the 1000 that the collector assumes", unit.Value)
 	default:
 		r.fail(what, show(unit)+", which is within 1% of neither 1000 nor 1024")
 	}

@@ -173,7 +173,7 @@ func (s *Scenario) Start() (*Host, error) {
 	if s.Driver != "" {
 		world.DriverVersion = s.Driver
 	}
-	world.Latency, world.BootTimestamps = s.Latency, s.BootTimestamps
+	world.Latency, world.BootTimestamps, world.Real = s.Latency, s.BootTimestamps, true
 	if s.Latency == nil {
 		world.Latency = RealLatencies()
 	}

@@ -21,9 +21,11 @@ static void init_state(struct sim_state *s) {
 static void publish(struct sim_state *s, const struct sim_world *w) {
 	sim_lock(s);
 	double now = sim_now();
-	for (unsigned d = 0; d < s->world.device_count; d++)
+	for (unsigned d = 0; d < s->world.device_count; d++) {
+		s->energy_step[d] = w->generation == s->world.generation ? sim_energy(s, d, now) : 0;
 		for (int level = 0; level < SIM_LEVELS; level++)
 			s->integral[d][level] = w->generation == s->world.generation ? sim_integral(s, d, level, now) : 0;
+	}
 	s->integral_at = now;
 	memcpy(&s->world, w, (const char *)&w->devices[w->device_count] - (const char *)w);
 	pthread_mutex_unlock(&s->lock);
@@ -94,7 +96,7 @@ func (s *state) publish(w *World) error {
 	out := s.staged
 	setText(out.version[:], w.DriverVersion)
 	out.init_return, out.generation = C.int32_t(w.Init), C.uint32_t(w.Generation)
-	out.boot_timestamps = flag(w.BootTimestamps)
+	out.boot_timestamps, out.real = flag(w.BootTimestamps), flag(w.Real)
 	clear(out.latency_us[:])
 	for name, latency := range w.Latency {
 		i, ok := callIndex[name]

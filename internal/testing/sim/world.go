@@ -38,6 +38,8 @@ type World struct {
 	Generation uint32
 	// Latency is how long each call takes, by its name in csrc/state.h.
 	Latency map[string]time.Duration
+	// Real makes the energy counter move in steps, as on a real card. Without it a test can predict every reading.
+	Real bool
 	// BootTimestamps stamps utilization samples with the time since boot, not since 1970.
 	BootTimestamps bool
 	// XidSetOffset delivers each GPU's Xids on the event set of the GPU that many places further on.
@@ -45,13 +47,17 @@ type World struct {
 	GPUs         []*GPU
 }
 
-// RealLatencies returns the slow calls. The PCIe window is documented and the
-// graphics list was timed on an RTX 4090; the compute list's time is a guess.
+// RealLatencies returns the median times of the calls that took over 50 µs on an H100 under load, with driver 580.178.04.
 func RealLatencies() map[string]time.Duration {
+	const us = time.Microsecond
 	return map[string]time.Duration{
-		"GetPcieThroughput":           21 * time.Millisecond,
-		"GetGraphicsRunningProcesses": 4500 * time.Microsecond,
-		"GetComputeRunningProcesses":  500 * time.Microsecond,
+		"GetPcieThroughput": 20500 * us, "GetTotalEnergyConsumption": 2550 * us,
+		"GetProcessUtilization": 1500 * us, "GetProcessesUtilizationInfo": 1450 * us,
+		"GpmMetricsGet": 1000 * us, "GpmSampleGet": 200 * us,
+		"GetComputeRunningProcesses": 100 * us, "GetMemoryInfo": 85 * us, "GetCurrPcieLinkWidth": 85 * us,
+		"GetMarginTemperature": 700 * us, "GetTemperatureThreshold": 550 * us,
+		"GetHandleByIndex": 6150 * us, "GetEnforcedPowerLimit": 2230 * us, "GetMaxClockInfo": 1590 * us,
+		"GetMaxPcieLinkGeneration": 290 * us, "GetMaxPcieLinkWidth": 100 * us, "GetMigMode": 200 * us, "RegisterEvents": 730 * us,
 	}
 }
 
@@ -204,9 +210,11 @@ func NewGPU(model string, index int) (*GPU, error) {
 	}
 	switch model {
 	case "h100", "gh200":
-		g.Name, g.Memory, g.Reserved, g.GPM = "H100 80GB HBM3", 81559*MiB, 479*MiB, true
-		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 70, 700, 1980, 2619
-		g.Fields[FieldPower], g.Fields[FieldMaxTemperatureMargin] = 0, 0
+		g.Name, g.Memory, g.Reserved, g.GPM = "H100 80GB HBM3", 81559*MiB, 480*MiB, true
+		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 72, 700, 1980, 2619
+		for _, id := range []int{FieldPower, 186, 190, 195, FieldMaxTemperatureMargin, 197, 198} {
+			g.Fields[id] = 0
+		}
 		g.LimitCelsius, g.MemoryLimitCelsius, g.MaxPCIeGeneration, g.NVLinks = 87, 95, 5, 18
 		if model == "gh200" {
 			g.Name, g.Memory, g.C2C, g.NVLinks = "GH200 480GB", 97871*MiB, true, 0

@@ -52,8 +52,8 @@ func (s *spotSampler) sample(c *caller, h nvml.Device) {
 	c.begin(request{})
 	var rates [2]opt.Float
 	for i, counter := range spotCounters {
-		// NVML says KB/s without defining it. nvitop takes it as KiB/s, and so do we.
-		rates[i] = number(c, callPCIe, func() (uint32, nvml.Return) { return h.GetPcieThroughput(counter) }).Times(1024)
+		// NVML says KB/s without defining it. An H100 counts 1000 bytes.
+		rates[i] = number(c, callPCIe, func() (uint32, nvml.Return) { return h.GetPcieThroughput(counter) }).Times(1000)
 	}
 	now := time.Now()
 	s.mu.Lock()

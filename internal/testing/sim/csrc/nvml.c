@@ -28,13 +28,17 @@ static int position_of(handle h) { return (int)((uintptr_t)h >> 16) - 1; }
 
 static void unlock(struct sim_state **s) { pthread_mutex_unlock(&(*s)->lock); }
 
+static void take_time(struct sim_state *s, enum sim_call call) {
+	if (s->world.latency_us[call])
+		usleep(s->world.latency_us[call]);
+}
+
 /* admit counts the call, takes as long as the call takes, and returns the fault that is set for it. */
 static int admit(struct sim_state *s, enum sim_call call, int position) {
 	if (!s)
 		return UNINITIALIZED;
 	__atomic_fetch_add(&s->calls[call], 1, __ATOMIC_RELAXED);
-	if (s->world.latency_us[call])
-		usleep(s->world.latency_us[call]);
+	take_time(s, call);
 	for (;; usleep(20000)) {
 		sim_lock(s);
 		int ret = OK;
@@ -173,9 +177,8 @@ int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
 	return OK;
 }
 
-#define SAMPLE_US 166667
 #define CODEC(call, member) \
-	int nvmlDevice##call(handle h, unsigned *v, unsigned *us) { WHOLE_GPU(call); *v = d->member; *us = SAMPLE_US; return OK; }
+	int nvmlDevice##call(handle h, unsigned *v, unsigned *us) { WHOLE_GPU(call); *v = d->member; *us = 100000; return OK; }
 CODEC(GetEncoderUtilization, encoder)
 CODEC(GetDecoderUtilization, decoder)
 
@@ -194,7 +197,9 @@ int nvmlDeviceGetMaxClockInfo(handle h, int clock, unsigned *mhz) {
 
 int nvmlDeviceGetTemperatureThreshold(handle h, int threshold, unsigned *celsius) {
 	PHYSICAL(GetTemperatureThreshold);
-	*celsius = threshold == 3 ? d->temperature_limit : threshold == 2 ? d->memory_temperature_limit : 0;
+	/* Shutdown and slowdown lie 8 and 2 degrees above the highest operating temperature. */
+	unsigned limit = d->temperature_limit, limits[] = {limit + 8, limit + 2, d->memory_temperature_limit, limit};
+	*celsius = limit && threshold >= 0 && threshold <= 3 ? limits[threshold] : 0;
 	return *celsius ? OK : NOT_SUPPORTED;
 }
 
@@ -240,7 +245,7 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) {
 }
 
 static uint64_t millijoules(struct sim_state *s, handle h) {
-	return sim_integral(s, position_of(h), SIM_LEVEL_POWER, sim_now()) * 1000;
+	return sim_energy(s, position_of(h), sim_now()) * 1000;
 }
 int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) {
 	PHYSICAL(GetTotalEnergyConsumption);
@@ -259,7 +264,13 @@ static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t sco
 	case 83:
 		return set < 0 ? set : (int64_t)millijoules(s, h);
 	case 185:
+	case 186:
 		return set < 0 ? set : d->level[SIM_LEVEL_POWER] * 1000;
+	case 190:
+		return set < 0 ? set : (int64_t)d->power_limit * 1000;
+	case 197:
+	case 198: /* Bytes sent and received over PCIe, which wrap at 32 bits. */
+		return set < 0 ? set : (int64_t)(sim_integral(s, position_of(h), id == 197 ? 20 : 21, sim_now()) * (1 << 20)) & UINT32_MAX;
 	case 91:
 		return d->nvlinks;
 	case 170:
@@ -280,15 +291,25 @@ static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t sco
 	}
 }
 
+static uint32_t type_of(uint32_t id) {
+	enum { U32 = 1, U64 = 3, I32 = 5 };
+	if (id >= 193 && id <= 196)
+		return I32;
+	return id <= 6 || id == 83 || (id >= 138 && id <= 145) || (id >= 161 && id <= 163) ? U64 : U32;
+}
+
 int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
 	EXCLUSIVE(fields);
+	for (int i = 0; state && i < count; i++)
+		if (fields[i].id == 83) /* Energy is as slow here as through its own call. */
+			take_time(state, CALL_GetTotalEnergyConsumption);
 	PHYSICAL(GetFieldValues);
 	for (struct field_value *f = fields; f < fields + count; f++) {
 		int64_t v = field_of(s, h, f->id, f->scope);
 		f->ret = v < 0 ? NOT_SUPPORTED : OK;
 		/* The bytes that a narrow value leaves are not zero. */
 		f->value.u64 = 0xdeadbeefdeadbeef;
-		f->type = f->id == 83 || f->id == 138 || f->id == 139 || f->id <= 6 ? 3 : 1;
+		f->type = type_of(f->id);
 		if (f->type == 3)
 			f->value.u64 = v;
 		else
@@ -297,9 +318,9 @@ int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
 	return OK;
 }
 
-int nvmlDeviceGetPcieThroughput(handle h, int counter, unsigned *kib) {
+int nvmlDeviceGetPcieThroughput(handle h, int counter, unsigned *kb) {
 	PHYSICAL(GetPcieThroughput);
-	*kib = d->level[counter == 0 ? 20 : 21] * 1024;
+	*kb = lround(d->level[counter == 0 ? 20 : 21] * (1 << 20) / 1000);
 	return OK;
 }
 
@@ -338,6 +359,8 @@ PROCESS_LIST(GetMPSComputeRunningProcesses, SIM_MPS)
 
 struct process_sample { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, encoder, decoder; };
 
+#define SAMPLE_US 200000
+
 /* The driver keeps a ring of 72 samples, and each credits all of the GPU's
  * activity to one process. Which one follows the golden-ratio sequence, so
  * that over a few seconds each process gets its true share. */
@@ -361,17 +384,19 @@ static int sample_processes(struct sim_state *s, struct sim_device *d, struct pr
 	}
 
 	unsigned credited[SIM_MAX_PROCESSES] = {0};
+	uint64_t last[SIM_MAX_PROCESSES];
 	for (uint64_t k = oldest; k <= newest; k++) {
 		double pick = (uint32_t)(k * 2654435769u) / 4294967296.0 * total;
 		unsigned i = 0;
 		while (i + 1 < d->process_count && (pick -= d->processes[i].busy) >= 0)
 			i++;
 		credited[i]++;
+		last[i] = k;
 	}
 	unsigned n = 0;
 	for (unsigned i = 0; i < d->process_count && n < *count; i++)
 		if (credited[i])
-			out[n++] = (struct process_sample){d->processes[i].sample_pid, newest * SAMPLE_US,
+			out[n++] = (struct process_sample){d->processes[i].sample_pid, last[i] * SAMPLE_US,
 				lround((double)d->utilization * credited[i] / (newest - oldest + 1)), 0, 0, 0};
 	*count = n;
 	return OK;
@@ -464,14 +489,15 @@ int nvmlGpmMetricsGet(struct gpm_request *r) {
 	double seconds = r->newer->at - r->older->at;
 	if (r->version != 1)
 		return VERSION_MISMATCH;
-	if (r->older->at == 0 || seconds <= 0.1)
+	if (r->older->at == 0 || seconds <= 0)
 		return INVALID_ARGUMENT;
 	for (struct gpm_metric *m = r->metrics; m < r->metrics + r->count; m++) {
 		/* Ids 100 to 103 are C2C traffic, transmitted then received, with and without its overhead. */
 		int is_c2c = m->id >= 100 && m->id <= 103;
 		unsigned level = is_c2c ? SIM_LEVEL_C2C_TX + m->id % 2 : m->id;
-		m->ret = is_c2c || m->id < SIM_LEVEL_C2C_TX ? OK : NOT_SUPPORTED;
-		m->value = m->ret ? NAN : round((r->newer->integral[level] - r->older->integral[level]) / seconds * 1e4) / 1e4;
+		double rise = is_c2c || m->id < SIM_LEVEL_C2C_TX ? r->newer->integral[level] - r->older->integral[level] : 0;
+		m->ret = m->id < 210 ? OK : INVALID_ARGUMENT;
+		m->value = round(rise / seconds * 1e4) / 1e4;
 	}
 	return OK;
 }

@@ -71,6 +71,7 @@ struct sim_world {
 	int32_t init_return;
 	uint32_t generation; /* rises when the driver is reloaded */
 	uint32_t boot_timestamps; /* utilization samples carry the time since boot */
+	uint32_t real; /* see World.Real */
 	uint32_t latency_us[SIM_NUM_CALLS];
 	uint32_t gpu_count, device_count; /* physical GPUs come first */
 	struct sim_device devices[SIM_MAX_DEVICES];
@@ -81,6 +82,7 @@ struct sim_state {
 	uint64_t calls[SIM_NUM_CALLS];
 	/* Each level's integral over time up to integral_at. */
 	double integral_at, integral[SIM_MAX_DEVICES][SIM_LEVELS];
+	double energy_step[SIM_MAX_DEVICES]; /* the energy at the last step before integral_at */
 	struct sim_world world;
 };
 
@@ -97,6 +99,12 @@ static inline void sim_lock(struct sim_state *s) {
 
 static inline double sim_integral(const struct sim_state *s, int device, int level, double now) {
 	return s->integral[device][level] + s->world.devices[device].level[level] * (now - s->integral_at);
+}
+
+/* A real card's energy counter changes every 100 ms. */
+static inline double sim_energy(const struct sim_state *s, int device, double now) {
+	double at = s->world.real ? (uint64_t)(now * 10) / 10.0 : now;
+	return at < s->integral_at ? s->energy_step[device] : sim_integral(s, device, SIM_LEVEL_POWER, at);
 }
 
 #endif
