@@ -11,8 +11,8 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/job"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/cli/report/render"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // jobFlags share a report's, of which the command has only some.

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
-	"github.com/gpuproc/gpuproc/internal/cli/ledger"
 	"github.com/gpuproc/gpuproc/internal/cli/listing"
+	"github.com/gpuproc/gpuproc/internal/store/ledger"
 )
 
 type usageFlags struct {

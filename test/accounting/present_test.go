@@ -12,8 +12,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/cli/gpus"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 	"github.com/gpuproc/gpuproc/internal/testing/clustersim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )

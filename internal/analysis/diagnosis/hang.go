@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // The least lengths of a hang, in seconds. A standstill that is shorter than certainHang must also be a good part of the run.

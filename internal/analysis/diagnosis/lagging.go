@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // In a synchronous job the slow rank is the one that does not wait. A sign is how that shows beside its peers.

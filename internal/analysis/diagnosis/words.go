@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 func percent(share float64) string   { return unit.Percent(opt.Some(share)) }

@@ -3,9 +3,9 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // activeTime is the part of a window in which an engine had load.

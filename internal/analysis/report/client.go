@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // spread is inference-perf's summary of one quantity. Its early versions call the median p50.

@@ -2,7 +2,7 @@ package report
 
 import (
 	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // Limit is what holds a training run back.

@@ -3,7 +3,7 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // An engine that is started anew can have other GPUs, as in a sweep over its tensor-parallel size.

@@ -3,9 +3,9 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // Plot is some lines over the run, as means of equal bins.

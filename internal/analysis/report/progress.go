@@ -3,8 +3,8 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // thin drops about half of the points. The first two stay, because they show whether the job was resumed.

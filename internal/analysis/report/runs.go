@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // ErrSeveralRuns says that the data holds runs that lie far apart, as a recording does that was added to.

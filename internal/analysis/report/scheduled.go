@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // JobKind is what an id has turned out to name.

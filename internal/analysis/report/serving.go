@@ -3,10 +3,10 @@ package report
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 func (s *target) tokens(kind string) timerange.Set {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/text"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // MaxStages bounds the stages of the flags, and those of the marks.

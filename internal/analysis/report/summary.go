@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // SummaryKeys are inference-perf's, in its order, and then ours.

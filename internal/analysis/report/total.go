@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // progress is a running total that a job wrote to GPUPROC_MARKS, made to rise only.

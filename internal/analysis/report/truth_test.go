@@ -18,7 +18,7 @@ import (
 	"go.opentelemetry.io/collector/processor/processortest"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 	"github.com/gpuproc/gpuproc/internal/testing/batch"
 	"github.com/gpuproc/gpuproc/internal/testing/truth"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // Value is one named number.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/inference/launch"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // restOfDeployments returns series of the other hosts on which the engines that were found may run.
@@ -17,9 +18,9 @@ import (
 func (q *querier) restOfDeployments(ctx context.Context, found []model.LabelSet, from, to time.Time) []model.LabelSet {
 	var selectors []string
 	for _, labels := range found {
-		get := func(attribute string) string { return string(labels[model.LabelName(LabelOf(attribute))]) }
+		get := func(attribute string) string { return string(labels[model.LabelName(promquery.LabelOf(attribute))]) }
 		of := func(m *schema.Metric, attribute string) string {
-			return fmt.Sprintf("%s{%s=%q}", NameOf(m), LabelOf(attribute), get(attribute))
+			return fmt.Sprintf("%s{%s=%q}", promquery.NameOf(m), promquery.LabelOf(attribute), get(attribute))
 		}
 		onRay, scope := get(schema.AttrInferenceExecutor) == launch.Ray, get(schema.AttrInferenceDeploymentScope)
 		spreads := onRay || (scope != "" && scope != launch.ScopeServer)
@@ -28,7 +29,8 @@ func (q *querier) restOfDeployments(ctx context.Context, found []model.LabelSet,
 			selectors = append(selectors, of(schema.ProcessGPUMemoryUsage, schema.AttrHPCJobID))
 		case onRay:
 			selectors = append(selectors, fmt.Sprintf(`%s{%s=~"ray::.*",%s!=""}`,
-				NameOf(schema.ProcessGPUMemoryUsage), LabelOf(schema.AttrProcessTitle), LabelOf(schema.AttrInferenceEngine)))
+				promquery.NameOf(schema.ProcessGPUMemoryUsage), promquery.LabelOf(schema.AttrProcessTitle),
+				promquery.LabelOf(schema.AttrInferenceEngine)))
 		}
 		if spreads {
 			selectors = append(selectors, of(schema.InferenceServerInfo, schema.AttrInferenceDeployment))

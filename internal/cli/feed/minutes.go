@@ -15,12 +15,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 var pastFields = map[live.Signal]gpu.Field{
@@ -110,16 +110,16 @@ func pastQueries(hosts string) (queries []string) {
 			queries = append(queries, expression)
 		}
 	}
-	id, job := LabelOf(schema.AttrHWID), LabelOf(schema.AttrHPCJobID)+", "+LabelOf(schema.AttrK8sPodUID)
-	device := strings.Join([]string{id, promquery.Instance, promquery.ExportedInstance, LabelOf(schema.AttrGPUIndex)}, ", ")
+	id, job := promquery.LabelOf(schema.AttrHWID), promquery.LabelOf(schema.AttrHPCJobID)+", "+promquery.LabelOf(schema.AttrK8sPodUID)
+	device := strings.Join([]string{id, promquery.Instance, promquery.ExportedInstance, promquery.LabelOf(schema.AttrGPUIndex)}, ", ")
 	mean := func(by string, m *schema.Metric, matcher string) string {
-		return fmt.Sprintf("avg by (%s) (avg_over_time(%s[1m]))", by, promquery.Selector(NameOf(m), hosts, matcher))
+		return fmt.Sprintf("avg by (%s) (avg_over_time(%s[1m]))", by, promquery.Selector(promquery.NameOf(m), hosts, matcher))
 	}
 	for signal := range live.NumSignals {
 		if field, ok := pastFields[signal]; ok {
 			spec, matcher := gpu.Specs[field], ""
 			if spec.Key != "" {
-				matcher = promquery.Equal(LabelOf(spec.Key), spec.Value)
+				matcher = promquery.Equal(promquery.LabelOf(spec.Key), spec.Value)
 			}
 			add(signal, mean(device, spec.Metric, matcher))
 		}
@@ -127,7 +127,7 @@ func pastQueries(hosts string) (queries []string) {
 	add(live.RealUtilization, mean(device, schema.GPURealUtilization, ""))
 	add(held, mean(id+", "+job, schema.GPUAllocation, ""))
 	rate := func(m *schema.Metric) string {
-		return fmt.Sprintf("sum by (%s) (rate(%s[3m]))", job, promquery.Selector(NameOf(m), hosts))
+		return fmt.Sprintf("sum by (%s) (rate(%s[3m]))", job, promquery.Selector(promquery.NameOf(m), hosts))
 	}
 	add(live.Transfers, rate(schema.ProcessIO)+" or "+rate(schema.ProcessTreeIO))
 	return queries
@@ -177,7 +177,7 @@ func pastOf(matrix model.Matrix) (all []live.Past) {
 
 func (b *pastBuilder) add(s *model.SampleStream) {
 	attribute := func(name string) string {
-		value, _ := text.Label(string(s.Metric[model.LabelName(LabelOf(name))]))
+		value, _ := text.Label(string(s.Metric[model.LabelName(promquery.LabelOf(name))]))
 		return value
 	}
 	number, err := strconv.Atoi(attribute(signalLabel))

@@ -1,36 +1,19 @@
 package feed
 
 import (
-	"strings"
-
-	"github.com/prometheus/otlptranslator"
-
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
-
-// NameOf spells a metric as the Prometheus exporter and Prometheus's own OTLP receiver do.
-func NameOf(m *schema.Metric) string {
-	kinds := map[schema.Kind]otlptranslator.MetricType{
-		schema.Gauge: otlptranslator.MetricTypeGauge, schema.UpDown: otlptranslator.MetricTypeNonMonotonicCounter,
-		schema.Counter: otlptranslator.MetricTypeMonotonicCounter, schema.Histogram: otlptranslator.MetricTypeHistogram,
-	}
-	namer := otlptranslator.MetricNamer{WithMetricSuffixes: true}
-	name, _ := namer.Build(otlptranslator.Metric{Name: m.Name, Unit: m.Unit, Type: kinds[m.Kind]}) // our names are valid
-	return name
-}
-
-// LabelOf spells an attribute as a label.
-func LabelOf(attribute string) string { return strings.ReplaceAll(attribute, ".", "_") }
 
 // byPrometheusName returns metrics by the names of their series, of which a histogram has two that matter.
 // It adds the metric that carries the collector's clock.
 func byPrometheusName(metrics []*schema.Metric) map[string]*schema.Metric {
-	byName := map[string]*schema.Metric{NameOf(clockMetric): clockMetric}
+	byName := map[string]*schema.Metric{promquery.NameOf(clockMetric): clockMetric}
 	for _, m := range metrics {
 		if m.Kind == schema.Histogram {
-			byName[NameOf(m)+"_bucket"], byName[NameOf(m)+"_sum"] = m, m
+			byName[promquery.NameOf(m)+"_bucket"], byName[promquery.NameOf(m)+"_sum"] = m, m
 		} else {
-			byName[NameOf(m)] = m
+			byName[promquery.NameOf(m)] = m
 		}
 	}
 	return byName
@@ -39,7 +22,7 @@ func byPrometheusName(metrics []*schema.Metric) map[string]*schema.Metric {
 var attributesByLabel = func() map[string]string {
 	byLabel := map[string]string{}
 	for _, attribute := range schema.Attributes {
-		byLabel[LabelOf(attribute)] = attribute
+		byLabel[promquery.LabelOf(attribute)] = attribute
 	}
 	return byLabel
 }()

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // Selector chooses hosts by the first of its fields that is set. The zero value chooses all.
@@ -37,17 +37,19 @@ func (s Selector) matchers() []string {
 	case s.Host != "":
 		return Selector{Hosts: []string{s.Host}}.matchers()
 	case s.Job != "":
-		return []string{promquery.Equal(LabelOf(schema.AttrHPCJobID), s.Job)}
+		return []string{promquery.Equal(promquery.LabelOf(schema.AttrHPCJobID), s.Job)}
 	case pod != "":
-		return []string{promquery.Equal(LabelOf(schema.AttrK8sPodName), pod), promquery.Prefix(LabelOf(schema.AttrK8sPodUID), pod)}
+		return []string{
+			promquery.Equal(promquery.LabelOf(schema.AttrK8sPodName), pod), promquery.Prefix(promquery.LabelOf(schema.AttrK8sPodUID), pod),
+		}
 	case s.Port != "":
-		return []string{promquery.Equal(LabelOf(schema.AttrServerPort), s.Port)}
+		return []string{promquery.Equal(promquery.LabelOf(schema.AttrServerPort), s.Port)}
 	case s.Holder != "":
 		array, _, _ := strings.Cut(s.Holder, "_")
 		return slices.Concat(Selector{Job: s.Holder}.matchers(), Selector{Pod: s.Holder}.matchers(),
-			[]string{promquery.Equal(LabelOf(schema.AttrHPCJobArrayID), array)})
+			[]string{promquery.Equal(promquery.LabelOf(schema.AttrHPCJobArrayID), array)})
 	case s.User != "":
-		return []string{promquery.Equal(LabelOf(schema.AttrProcessOwner), s.User)}
+		return []string{promquery.Equal(promquery.LabelOf(schema.AttrProcessOwner), s.User)}
 	default:
 		return []string{""}
 	}
@@ -73,7 +75,7 @@ func (h *hostSet) matcher() string {
 func signsOfLife(more ...*schema.Metric) string {
 	var names []string
 	for _, m := range append(more, schema.InferenceTokens, schema.InferenceServerInfo, schema.HWPower, schema.HWStatus) {
-		names = append(names, NameOf(m))
+		names = append(names, promquery.NameOf(m))
 	}
 	return promquery.OneOf(model.MetricNameLabel, names...)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/cli/ledger"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/ledger"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // pulse has the times of a host's last two samples, by the clock that has stamped them.

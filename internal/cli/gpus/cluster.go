@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/ledger"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/ledger"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 const (
@@ -50,7 +49,7 @@ func FromPrometheus(ctx context.Context, client *promquery.Client, host string, 
 			read(promquery.Equal(promquery.Instance, name)+","+promquery.Equal(promquery.ExportedInstance, "")))
 	}
 	if host == "" && errors.Is(err, promquery.ErrTooLarge) {
-		firstGPUs := promquery.Selector(feed.NameOf(schema.HWGPUMemoryLimit), is(schema.AttrGPUIndex, "0"))
+		firstGPUs := promquery.Selector(promquery.NameOf(schema.HWGPUMemoryLimit), is(schema.AttrGPUIndex, "0"))
 		err = client.SplitHosts(ctx, firstGPUs, now.Add(-remembered), now, read)
 	}
 	if err == nil && len(inv.GPUs) == 0 {

@@ -10,9 +10,8 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // A fault that its collector has forgotten counts for faultKept, or for faultKeptBlind if no energy counter would show a reset.
@@ -23,7 +22,7 @@ const xid, ecc = "xid", "ecc_uncorrected"
 
 // recallFaults finds the GPUs that were critical for a reason that their collector has forgotten, and were not reset since.
 func (p *pass) recallFaults(ctx context.Context) error {
-	critical := promquery.OneOf(feed.LabelOf(schema.AttrGPUHealthReason), xid, ecc)
+	critical := promquery.OneOf(promquery.LabelOf(schema.AttrGPUHealthReason), xid, ecc)
 	// A step later, the subquery's last step has the latest samples.
 	steps := stepsWith(p.selector(schema.GPUHealth, critical), faultKept)
 	vector, err := p.client.Instant(ctx, "max_over_time("+steps+")", p.at.Add(pastStep))
@@ -72,7 +71,7 @@ func lastFault(health model.Matrix) (reason string, until time.Time) {
 // series, since a collector that restarts can get other labels.
 func (p *pass) isOver(ctx context.Context, id, reason string, until time.Time) (bool, error) {
 	age, ofGPU := max(p.at.Sub(until), time.Second), is(schema.AttrHWID, id)
-	lowest := func(by, series string) string { return fmt.Sprintf("min by (%s) (%s)", feed.LabelOf(by), series) }
+	lowest := func(by, series string) string { return fmt.Sprintf("min by (%s) (%s)", promquery.LabelOf(by), series) }
 	then := func(selector string) string {
 		return fmt.Sprintf("last_over_time(%s[%s] offset %s)", selector, promquery.Duration(pastStep), promquery.Duration(age))
 	}
@@ -81,8 +80,8 @@ func (p *pass) isOver(ctx context.Context, id, reason string, until time.Time) (
 	}
 
 	// The driver's counters restart with a reset, a reload or a reboot. Estimated energy restarts with the collector.
-	energy := p.selector(schema.HWEnergy, ofGPU, feed.LabelOf(schema.AttrGPUAttribution)+`!="estimated"`)
-	memoryErrors := p.selector(schema.HWErrors, ofGPU, promquery.OneOf(feed.LabelOf(schema.AttrErrorType), "corrected", "uncorrected"))
+	energy := p.selector(schema.HWEnergy, ofGPU, promquery.LabelOf(schema.AttrGPUAttribution)+`!="estimated"`)
+	memoryErrors := p.selector(schema.HWErrors, ofGPU, promquery.OneOf(promquery.LabelOf(schema.AttrErrorType), "corrected", "uncorrected"))
 	restarted := func(counters string) string {
 		return fmt.Sprintf("(%s < %s or %s > 0)", lowest(schema.AttrErrorType, since("min_over_time", counters, age)),
 			lowest(schema.AttrErrorType, then(counters)), since("resets", counters, age))

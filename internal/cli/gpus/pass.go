@@ -12,11 +12,10 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // failed is the health of a GPU whose status says so, also where no processor has judged it.
@@ -39,10 +38,10 @@ type gpuKey struct {
 }
 
 func value(labels model.Metric, attribute string) string {
-	return string(labels[model.LabelName(feed.LabelOf(attribute))])
+	return string(labels[model.LabelName(promquery.LabelOf(attribute))])
 }
 
-func is(attribute, value string) string { return promquery.Equal(feed.LabelOf(attribute), value) }
+func is(attribute, value string) string { return promquery.Equal(promquery.LabelOf(attribute), value) }
 
 func timeOf(seconds model.SampleValue) time.Time { return time.UnixMilli(int64(seconds * 1000)) }
 
@@ -54,7 +53,7 @@ func stepsWith(selector string, window time.Duration) string {
 }
 
 func (p *pass) selector(m *schema.Metric, matchers ...string) string {
-	return promquery.Selector(feed.NameOf(m), append(matchers, p.hosts, p.only)...)
+	return promquery.Selector(promquery.NameOf(m), append(matchers, p.hosts, p.only)...)
 }
 
 func (p *pass) keyOf(labels model.Metric) gpuKey {

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // holdersUnreadable is the doubt about every GPU of a host whose collector says so.

@@ -14,12 +14,12 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // analysis makes the report of a subject.
@@ -77,7 +77,7 @@ func (s *subject) isSmall(ctx context.Context) (bool, error) {
 	}
 	var names []string
 	for _, m := range metrics {
-		names = append(names, feed.NameOf(m))
+		names = append(names, promquery.NameOf(m))
 	}
 	all := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), s.hosts.matcher())
 	answer, err := s.client.Instant(ctx, fmt.Sprintf("count(last_over_time(%s[%s]))", all, promquery.Duration(5*time.Minute)), s.end)

@@ -3,27 +3,26 @@ package job
 import (
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // The labels that the queries use. The Helm chart adds the workload's.
 var (
-	idLabel, indexLabel, modelLabel = feed.LabelOf(schema.AttrHWID), feed.LabelOf(schema.AttrGPUIndex), feed.LabelOf(schema.AttrHWModel)
-	parentLabel, classLabel         = feed.LabelOf(schema.AttrHWParent), feed.LabelOf(schema.AttrGPUWorkloadClass)
+	idLabel, indexLabel, modelLabel = promquery.LabelOf(schema.AttrHWID), promquery.LabelOf(schema.AttrGPUIndex), promquery.LabelOf(schema.AttrHWModel)
+	parentLabel, classLabel         = promquery.LabelOf(schema.AttrHWParent), promquery.LabelOf(schema.AttrGPUWorkloadClass)
 
-	jobLabel, ownerLabel  = feed.LabelOf(schema.AttrHPCJobID), feed.LabelOf(schema.AttrProcessOwner)
-	arrayLabel, taskLabel = feed.LabelOf(schema.AttrHPCJobArrayID), feed.LabelOf(schema.AttrHPCJobArrayTask)
-	nameLabel             = feed.LabelOf(schema.AttrHPCJobName)
-	accountLabel          = feed.LabelOf(schema.AttrHPCJobAccount)
-	partitionLabel        = feed.LabelOf(schema.AttrHPCJobPartition)
+	jobLabel, ownerLabel  = promquery.LabelOf(schema.AttrHPCJobID), promquery.LabelOf(schema.AttrProcessOwner)
+	arrayLabel, taskLabel = promquery.LabelOf(schema.AttrHPCJobArrayID), promquery.LabelOf(schema.AttrHPCJobArrayTask)
+	nameLabel             = promquery.LabelOf(schema.AttrHPCJobName)
+	accountLabel          = promquery.LabelOf(schema.AttrHPCJobAccount)
+	partitionLabel        = promquery.LabelOf(schema.AttrHPCJobPartition)
 
-	podLabel, uidLabel            = feed.LabelOf(schema.AttrK8sPodName), feed.LabelOf(schema.AttrK8sPodUID)
-	namespaceLabel, workloadLabel = feed.LabelOf(schema.AttrK8sNamespaceName), "k8s_workload_name"
+	podLabel, uidLabel            = promquery.LabelOf(schema.AttrK8sPodName), promquery.LabelOf(schema.AttrK8sPodUID)
+	namespaceLabel, workloadLabel = promquery.LabelOf(schema.AttrK8sNamespaceName), "k8s_workload_name"
 
-	pidLabel, titleLabel   = feed.LabelOf(schema.AttrProcessPID), feed.LabelOf(schema.AttrProcessTitle)
-	rankLabel, engineLabel = feed.LabelOf(schema.AttrProcessRank), feed.LabelOf(schema.AttrInferenceEngine)
+	pidLabel, titleLabel   = promquery.LabelOf(schema.AttrProcessPID), promquery.LabelOf(schema.AttrProcessTitle)
+	rankLabel, engineLabel = promquery.LabelOf(schema.AttrProcessRank), promquery.LabelOf(schema.AttrInferenceEngine)
 )
 
 // clusterLabel is the usual name by which a server tells clusters apart.
@@ -39,9 +38,9 @@ var (
 func with(labels []string, more ...string) []string { return slices.Concat(labels, more) }
 
 func selector(m *schema.Metric, matchers ...string) string {
-	return promquery.Selector(feed.NameOf(m), matchers...)
+	return promquery.Selector(promquery.NameOf(m), matchers...)
 }
 
-func attribute(name, value string) string { return promquery.Equal(feed.LabelOf(name), value) }
+func attribute(name, value string) string { return promquery.Equal(promquery.LabelOf(name), value) }
 
 var generalTask = attribute(schema.AttrHWGPUTask, "general")

@@ -12,11 +12,10 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // Trouble is a running job's hang, or its stragglers on one host.
@@ -135,7 +134,7 @@ func (l *lockstep) read(ctx context.Context, client *promquery.Client, hosts hos
 }
 
 func holderOf(r row) gpu.Holder {
-	return gpu.HolderOf(func(attribute string) string { return r.get(feed.LabelOf(attribute)) })
+	return gpu.HolderOf(func(attribute string) string { return r.get(promquery.LabelOf(attribute)) })
 }
 
 func (l *lockstep) takeAllocation(r row) {

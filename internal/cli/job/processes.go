@@ -8,9 +8,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // roleLabels are equal for the processes that do the same work, such as the loader workers of one rank.
@@ -92,7 +91,7 @@ func (s *stepped) processRequests() []request {
 		}
 		of := func(operator string, labels ...string) request {
 			if p.attribute != "" {
-				labels = append(labels, feed.LabelOf(p.attribute))
+				labels = append(labels, promquery.LabelOf(p.attribute))
 			}
 			return s.request(p.metric, 2, func(hosts string) string {
 				return by(aggregation, with(roleLabels, labels...), over(selector(p.metric, hosts, s.holders))+operator+onGPU(hosts))

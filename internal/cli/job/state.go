@@ -9,9 +9,9 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // findState returns the ledger's state, brought up to date: the ledger ends soon after the job, and a server goes on

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // stepped reads a subject's series as the server's sums over the steps of a grid.
@@ -62,7 +62,7 @@ func (s *stepped) add(m *schema.Metric, r row) {
 
 func labelsOf(attributes ...string) (labels []string) {
 	for _, a := range attributes {
-		labels = append(labels, feed.LabelOf(a))
+		labels = append(labels, promquery.LabelOf(a))
 	}
 	return labels
 }
@@ -149,7 +149,7 @@ func (s *stepped) totalRequests() []request {
 		s.gauge(schema.GPUFLOPUtilization, 1, ""),
 		s.gauge(schema.HWPower, 1, ""),
 		s.request(schema.HWEnergy, 1, func(hosts string) string {
-			labels := with(deviceLabels, feed.LabelOf(schema.AttrGPUAttribution))
+			labels := with(deviceLabels, promquery.LabelOf(schema.AttrGPUAttribution))
 			return by("max", labels, s.over("last_over_time", s.ofGPUs(schema.HWEnergy, hosts)))
 		}),
 		s.level(schema.HWGPUMemoryUsage, ""),
@@ -175,15 +175,15 @@ func (s *stepped) totalRequests() []request {
 func (s *stepped) detailRequests() []request {
 	smClock := attribute(schema.AttrGPUClock, "sm")
 	return []request{
-		s.gauge(schema.HWGPUUtilization, 2, feed.LabelOf(schema.AttrHWGPUTask)+`!="general"`, schema.AttrHWGPUTask),
-		s.gauge(schema.GPUActivity, 3, feed.LabelOf(schema.AttrGPUUnit)+`=~"sm|tensor|dram"`, schema.AttrGPUUnit),
+		s.gauge(schema.HWGPUUtilization, 2, promquery.LabelOf(schema.AttrHWGPUTask)+`!="general"`, schema.AttrHWGPUTask),
+		s.gauge(schema.GPUActivity, 3, promquery.LabelOf(schema.AttrGPUUnit)+`=~"sm|tensor|dram"`, schema.AttrGPUUnit),
 		s.gauge(schema.GPUClockFrequency, 1, smClock, schema.AttrGPUClock),
 		s.gauge(schema.GPUThrottled, 6, "", schema.AttrGPUThrottleReason),
 		s.gauge(schema.GPUPCIeThroughput, 2, "", schema.AttrNetworkIODirection),
 		s.gauge(schema.GPUNVLinkThroughput, 2, "", schema.AttrNetworkIODirection),
-		s.level(schema.GPUClockLimit, smClock, feed.LabelOf(schema.AttrGPUClock)),
+		s.level(schema.GPUClockLimit, smClock, promquery.LabelOf(schema.AttrGPUClock)),
 		s.level(schema.GPUPowerLimit, ""),
-		s.level(schema.GPUHealth, feed.LabelOf(schema.AttrGPUHealthLevel)+`!="crit"`, feed.LabelOf(schema.AttrGPUHealthLevel)),
+		s.level(schema.GPUHealth, promquery.LabelOf(schema.AttrGPUHealthLevel)+`!="crit"`, promquery.LabelOf(schema.AttrGPUHealthLevel)),
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // stretch is some steps of a grid, from the first to the last.

@@ -7,9 +7,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // widen makes the verdict on some hosts that of the whole job, unless the GPUs of all have shown a fault of their own.

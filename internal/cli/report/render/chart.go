@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/timerange"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // A chart is drawn in a box of this size, which the page stretches.

@@ -11,11 +11,10 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // holderAttributes are all that gpu.HolderOf reads.
@@ -41,7 +40,7 @@ var (
 	energy              = named(schema.GPUAllocationEnergy)
 	power               = named(schema.HWPower)
 	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," +
-		promquery.Equal(feed.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
+		promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
 	// heartbeat shows that a host has data. It is two series, since the first can be switched off and the second can go
@@ -54,21 +53,21 @@ var (
 
 func named(metrics ...*schema.Metric) string {
 	if len(metrics) == 1 {
-		return promquery.Equal(model.MetricNameLabel, feed.NameOf(metrics[0]))
+		return promquery.Equal(model.MetricNameLabel, promquery.NameOf(metrics[0]))
 	}
 	names := make([]string, len(metrics))
 	for i, m := range metrics {
-		names[i] = feed.NameOf(m)
+		names[i] = promquery.NameOf(m)
 	}
 	return promquery.OneOf(model.MetricNameLabel, names...)
 }
 
 // orNone returns a matcher of the series that have a value for an attribute, or lack that attribute.
 func orNone(attribute, value string) string {
-	return promquery.OneOf(feed.LabelOf(attribute), value, "")
+	return promquery.OneOf(promquery.LabelOf(attribute), value, "")
 }
 
-func labelList(attributes ...string) string { return feed.LabelOf(strings.Join(attributes, ", ")) }
+func labelList(attributes ...string) string { return promquery.LabelOf(strings.Join(attributes, ", ")) }
 
 // over returns a function of a selector's samples in a window.
 func over(function, selector string, window time.Duration) string {
@@ -91,7 +90,7 @@ func asPart(name, expression string) string {
 }
 
 func value(labels model.Metric, attribute string) string {
-	return string(labels[model.LabelName(feed.LabelOf(attribute))])
+	return string(labels[model.LabelName(promquery.LabelOf(attribute))])
 }
 
 // anyOf returns matchers of the values that some series have for each attribute.
@@ -102,7 +101,7 @@ func anyOf(series []model.Metric, attributes ...string) string {
 		for i, labels := range series {
 			values[i] = value(labels, attribute)
 		}
-		matchers = append(matchers, promquery.OneOf(feed.LabelOf(attribute), values...))
+		matchers = append(matchers, promquery.OneOf(promquery.LabelOf(attribute), values...))
 	}
 	return strings.Join(matchers, ",")
 }

@@ -16,9 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
-	"github.com/gpuproc/gpuproc/internal/cli/feed"
-	"github.com/gpuproc/gpuproc/internal/cli/promquery"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // MaxPeriod is the longest period that can be read.
@@ -151,7 +150,7 @@ func (r *Request) holders() (matchers []string) {
 		matchers = append(matchers, r.OneJob.Holders)
 	}
 	for _, attribute := range slices.Sorted(maps.Keys(r.Only)) {
-		matchers = append(matchers, promquery.Equal(feed.LabelOf(attribute), r.Only[attribute]))
+		matchers = append(matchers, promquery.Equal(promquery.LabelOf(attribute), r.Only[attribute]))
 	}
 	return matchers
 }
