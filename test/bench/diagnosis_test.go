@@ -23,7 +23,7 @@ var faults = []struct {
 	ranks       []int
 }{
 	{name: "healthy", least: 1, most: 1.15, ranks: []int{1, 1, 2, 4}},
-	{name: "pipeline", least: 1.2, most: 1.6, oneRank: true, ranks: []int{2}},
+	{name: "pipeline", least: 1.4, most: 2, oneRank: true, ranks: []int{2}},
 	{name: "cpu_loader", least: 1.5, most: 6, ranks: []int{1, 1, 1}},
 	{name: "remote_loader", least: 1.5, most: 6, ranks: []int{1, 1, 2}},
 	{name: "sleeping_loader", least: 1.5, most: 6, ranks: []int{1, 3}},

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"bufio"
+	_ "embed" // for the Python module
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -13,14 +15,30 @@ import (
 // cudaLoads is what the simulated libcuda.so.1 makes GPU 0 do, by operation or kernel name.
 // The copies move 8192 MiB/s, and the link carries their headers and acknowledgements too.
 var cudaLoads = map[string]Load{
-	"copy-in":  {Utilization: 100, DRAM: 1, PCIeRx: 9000, PCIeTx: 400},
-	"copy-out": {Utilization: 100, DRAM: 1, PCIeRx: 400, PCIeTx: 9000},
+	"copy-in":  {Utilization: 100, Copying: 100, DRAM: 1, PCIeRx: 9000, PCIeTx: 400},
+	"copy-out": {Utilization: 100, Copying: 100, DRAM: 1, PCIeRx: 400, PCIeTx: 9000},
 	"matmul":   {Utilization: 100, SM: 99, Tensor: 70},
 	"stream":   {Utilization: 100, SM: 95, DRAM: 75},
 }
 
-// ServeCUDA gives the host a libcuda.so.1 and an nvidia-smi that know just
-// enough for the hardware check to run. It serves until stop is called.
+//go:embed simgpu.py
+var pythonModule []byte
+
+func (h *Host) pythonPath() string { return filepath.Join(h.Dir, "site-packages") }
+
+func (h *Host) installPythonModule() error {
+	levels := map[string]any{}
+	for name, load := range States {
+		levels[name] = load.levels()
+	}
+	states, err := json.Marshal(levels)
+	return errors.Join(err, os.Mkdir(h.pythonPath(), 0o755),
+		os.WriteFile(filepath.Join(h.pythonPath(), "simgpu.py"), pythonModule, 0o644),
+		os.WriteFile(filepath.Join(h.pythonPath(), "simgpu.json"), states, 0o644))
+}
+
+// ServeCUDA gives the host a libcuda.so.1 and an nvidia-smi that know just enough for the hardware check
+// to run, and the Python module simgpu. It serves until stop is called.
 func (h *Host) ServeCUDA() (stop func() error, err error) {
 	library, err := compile("cuda.c", "libcuda.so.1", nil)
 	if err != nil {
@@ -30,6 +48,7 @@ func (h *Host) ServeCUDA() (stop func() error, err error) {
 		os.Symlink(library, filepath.Join(h.Dir, "tools", "libcuda.so.1")),
 		h.Install("nvidia-smi", `cat "$dir/smi"`),
 		h.Update(h.writeSMI),
+		h.installPythonModule(),
 	)
 	if err != nil {
 		return nil, err
@@ -54,14 +73,15 @@ func (h *Host) ServeCUDA() (stop func() error, err error) {
 func (h *Host) serveContext(conn *net.UnixConn) {
 	defer conn.Close()
 	pid, _ := peerPID(conn)
+	var gpu int
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
 		var doing string
 		p := Process{PID: pid}
-		_, _ = fmt.Sscan(lines.Text(), &doing, &p.Memory)
+		_, _ = fmt.Sscan(lines.Text(), &doing, &p.Memory, &gpu)
 		p.Load = cudaLoads[doing]
-		_ = h.Update(func(w *World) { w.GPUs[0].Place(p); h.writeSMI(w) })
+		_ = h.Update(func(w *World) { w.GPUs[gpu].Place(p); h.writeSMI(w) })
 	}
-	_ = h.Update(func(w *World) { w.GPUs[0].Remove(pid); h.writeSMI(w) })
+	_ = h.Update(func(w *World) { w.GPUs[gpu].Remove(pid); h.writeSMI(w) })
 }
 
 // writeSMI answers --query-gpu=memory.used,utilization.gpu,power.draw,temperature.gpu.

@@ -80,8 +80,8 @@ func dcgmFields(g, physical *GPU) string {
 		fields += fmt.Sprintf(hostTraffic, l.PCIeTx*MiB, l.PCIeRx*MiB)
 	}
 	if !g.MIG {
-		fields += fmt.Sprintf(" 1001=%.3f 1002=%.3f 1004=%.3f 1005=%.3f 1006=%.3f",
-			l.Utilization/100, l.SM/100, l.Tensor/100, l.DRAM/100, l.FP64/100)
+		fields += fmt.Sprintf(" 1001=%.3f 1002=%.3f 1004=%.3f 1005=%.3f 1006=%.3f 1007=%.3f",
+			(l.Utilization-l.Copying)/100, l.SM/100, l.Tensor/100, l.DRAM/100, l.FP64/100, l.FP32/100)
 	}
 	return fields
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -83,6 +84,7 @@ func (h *Host) Env() []string {
 		StateVariable + "=" + h.StateFile(),
 		"GPUSIM_DIR=" + h.Dir,
 		"LD_LIBRARY_PATH=" + filepath.Dir(h.Library) + ":" + filepath.Join(h.Dir, "tools"),
+		"PYTHONPATH=" + strings.TrimSuffix(h.pythonPath()+":"+os.Getenv("PYTHONPATH"), ":"),
 		"SLURM_CONF=" + filepath.Join(h.Dir, "slurm", "slurm.conf"),
 		"PATH=" + filepath.Join(h.Dir, "tools") + string(os.PathListSeparator) + os.Getenv("PATH"),
 	}

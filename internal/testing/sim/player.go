@@ -64,10 +64,9 @@ func (f *Fault) apply(w *World) {
 }
 
 func (l Load) waver(noise float64, random *rand.Rand) Load {
-	factor := 1 + noise*(2*random.Float64()-1)
-	l.SM, l.Tensor, l.DRAM, l.FP64 = l.SM*factor, l.Tensor*factor, l.DRAM*factor, l.FP64*factor
-	l.PCIeRx, l.PCIeTx, l.NVLink = l.PCIeRx*factor, l.PCIeTx*factor, l.NVLink*factor
-	return l
+	wavered := l.times(1 + noise*(2*random.Float64()-1))
+	wavered.Utilization, wavered.Copying, wavered.Encoder, wavered.Decoder = l.Utilization, l.Copying, l.Encoder, l.Decoder
+	return wavered
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -1,8 +1,8 @@
 package sim
 
 /*
-#include <string.h>
-#include "csrc/state.h"
+#cgo LDFLAGS: -lm
+#include "csrc/gpu.h"
 
 #define SIM_NAME(name) #name,
 static const char *call_name(int call) {
@@ -16,19 +16,17 @@ static void init_state(struct sim_state *s) {
 	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(&s->lock, &attr);
+	s->began = sim_clock(CLOCK_MONOTONIC);
+	s->began_realtime = sim_clock(CLOCK_REALTIME);
+	s->began_boottime = sim_clock(CLOCK_BOOTTIME);
 }
 
-static void publish(struct sim_state *s, const struct sim_world *w) {
+static double joules(struct sim_state *s, int gpu) {
 	sim_lock(s);
-	double now = sim_now();
-	for (unsigned d = 0; d < s->world.device_count; d++) {
-		s->energy_step[d] = w->generation == s->world.generation ? sim_energy(s, d, now) : 0;
-		for (int level = 0; level < SIM_LEVELS; level++)
-			s->integral[d][level] = w->generation == s->world.generation ? sim_integral(s, d, level, now) : 0;
-	}
-	s->integral_at = now;
-	memcpy(&s->world, w, (const char *)&w->devices[w->device_count] - (const char *)w);
+	sim_advance(s);
+	double used = s->engines[gpu].integral[SIM_WATTS] - s->engines[gpu].at_load[SIM_WATTS];
 	pthread_mutex_unlock(&s->lock);
+	return used;
 }
 */
 import "C"
@@ -40,6 +38,7 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
@@ -48,6 +47,7 @@ type state struct {
 	memory []byte
 	shared *C.struct_sim_state
 	staged *C.struct_sim_world
+	began  time.Time
 }
 
 var callIndex = func() map[string]int {
@@ -75,6 +75,7 @@ func createState(path string) (*state, error) {
 	}
 	s := &state{memory: memory, shared: (*C.struct_sim_state)(unsafe.Pointer(&memory[0])), staged: new(C.struct_sim_world)}
 	C.init_state(s.shared)
+	s.began = time.Now()
 	return s, nil
 }
 
@@ -89,7 +90,32 @@ func (s *state) calls() map[string]uint64 {
 }
 
 func (s *state) joules(gpu int) float64 {
-	return float64(C.sim_integral(s.shared, C.int(gpu), C.SIM_LEVEL_POWER, C.sim_now()))
+	return float64(C.joules(s.shared, C.int(gpu)))
+}
+
+// launch reports whether the GPU's queue had room.
+func (s *state) launch(gpu, pid int, notBefore time.Time, k Kernel) bool {
+	return C.sim_launch(s.shared, C.int(gpu), &C.struct_sim_kernel{
+		pid: C.uint32_t(pid), not_before: C.double(notBefore.Sub(s.began).Seconds()), seconds: C.double(k.Length.Seconds()),
+		load: k.Load.levels(),
+	}) != 0
+}
+
+func (l Load) levels() (levels [C.SIM_LOADS]C.double) {
+	for level, value := range [C.SIM_LOADS]float64{
+		C.SIM_UTILIZATION: l.Utilization, C.SIM_GRAPHICS_ENGINE: l.Utilization - l.Copying, C.SIM_SM: l.SM, C.SIM_TENSOR: l.Tensor,
+		C.SIM_DRAM: l.DRAM, C.SIM_FP32: l.FP32, C.SIM_FP64: l.FP64,
+		C.SIM_FROM_HOST: l.PCIeRx, C.SIM_TO_HOST: l.PCIeTx, C.SIM_NVLINK: l.NVLink,
+	} {
+		levels[level] = C.double(value)
+	}
+	return levels
+}
+
+// Power returns the GPU's draw in watts under its steady load.
+func (g *GPU) Power() float64 {
+	levels, clock := g.Load().levels(), float64(g.SMClockMHz)/float64(max(g.MaxSMClockMHz, 1))
+	return cmp.Or(g.Watts, float64(C.sim_watts(C.double(g.restWatts()), C.double(g.LimitWatts), C.double(clock), &levels[0])))
 }
 
 func (s *state) publish(w *World) error {
@@ -111,7 +137,7 @@ func (s *state) publish(w *World) error {
 			return fmt.Errorf("the simulated driver holds at most %d devices of %d processes", C.SIM_MAX_DEVICES, C.SIM_MAX_PROCESSES)
 		}
 		out.device_count++
-		return encodeDevice(&out.devices[out.device_count-1], g, parent, fault)
+		return encodeDevice(&out.devices[out.device_count-1], g, parent, fault, w.Real)
 	}
 	var errs []error
 	for _, g := range w.GPUs {
@@ -129,17 +155,17 @@ func (s *state) publish(w *World) error {
 	if err != nil {
 		return err
 	}
-	C.publish(s.shared, out)
+	C.sim_publish(s.shared, out)
 	return nil
 }
 
-func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return) error {
+func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return, realistic bool) error {
 	load := g.Load()
 	*d = C.struct_sim_device{
 		parent: C.int32_t(parent), instance_id: C.uint32_t(g.InstanceID), minor: C.uint32_t(g.Minor),
 		mig_mode: flag(g.MIG), gpm: flag(g.GPM),
 		memory_total: C.uint64_t(g.Memory), memory_reserved: C.uint64_t(g.Reserved), memory_used: C.uint64_t(g.MemoryUsed()),
-		utilization: C.uint32_t(cmp.Or(g.RawUtilization, uint32(load.Utilization))), memory_utilization: C.uint32_t(load.DRAM),
+		raw_utilization: C.uint32_t(g.RawUtilization), load: load.levels(), rest_watts: C.double(g.restWatts()), watts: C.double(g.Watts),
 		temperature: C.uint32_t(g.Temperature()), power_limit: C.uint32_t(g.LimitWatts),
 		sm_clock: C.uint32_t(g.SMClockMHz), memory_clock: C.uint32_t(g.MemoryClockMHz),
 		encoder: C.uint32_t(load.Encoder), decoder: C.uint32_t(load.Decoder), max_sm_clock: C.uint32_t(g.MaxSMClockMHz),
@@ -152,16 +178,8 @@ func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return) erro
 	}
 	setText(d.uuid[:], g.UUID)
 	setText(d.name[:], g.Name)
-	toHost, fromHost := 20, 21
-	if g.C2C {
-		toHost, fromHost = C.SIM_LEVEL_C2C_TX, C.SIM_LEVEL_C2C_RX
-	}
-	for id, level := range map[int]float64{
-		1: load.Utilization, 2: load.SM, 3: load.SM / 2, 5: load.Tensor, 7: load.Tensor, 10: load.DRAM,
-		11: load.FP64, 12: load.SM / 10, 13: load.SM / 20, toHost: load.PCIeTx, fromHost: load.PCIeRx,
-		60: load.NVLink, 61: load.NVLink, C.SIM_LEVEL_POWER: g.Power(),
-	} {
-		d.level[id] = C.double(level)
+	if realistic && g.empty() && g.SMClockMHz == g.MaxSMClockMHz {
+		d.idle_sm_clock = C.uint32_t(g.IdleSMClockMHz)
 	}
 	for id := range d.field {
 		d.field[id] = -1
@@ -190,7 +208,7 @@ func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return) erro
 	for i, p := range g.Processes {
 		d.processes[i] = C.struct_sim_process{
 			pid: C.uint32_t(p.PID), sample_pid: C.uint32_t(cmp.Or(p.SamplePID, p.PID)), lists: C.uint32_t(cmp.Or(p.Lists, Compute)),
-			memory: C.uint64_t(p.Memory), busy: C.double(p.Load.Utilization / 100),
+			memory: C.uint64_t(p.Memory), utilization: C.double(p.Load.Utilization),
 		}
 	}
 	return nil

@@ -38,7 +38,8 @@ type World struct {
 	Generation uint32
 	// Latency is how long each call takes, by its name in csrc/state.h.
 	Latency map[string]time.Duration
-	// Real makes the energy counter move in steps, as on a real card. Without it a test can predict every reading.
+	// Real makes the cards behave as real ones do: readings are means over the last moments, energy moves in steps,
+	// and the clock falls when the card is empty or at its power limit. Without it, a reading is what the test has set.
 	Real bool
 	// BootTimestamps stamps utilization samples with the time since boot, not since 1970.
 	BootTimestamps bool
@@ -73,6 +74,9 @@ type GPU struct {
 	SMClockMHz     int
 	MemoryClockMHz int
 	MaxSMClockMHz  int
+	// A card that any process has open draws ContextWatts more than IdleWatts. An empty one drops to IdleSMClockMHz, if not 0.
+	ContextWatts   float64
+	IdleSMClockMHz int
 	// LimitCelsius and MemoryLimitCelsius are the maximum operating temperatures, or 0 if the driver has none.
 	LimitCelsius, MemoryLimitCelsius int
 	// The PCIe link's current and highest width and generation are 0 if the driver has none.
@@ -129,29 +133,47 @@ const MemoryUnknown = ^uint64(0)
 // counters are the sum over its processes.
 type Load struct {
 	Utilization float64 `yaml:"utilization"`
-	SM          float64 `yaml:"sm"`
-	Tensor      float64 `yaml:"tensor"`
-	DRAM        float64 `yaml:"dram"`
-	FP64        float64 `yaml:"fp64"`
-	PCIeRx      float64 `yaml:"pcie_rx"`
-	PCIeTx      float64 `yaml:"pcie_tx"`
-	NVLink      float64 `yaml:"nvlink"`
-	Encoder     float64 `yaml:"encoder"`
-	Decoder     float64 `yaml:"decoder"`
+	// Copying is the part of Utilization in which only copies run, which graphics activity leaves out.
+	Copying float64 `yaml:"copying"`
+	SM      float64 `yaml:"sm"`
+	Tensor  float64 `yaml:"tensor"`
+	DRAM    float64 `yaml:"dram"`
+	FP32    float64 `yaml:"fp32"`
+	FP64    float64 `yaml:"fp64"`
+	PCIeRx  float64 `yaml:"pcie_rx"`
+	PCIeTx  float64 `yaml:"pcie_tx"`
+	NVLink  float64 `yaml:"nvlink"`
+	Encoder float64 `yaml:"encoder"`
+	Decoder float64 `yaml:"decoder"`
 }
 
-// Load returns the sum of the processes' loads.
-func (g *GPU) Load() Load {
-	var l Load
-	for _, p := range g.Processes {
-		l = Load{
-			Utilization: min(l.Utilization+p.Load.Utilization, 100), SM: min(l.SM+p.Load.SM, 100),
-			Tensor: min(l.Tensor+p.Load.Tensor, 100), DRAM: min(l.DRAM+p.Load.DRAM, 100), FP64: min(l.FP64+p.Load.FP64, 100),
-			PCIeRx: l.PCIeRx + p.Load.PCIeRx, PCIeTx: l.PCIeTx + p.Load.PCIeTx, NVLink: l.NVLink + p.Load.NVLink,
-			Encoder: min(l.Encoder+p.Load.Encoder, 100), Decoder: min(l.Decoder+p.Load.Decoder, 100),
-		}
+// plus returns the load of two things that run at once.
+func (l Load) plus(m Load) Load {
+	percent := func(a, b float64) float64 { return min(a+b, 100) }
+	busy := percent(l.Utilization, m.Utilization)
+	return Load{
+		Utilization: busy, Copying: busy - percent(l.Utilization-l.Copying, m.Utilization-m.Copying),
+		SM: percent(l.SM, m.SM), Tensor: percent(l.Tensor, m.Tensor), DRAM: percent(l.DRAM, m.DRAM),
+		FP32: percent(l.FP32, m.FP32), FP64: percent(l.FP64, m.FP64),
+		PCIeRx: l.PCIeRx + m.PCIeRx, PCIeTx: l.PCIeTx + m.PCIeTx, NVLink: l.NVLink + m.NVLink,
+		Encoder: percent(l.Encoder, m.Encoder), Decoder: percent(l.Decoder, m.Decoder),
 	}
-	return l
+}
+
+func (l Load) times(f float64) Load {
+	return Load{
+		Utilization: l.Utilization * f, Copying: l.Copying * f, SM: l.SM * f, Tensor: l.Tensor * f, DRAM: l.DRAM * f,
+		FP32: l.FP32 * f, FP64: l.FP64 * f, PCIeRx: l.PCIeRx * f, PCIeTx: l.PCIeTx * f, NVLink: l.NVLink * f,
+		Encoder: l.Encoder * f, Decoder: l.Decoder * f,
+	}
+}
+
+// Load returns the sum of the processes' steady loads.
+func (g *GPU) Load() (sum Load) {
+	for _, p := range g.Processes {
+		sum = sum.plus(p.Load)
+	}
+	return sum
 }
 
 // MemoryUsed returns the bytes held by the processes, those of MIG instances included.
@@ -168,13 +190,13 @@ func (g *GPU) MemoryUsed() uint64 {
 	return used
 }
 
-// Power returns the GPU's draw in watts.
-func (g *GPU) Power() float64 {
-	if g.Watts != 0 {
-		return g.Watts
+func (g *GPU) empty() bool { return len(g.Processes) == 0 && !g.MIG }
+
+func (g *GPU) restWatts() float64 {
+	if g.empty() {
+		return g.IdleWatts
 	}
-	l := g.Load()
-	return g.IdleWatts + (g.LimitWatts-g.IdleWatts)*(0.4*l.SM+0.4*l.Tensor+0.2*l.DRAM)/100
+	return g.IdleWatts + g.ContextWatts
 }
 
 // Temperature returns the GPU's temperature in °C.
@@ -182,7 +204,7 @@ func (g *GPU) Temperature() int {
 	if g.Celsius != 0 {
 		return g.Celsius
 	}
-	return 28 + int(50*g.Power()/max(g.LimitWatts, 1))
+	return 28 + int(50*(g.Power()-g.restWatts()+g.IdleWatts)/max(g.LimitWatts, 1))
 }
 
 // NVML field ids that models support and tests set.
@@ -212,6 +234,7 @@ func NewGPU(model string, index int) (*GPU, error) {
 	case "h100", "gh200":
 		g.Name, g.Memory, g.Reserved, g.GPM = "H100 80GB HBM3", 81559*MiB, 480*MiB, true
 		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 72, 700, 1980, 2619
+		g.ContextWatts, g.IdleSMClockMHz = 49, 345
 		for _, id := range []int{FieldPower, 186, 190, 195, FieldMaxTemperatureMargin, 197, 198} {
 			g.Fields[id] = 0
 		}

@@ -57,6 +57,16 @@ func (h *Host) Change(change func(*sim.World)) {
 	require.NoError(h.t, h.Update(change))
 }
 
+// WithCUDA makes the host's cards behave like real ones, and lets Python programs run kernels on them through simgpu.
+func (h *Host) WithCUDA() *Host {
+	h.t.Helper()
+	h.Change(func(w *sim.World) { w.Real, w.Latency = true, sim.RealLatencies() })
+	stop, err := h.ServeCUDA()
+	require.NoError(h.t, err)
+	h.t.Cleanup(func() { require.NoError(h.t, stop()) })
+	return h
+}
+
 // Job is a real process on a simulated host.
 type Job struct {
 	*sim.Job

@@ -1,5 +1,5 @@
-// Package torchrun runs a real PyTorch job with a known fault under `gpuproc report`, on simulated GPUs that mirror
-// what each rank is doing.
+// Package torchrun runs a real PyTorch job with a known fault under `gpuproc report`, on simulated GPUs that run
+// each rank's kernels.
 package torchrun
 
 import (
@@ -14,14 +14,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/testing/sim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
@@ -48,7 +46,7 @@ type Job struct {
 	// Model is the GPUs'. An a100 has no profiling counters.
 	Model string `json:"-"`
 	// IdleWaits leaves a GPU idle while its rank waits for the others, as gloo does. NCCL spins in a kernel.
-	IdleWaits bool `json:"-"`
+	IdleWaits bool `json:"idle_waits"`
 }
 
 // Name is fit for a file.
@@ -59,15 +57,15 @@ func (j Job) Name() string {
 // Cause returns the right verdict.
 func (j Job) Cause() string {
 	cause := map[string]string{
-		"healthy": diagnosis.GPU, "pipeline": diagnosis.GPU, "on_cpu": diagnosis.NeverUsed,
-		"cpu_loader": diagnosis.DataLoading, "remote_loader": diagnosis.DataLoading, "sleeping_loader": diagnosis.DataLoading,
-		"few_cpus": diagnosis.CPU, "busy_trainer": diagnosis.OneProcess, "sleeping_trainer": diagnosis.Unknown,
-		"checkpoint": diagnosis.Checkpoint, "slow_kernels": diagnosis.LaggingGPU, "throttled": diagnosis.Throttling,
-		"hang": diagnosis.Hang, "leak": diagnosis.OutOfMemory,
+		"healthy": "gpu", "pipeline": "communication", "on_cpu": "never_used",
+		"cpu_loader": "data_loading", "remote_loader": "data_loading", "sleeping_loader": "data_loading",
+		"few_cpus": "cpu", "busy_trainer": "one_process", "sleeping_trainer": "host_wait",
+		"checkpoint": "checkpoint", "slow_kernels": "lagging_gpu", "throttled": "throttling",
+		"hang": "hang", "leak": "out_of_memory",
 	}[j.Fault]
-	slowsItsRank := slices.Contains([]string{diagnosis.DataLoading, diagnosis.OneProcess, diagnosis.Unknown}, cause)
+	slowsItsRank := slices.Contains([]string{"data_loading", "one_process", "host_wait"}, cause)
 	if slowsItsRank && j.Culprit != Everyone {
-		return diagnosis.LaggingGPU
+		return "lagging_gpu"
 	}
 	return cause
 }
@@ -80,22 +78,22 @@ func (j Job) Run(t testing.TB, dir string) *report.Report {
 	if err != nil {
 		launcher = testkit.Program(t, "torchrun")
 	}
-	host := testkit.NewHost(t, slices.Repeat([]string{j.Model}, j.Ranks)...)
+	host := testkit.NewHost(t, slices.Repeat([]string{j.Model}, j.Ranks)...).WithCUDA()
 	store := httptest.NewServer(http.HandlerFunc(serveSlowly))
 	defer store.Close()
-	conn, err := net.ListenPacket("unixgram", filepath.Join(host.Dir, "ranks"))
-	require.NoError(t, err)
-	var mirroring sync.WaitGroup
-	mirroring.Go(func() { j.mirror(t, conn, host) })
-	defer mirroring.Wait()
-	defer conn.Close()
+	if j.Fault == "throttled" {
+		host.Change(func(w *sim.World) {
+			const softwareThermalSlowdown = 0x20
+			g := w.GPUs[j.Culprit]
+			g.ClockReasons, g.SMClockMHz = softwareThermalSlowdown, int(float64(g.MaxSMClockMHz)/j.Strength)
+		})
+	}
 
 	argument, err := json.Marshal(struct {
 		Job
-		Socket    string `json:"socket"`
 		Store     string `json:"store"`
 		Directory string `json:"directory"`
-	}{Job: j, Socket: conn.LocalAddr().String(), Store: store.URL, Directory: host.Dir})
+	}{Job: j, Store: store.URL, Directory: host.Dir})
 	require.NoError(t, err)
 	testkit.WriteFiles(t, host.Dir, map[string]string{"train.py": script})
 	_, port, _ := net.SplitHostPort(testkit.Address(t))
@@ -133,56 +131,5 @@ func serveSlowly(w http.ResponseWriter, r *http.Request) {
 	for range 4 {
 		time.Sleep(time.Duration(seconds / 4 * float64(time.Second)))
 		_, _ = w.Write(make([]byte, 64<<10)) // the worker may have been ended
-	}
-}
-
-// message is what a rank sends whenever its state changes.
-type message struct {
-	Rank, PID int
-	State     string
-	VRAM      float64
-}
-
-const softwareThermalSlowdown = 0x20
-
-// mirror sets each rank's GPU from its messages, until conn is closed.
-func (j Job) mirror(t testing.TB, conn net.PacketConn, host *testkit.Host) {
-	sm := 70 + float64(j.Seed%5)*6
-	loads := map[string]sim.Load{"compute": {Utilization: 100, SM: sm, Tensor: sm * 0.6, DRAM: sm * 0.45, PCIeRx: 200}}
-	if !j.IdleWaits {
-		loads["collective"] = sim.Load{Utilization: 100, SM: 15, DRAM: 1}
-	}
-	buffer := make([]byte, 1024)
-	for {
-		_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond)) // a closed connection shows in the read
-		n, _, err := conn.ReadFrom(buffer)
-		if err != nil && !os.IsTimeout(err) {
-			return
-		}
-		var m message
-		received := json.Unmarshal(buffer[:max(n, 0)], &m) == nil
-		err = host.Update(func(w *sim.World) {
-			// The driver forgets a process that has died.
-			for _, g := range w.GPUs {
-				g.Processes = slices.DeleteFunc(g.Processes, func(p sim.Process) bool {
-					_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
-					return err != nil
-				})
-			}
-			if !received {
-				return
-			}
-			g := w.GPUs[m.Rank]
-			g.Place(sim.Process{PID: m.PID, Memory: uint64(m.VRAM) * sim.MiB, Load: loads[m.State]})
-			if m.State == "gone" {
-				g.Remove(m.PID)
-			}
-			if j.Fault == "throttled" && m.Rank == j.Culprit {
-				g.ClockReasons, g.SMClockMHz = softwareThermalSlowdown, int(float64(g.MaxSMClockMHz)/j.Strength)
-			}
-		})
-		if err != nil {
-			t.Error(err)
-		}
 	}
 }

@@ -1,19 +1,19 @@
-"""A real DDP job on gloo, with one injected fault. Its kernels are sleeps.
+"""A real DDP job on gloo, with one injected fault.
 
-Each rank tells the simulation what its GPU would be doing: computing, waiting in a collective, or nothing.
+Each rank queues its kernels and its all-reduce on a simulated GPU, goes on, and then spins until they are done.
 The argument is a torchrun.Job as JSON.
 """
 
 import json
 import os
 import random
-import socket
 import sys
 import time
 import urllib.request
 from dataclasses import dataclass
 from typing import BinaryIO
 
+import simgpu
 import torch
 import torch.distributed as dist
 from torch.utils.data import DataLoader, Dataset
@@ -28,7 +28,7 @@ class Job:
     workers: int
     seed: int
     seconds: float
-    socket: str
+    idle_waits: bool
     store: str
     directory: str
 
@@ -38,17 +38,11 @@ rank = int(os.environ["RANK"])
 at_fault = job.culprit in (rank, -1)
 chance = random.Random(job.seed * 100 + rank)
 kernel_seconds = random.Random(job.seed).uniform(0.2, 0.35)
-simulation = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 vram_mib = 30000.0 + (15000 * rank if job.fault == "pipeline" else chance.uniform(0, 600))
 
 
 def has(*faults: str) -> bool:
     return at_fault and job.fault in faults
-
-
-def gpu(state: str) -> None:
-    message = {"rank": rank, "pid": os.getpid(), "state": state, "vram": vram_mib}
-    simulation.sendto(json.dumps(message).encode(), job.socket)
 
 
 def burn(seconds: float) -> None:
@@ -97,9 +91,16 @@ def save_checkpoint(seconds: float) -> None:
         torch.save(torch.empty(int(seconds * (16 << 20)), dtype=torch.uint8), SlowFile(file))
 
 
+def run_kernels(seconds: float) -> None:
+    simgpu.launch("convolution" if job.seed % 2 else "transformer", seconds)
+    if job.ranks > 1 and not job.idle_waits:
+        simgpu.launch("collective", 0.002, peers=range(job.ranks))
+    time.sleep(kernel_seconds / 2)  # host code that costs nothing, since the GPU is busy
+    simgpu.synchronize()
+
+
 def step(model: torch.nn.Module, batch: torch.Tensor, progress: float) -> bool:
     """Trains on one batch, and returns whether every rank is to stop."""
-    global vram_mib
     extra = kernel_seconds * (job.strength - 1)
     if has("busy_trainer"):
         burn(extra)
@@ -109,19 +110,20 @@ def step(model: torch.nn.Module, batch: torch.Tensor, progress: float) -> bool:
         time.sleep(job.seconds * job.strength)
         os._exit(1)  # as a watchdog would
     elif has("leak"):
-        vram_mib = 30000 + 51000 * progress * job.strength
-        if vram_mib > 81000:
+        needed_mib = 30000 + 51000 * progress * job.strength
+        if needed_mib > 81000:
             raise torch.OutOfMemoryError("CUDA out of memory")
+        simgpu.hold(needed_mib, rank)
 
     loss = model(batch).sum()
-    gpu("idle" if job.fault == "on_cpu" else "compute")
-    slowed = has("slow_kernels", "throttled", "pipeline")
-    time.sleep((kernel_seconds + (extra if slowed else 0)) * chance.uniform(0.97, 1.03))
-    gpu("collective" if job.ranks > 1 and job.fault != "on_cpu" else "idle")
+    if job.fault == "on_cpu":
+        burn(kernel_seconds)
+    else:
+        slowed = has("slow_kernels", "throttled", "pipeline")
+        run_kernels((kernel_seconds + (extra if slowed else 0)) * chance.uniform(0.97, 1.03))
     loss.backward()
     done = torch.tensor(float(progress >= 1))
     dist.all_reduce(done)
-    gpu("idle")
     return bool(done > 0)
 
 
@@ -135,13 +137,12 @@ def main() -> None:
         multiprocessing_context="fork",
         persistent_workers=job.seed % 3 == 0 or job.fault not in ("cpu_loader", "remote_loader", "sleeping_loader", "few_cpus"),
     )
+    simgpu.hold(vram_mib, rank)
     dist.barrier()
-    gpu("idle")
     began = saved = time.monotonic()
     while True:
         for batch in loader:
             if step(model, batch, (time.monotonic() - began) / job.seconds):
-                gpu("gone")
                 return
             if has("checkpoint") and time.monotonic() - saved > 3:
                 save_checkpoint(3 * (job.strength - 1))

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "state.h"
+#include "gpu.h"
 
 enum {
 	OK = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6,
@@ -63,6 +63,7 @@ static int admit(struct sim_state *s, enum sim_call call, int position) {
 	if (fault) \
 		return fault; \
 	sim_lock(entered); \
+	sim_advance(entered); \
 	struct sim_state *s __attribute__((cleanup(unlock))) = entered; \
 	struct sim_device *d __attribute__((unused)) = &s->world.devices[(position) < 0 ? 0 : (position)]
 #define DEVICE(call) ENTER(call, position_of(h))
@@ -151,6 +152,22 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *h) {
 
 /* Readings */
 
+static double sampled(struct sim_state *s, handle h, int level) {
+	return sim_mean(s, position_of(h), level, SIM_SAMPLE_TICKS, SIM_SAMPLE_TICKS);
+}
+
+static double recent(struct sim_state *s, handle h, int level) { return sim_mean(s, position_of(h), level, 1, 1); }
+
+static uint32_t milliwatts(struct sim_state *s, handle h) {
+	return llround(sim_mean(s, position_of(h), SIM_WATTS, SIM_POWER_TICKS, 1) * 1000);
+}
+
+/* counted returns a level's integral since the driver was loaded. */
+static double counted(struct sim_state *s, handle h, int level) {
+	const struct sim_engine *e = &s->engines[position_of(h)];
+	return e->integral[level] - e->at_load[level];
+}
+
 struct memory_v1 { uint64_t total, free, used; };
 struct memory_v2 { uint32_t version; uint64_t total, reserved, free, used; };
 
@@ -172,8 +189,8 @@ int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *m) {
 
 int nvmlDeviceGetUtilizationRates(handle h, unsigned out[2]) {
 	WHOLE_GPU(GetUtilizationRates);
-	out[0] = d->utilization;
-	out[1] = d->memory_utilization;
+	out[0] = d->raw_utilization ? d->raw_utilization : lround(sampled(s, h, SIM_UTILIZATION));
+	out[1] = lround(sampled(s, h, SIM_DRAM));
 	return OK;
 }
 
@@ -215,7 +232,7 @@ int nvmlDeviceGetMarginTemperature(handle h, struct margin *m) {
 
 int nvmlDeviceGetPowerUsage(handle h, unsigned *mw) {
 	PHYSICAL(GetPowerUsage);
-	*mw = d->level[SIM_LEVEL_POWER] * 1000;
+	*mw = milliwatts(s, h);
 	return OK;
 }
 int nvmlDeviceGetEnforcedPowerLimit(handle h, unsigned *mw) {
@@ -230,22 +247,23 @@ int nvmlDeviceGetTemperature(handle h, int sensor, unsigned *c) {
 }
 int nvmlDeviceGetClockInfo(handle h, int clock, unsigned *mhz) {
 	PHYSICAL(GetClockInfo);
-	*mhz = clock == 2 ? d->memory_clock : d->sm_clock;
+	*mhz = clock == 2 ? d->memory_clock : d->idle_sm_clock ? d->idle_sm_clock : lround(recent(s, h, SIM_MHZ));
 	return OK;
 }
-int nvmlDeviceGetCurrentClocksEventReasons(handle h, uint64_t *mask) {
+int nvmlDeviceGetCurrentClocksEventReasons(handle h, uint64_t *mask) __attribute__((alias("clock_reasons")));
+int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) __attribute__((alias("clock_reasons")));
+
+static int clock_reasons(handle h, uint64_t *mask) {
+	enum { IDLE = 0x1, POWER_CAP = 0x4 };
 	PHYSICAL(GetClocksEventReasons);
-	*mask = d->clock_reasons;
-	return OK;
-}
-int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) {
-	PHYSICAL(GetClocksEventReasons);
-	*mask = d->clock_reasons;
+	*mask = d->clock_reasons | (d->idle_sm_clock ? IDLE : 0) | (recent(s, h, SIM_CAPPED) > 0.5 ? POWER_CAP : 0);
 	return OK;
 }
 
 static uint64_t millijoules(struct sim_state *s, handle h) {
-	return sim_energy(s, position_of(h), sim_now()) * 1000;
+	const struct sim_engine *e = &s->engines[position_of(h)];
+	const double *integral = s->world.real ? e->history[e->tick % SIM_HISTORY] : e->integral;
+	return fmax(integral[SIM_WATTS] - e->at_load[SIM_WATTS], 0) * 1000;
 }
 int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *mj) {
 	PHYSICAL(GetTotalEnergyConsumption);
@@ -264,13 +282,14 @@ static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t sco
 	case 83:
 		return set < 0 ? set : (int64_t)millijoules(s, h);
 	case 185:
+		return set < 0 ? set : milliwatts(s, h);
 	case 186:
-		return set < 0 ? set : d->level[SIM_LEVEL_POWER] * 1000;
+		return set < 0 ? set : llround(recent(s, h, SIM_WATTS) * 1000);
 	case 190:
 		return set < 0 ? set : (int64_t)d->power_limit * 1000;
 	case 197:
 	case 198: /* Bytes sent and received over PCIe, which wrap at 32 bits. */
-		return set < 0 ? set : (int64_t)(sim_integral(s, position_of(h), id == 197 ? 20 : 21, sim_now()) * (1 << 20)) & UINT32_MAX;
+		return set < 0 ? set : (int64_t)(!d->c2c * counted(s, h, id == 197 ? SIM_TO_HOST : SIM_FROM_HOST) * (1 << 20)) & UINT32_MAX;
 	case 91:
 		return d->nvlinks;
 	case 170:
@@ -285,7 +304,7 @@ static int64_t field_of(struct sim_state *s, handle h, uint32_t id, uint32_t sco
 	case 139: /* KiB on one link, or on all of them for a scope of all ones */
 		if (!is_link && (scope != ~0u || !d->nvlinks))
 			return -1;
-		return sim_integral(s, position_of(h), id == 138 ? 61 : 60, sim_now()) * 1024 / (is_link ? d->nvlinks : 1);
+		return counted(s, h, SIM_NVLINK) * 1024 / (is_link ? d->nvlinks : 1);
 	default:
 		return set;
 	}
@@ -320,7 +339,7 @@ int nvmlDeviceGetFieldValues(handle h, int count, struct field_value *fields) {
 
 int nvmlDeviceGetPcieThroughput(handle h, int counter, unsigned *kb) {
 	PHYSICAL(GetPcieThroughput);
-	*kb = lround(d->level[counter == 0 ? 20 : 21] * (1 << 20) / 1000);
+	*kb = lround(!d->c2c * s->engines[position_of(h)].level[counter == 0 ? SIM_TO_HOST : SIM_FROM_HOST] * (1 << 20) / 1000);
 	return OK;
 }
 
@@ -359,46 +378,39 @@ PROCESS_LIST(GetMPSComputeRunningProcesses, SIM_MPS)
 
 struct process_sample { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, encoder, decoder; };
 
-#define SAMPLE_US 200000
-
-/* The driver keeps a ring of 72 samples, and each credits all of the GPU's
- * activity to one process. Which one follows the golden-ratio sequence, so
- * that over a few seconds each process gets its true share. */
+/* The driver keeps a ring of samples, and gives each process's mean over those that it is asked for.
+ * In a world that is not real, the present holds for all of them. */
 static int sample_processes(struct sim_state *s, struct sim_device *d, struct process_sample *out, unsigned *count,
 	uint64_t since) {
-	struct timespec t;
-	clock_gettime(s->world.boot_timestamps ? CLOCK_BOOTTIME : CLOCK_REALTIME, &t);
-	uint64_t newest = (t.tv_sec * 1000000ull + t.tv_nsec / 1000) / SAMPLE_US;
-	uint64_t oldest = since / SAMPLE_US + 1;
-	if (oldest + 71 < newest)
-		oldest = newest - 71;
+	const int64_t period = llround(SIM_SAMPLE_TICKS * SIM_TICK * 1e6);
+	const int64_t began = (s->world.boot_timestamps ? s->began_boottime : s->began_realtime) * 1e6;
+	const int position = d - s->world.devices;
+	const int64_t newest = s->engines[position].tick / SIM_SAMPLE_TICKS;
 
-	double total = 0;
-	for (unsigned i = 0; i < d->process_count; i++)
-		total += d->processes[i].busy;
-	if (oldest > newest || total == 0)
+	struct process_sample means[SIM_SAMPLES];
+	double sums[SIM_SAMPLES] = {0};
+	unsigned n = 0, asked = 0;
+	for (int64_t k = newest; asked < SIM_SAMPLES && began + k * period > (int64_t)since && (k > 0 || !s->world.real); k--, asked++) {
+		struct sim_sample sample = s->world.real ? s->engines[position].samples[k % SIM_SAMPLES] : sim_credit(s, position, k);
+		if (!sample.pid)
+			continue;
+		unsigned i = 0;
+		while (i < n && means[i].pid != sample.pid)
+			i++;
+		if (i == n)
+			means[n++] = (struct process_sample){.pid = sample.pid, .timestamp = began + k * period};
+		sums[i] += sample.utilization;
+	}
+	if (n == 0)
 		return NOT_FOUND;
-	if (!out || *count < 72) {
-		*count = 72;
+	if (!out || *count < SIM_SAMPLES) {
+		*count = SIM_SAMPLES;
 		return INSUFFICIENT_SIZE;
 	}
-
-	unsigned credited[SIM_MAX_PROCESSES] = {0};
-	uint64_t last[SIM_MAX_PROCESSES];
-	for (uint64_t k = oldest; k <= newest; k++) {
-		double pick = (uint32_t)(k * 2654435769u) / 4294967296.0 * total;
-		unsigned i = 0;
-		while (i + 1 < d->process_count && (pick -= d->processes[i].busy) >= 0)
-			i++;
-		credited[i]++;
-		last[i] = k;
+	for (*count = 0; *count < n; ++*count) {
+		out[*count] = means[*count];
+		out[*count].sm = lround(sums[*count] / asked);
 	}
-	unsigned n = 0;
-	for (unsigned i = 0; i < d->process_count && n < *count; i++)
-		if (credited[i])
-			out[n++] = (struct process_sample){d->processes[i].sample_pid, last[i] * SAMPLE_US,
-				lround((double)d->utilization * credited[i] / (newest - oldest + 1)), 0, 0, 0};
-	*count = n;
 	return OK;
 }
 
@@ -447,7 +459,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out) {
 
 /* GPM */
 
-struct gpm_sample { double at, integral[SIM_LEVELS]; };
+struct gpm_sample { int c2c; double at, integral[SIM_LEVELS]; };
 struct gpm_metric { uint32_t id, ret; double value; char *info[3]; };
 struct gpm_request { uint32_t version, count; struct gpm_sample *older, *newer; struct gpm_metric metrics[]; };
 
@@ -462,9 +474,9 @@ int nvmlGpmSampleAlloc(struct gpm_sample **sample) { EXCLUSIVE(gpm); *sample = c
 int nvmlGpmSampleFree(struct gpm_sample *sample) { EXCLUSIVE(gpm); free(sample); return OK; }
 
 static int fill_sample(struct sim_state *s, int position, struct gpm_sample *sample) {
-	sample->at = sim_now();
-	for (int level = 0; level < SIM_LEVELS; level++)
-		sample->integral[level] = sim_integral(s, position, level, sample->at);
+	sample->c2c = s->world.devices[position].c2c;
+	sample->at = s->engines[position].at;
+	memcpy(sample->integral, s->engines[position].integral, sizeof sample->integral);
 	return s->world.devices[position].gpm ? OK : NOT_SUPPORTED;
 }
 
@@ -483,6 +495,24 @@ int nvmlGpmMigSampleGet(handle h, unsigned instance, struct gpm_sample *sample) 
 	return INVALID_ARGUMENT;
 }
 
+static double gpm_value(const double *mean, int c2c, uint32_t id) {
+	switch (id) {
+	case 1: return mean[SIM_GRAPHICS_ENGINE];
+	case 2: return mean[SIM_SM];
+	case 3: return mean[SIM_SM] / 2; /* occupancy */
+	case 5: case 7: return mean[SIM_TENSOR];
+	case 10: return mean[SIM_DRAM];
+	case 11: return mean[SIM_FP64];
+	case 12: return mean[SIM_FP32];
+	case 20: return !c2c * mean[SIM_TO_HOST];
+	case 21: return !c2c * mean[SIM_FROM_HOST];
+	case 60: case 61: return mean[SIM_NVLINK];
+	case 100: case 102: return c2c * mean[SIM_TO_HOST]; /* with and without the link's overhead */
+	case 101: case 103: return c2c * mean[SIM_FROM_HOST];
+	default: return 0;
+	}
+}
+
 int nvmlGpmMetricsGet(struct gpm_request *r) {
 	EXCLUSIVE(gpm);
 	ENTER(GpmMetricsGet, -1);
@@ -491,13 +521,12 @@ int nvmlGpmMetricsGet(struct gpm_request *r) {
 		return VERSION_MISMATCH;
 	if (r->older->at == 0 || seconds <= 0)
 		return INVALID_ARGUMENT;
+	double mean[SIM_LEVELS];
+	for (int l = 0; l < SIM_LEVELS; l++)
+		mean[l] = (r->newer->integral[l] - r->older->integral[l]) / seconds;
 	for (struct gpm_metric *m = r->metrics; m < r->metrics + r->count; m++) {
-		/* Ids 100 to 103 are C2C traffic, transmitted then received, with and without its overhead. */
-		int is_c2c = m->id >= 100 && m->id <= 103;
-		unsigned level = is_c2c ? SIM_LEVEL_C2C_TX + m->id % 2 : m->id;
-		double rise = is_c2c || m->id < SIM_LEVEL_C2C_TX ? r->newer->integral[level] - r->older->integral[level] : 0;
 		m->ret = m->id < 210 ? OK : INVALID_ARGUMENT;
-		m->value = round(rise / seconds * 1e4) / 1e4;
+		m->value = round(gpm_value(mean, r->newer->c2c, m->id) * 1e4) / 1e4;
 	}
 	return OK;
 }
