@@ -1,8 +1,10 @@
 # Serves this host's metrics as Prometheus text at http://localhost:9464/metrics.
 # GPUPROC_LISTEN=0.0.0.0:9464 lets a Prometheus on another host scrape it.
+# STATE_DIRECTORY is where the GPUs' faults are kept through restarts; systemd sets it.
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}

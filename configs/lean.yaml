@@ -4,6 +4,7 @@
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-15s}
+    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
     sample_interval: 5s
     metrics:
       gpu.power.limit: {enabled: false}

@@ -3,6 +3,7 @@
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}

@@ -3,11 +3,12 @@
 #                                VictoriaMetrics: http://victoriametrics:8428/opentelemetry
 #                                a gateway:       http://gateway:4318
 #   GPUPROC_OTLP_HEADERS         optional, as a YAML map: {Authorization: Bearer abc}
-#   STATE_DIRECTORY              where the queue is kept; systemd sets it
+#   STATE_DIRECTORY              where the queue and the GPUs' faults are kept; systemd sets it
 #   GPUPROC_OWN_METRICS          normal serves the collector's own metrics on port 8888 of GPUPROC_OWN_METRICS_HOST
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-10s}
+    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}

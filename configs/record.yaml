@@ -3,6 +3,7 @@
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
+    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
     metrics: # for the report of a training run
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}

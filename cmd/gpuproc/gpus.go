@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/gpus"
 	"github.com/gpuproc/gpuproc/internal/cli/listing"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 type gpusFlags struct {
@@ -45,7 +45,7 @@ func gpusCommand() *cobra.Command {
 	flags.StringVar(&f.host, "host", "", "of a source with several hosts, list the one of this `name`, or CLUSTER/NAME")
 	flags.BoolVar(&f.free, "free", false, "list the GPUs that can be used")
 	flags.BoolVar(&f.unhealthy, "unhealthy", false, "list the GPUs that are broken, degraded, missing or silent")
-	flags.IntVar(&f.pick, "pick", 0, "print the indices of this `number` of free GPUs for CUDA_VISIBLE_DEVICES, or exit with 1")
+	flags.IntVar(&f.pick, "pick", 0, "print this `number` of free GPUs for CUDA_VISIBLE_DEVICES, or exit with 1")
 	cmd.MarkFlagsMutuallyExclusive("pick", "unhealthy")
 	cmd.MarkFlagsMutuallyExclusive("pick", "csv", "json")
 	// A file is read to its end at once.
@@ -71,12 +71,14 @@ func (f *gpusFlags) run(cmd *cobra.Command) error {
 		inv.Doubt = "the server's answer may lack its holder"
 	}
 	inv.Judge()
+	// CUDA may skip a GPU that is critical.
+	troubled := slices.ContainsFunc(inv.GPUs, func(g inventory.GPU) bool { return g.State == inventory.Broken || g.Gone })
 	err = f.narrow(inv)
 	if err != nil {
 		return err
 	}
 	if picking {
-		return f.printPicked(cmd, inv)
+		return f.printPicked(cmd, inv, troubled)
 	}
 	wanted := func(s inventory.State) bool {
 		return !f.free && !f.unhealthy || f.free && s == inventory.Free || f.unhealthy && s.NeedsAttention()
@@ -141,22 +143,19 @@ func (f *gpusFlags) narrow(inv *inventory.Inventory) error {
 	return nil
 }
 
-func (f *gpusFlags) printPicked(cmd *cobra.Command, inv *inventory.Inventory) error {
-	indices, err := inv.Pick(f.pick, os.Getenv("SLURM_JOB_ID"))
+func (f *gpusFlags) printPicked(cmd *cobra.Command, inv *inventory.Inventory, troubled bool) error {
+	picked, err := inv.Pick(f.pick, os.Getenv("SLURM_JOB_ID"))
 	if err != nil {
 		return err
 	}
-	mixed, lost := inv.IndicesMayDiffer()
-	if mixed && os.Getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
-		fmt.Fprintln(os.Stderr, "gpuproc: The GPUs are of several models, which CUDA numbers by speed. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.")
+	var shown []gpu.Device
+	if !troubled {
+		shown = visible.ThisHost(cmd.Context()).Devices()
 	}
-	if lost {
-		fmt.Fprintln(os.Stderr, "gpuproc: A GPU is lost, so CUDA may number the others differently. `gpuproc gpus --csv` has their UUIDs.")
+	entries, err := inventory.ForCUDA(picked, shown)
+	if err != nil {
+		return err
 	}
-	words := make([]string, len(indices))
-	for i, index := range indices {
-		words[i] = strconv.Itoa(index)
-	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(words, ","))
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(entries, ","))
 	return err
 }

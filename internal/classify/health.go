@@ -1,6 +1,8 @@
 package classify
 
 import (
+	"slices"
+
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -16,6 +18,15 @@ const (
 // Health holds the values of gpu.health.level and gpu.health.reason. Both are empty if nothing is known.
 type Health struct{ Level, Reason string }
 
+// Worse returns the more serious of two findings, and a if they are equally so.
+func Worse(a, b Health) Health {
+	levels := []string{LevelOK, LevelHot, LevelWarn, LevelCrit}
+	if slices.Index(levels, b.Level) > slices.Index(levels, a.Level) {
+		return b
+	}
+	return a
+}
+
 // Limits are the vendor's limits for one GPU.
 type Limits struct {
 	// Temperature and MemoryTemperature are the maximum operating temperatures in °C.
@@ -24,6 +35,8 @@ type Limits struct {
 	ReplaysPerMinute float64
 	// RemappedRows is the number of remapped memory rows from which the GPU is running out of spare ones.
 	RemappedRows float64
+	// WiredNVLink says that the model sits on a board that wires its NVLinks, and needs no bridge.
+	WiredNVLink bool
 }
 
 // History is what only a series of readings can show. The zero value suits a single reading.
@@ -36,6 +49,9 @@ type History struct {
 	ReplaysLastMinute float64
 	// XidsWatched says that the source reports Xids, which alone is enough to give a level.
 	XidsWatched bool
+	Peers       Peers
+	// Passing holds the symptoms that have not lasted long enough to count.
+	Passing Symptoms
 }
 
 // healthFields are the fields that say something about health by being there. The status is not among them,
@@ -50,6 +66,8 @@ var healthFields = [...]gpu.Field{
 func Assess(v *gpu.Values, limits Limits, history History) Health {
 	holds := func(f gpu.Field) bool { return v.Get(f).AtLeast(1) }
 	rowsRunOut := v.Get(gpu.RowRemapCorrected).Sum(v.Get(gpu.RowRemapUncorrected)).AtLeast(limits.RemappedRows)
+	symptoms := SymptomsOf(v, history.Peers)
+	shows := func(s Symptom) bool { return symptoms[s] && !history.Passing[s] }
 	switch {
 	case holds(gpu.StatusFailed) && !holds(gpu.ResetRequired):
 		return Health{LevelCrit, "gpu_lost"}
@@ -61,7 +79,11 @@ func Assess(v *gpu.Values, limits Limits, history History) Health {
 		return Health{LevelCrit, "ecc_uncorrected"}
 	case history.ResetXid:
 		return Health{LevelCrit, "xid"}
-	case history.NVLinkDegraded, narrowUnderLoad(v):
+	case holds(gpu.FaultSensors):
+		return Health{LevelWarn, "sensors_failed"}
+	case holds(gpu.ThrottlePowerBrake):
+		return Health{LevelWarn, "power_brake"}
+	case history.NVLinkDegraded, holds(gpu.FaultNVLinkDown), fewerLinks(v, limits, history.Peers), narrowUnderLoad(v), shows(SlowPCIe):
 		return Health{LevelWarn, "link_degraded"}
 	case history.ReplaysLastMinute > limits.ReplaysPerMinute:
 		return Health{LevelWarn, "pcie_replay"}
@@ -75,6 +97,11 @@ func Assess(v *gpu.Values, limits Limits, history History) Health {
 		return Health{LevelHot, "memory_temperature"}
 	case holds(gpu.ThrottleSWThermal), holds(gpu.ThrottleHWThermal):
 		return Health{LevelHot, "thermal_slowdown"}
+	// Heat also holds the clock down, and is the better explanation.
+	case shows(HardwareSlowdown):
+		return Health{LevelWarn, "hw_slowdown"}
+	case shows(LowClock):
+		return Health{LevelWarn, "low_clock"}
 	case history.XidsWatched, hasHealthField(v):
 		return Health{LevelOK, "none"}
 	default:

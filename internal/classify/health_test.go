@@ -1,6 +1,7 @@
 package classify
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,4 +62,51 @@ func TestNoLevelWithoutAnInputAboutHealth(t *testing.T) {
 func TestPCIeWidthDoesNotMatterBesideC2C(t *testing.T) {
 	superchip := fields{gpu.PCIeWidth: 1, gpu.PCIeWidthLimit: 16, gpu.Utilization: 1, gpu.C2CReceive: 0}
 	assert.Equal(t, LevelOK, Assess(superchip.values(), limits, History{}).Level)
+}
+
+func TestLinksAndClocksAgainstPeersAndTheMaximum(t *testing.T) {
+	sound := fields{
+		gpu.Temperature: 60, gpu.Utilization: 0.98, gpu.NVLinksUp: 18, gpu.PCIeGeneration: 5, gpu.PCIeGenerationLimit: 5,
+		gpu.SMClock: 1980e6, gpu.SMClockLimit: 1980e6, gpu.ThrottlePowerCap: 0, gpu.Power: 650, gpu.PowerLimit: 700,
+	}
+	const absent = -1
+	for name, c := range map[string]struct {
+		own         fields
+		alone, card bool
+		want        string
+	}{
+		"all links down":            {own: fields{gpu.NVLinksUp: 0}, want: "link_degraded"},
+		"one link down":             {own: fields{gpu.NVLinksUp: 17}, want: "link_degraded"},
+		"12 links on every GPU":     {own: fields{gpu.NVLinksUp: 12}, alone: true, want: "none"},
+		"a card without a bridge":   {own: fields{gpu.NVLinksUp: 0}, card: true, want: "none"},
+		"MIG mode":                  {own: fields{gpu.NVLinksUp: 0, gpu.Utilization: absent}, want: "none"},
+		"Gen2 under load":           {own: fields{gpu.PCIeGeneration: 2}, alone: true, want: "link_degraded"},
+		"Gen4 beside Gen5":          {own: fields{gpu.PCIeGeneration: 4}, want: "link_degraded"},
+		"Gen4 on every GPU":         {own: fields{gpu.PCIeGeneration: 4}, alone: true, want: "none"},
+		"an older slot":             {own: fields{gpu.PCIeGeneration: 3, gpu.PCIeGenerationLimit: 3}, want: "none"},
+		"at rest":                   {own: fields{gpu.PCIeGeneration: 1, gpu.SMClock: 345e6, gpu.Utilization: 0}, want: "none"},
+		"a desktop":                 {own: fields{gpu.PCIeGeneration: 1, gpu.SMClock: 210e6, gpu.Utilization: 0.35}, want: "none"},
+		"a power brake":             {own: fields{gpu.ThrottlePowerBrake: 1, gpu.ThrottleHWSlowdown: 1}, want: "power_brake"},
+		"a slowdown":                {own: fields{gpu.ThrottleHWSlowdown: 1}, want: "hw_slowdown"},
+		"a slowdown for heat":       {own: fields{gpu.ThrottleHWSlowdown: 1, gpu.ThrottleHWThermal: 1}, want: "thermal_slowdown"},
+		"a low clock":               {own: fields{gpu.SMClock: 345e6}, alone: true, want: "low_clock"},
+		"lower than its peers":      {own: fields{gpu.SMClock: 1100e6}, want: "low_clock"},
+		"30% under the maximum":     {own: fields{gpu.SMClock: 1380e6}, want: "none"},
+		"capped at 200 W":           {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: 1, gpu.Power: 199, gpu.PowerLimit: 200}, want: "none"},
+		"capped far below its cap":  {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: 1, gpu.Power: 130}, want: "low_clock"},
+		"a clock that is set":       {own: fields{gpu.SMClock: 345e6, gpu.ThrottleApplicationClocks: 1}, want: "none"},
+		"a log without the reasons": {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: absent}, want: "none"},
+		"sensors fail":              {own: fields{gpu.FaultSensors: 1}, want: "sensors_failed"},
+	} {
+		own := maps.Clone(sound)
+		maps.Copy(own, c.own)
+		var history History
+		for f := range sound {
+			history.Peers.Add(f, own.values().Get(f))
+			history.Peers.Add(f, opt.Float{Value: sound[f], OK: !c.alone})
+		}
+		model := limits
+		model.WiredNVLink = !c.card
+		assert.Equal(t, c.want, Assess(own.values(), model, history).Reason, name)
+	}
 }

@@ -36,6 +36,8 @@ type Reading struct {
 	Processes []Process
 	// ProcessesLate says that only Processes has not been answered yet.
 	ProcessesLate bool
+	// Unlisted says that Processes may lack some, since the driver does not list them.
+	Unlisted bool
 	// Holders are the jobs and pods that the source itself names.
 	Holders []gpu.Holder
 }

@@ -43,6 +43,7 @@ type host struct {
 	resource  pcommon.Resource
 	name      string
 	devices   map[deviceKey]*device
+	peers     map[kin]*classify.Peers
 	annotated map[uint64]annotatedSeries
 	// elapsed is the time that the host's timestamps have covered, without the steps of its clock.
 	elapsed time.Duration
@@ -97,6 +98,11 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 	}
 	b.decode()
 	inboxes := c.inboxes[:b.inboxesUsed]
+	for _, in := range inboxes {
+		for i := range in.inputs {
+			in.device.peers.Add(in.inputs[i].field, in.inputs[i].value)
+		}
+	}
 	for _, in := range inboxes {
 		in.device.receive(b, in)
 	}

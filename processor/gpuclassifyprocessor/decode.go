@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
@@ -16,16 +17,22 @@ import (
 )
 
 // inputFields are the fields that the rules read. MemoryUsed only shows that a GPU without the others is there.
-var inputFields = []gpu.Field{
+var inputFields = append([]gpu.Field{
 	gpu.Utilization, gpu.EncoderUtilization, gpu.DecoderUtilization, gpu.MemoryUsed,
 	gpu.Graphics, gpu.SM, gpu.Tensor, gpu.DRAM, gpu.FP64, gpu.MemoryController, gpu.SMClock,
 	gpu.PCIeReceive, gpu.PCIeTransmit, gpu.C2CReceive, gpu.C2CTransmit,
 	gpu.Temperature, gpu.MemoryTemperature, gpu.TemperatureLimit, gpu.MemoryTemperatureLimit,
-	gpu.ThrottleSWThermal, gpu.ThrottleHWThermal, gpu.StatusFailed, gpu.ResetRequired, gpu.Energy,
+	gpu.SMClockLimit, gpu.Power, gpu.PowerLimit, gpu.StatusFailed, gpu.ResetRequired, gpu.Energy,
 	gpu.ECCCorrected, gpu.ECCUncorrected,
 	gpu.RowRemapCorrected, gpu.RowRemapUncorrected, gpu.RowRemapFailure, gpu.RowRemapPending,
 	gpu.PCIeReplays, gpu.PCIeWidth, gpu.PCIeWidthLimit, gpu.PCIeGeneration, gpu.PCIeGenerationLimit,
 	gpu.NVLinksUp, gpu.NVLinkErrors,
+	gpu.FaultXid, gpu.FaultECC, gpu.FaultNVLinkDown, gpu.FaultNVLinkErrors, gpu.FaultSensors,
+}, throttleFields...)
+
+var throttleFields = []gpu.Field{
+	gpu.ThrottlePowerCap, gpu.ThrottleHWSlowdown, gpu.ThrottleSWThermal, gpu.ThrottleHWThermal, gpu.ThrottlePowerBrake,
+	gpu.ThrottleApplicationClocks, gpu.ThrottleSyncBoost,
 }
 
 var inputsByMetric = func() map[string][]gpu.Field {
@@ -156,7 +163,7 @@ func (b *batch) decodeDCGM(from *sender, metric string, column dcgm.Column, poin
 		case dcgm.ThrottleMask:
 			var reasons gpu.Values
 			nvidia.SetThrottle(&reasons, row.value)
-			for _, f := range [...]gpu.Field{gpu.ThrottleSWThermal, gpu.ThrottleHWThermal} {
+			for _, f := range throttleFields {
 				row.field, row.value = f, reasons.Get(f)
 				in.inputs = append(in.inputs, row)
 			}
@@ -217,7 +224,10 @@ func (b *batch) device(from *sender, key deviceKey, p pmetric.NumberDataPoint) *
 }
 
 func newHost(name string, resource pcommon.Resource) *host {
-	h := &host{name: name, resource: pcommon.NewResource(), devices: map[deviceKey]*device{}, annotated: map[uint64]annotatedSeries{}}
+	h := &host{
+		name: name, resource: pcommon.NewResource(),
+		devices: map[deviceKey]*device{}, peers: map[kin]*classify.Peers{}, annotated: map[uint64]annotatedSeries{},
+	}
 	resource.CopyTo(h.resource)
 	return h
 }

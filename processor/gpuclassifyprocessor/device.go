@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -22,6 +23,8 @@ type device struct {
 	labels   series.Labels
 	model    nvidia.Model
 	fromDCGM bool
+	// peers is shared by the GPUs of one kin.
+	peers *classify.Peers
 	// inbox is set while the batch in hand has points of this GPU.
 	inbox *inbox
 	// heard is when the last points came, by the wall clock. hostTime is the host's elapsed time then.
@@ -67,9 +70,20 @@ func newDevice(cfg *Config, h *host, key deviceKey, p pmetric.NumberDataPoint) *
 	}
 	d := &device{host: h, key: key, hostTime: h.elapsed, model: nvidia.ModelNamed(identity.Model)}
 	d.labels = series.DeviceLabels(&identity).With(series.Str(schema.AttrHostName, key.host))
+	own := kin{host: key.host, model: identity.Model}
+	d.peers = h.peers[own]
+	if d.peers == nil {
+		d.peers = &classify.Peers{}
+		if identity.Model != "" && !identity.Instance() && len(h.peers) < cfg.MaxGPUs {
+			h.peers[own] = d.peers
+		}
+	}
 	d.startOver(cfg)
 	return d
 }
+
+// kin is what the GPUs that are held against each other have in common.
+type kin struct{ host, model string }
 
 func (d *device) startOver(cfg *Config) {
 	d.progress = progress{

@@ -24,6 +24,8 @@ type healthHistory struct {
 	lastXid   opt.Float
 	// mostLinksUp is the most NVLinks that were ever up together.
 	mostLinksUp float64
+	// symptoms holds the beginning of each one that the last round showed.
+	symptoms [classify.NumSymptoms]incident
 	// recentReplays holds the last minute's PCIe replays, oldest first.
 	recentReplays []replayBurst
 }
@@ -52,13 +54,19 @@ type incident struct {
 
 func (i incident) within(d, now time.Duration) bool { return i.happened && now-i.at < d }
 
+func (i *incident) recall(fault opt.Float, now time.Duration) {
+	if fault.OK && !i.happened {
+		*i = incident{happened: true, at: now}
+	}
+}
+
 type replayBurst struct {
 	at    time.Duration
 	count float64
 }
 
 // observe adds a round. It may be given the same round again with more points.
-func (h *healthHistory) observe(r *round.Round, now time.Duration) classify.History {
+func (h *healthHistory) observe(r *round.Round, peers classify.Peers, now time.Duration) classify.History {
 	v, fresh := &r.Values, incident{happened: true, at: now}
 	energy := h.energy.change(v.Get(gpu.Energy), now)
 	corrected := h.corrected.change(v.Get(gpu.ECCCorrected), now)
@@ -77,6 +85,10 @@ func (h *healthHistory) observe(r *round.Round, now time.Duration) classify.Hist
 	if h.linkErrors.change(v.Get(gpu.NVLinkErrors), now) > 0 {
 		h.linkError = fresh
 	}
+	// The receiver keeps faults from before this processor's start. They count as if they had happened then.
+	h.xid.recall(v.Get(gpu.FaultXid), now)
+	h.ecc.recall(v.Get(gpu.FaultECC), now)
+	h.linkError.recall(v.Get(gpu.FaultNVLinkErrors), now)
 	linksUp := v.Get(gpu.NVLinksUp)
 	h.mostLinksUp = max(h.mostLinksUp, linksUp.Value)
 
@@ -88,7 +100,24 @@ func (h *healthHistory) observe(r *round.Round, now time.Duration) classify.Hist
 		NVLinkDegraded:    linksUp.Below(h.mostLinksUp) || h.linkError.within(h.recovery, now),
 		ReplaysLastMinute: h.countReplays(v.Get(gpu.PCIeReplays), now),
 		XidsWatched:       r.LastXid.OK || len(r.XidCounts) > 0,
+		Peers:             peers,
+		Passing:           h.passing(classify.SymptomsOf(v, peers), now),
 	}
+}
+
+// settles is longer than a receiver repeats a clock or a link's state between two readings of them.
+const settles = 3 * time.Second
+
+// passing returns the symptoms that are too young to count. One that the first round shows is of any age.
+func (h *healthHistory) passing(shown classify.Symptoms, now time.Duration) (young classify.Symptoms) {
+	for s := range shown {
+		began := &h.symptoms[s]
+		if !shown[s] || !began.happened {
+			*began = incident{happened: shown[s], at: now}
+		}
+		young[s] = began.at > 0 && began.within(settles, now)
+	}
+	return young
 }
 
 // noteReset forgets the errors from before a reset of the GPU or a reload of the driver. An error of this very

@@ -21,7 +21,7 @@ attributes:
   gpu.health.reason:
     description: Cause of the level.
     type: string
-    enum: [none, gpu_lost, row_remap_failure, needs_reset, ecc_uncorrected, xid, link_degraded, pcie_replay, row_remap_uncorrected, row_remap_corrected, gpu_temperature, memory_temperature, thermal_slowdown]
+    enum: [none, gpu_lost, row_remap_failure, needs_reset, ecc_uncorrected, xid, sensors_failed, power_brake, link_degraded, pcie_replay, row_remap_uncorrected, row_remap_corrected, gpu_temperature, memory_temperature, thermal_slowdown, hw_slowdown, low_clock]
     requirement_level: required
   gpu.index:
     description: Index of the physical GPU as nvidia-smi shows it. It can change at a reboot.

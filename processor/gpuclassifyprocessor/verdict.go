@@ -65,7 +65,7 @@ func (d *device) applyRules(b *batch, r *round.Round) (changed bool) {
 	in := classify.InputsOf(values)
 	workload := classify.Classify(in, b.weights)
 	flops := classify.FLOPUtilization(in, values.Get(gpu.SMClock), d.model.RatedClock())
-	health := classify.Assess(values, d.model.Limits(values), d.history.observe(r, d.elapsed))
+	health := classify.Assess(values, d.model.Limits(values), d.history.observe(r, *d.peers, d.elapsed))
 	present := hasReadings(values) || len(r.Shares) > 0 || (d.fromDCGM && health.Level != "" && (!values.Empty() || r.LastXid.OK))
 	d.explain(b, in, workload)
 

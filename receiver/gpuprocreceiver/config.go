@@ -34,6 +34,10 @@ type Config struct {
 	Backend string `mapstructure:"backend"`
 	// GPUs lists indices or UUIDs. Empty means all.
 	GPUs []string `mapstructure:"gpus"`
+	// StateDirectory is where the GPUs' faults are kept through restarts. Empty means nowhere.
+	StateDirectory string `mapstructure:"state_directory"`
+	// StateReadOnly is for a command that runs beside the host's collector. It has no key.
+	StateReadOnly bool `mapstructure:"-"`
 	// RootPath is where the host's / is mounted.
 	RootPath     string                  `mapstructure:"root_path"`
 	NVML         NVMLConfig              `mapstructure:"nvml"`

@@ -4,6 +4,7 @@ package gpuprocreceiver
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
@@ -34,6 +35,7 @@ func createDefaultConfig() component.Config {
 		DiskInterval:       time.Second,
 		Linger:             time.Minute,
 		Backend:            BackendAuto,
+		StateDirectory:     os.Getenv("STATE_DIRECTORY"),
 		RootPath:           "/",
 		Processes:          ProcessesConfig{Limit: defaultProcessLimit},
 		Slurm:              SlurmConfig{PollInterval: 2 * time.Minute},

@@ -45,6 +45,11 @@ attributes:
     type: string
     enum: [sm, memory]
     requirement_level: required
+  gpu.fault.kind:
+    description: What has happened to the GPU.
+    type: string
+    enum: [xid, ecc_uncorrected, nvlink_down, nvlink_errors, sensors]
+    requirement_level: required
   gpu.index:
     description: Index of the physical GPU as nvidia-smi shows it. It can change at a reboot.
     type: int
@@ -260,6 +265,13 @@ metrics:
     unit: "Hz"
     gauge: {value_type: int}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.clock]
+  gpu.fault:
+    enabled: true
+    description: 1 while the GPU has a fault that its other readings do not show, such as an Xid since its last reset, and otherwise absent.
+    stability: development
+    unit: "{fault}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.fault.kind]
   gpu.nvlink.links:
     enabled: true
     description: Number of NVLink links by state.
@@ -367,7 +379,7 @@ metrics:
     attributes: [gpuproc.limit]
   gpuproc.unreadable:
     enabled: true
-    description: 1 while the other metrics leave something out, and otherwise absent. For the driver it is a GPU that has failed before it gave its UUID. For the scheduler it is allocations, so a GPU without a holder may have one.
+    description: 1 while the other metrics leave something out, and otherwise absent. For the driver it is a GPU that has failed before it gave its UUID. For processes it is those of the GPU with that index. For the scheduler it is allocations, so a GPU without a holder may have one.
     stability: development
     unit: "{source}"
     gauge: {value_type: int}

@@ -3,6 +3,7 @@ package gpuprocreceiver
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/faults"
 	"github.com/gpuproc/gpuproc/internal/host/hoststat"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
@@ -36,10 +38,15 @@ type sampler struct {
 	processes *processSeries
 	host      *hostSeries
 	// listed is the driver's last word on each GPU's processes, for rounds in which it is late.
-	listed      map[string][]device.Process
+	listed      map[string]processList
 	collections int
 	// warm says that the first sample has been taken.
 	warm bool
+}
+
+type processList struct {
+	processes  []device.Process
+	incomplete bool
 }
 
 func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*sampler, error) {
@@ -72,8 +79,14 @@ func newSampler(ctx context.Context, r *gpuReceiver, host component.Host) (*samp
 	if cfg.Processes.CPUByName {
 		s.host.groups = hoststat.NewGroups(fs, r.Notices)
 	}
-	s.source, err = r.newSource(ctx, host)
-	return s, err
+	source, err := r.newSource(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	s.source = faults.Keep(source, faults.Options{
+		Directory: cfg.StateDirectory, PublicDirectory: os.Getenv("RUNTIME_DIRECTORY"), ReadOnly: cfg.StateReadOnly, RootPath: cfg.RootPath,
+	}, r.Notices)
+	return s, nil
 }
 
 const (
@@ -132,15 +145,15 @@ func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Dura
 	readings := s.source.Read(reading, round)
 
 	var pids []int
-	listed := make(map[string][]device.Process, len(readings))
+	listed := make(map[string]processList, len(readings))
 	for i := range readings {
 		r := &readings[i]
 		r.ProcessesLate = r.ProcessesLate || r.Late
 		if r.ProcessesLate {
-			r.Processes = s.listed[r.ID]
+			r.Processes, r.Unlisted = s.listed[r.ID].processes, s.listed[r.ID].incomplete
 		}
 		if s.selected(r) {
-			listed[r.ID] = r.Processes
+			listed[r.ID] = processList{r.Processes, r.Unlisted}
 			for _, p := range r.Processes {
 				pids = append(pids, p.PID)
 			}
@@ -219,18 +232,23 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.
 	s.held.collect(readings, now, func(key gpu.Holder) (gpu.Holder, bool) { return s.schedulers.Describe(describing, key) })
 	s.processes.collect(s.tracker.All(), readings, now)
 	s.host.collect(ctx, now)
-	s.collectUnreadable()
+	s.collectUnreadable(readings)
 	s.Collect(ctx, s.registry, now)
 }
 
 // collectUnreadable says what the other series leave out, so that a reader elsewhere does not take that for none.
-func (s *sampler) collectUnreadable() {
+func (s *sampler) collectUnreadable(readings []device.Reading) {
 	set := func(source notice.Source, more ...series.Label) {
 		labels := series.NewLabels(series.Str(schema.AttrGpuprocSource, string(source))).With(more...)
 		s.registry.Group(s.Resource, series.Labels{}).Set(schema.GpuprocUnreadable, labels, opt.Some(1))
 	}
 	if s.schedulers.Incomplete() {
 		set(notice.Scheduler)
+	}
+	for i := range readings {
+		if r := &readings[i]; r.Unlisted {
+			set(notice.Process, series.Int(schema.AttrGPUIndex, r.Index))
+		}
 	}
 	for _, index := range device.FailedUnidentified(s.source) {
 		if gpu.Selection(s.cfg.GPUs).Has(&gpu.Device{Index: index}) {

@@ -93,7 +93,7 @@ func soak(tb testing.TB, cycles, cycle int) (early, late [3]float64) {
 	settledFootprint := func() [3]float64 {
 		testkit.Eventually(tb, "every process", func() bool {
 			step()
-			return !slices.ContainsFunc([]int{0, 1, 2, 3}, func(gpu int) bool { return len(s.listed[testkit.UUID(gpu)]) != 2 })
+			return !slices.ContainsFunc([]int{0, 1, 2, 3}, func(gpu int) bool { return len(s.listed[testkit.UUID(gpu)].processes) != 2 })
 		})
 		return footprint(tb)
 	}
@@ -112,11 +112,11 @@ func soak(tb testing.TB, cycles, cycle int) (early, late [3]float64) {
 			host.Change(func(w *sim.World) { w.GPUs[0].Fault, w.GPUs[2].Fault = 0, 0 })
 		}
 		// The driver is reopened by the real clock.
-		if tick%cycle >= 50 && len(s.listed[testkit.UUID(3)]) == 0 {
+		if tick%cycle >= 50 && len(s.listed[testkit.UUID(3)].processes) == 0 {
 			time.Sleep(20 * time.Millisecond)
 		}
 		step()
-		answered += min(len(s.listed[testkit.UUID(3)]), 1)
+		answered += min(len(s.listed[testkit.UUID(3)].processes), 1)
 		if tick == len(faults)*cycle-1 {
 			early = settledFootprint()
 		}

@@ -66,7 +66,22 @@ func TestWhatACollectorCannotReadIsNotFreeElsewhere(t *testing.T) {
 	}
 }
 
-func TestALostGPUStaysBrokenThroughARestartOfItsCollector(t *testing.T) {
+func TestAGPUWhoseProcessesCannotBeListedIsUnknownEverywhere(t *testing.T) {
+	t.Parallel()
+	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
+	host.Change(func(w *sim.World) {
+		w.GPUs[0].Returns = map[string]sim.Return{"GetComputeRunningProcesses": sim.NotSupported}
+	})
+	host.Run("python3", "train.py").On(0, 150, sim.Load{})
+	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + listen})
+	server := testkit.StartPrometheus(t, t.TempDir(), listen)
+	server.Await(`count(gpu_health) == 2 and on () count(gpuproc_unreadable) == 1`)
+	want := []string{"unknown", "free"}
+	assert.Equal(t, want, states(ask(t, nil, "gpus", "--connect", listen)))
+	assert.Equal(t, want, states(askScraped(t, server)))
+}
+
+func TestAGPUThatIsLostWithoutAStateIsBrokenByItsIndex(t *testing.T) {
 	t.Parallel()
 	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
 	env := []string{"GPUPROC_LISTEN=" + listen}

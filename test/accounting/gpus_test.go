@@ -3,6 +3,7 @@ package accounting
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,7 +56,7 @@ func TestGPUsOfTheCluster(t *testing.T) {
 			assert.Equal(t, []string{"broken", "degraded"}, states(gpus("--unhealthy=true", "--host=a")))
 			picked, _, err := run(t, nil, "gpus", "--prometheus", server.URL, "--host", "a", "--pick", "1")
 			require.NoError(t, err)
-			assert.Equal(t, "4\n", picked)
+			assert.Equal(t, testkit.UUID(4)+"\n", picked)
 			_, stderr, err := run(t, nil, "gpus", "--prometheus", server.URL, "--pick", "1")
 			require.Error(t, err)
 			assert.Contains(t, stderr, "choose one with --host")
@@ -127,23 +128,23 @@ func TestGPUsOfThisHostAndOfACollector(t *testing.T) {
 	assert.Regexp(t, `(?m)^\S+ +2 .* broken +xid .* drain it`, string(table))
 }
 
-func TestPickPrintsIndicesOrExitsWithOne(t *testing.T) {
+func TestPickPrintsWhatCUDATakesOrExitsWithOne(t *testing.T) {
 	t.Parallel()
 	host := busyHost(t)
 	pick := func(n string, env ...string) (string, error) {
 		cmd := testkit.Command(host, testkit.Binary(t, "gpuproc"), "gpus", "--pick", n)
 		cmd.Env = append(cmd.Env, env...)
 		out, err := cmd.Output()
-		return strings.TrimSpace(string(out)), err
+		return strings.NewReplacer("GPU-SIM0000", "UUID ", "-0000-0000-0000-000000000000", "").Replace(strings.TrimSpace(string(out))), err
 	}
-	for env, want := range map[string]string{"A=": "2", "CUDA_VISIBLE_DEVICES=0,1,4": "4", "SLURM_JOB_ID=7": "0"} {
+	for env, want := range map[string]string{"A=": "UUID 2", "CUDA_VISIBLE_DEVICES=0,1,4": "UUID 4", "SLURM_JOB_ID=7": "UUID 0"} {
 		picked, err := pick("1", env)
 		require.NoError(t, err, env)
 		assert.Equal(t, want, picked, env)
 	}
 	picked, err := pick("2")
 	require.NoError(t, err)
-	assert.Equal(t, "2,4", picked)
+	assert.Equal(t, "UUID 2,UUID 4", picked)
 
 	picked, err = pick("3")
 	var exit *exec.ExitError
@@ -151,6 +152,11 @@ func TestPickPrintsIndicesOrExitsWithOne(t *testing.T) {
 	assert.Equal(t, 1, exit.ExitCode())
 	assert.Empty(t, picked)
 	assert.Contains(t, string(exit.Stderr), "2 whole GPUs can be picked, not 3")
+
+	host = testkit.NewHost(t, "h100", "h100")
+	picked, err = pick("2")
+	require.NoError(t, err)
+	assert.Equal(t, "0,1", picked)
 }
 
 func TestAGPUIsNotFreeUntilTheSchedulerHasAnswered(t *testing.T) {
@@ -170,36 +176,41 @@ func TestAGPUIsNotFreeUntilTheSchedulerHasAnswered(t *testing.T) {
 	assert.Equal(t, []string{"unknown", "unknown"}, states(ask(t, host, "gpus")))
 }
 
-func TestAnXidOutlastsARealCollectorUntilTheDriverIsReloaded(t *testing.T) {
+// The collector is killed, and every source must still say the same.
+func TestFaultsOutlastTheirCollectorUntilAReset(t *testing.T) {
 	t.Parallel()
-	host, listen := testkit.NewHost(t, "h100", "h100"), testkit.Address(t)
-	env := []string{"GPUPROC_LISTEN=" + listen}
+	host, listen, state := testkit.NewHost(t, slices.Repeat([]string{"h100"}, 5)...), testkit.Address(t), "STATE_DIRECTORY="+t.TempDir()
+	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "ada", GPUs: []int{1}}))
+	env := []string{"GPUPROC_LISTEN=" + listen, state}
 	first, server := testkit.Shipped(t, host, "default.yaml", env), testkit.StartPrometheus(t, t.TempDir(), listen)
-	server.Await(`hw_energy_joules_total > 200`)
-	host.Change(func(w *sim.World) { w.GPUs[0].Xids = append(w.GPUs[0].Xids, 48) })
-	server.Await(`gpu_health{gpu_health_reason="xid"}`)
-	require.NoError(t, first.Stop())
+	server.Await(`count(hw_energy_joules_total > 200) == 5 and on () gpu_nvlink_links`)
+	host.Change(func(w *sim.World) {
+		w.GPUs[0].Xids, w.GPUs[1].Fault, w.GPUs[2].Fields[sim.FieldECCUncorrected], w.GPUs[3].NVLinksDown = []uint32{48}, sim.GPUIsLost, 1, 4
+	})
+	const faults = `count(gpu_health{gpu_health_reason=~"xid|gpu_lost|ecc_uncorrected|link_degraded"}) == 4`
+	server.Await(faults)
+	require.NoError(t, first.Cmd.Process.Kill())
+	require.Error(t, first.Wait())
+	server.Await(`absent(gpu_health)`)
 	testkit.Shipped(t, host, "default.yaml", env)
-	server.Await(`gpu_health{gpu_index="0",gpu_health_level="ok"}`)
+	server.Await(faults + ` and on () gpu_allocation{gpu_index="1", hpc_job_id="7"} unless on () gpuproc_unreadable`)
 
-	got := askScraped(t, server)
-	assert.Equal(t, []string{"broken", "free"}, states(got))
-	assert.Contains(t, got.kinds(), "forgotten_fault")
+	want := []string{"broken", "broken", "broken", "degraded", "free"}
+	assert.Equal(t, want, states(askScraped(t, server)))
+	assert.Equal(t, want, states(ask(t, nil, "gpus", "--connect", listen)))
+	local := func(args ...string) string {
+		cmd := testkit.Command(host, testkit.Binary(t, "gpuproc"), args...)
+		cmd.Env = append(cmd.Env, state)
+		out, _ := cmd.Output() // doctor fails on such a host
+		return string(out)
+	}
+	assert.Equal(t, testkit.UUID(4)+"\n", local("gpus", "--pick", "1"))
+	assert.Regexp(t, `"index":0,[^}]*"health_reason":"xid"`, local("--json", "--discover=false"))
+	assert.Contains(t, local("doctor"), "GPU 0 has had an Xid")
 
-	host.Change(func(w *sim.World) { w.Generation++ })
-	server.Await(`resets(hw_energy_joules_total{gpu_index="0"}[10m]) > 0`)
-	server.Await(`count(gpu_health{gpu_health_level="ok"}) == 2`)
-	assert.Equal(t, []string{"free", "free"}, states(askScraped(t, server)))
-}
-
-func TestAnXidThatARunningCollectorHasEndedIsOver(t *testing.T) {
-	t.Parallel()
-	host, listen := testkit.NewHost(t, "h100"), testkit.Address(t)
-	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + listen},
-		"receivers::gpuproc::metrics::hw.energy::enabled: false", "processors::gpuclassify::health_recovery: 5s")
-	server := testkit.StartPrometheus(t, t.TempDir(), listen)
-	server.Await(`gpu_health`)
-	host.Change(func(w *sim.World) { w.GPUs[0].Xids = append(w.GPUs[0].Xids, 48) })
-	server.Await(`count_over_time(gpu_health{gpu_health_reason="xid"}[10m]) unless count_over_time(gpu_health[16s])`)
-	assert.Equal(t, []string{"free"}, states(askScraped(t, server)))
+	host.Change(func(w *sim.World) {
+		w.GPUs[1].Fault, w.GPUs[2].Fields[sim.FieldECCUncorrected], w.GPUs[3].NVLinksDown = 0, 0, 0
+		w.Generation++
+	})
+	server.Await(`count(gpu_health{gpu_health_level="ok"}) == 5`)
 }

@@ -107,50 +107,6 @@ func TestEachHostIsReadAsOfItsLatestSample(t *testing.T) {
 	})
 }
 
-func TestAFaultOutlastsItsCollectorButNotAReset(t *testing.T) {
-	t.Parallel()
-	span := recently(30 * time.Hour)
-	now := span.To - 100 // Not at a step of the subqueries.
-	span.To = now
-	restart := func(name, reason string, at int64, resets ...int64) clustersim.Host {
-		return clustersim.Host{
-			Name: name, GPUs: 1, Faults: faultUntil(reason, at), Stops: []clustersim.Span{{From: at, To: at + minute}}, Resets: resets,
-		}
-	}
-	relabelled := func(h clustersim.Host) clustersim.Host {
-		h.Relabels = []int64{h.Stops[0].To}
-		return h
-	}
-	blind := func(h clustersim.Host) clustersim.Host {
-		h.EstimatedEnergy = true
-		return h
-	}
-	history := &clustersim.History{Span: span, Interval: 60, Hosts: []clustersim.Host{
-		restart("xid", "xid", now-hour),
-		restart("just now", "xid", now-3*minute),
-		restart("yesterday", "ecc_uncorrected", now-28*hour),
-		restart("reset before", "xid", now-hour, now-2*hour),
-		relabelled(restart("new pod", "xid", now-hour)),
-		blind(restart("no counter", "xid", now-hour)),
-		restart("rebooted", "xid", now-hour, now-hour+30),
-		restart("reset later", "xid", now-28*hour, now-27*hour),
-		relabelled(restart("rebooted, new pod", "xid", now-hour, now-hour+30)),
-		blind(restart("no counter, yesterday", "xid", now-28*hour)),
-		restart("read anew", "needs_reset", now-hour),
-	}}
-	want := map[string]inventory.State{}
-	for i, host := range history.Hosts {
-		want[host.Name] = map[bool]inventory.State{true: inventory.Broken, false: inventory.Free}[i < 6]
-	}
-	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
-		assert.Equal(t, want, statesByPlace(inventoryAt(t, server, "", now)))
-		inv := inventoryAt(t, server, "xid", now)
-		assert.Equal(t, "no reset seen; drain it, then reset it or reboot", inv.GPUs[0].Reason)
-		assert.InDelta(t, now-hour, inv.GPUs[0].Forgotten.Unix(), minute)
-		assert.Contains(t, notesOf(inv)["forgotten_fault"], "xid GPU 0 was critical (xid) until")
-	})
-}
-
 func TestHostsOfOneNameInTwoClusters(t *testing.T) {
 	t.Parallel()
 	span := recently(3 * time.Hour)

@@ -150,7 +150,7 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 		"receivers::gpuproc::metrics::process.wait.time::enabled: true")
 	holdConnection(t, host, "sleep", "600")
 	testkit.Eventually(t, "scores", func() bool { return strings.Contains(scrape(), "gpu_real_utilization") })
-	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{13} })
+	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{48} })
 
 	var types []string
 	testkit.Eventually(t, "every metric", func() bool {

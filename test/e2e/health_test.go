@@ -26,6 +26,13 @@ func TestHealth(t *testing.T) {
 		{"warn", "pcie_replay", func(g *sim.GPU) { g.Fields[sim.FieldPCIeReplays] = 32 }},
 		{"warn", "link_degraded", func(g *sim.GPU) { g.NVLinksDown = 1 }},
 		{"warn", "link_degraded", func(g *sim.GPU) { g.PCIeWidth, g.RawUtilization = 8, 90 }},
+		{"warn", "link_degraded", func(g *sim.GPU) { g.PCIeGeneration, g.RawUtilization = 2, 90 }},
+		{"warn", "power_brake", func(g *sim.GPU) { g.ClockReasons, g.SMClockMHz = 0x88, 400 }},
+		{"warn", "low_clock", func(g *sim.GPU) { g.SMClockMHz, g.RawUtilization = 345, 99 }},
+		{"warn", "sensors_failed", func(g *sim.GPU) {
+			g.Returns = map[string]sim.Return{"GetTemperature": sim.UnknownError, "GetUtilizationRates": sim.UnknownError}
+		}},
+		{"ok", "none", func(g *sim.GPU) { g.PCIeGeneration, g.SMClockMHz = 1, 345 }},
 		{"hot", "gpu_temperature", func(g *sim.GPU) { g.Celsius = 92 }},
 		{"hot", "thermal_slowdown", func(g *sim.GPU) { g.ClockReasons = 0x40 }},
 		// An application's fault, a row that was remapped, a few replays, and a recovery that spares the GPU.
@@ -66,6 +73,15 @@ func TestHealth(t *testing.T) {
 
 	host.Change(func(w *sim.World) { w.Generation++ })
 	c.With("gpu.health", "gpu.index", "0", "gpu.health.level", "ok")
+}
+
+func TestLinksThatWereDownBeforeTheStartAreHeldAgainstThePeers(t *testing.T) {
+	t.Parallel()
+	host := testkit.NewHost(t, "h100", "h100", "a100", "a100")
+	host.Change(func(w *sim.World) { w.GPUs[0].NVLinksDown, w.GPUs[2].NVLinksDown, w.GPUs[3].NVLinksDown = 18, 4, 4 })
+	batch := host.Collect().Until("all links", func(b flat.Points) bool { return len(b.Named("gpu.nvlink.links").Live()) == 8 })
+	assert.Len(t, batch.Named("gpu.health", "gpu.index", "0", "gpu.health.reason", "link_degraded").Live(), 1)
+	assert.Len(t, batch.Named("gpu.health", "gpu.health.level", "ok").Live(), 3)
 }
 
 func TestClassesBeyondKempnerPulses(t *testing.T) {

@@ -143,7 +143,7 @@ func TestEveryDashboardQueryHasData(t *testing.T) {
 	dir := hurriedSettings(t, listen)
 	prometheus := testkit.StartPrometheusIn(t, dir)
 	victoria := testkit.StartVictoriaMetrics(t, testkit.Program(t, "victoria-metrics"), dir, "-promscrape.config="+dir+"/victoriametrics.yml")
-	requireDashboardData(t, prometheus, "fleet", "job", "engine")
-	requireDashboardData(t, victoria, "fleet", "job", "engine")
+	requireDashboardData(t, prometheus, "fleet", "job", "engine", "node")
+	requireDashboardData(t, victoria, "fleet", "job", "engine", "node")
 	requireReport(t, victoria)
 }

@@ -15,7 +15,7 @@ import (
 
 func TestPanelsFollowGrafanasConventions(t *testing.T) {
 	fixedRate := regexp.MustCompile(`rate\([^\[]*\[\d`)
-	for _, name := range []string{"fleet", "job", "pod", "engine"} {
+	for _, name := range []string{"fleet", "job", "pod", "engine", "node"} {
 		d := loadDashboard(t, name)
 		assert.Equal(t, "datasource", d.Templating.List[0].Name)
 		for _, panel := range d.Panels {

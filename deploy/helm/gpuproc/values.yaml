@@ -70,6 +70,7 @@ otlp:
   endpoint: ""
   # A Secret whose key `headers` is a YAML map, such as {Authorization: Bearer abc}.
   headersSecret: ""
+  # The state directory on the node. It also keeps the GPUs' faults, with or without an endpoint.
   queuePath: /var/lib/gpuproc
 
 # Merged over the collector's configuration.

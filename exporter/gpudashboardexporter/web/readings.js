@@ -12,6 +12,7 @@ export const lines = (text) => text.split("\n").filter(Boolean);
 /** @type {Partial<Record<string, string>>} */
 const reasons = {
   gpu_lost: "Failed", needs_reset: "Needs a reset", row_remap_failure: "Row remap failed", ecc_uncorrected: "ECC error", xid: "Xid error",
+  sensors_failed: "Sensors fail", power_brake: "Power brake", hw_slowdown: "Hardware slowdown", low_clock: "Low clock",
   link_degraded: "Link degraded", pcie_replay: "PCIe replays",
   row_remap_uncorrected: "Few spare rows", row_remap_corrected: "Few spare rows",
   gpu_temperature: "Too hot", memory_temperature: "Memory too hot", thermal_slowdown: "Slowed by heat",

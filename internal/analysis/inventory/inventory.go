@@ -56,8 +56,6 @@ type GPU struct {
 	Utilization             opt.Float
 	// Unlisted says that Users may lack some, since its processes cannot be read.
 	Unlisted bool
-	// Forgotten, unless it is zero, is when the GPU's collector last reported the fault in Health.
-	Forgotten time.Time
 	// Ahead is how far in the future its host's latest sample lies.
 	Ahead time.Duration
 	// Doubt, unless it is empty, says why its readings may not be the present.
@@ -102,7 +100,7 @@ func (inv *Inventory) Judge() {
 		g := &inv.GPUs[i]
 		physical[[2]string{g.Place(), g.ID}] = g
 		if parent := physical[[2]string{g.Place(), g.Parent}]; g.Parent != "" && parent != nil {
-			parent.Partitioned, g.Health, g.Holders = true, Worse(g.Health, parent.Health), append(g.Holders, parent.Holders...)
+			parent.Partitioned, g.Health, g.Holders = true, classify.Worse(g.Health, parent.Health), append(g.Holders, parent.Holders...)
 		}
 	}
 	for i := range inv.GPUs {
@@ -142,23 +140,12 @@ func (inv *Inventory) dropReplaced() {
 	})
 }
 
-// Worse returns the more serious of two findings.
-func Worse(a, b classify.Health) classify.Health {
-	levels := []string{classify.LevelOK, classify.LevelHot, classify.LevelWarn, classify.LevelCrit}
-	if slices.Index(levels, b.Level) > slices.Index(levels, a.Level) {
-		return b
-	}
-	return a
-}
-
 func (inv *Inventory) judge(g *GPU) (State, string) {
 	switch {
 	case g.Gone && inv.Reporting[g.Place()]:
 		return Missing, "drain it, run `gpuproc doctor`"
 	case g.Gone:
 		return Silent, "check its collector and its clock"
-	case !g.Forgotten.IsZero():
-		return Broken, "no reset seen; " + remedyFor(g.Health)
 	case g.Health.Level == classify.LevelCrit:
 		return Broken, remedyFor(g.Health)
 	case g.Health.Level == classify.LevelWarn, g.Health.Level == classify.LevelHot:
@@ -197,6 +184,10 @@ func remedyFor(health classify.Health) string {
 		return "drain it, and have it replaced"
 	case health.Level == classify.LevelCrit:
 		return "drain it, then reset it or reboot"
+	case health.Reason == "power_brake", health.Reason == "hw_slowdown", health.Reason == "low_clock":
+		return "check its power supply and cables"
+	case health.Reason == "sensors_failed":
+		return "see dmesg; it may need a reset"
 	case health.Level == classify.LevelHot:
 		return "check the fans and the inlet air"
 	default:

@@ -62,3 +62,23 @@ func TestAGPUThatHasGoneIsMissingUnlessItWasReplaced(t *testing.T) {
 	gone.FirstSeen = time.Unix(200, 0)
 	assert.Equal(t, []State{Missing, Free}, states(Inventory{GPUs: []GPU{gone, present("h", "peer", 200)}, Reporting: reporting}))
 }
+
+func TestIndicesOnlyWhereCUDACountsAsTheDriverDoes(t *testing.T) {
+	picked := gpu.Device{ID: "GPU-b", Index: 1, Model: "H100"}
+	for name, c := range map[string]struct {
+		shown []gpu.Device
+		want  string
+	}{
+		"one model":      {[]gpu.Device{{ID: "GPU-a", Model: "H100"}, picked}, "1"},
+		"two models":     {[]gpu.Device{{ID: "GPU-a", Model: "A100"}, picked}, "GPU-b"},
+		"a lost GPU":     {[]gpu.Device{{ID: "0"}, picked}, "GPU-b"},
+		"a hidden GPU":   {[]gpu.Device{picked}, "GPU-b"},
+		"MIG":            {[]gpu.Device{{ID: "GPU-a", Model: "H100", Partitioned: true}, picked}, "GPU-b"},
+		"inside a job":   {[]gpu.Device{{ID: "GPU-b", Model: "H100"}}, "0"},
+		"another host's": {nil, "GPU-b"},
+	} {
+		entries, err := ForCUDA([]gpu.Device{picked}, c.shown)
+		assert.NoError(t, err)
+		assert.Equal(t, []string{c.want}, entries, name)
+	}
+}

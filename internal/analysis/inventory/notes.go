@@ -20,12 +20,6 @@ func (inv *Inventory) Notes() (notes []report.Note) {
 		if g.Ahead > clockTolerance {
 			ahead, furthest = append(ahead, g.Place()), max(furthest, g.Ahead)
 		}
-		if !g.Forgotten.IsZero() {
-			notes = append(notes, report.Note{Kind: "forgotten_fault", Text: fmt.Sprintf(
-				"%s GPU %s was critical (%s) until %s. Its collector no longer says so, but forgets that when it restarts, and the server shows "+
-					"no reset, driver reload or reboot since. One of those clears it while the collector runs.",
-				g.Place(), g.Name(), g.Health.Reason, g.Forgotten.Local().Format("2006-01-02 15:04 MST"))})
-		}
 	}
 	if len(ahead) > 0 {
 		notes = append(notes, report.Note{Kind: "clock_ahead", Text: fmt.Sprintf(

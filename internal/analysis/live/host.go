@@ -113,6 +113,8 @@ func (h *hostState) addTrouble(s *Snapshot, c *cell) {
 		h.driverFailed = h.driverFailed || source == notice.Driver
 	case source == notice.Driver:
 		s.Unidentified = append(s.Unidentified, c.Number(schema.AttrGPUIndex))
+	case source == notice.Process:
+		s.Unlisted = append(s.Unlisted, c.Number(schema.AttrGPUIndex))
 	case source == notice.Scheduler:
 		s.HoldersUnreadable = true
 	}

@@ -42,6 +42,8 @@ type Snapshot struct {
 	DriverFailed bool
 	// Unidentified has the indices of the GPUs that have failed before they gave an ID. They are not among GPUs.
 	Unidentified []int
+	// Unlisted has the indices of the GPUs whose processes cannot be read.
+	Unlisted []int
 	// HoldersUnreadable says that a GPU without a holder may have one.
 	HoldersUnreadable bool
 	// Supplemented says that the host's service has added what this user cannot read.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -20,6 +21,9 @@ func (s *Snapshot) Supplement(service *Snapshot) {
 			continue
 		}
 		s.Supplemented, s.HoldersUnreadable = true, s.HoldersUnreadable && service.HoldersUnreadable
+		if theirs.Health.Level == classify.LevelCrit || theirs.Health.Level == classify.LevelWarn {
+			g.Health = classify.Worse(g.Health, theirs.Health) // It has seen what happened before this command.
+		}
 		if slices.ContainsFunc(theirs.Holders, isScheduled) {
 			g.Holders = mergeHolders(g.Holders, theirs.Holders)
 		}

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/gpuproc/gpuproc/internal/device"
+	"github.com/gpuproc/gpuproc/internal/device/faults"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/nvmlsource"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
@@ -37,10 +38,11 @@ func readDriver(ctx context.Context, library string) (d driver) {
 	source := nvmlsource.New(nvmlsource.Options{LibraryPath: library, Interval: between}, notice.NewBoard(zap.New(core)))
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	defer source.Close(ctx)
+	kept := faults.Keep(source, faults.Options{Directory: faults.ServiceDirectory(), ReadOnly: true}, notice.NewBoard(zap.NewNop()))
+	defer kept.Close(ctx)
 	for complete := 0; complete < 2 && ctx.Err() == nil; {
 		round, cancel := context.WithTimeout(ctx, patience/2)
-		d.readings = source.Read(round, device.Round{Now: time.Now(), Full: true})
+		d.readings = kept.Read(round, device.Round{Now: time.Now(), Full: true})
 		cancel()
 		complete++
 		if source.Busy() || slices.ContainsFunc(d.readings, func(r device.Reading) bool { return r.Late }) {
@@ -165,7 +167,7 @@ func (d *driver) gpus() []GPU {
 			}
 		}
 		if r.Parent == "" {
-			health := healthOf(r)
+			health := d.healthOf(r)
 			g.Health, g.HealthReason = health.Level, health.Reason
 		}
 		if !answers(r) {

@@ -8,23 +8,32 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/nvmlsource"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // healthOf judges a physical GPU. One that is still late has been in a driver call for seconds, and counts as lost.
-func healthOf(r *device.Reading) classify.Health {
+func (d *driver) healthOf(r *device.Reading) classify.Health {
 	if !answers(r) {
 		return classify.Health{Level: "crit", Reason: "gpu_lost"}
 	}
-	return nvidia.Health(r.Model, &r.Values)
+	var peers classify.Peers
+	for i := range d.readings {
+		for f := gpu.Field(0); d.readings[i].Model == r.Model && f < gpu.NumFields; f++ {
+			peers.Add(f, d.readings[i].Values.Get(f))
+		}
+	}
+	return nvidia.Health(r.Model, &r.Values, peers)
 }
 
 const resetRemedy = "Drain it, stop all that has the driver open and run nvidia-smi --gpu-reset, or reboot the node."
 
 // findings says, by gpu.health.reason, what is wrong with a GPU and what to do.
 var findings = map[string]notice.Notice{
-	"gpu_lost":    {Problem: "does not answer", Remedy: "See dmesg for Xid lines; it may need a reset or a reboot."},
-	"needs_reset": {Problem: "needs a reset", Remedy: resetRemedy},
+	"gpu_lost":        {Problem: "does not answer", Remedy: "See dmesg for Xid lines; it may need a reset or a reboot."},
+	"needs_reset":     {Problem: "needs a reset", Remedy: resetRemedy},
+	"xid":             {Problem: "has had an Xid that calls for a reset, and no reset since", Remedy: resetRemedy},
+	"ecc_uncorrected": {Problem: "has had an uncorrected ECC error, and no reset since", Remedy: resetRemedy},
 	"row_remap_failure": {
 		Problem: "has failed to remap a row of its memory", Remedy: "Drain it, and ask the vendor to replace it.",
 	},
@@ -35,7 +44,7 @@ func (d *driver) checkHealth() Check {
 	check := Check{Name: "health", Status: OK}
 	for i := range d.readings {
 		r := &d.readings[i]
-		health := healthOf(r)
+		health := d.healthOf(r)
 		if r.Parent != "" || health.Level == "ok" || health.Level == "" {
 			continue
 		}
@@ -60,7 +69,7 @@ func (d *driver) checkHealth() Check {
 		}
 	}
 	if check.Status == OK {
-		check.Detail = "No GPU reports a fault now. Earlier Xids are only in dmesg."
+		check.Detail = "No GPU reports a fault now. Xids that no collector has seen are only in dmesg."
 	}
 	return check
 }

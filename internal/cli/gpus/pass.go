@@ -101,11 +101,7 @@ func (p *pass) read(ctx context.Context) error {
 	if err != nil || len(p.gpus) == 0 {
 		return err
 	}
-	err = p.readPresent(ctx)
-	if err != nil {
-		return err
-	}
-	return p.recallFaults(ctx)
+	return p.readPresent(ctx)
 }
 
 // of returns the GPU that a series describes. It has gone until a current reading says otherwise.
@@ -198,12 +194,12 @@ func (p *pass) readPresent(ctx context.Context) error {
 		{p.selector(schema.GPUHealth), "", func(r reading) {
 			health := classify.Health{Level: value(r.labels, schema.AttrGPUHealthLevel), Reason: value(r.labels, schema.AttrGPUHealthReason)}
 			if r.at.Equal(judgedAt[r.gpu]) {
-				health = inventory.Worse(r.gpu.Health, health)
+				health = classify.Worse(r.gpu.Health, health)
 			}
 			r.gpu.Health, judgedAt[r.gpu] = health, r.at
 		}},
 		{p.selector(schema.HWStatus, is(schema.AttrHWState, "failed")), " > 0", func(r reading) {
-			r.gpu.Health = inventory.Worse(r.gpu.Health, failed)
+			r.gpu.Health = classify.Worse(r.gpu.Health, failed)
 		}},
 		{p.selector(schema.GPUAllocation), " > 0", func(r reading) {
 			r.gpu.Holders = append(r.gpu.Holders, gpu.HolderOf(func(attribute string) string { return value(r.labels, attribute) }))

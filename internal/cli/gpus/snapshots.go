@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/cli/trouble"
@@ -25,9 +26,6 @@ import (
 
 // patience is how long this host's driver and schedulers get to answer.
 const patience = 15 * time.Second
-
-// emptyMemory is more than a GPU without a process has in use.
-const emptyMemory = 32 << 20
 
 // FromThisHost reads this host. service, unless it is nil, adds the holders that this user cannot see and the faults
 // from before this command. warn gets what the components have to say.
@@ -57,29 +55,17 @@ func FromThisHost(
 	if service != nil && len(snapshots) == 1 {
 		served, _ := read(ctx, service, zap.NewNop(), nil) // Most hosts have no service.
 		for _, theirs := range served {
-			supplement(snapshots[0], theirs)
+			snapshots[0].Supplement(theirs)
 		}
 	}
 	for i, s := range snapshots {
 		snapshots[i] = notices.Complete(s)
 	}
 	inv := inventoryOf(snapshots)
-	for i := range inv.GPUs {
-		inv.GPUs[i].Unlisted = notices.Unlisted(inv.GPUs[i].ID)
-	}
 	if len(inv.GPUs) == 0 {
 		return nil, errors.New("this host shows no GPU; run `gpuproc doctor`. --show-all ignores the environment's choice of GPUs")
 	}
 	return inv, nil
-}
-
-func supplement(ours, service *live.Snapshot) {
-	ours.Supplement(service)
-	for i := range ours.GPUs {
-		if theirs := service.GPU(ours.GPUs[i].ID); theirs != nil {
-			ours.GPUs[i].Health = inventory.Worse(ours.GPUs[i].Health, theirs.Health)
-		}
-	}
 }
 
 // FromFeed reads a feed that ends by itself: one scrape of a collector, or a file as it is at its end.
@@ -127,15 +113,14 @@ func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 				continue
 			}
 			if from.Get(gpu.StatusFailed).AtLeast(1) {
-				g.Health = inventory.Worse(g.Health, failed)
+				g.Health = classify.Worse(g.Health, failed)
 			}
 			for _, p := range s.Processes {
 				if use := p.On(g.ID); use != nil {
 					addProcess(&g, p.Executable, cmp.Or(p.User, "PID "+strconv.Itoa(p.PID)), use.Memory.Value)
 				}
 			}
-			// A collector says only that some driver call has failed, which may be the one that lists the processes.
-			g.Unlisted = s.DriverFailed && g.MemoryUsed.AtLeast(g.ServiceMemory+emptyMemory)
+			g.Unlisted = slices.Contains(s.Unlisted, g.Index)
 			if s.HoldersUnreadable {
 				g.Doubt = holdersUnreadable
 			}

@@ -2,6 +2,7 @@ package gpus
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,21 +25,24 @@ func unidentified(place promquery.Place, index int, at time.Time) inventory.GPU 
 // readUnreadable adds what the collectors say that their other series leave out.
 func (p *pass) readUnreadable(ctx context.Context) error {
 	vector, err := p.client.Instant(ctx, "timestamp("+p.selector(schema.GpuprocUnreadable)+")", p.at)
-	holdersHidden := map[promquery.Place]bool{}
+	holdersHidden, unlisted := map[promquery.Place]bool{}, map[promquery.Place][]int{}
 	for _, s := range vector {
 		place, at := p.clusters.Of(s.Metric), timeOf(s.Value)
 		if !p.isCurrent(place, at) || at.Before(p.pulses[place].endedBefore()) {
 			continue
 		}
+		index, _ := strconv.Atoi(value(s.Metric, schema.AttrGPUIndex))
 		switch notice.Source(value(s.Metric, schema.AttrGpuprocSource)) {
 		case notice.Scheduler:
 			holdersHidden[place] = true
 		case notice.Driver:
-			index, _ := strconv.Atoi(value(s.Metric, schema.AttrGPUIndex))
 			p.addUnidentified(place, index, at)
+		case notice.Process:
+			unlisted[place] = append(unlisted[place], index)
 		}
 	}
 	for key, g := range p.gpus {
+		g.Unlisted = slices.Contains(unlisted[key.Place], g.Index)
 		if holdersHidden[key.Place] {
 			g.Doubt = holdersUnreadable
 		}

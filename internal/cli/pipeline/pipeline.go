@@ -16,6 +16,7 @@ import (
 	notraces "go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/device/faults"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
@@ -39,6 +40,7 @@ func NewConfig() Config {
 	}
 	c.Classifier.Annotate, c.Engines.CollectionInterval = nil, time.Second
 	c.Receiver.Linger, c.Classifier.Linger, c.Engines.Linger = 0, 0, 0
+	c.Receiver.StateDirectory, c.Receiver.StateReadOnly = faults.ServiceDirectory(), true
 	return c
 }
 

@@ -35,18 +35,6 @@ func (l *Log) Complete(s *live.Snapshot) *live.Snapshot {
 // That lasts until a driver call has hung for long enough to count as failed.
 func (l *Log) Awaits(s *live.Snapshot) bool { return len(l.absent(s, lateKey)) > 0 }
 
-// Unlisted reports whether the processes of the GPU with an ID cannot be read.
-func (l *Log) Unlisted(id string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for key := range l.states {
-		if key == unlistedKey+id || strings.HasPrefix(key, noDriverKey) {
-			return true
-		}
-	}
-	return false
-}
-
 // absent returns the GPUs that notices of one kind name by their index, and that a snapshot should have and does not.
 func (l *Log) absent(s *live.Snapshot, kind string) (devices []gpu.Device) {
 	l.mu.Lock()

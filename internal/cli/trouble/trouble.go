@@ -1,5 +1,5 @@
 // Package trouble keeps the notices of a pipeline in this process, which say what no metric can:
-// that a GPU has failed before it gave its UUID, is still awaited, or does not list its processes.
+// that a GPU has failed before it gave its UUID, or is still awaited.
 package trouble
 
 import (
@@ -20,7 +20,7 @@ import (
 // The keys of notices about a GPU end in its UUID, or in "GPU 3" if it has never given one. A lateKey always ends in the index.
 const (
 	lostKey, hungKey, resetKey = "nvml.lost/", "nvml.hung/", "nvml.reset/"
-	lateKey, unlistedKey       = "nvml.late/", "nvml.unlisted/"
+	lateKey                    = "nvml.late/"
 	noDriverKey                = "nvml.open/"
 )
 
@@ -31,7 +31,7 @@ var (
 		"allocation.stray_process", "allocation.outsider", "receiver.stuck", "feed.",
 	}
 	// stateKeys begin the keys that say something of the GPUs, at any level. The GPUs bound their number.
-	stateKeys = []string{noDriverKey, lostKey, hungKey, resetKey, lateKey, unlistedKey}
+	stateKeys = []string{lostKey, hungKey, resetKey, lateKey}
 )
 
 const maxOpen = 64

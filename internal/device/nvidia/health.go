@@ -8,9 +8,12 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// Health judges a GPU from a single reading. It cannot see what needs a history, such as an earlier Xid.
-func Health(model string, v *gpu.Values) classify.Health {
-	return classify.Assess(v, ModelNamed(model).Limits(v), classify.History{})
+// Health judges a GPU from a single reading. It knows of the past only what Status has marked there.
+func Health(model string, v *gpu.Values, peers classify.Peers) classify.Health {
+	return classify.Assess(v, ModelNamed(model).Limits(v), classify.History{
+		ResetXid: v.Get(gpu.FaultXid).OK, UncorrectedECC: v.Get(gpu.FaultECC).OK, NVLinkDegraded: v.Get(gpu.FaultNVLinkErrors).OK,
+		Peers: peers,
+	})
 }
 
 // XidNeedsReset reports whether NVIDIA's Xid catalogue calls for a reset of the GPU or a reboot. Others, such as
@@ -39,6 +42,7 @@ func (m Model) Limits(v *gpu.Values) classify.Limits {
 		MemoryTemperature: v.Get(gpu.MemoryTemperatureLimit).Or(opt.Some(maxMemoryTemperature)).Value,
 		ReplaysPerMinute:  m.replayLimit(v),
 		RemappedRows:      maxRemappedRows,
+		WiredNVLink:       m.wiredNVLink,
 	}
 }
 

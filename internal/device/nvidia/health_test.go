@@ -33,9 +33,9 @@ func TestModelsByName(t *testing.T) {
 
 func TestTheDriversTemperatureLimitComesFirst(t *testing.T) {
 	v := valuesWith(map[gpu.Field]float64{gpu.Temperature: 92})
-	assert.Equal(t, classify.Health{Level: "hot", Reason: "gpu_temperature"}, Health("NVIDIA H100 80GB HBM3", v))
+	assert.Equal(t, classify.Health{Level: "hot", Reason: "gpu_temperature"}, Health("NVIDIA H100 80GB HBM3", v, classify.Peers{}))
 	v.Set(gpu.TemperatureLimit, opt.Some(93))
-	assert.Equal(t, "ok", Health("NVIDIA H100 80GB HBM3", v).Level)
+	assert.Equal(t, "ok", Health("NVIDIA H100 80GB HBM3", v, classify.Peers{}).Level)
 }
 
 func TestReplayLimit(t *testing.T) {

@@ -12,7 +12,8 @@ type Model struct {
 	maxTemperature float64
 	pcieGeneration float64
 	// ratedMHz is the SM clock at which the tensor cores' peak is rated, or 0 if that is unknown.
-	ratedMHz float64
+	ratedMHz    float64
+	wiredNVLink bool
 }
 
 // models is searched in order. The H100's and H200's rated clocks lie below their boost clocks: they are the ones
@@ -40,13 +41,19 @@ func modelName(pattern string) *regexp.Regexp { return regexp.MustCompile(`(?i)\
 
 // ModelNamed returns the model that the driver calls name, such as "NVIDIA H100 80GB HBM3".
 func ModelNamed(name string) Model {
+	model := otherModel
 	for _, m := range models {
 		if m.name.MatchString(name) {
-			return m.Model
+			model = m.Model
+			break
 		}
 	}
-	return otherModel
+	model.wiredNVLink = module.MatchString(name) && !card.MatchString(name)
+	return model
 }
+
+// module matches the models that sit on a baseboard, and card their namesakes for a slot.
+var module, card = modelName(`(SXM\d?|HBM3e?|H200?|H800|G?B[23]00)`), modelName(`(PCIe|NVL)`)
 
 // RatedClock returns the SM clock in Hz at which the model's peak FLOPS are rated, if it is known.
 func (m Model) RatedClock() opt.Float { return opt.Float{Value: m.ratedMHz * 1e6, OK: m.ratedMHz > 0} }

@@ -32,46 +32,88 @@ func UsesC2C(model string) bool { return superchip.MatchString(model) }
 // errorMemory is how long an error degrades a GPU if no reset will be seen. It is the default of health_recovery.
 const errorMemory = 10 * time.Minute
 
-// Status derives hw.status for one GPU that answers. It is degraded while the health rules call the GPU critical.
+// Status is what one GPU's readings have shown since its last reset. It is saved as JSON.
 type Status struct {
-	// flags are the last known values of criticalFlags, since a value that is missing for a while is no repair.
-	flags               [len(criticalFlags)]opt.Float
-	energy, uncorrected opt.Float
-	// xidAt and eccAt are the times of the last Xid that calls for a reset and of the last uncorrected ECC error.
-	xidAt, eccAt time.Time
+	// Flags are the last known values of criticalFlags, since a value that is missing for a while is no repair.
+	Flags [len(criticalFlags)]opt.Float `json:"flags"`
+	// These are the counters' last values.
+	Energy      opt.Float `json:"energy"`
+	Corrected   opt.Float `json:"ecc_corrected"`
+	Uncorrected opt.Float `json:"ecc_uncorrected"`
+	LinkErrors  opt.Float `json:"nvlink_errors"`
+	// MostLinksUp is the most NVLinks that were up together.
+	MostLinksUp float64 `json:"most_nvlinks_up"`
+	// These are the times of the last Xid that calls for a reset, uncorrected ECC error and NVLink error.
+	XidAt       time.Time `json:"xid_at,omitzero"`
+	ECCAt       time.Time `json:"ecc_at,omitzero"`
+	LinkErrorAt time.Time `json:"nvlink_error_at,omitzero"`
 }
 
 var criticalFlags = [...]gpu.Field{gpu.ResetRequired, gpu.RowRemapPending, gpu.RowRemapFailure}
 
-// Observe updates the status with a reading's values and new Xids.
-func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) {
-	energy, uncorrected := v.Get(gpu.Energy), v.Get(gpu.ECCUncorrected)
-	if s.energy.OK && energy.Below(s.energy.Value) { // The counter restarts with a reset or a reload of the driver.
-		*s = Status{}
+// Observe updates the status with a reading's values and new Xids, and reports whether they show a reset or a reload
+// of the driver, with which the counters restart.
+func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) (wasReset bool) {
+	energy, corrected, uncorrected := v.Get(gpu.Energy), v.Get(gpu.ECCCorrected), v.Get(gpu.ECCUncorrected)
+	linksUp, linkErrors := v.Get(gpu.NVLinksUp), v.Get(gpu.NVLinkErrors)
+	wasReset = energy.Below(s.Energy.Value) || corrected.Below(s.Corrected.Value) || uncorrected.Below(s.Uncorrected.Value)
+	if wasReset {
+		after := Status{}
+		if linksUp.AtLeast(1) { // A reset into MIG mode switches all links off.
+			after.MostLinksUp = s.MostLinksUp
+		}
+		if uncorrected.Below(s.Uncorrected.Value) {
+			after.Uncorrected = opt.Some(0)
+		}
+		*s = after
 	}
 	for i, f := range criticalFlags {
-		s.flags[i] = v.Get(f).Or(s.flags[i])
+		s.Flags[i] = v.Get(f).Or(s.Flags[i])
 	}
-	if uncorrected.OK && s.uncorrected.Below(uncorrected.Value) {
-		s.eccAt = now
+	if uncorrected.OK && s.Uncorrected.Below(uncorrected.Value) {
+		s.ECCAt = now
+	}
+	if linkErrors.OK && s.LinkErrors.Below(linkErrors.Value) {
+		s.LinkErrorAt = now
 	}
 	if slices.ContainsFunc(xids, XidNeedsReset) {
-		s.xidAt = now
+		s.XidAt = now
 	}
-	s.energy, s.uncorrected = energy.Or(s.energy), uncorrected.Or(s.uncorrected)
-	if !s.energy.OK && now.Sub(s.eccAt) > errorMemory {
-		s.eccAt = time.Time{}
+	s.Energy, s.Corrected, s.Uncorrected = energy.Or(s.Energy), corrected.Or(s.Corrected), uncorrected.Or(s.Uncorrected)
+	s.LinkErrors, s.MostLinksUp = linkErrors.Or(s.LinkErrors), max(s.MostLinksUp, linksUp.Value)
+	if !s.Energy.OK && now.Sub(s.ECCAt) > errorMemory {
+		s.ECCAt = time.Time{}
 	}
-	if !s.energy.OK && now.Sub(s.xidAt) > errorMemory {
-		s.xidAt = time.Time{}
+	if !s.Energy.OK && now.Sub(s.XidAt) > errorMemory {
+		s.XidAt = time.Time{}
 	}
+	return wasReset
 }
 
-// State returns gpu.StatusOK or gpu.StatusDegraded.
+// State returns gpu.StatusDegraded while the health rules call the GPU critical, and otherwise gpu.StatusOK.
 func (s *Status) State() gpu.Field {
 	raised := func(flag opt.Float) bool { return flag.AtLeast(1) }
-	if slices.ContainsFunc(s.flags[:], raised) || !s.xidAt.IsZero() || !s.eccAt.IsZero() {
+	if slices.ContainsFunc(s.Flags[:], raised) || !s.XidAt.IsZero() || !s.ECCAt.IsZero() {
 		return gpu.StatusDegraded
 	}
 	return gpu.StatusOK
+}
+
+// Mark adds to a reading the faults that it does not show itself, and reports whether the GPU has any.
+func (s *Status) Mark(v *gpu.Values, now time.Time) (faulty bool) {
+	faulty = s.State() != gpu.StatusOK
+	mark := func(f gpu.Field, holds bool) {
+		if holds {
+			v.Set(f, opt.Some(1))
+			faulty = true
+		}
+	}
+	mark(gpu.FaultXid, !s.XidAt.IsZero())
+	mark(gpu.FaultECC, !s.ECCAt.IsZero())
+	mark(gpu.FaultNVLinkDown, v.Get(gpu.NVLinksUp).Below(s.MostLinksUp))
+	mark(gpu.FaultNVLinkErrors, now.Sub(s.LinkErrorAt) < errorMemory)
+	for i, f := range criticalFlags {
+		mark(f, s.Flags[i].AtLeast(1) && !v.Get(gpu.StatusFailed).AtLeast(1))
+	}
+	return faulty
 }

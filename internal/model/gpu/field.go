@@ -70,6 +70,11 @@ const (
 	C2CTransmit
 	ResetRequired
 	RowRemapPending
+	FaultXid
+	FaultECC
+	FaultNVLinkDown
+	FaultNVLinkErrors
+	FaultSensors
 	StatusOK
 	StatusDegraded
 	StatusFailed
@@ -90,6 +95,7 @@ func task(name string) Spec       { return spec(schema.HWGPUUtilization, schema.
 func unit(name string) Spec       { return spec(schema.GPUActivity, schema.AttrGPUUnit, name) }
 func fault(name string) Spec      { return spec(schema.HWErrors, schema.AttrErrorType, name) }
 func throttle(name string) Spec   { return spec(schema.GPUThrottled, schema.AttrGPUThrottleReason, name) }
+func kept(name string) Spec       { return spec(schema.GPUFault, schema.AttrGPUFaultKind, name) }
 func status(name string) Spec     { return spec(schema.HWStatus, schema.AttrHWState, name) }
 
 // Specs maps each field to its metric. Of one metric's fields, the one without
@@ -155,6 +161,11 @@ var Specs = [NumFields]Spec{
 	C2CTransmit:               spec(schema.GPUC2CThroughput, schema.AttrNetworkIODirection, "transmit"),
 	ResetRequired:             spec(schema.GPUResetRequired, schema.AttrGPUResetReason, "driver"),
 	RowRemapPending:           spec(schema.GPUResetRequired, schema.AttrGPUResetReason, "row_remap_pending"),
+	FaultXid:                  kept("xid"),
+	FaultECC:                  kept("ecc_uncorrected"),
+	FaultNVLinkDown:           kept("nvlink_down"),
+	FaultNVLinkErrors:         kept("nvlink_errors"),
+	FaultSensors:              kept("sensors"),
 	StatusOK:                  status("ok"),
 	StatusDegraded:            status("degraded"),
 	StatusFailed:              status("failed"),

@@ -85,7 +85,8 @@ tests:
             exp_annotations:
               summary: "GPU 2 of a is degraded: gpu_temperature. Job: 9."
               description: &GPUDegraded >-
-                For heat, check the node's fans and inlet temperature. For link or memory errors, drain the node when
+                For heat, check the node's fans and inlet temperature. For a power brake, a slowdown or a low clock, check its
+                power supplies and cables. For failing sensors, links or memory, drain the node when
                 its jobs end, and reseat or test the GPU.
 
   - name: a critical GPU crashes one job after another, and a gateway drops one host's points

@@ -89,8 +89,9 @@ groups:
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: >-
-            For heat, check the node's fans and inlet temperature. For link or memory errors, drain the node when its
-            jobs end, and reseat or test the GPU.
+            For heat, check the node's fans and inlet temperature. For a power brake, a slowdown or a low clock, check its
+            power supplies and cables. For failing sensors, links or memory, drain the node when its jobs end,
+            and reseat or test the GPU.
 
       # A GPU that was replaced is not missing, since the host has as many as before.
       # One that had failed before the collector started has no UUID, and is known only by its index.

@@ -11,6 +11,7 @@ receivers:
     collection_interval: {{ .Values.collectionInterval }}
     host_name: ${env:NODE_NAME}
     root_path: ${env:HOST_ROOT}
+    state_directory: ${env:STATE_DIRECTORY}
     metrics: # for the analysis of a job
       process.cpu.limit: {enabled: true}
       process.io.wait.time: {enabled: true}

@@ -65,9 +65,7 @@ spec:
             - {name: devices, mountPath: /host/var/lib/kubelet/device-plugins, readOnly: true}
             - {name: pod-resources, mountPath: /host/var/lib/kubelet/pod-resources, readOnly: true}
             - {name: pod-logs, mountPath: /host/var/log/pods, readOnly: true}
-            {{- if .Values.otlp.endpoint }}
-            - {name: queue, mountPath: /var/lib/gpuproc}
-            {{- end }}
+            - {name: state, mountPath: /var/lib/gpuproc}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -79,9 +77,7 @@ spec:
         - {name: devices, hostPath: {path: /var/lib/kubelet/device-plugins}} # the kubelet keeps it here whatever its root
         - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletPath "/pod-resources" | quote }}}}
         - {name: pod-logs, hostPath: {path: /var/log/pods}} # only the directories' names are read, for the pods' UIDs
-        {{- if .Values.otlp.endpoint }}
-        - {name: queue, hostPath: {path: {{ .Values.otlp.queuePath | quote }}, type: DirectoryOrCreate}}
-        {{- end }}
+        - {name: state, hostPath: {path: {{ .Values.otlp.queuePath | quote }}, type: DirectoryOrCreate}}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

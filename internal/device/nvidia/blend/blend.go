@@ -22,9 +22,10 @@ func (p *Processes) Read(ctx context.Context, round device.Round) []device.Readi
 	local, readings := p.Driver.Read(ctx, round), p.Metrics.Read(ctx, round)
 	for i := range readings {
 		r := &readings[i]
+		r.Unlisted = true
 		if l := device.Find(local, r.ID); l != nil {
 			r.Minor, r.Aliases, r.Model, r.Partitioned = l.Minor, l.Aliases, l.Model, l.Partitioned
-			r.Processes, r.ProcessesLate = l.Processes, l.Late
+			r.Processes, r.ProcessesLate, r.Unlisted = l.Processes, l.Late, l.Unlisted
 			if !r.Late {
 				r.Values.Set(gpu.PowerLimit, l.Values.Get(gpu.PowerLimit))
 			}

@@ -125,6 +125,8 @@ type caller struct {
 	since *atomic.Int64
 	// demandsReset marks the calls whose last answer was that the GPU needs a reset.
 	demandsReset [numCalls]bool
+	// failing marks the calls whose last answer was an error that a sound GPU does not give.
+	failing [numCalls]bool
 	// queueUntil is that of the round's request.
 	queueUntil time.Time
 	// lost and stale report what the round's calls said.
@@ -192,7 +194,7 @@ func (c *caller) try(which call, f func() nvml.Return) nvml.Return {
 			observe(calls[which].symbol, time.Since(began), ret == nvml.SUCCESS)
 		}
 	}
-	c.demandsReset[which] = ret == nvml.ERROR_RESET_REQUIRED
+	c.demandsReset[which], c.failing[which] = ret == nvml.ERROR_RESET_REQUIRED, false
 	if ret != nvml.SUCCESS {
 		c.handle(which, ret, began)
 	} else if which != callWaitEvent {
@@ -232,6 +234,7 @@ func (c *caller) handle(which call, ret nvml.Return, now time.Time) {
 		if ret == nvml.ERROR_TIMEOUT && which == callWaitEvent {
 			return
 		}
+		c.failing[which] = true
 		// MIG handles go stale when the GPU is partitioned anew.
 		c.stale = c.stale || ret == nvml.ERROR_INVALID_ARGUMENT
 		if ret == nvml.ERROR_UNKNOWN {

@@ -92,7 +92,8 @@ func (r *gpuReader) readInstances(request request, readings []device.Reading) []
 	for _, in := range r.instances {
 		in.begin(request)
 		in.readMemory()
-		reading := device.Reading{Device: in.identity, Processes: in.processes.read(&in.target, request.Round)}
+		reading := device.Reading{Device: in.identity}
+		reading.Processes, reading.Unlisted = in.processes.read(&in.target, request.Round)
 		if r.hasGPM && in.gpm == nil {
 			sample := func(s nvml.GpmSample) nvml.Return { return r.handle().GpmMigSampleGet(in.number, s) }
 			in.gpm, in.c2c = &gpmReader{call: callGPMMIGSample, sample: sample}, r.c2c

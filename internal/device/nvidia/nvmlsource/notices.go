@@ -16,8 +16,8 @@ const (
 	keyReset = "nvml.reset/"
 )
 
-// The keys of the notes that a GPU's first readings are overdue, and that its processes cannot be listed, begin so.
-const keyLate, keyUnlisted = "nvml.late/", "nvml.unlisted/"
+// keyLate begins the key of the note that a GPU's first readings are overdue.
+const keyLate = "nvml.late/"
 
 // CriticalGPU returns the GPU that a notice calls lost, hung or in need of a reset, or "" for other notices.
 // For a GPU that gives no UUID, and so has no reading, the notice is the only sign.

@@ -10,7 +10,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
-	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
@@ -44,9 +43,11 @@ type processReader struct {
 	used, unlisted      opt.Float
 	busy, all, searched pace.Clock
 	usage               usageReader
+	// refused says that the last request for the compute list has failed.
+	refused bool
 }
 
-func (p *processReader) read(d *target, round device.Round) []device.Process {
+func (p *processReader) read(d *target, round device.Round) (_ []device.Process, refused bool) {
 	now, interval := round.Now, d.session.options.Interval
 	used := d.values.Get(gpu.MemoryUsed)
 	every := clamp(interval/2, busyListsEvery, busyListsAtLeastEvery)
@@ -74,7 +75,7 @@ func (p *processReader) read(d *target, round device.Round) []device.Process {
 	if d.identity.Parent == "" {
 		p.usage.fill(d, processes, p.entries[2], round)
 	}
-	return processes
+	return processes, p.refused
 }
 
 func (p *processReader) unlistedOf(used opt.Float) opt.Float {
@@ -99,7 +100,7 @@ func (p *processReader) readLists(d *target, which [len(lists)]bool) {
 			}) && whole
 		}
 		if list.call == callComputeList {
-			d.noteListed(whole)
+			p.refused = !whole
 		}
 	}
 	// A process with a compute and a graphics context is in both lists, with its whole memory in each.
@@ -117,15 +118,6 @@ func (p *processReader) readLists(d *target, which [len(lists)]bool) {
 		default:
 			p.merged = slices.Insert(p.merged, at, device.Process{PID: int(info.Pid), Memory: memory})
 		}
-	}
-}
-
-// noteListed tells a device without processes from one whose list cannot be read.
-func (d *target) noteListed(listed bool) {
-	if key := keyUnlisted + d.identity.ID; listed {
-		d.session.notices.Resolve(key)
-	} else {
-		d.session.notices.Note(notice.Notice{Key: key, Problem: "The processes of " + d.identity.ID + " cannot be listed."})
 	}
 }
 

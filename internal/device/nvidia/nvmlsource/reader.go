@@ -88,7 +88,7 @@ func (r *gpuReader) read(request request) []device.Reading {
 	r.readMemory()
 	if !r.identity.Partitioned {
 		r.readUtilization(round)
-		reading.Processes = r.processes.read(&r.target, round)
+		reading.Processes, reading.Unlisted = r.processes.read(&r.target, round)
 	}
 	if !r.session.options.ProcessesOnly {
 		r.readMetrics(round, &reading)
@@ -102,6 +102,7 @@ func (r *gpuReader) read(request request) []device.Reading {
 		r.session.notices.Resolve(keyLost + r.id)
 	}
 	r.storeResetRequired()
+	r.storeSensorFault()
 	reading.Values, reading.NoProfiling = r.values, r.lacksGPM()
 	if r.gpm.warmingUp(request) {
 		reading = device.Reading{Device: r.identity, Late: true}

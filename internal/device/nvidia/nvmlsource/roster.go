@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/device"
-	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -14,7 +13,6 @@ type roster struct{ gpus []*rosterEntry }
 
 type rosterEntry struct {
 	gpu.Device
-	status nvidia.Status
 	// failingSince is when the GPU stopped answering, or zero.
 	failingSince time.Time
 }
@@ -27,7 +25,7 @@ type driverState struct {
 	reopening bool
 }
 
-// complete adds a reading for each GPU that the driver no longer shows, and gives the others their Xids and status.
+// complete adds a reading for each GPU that the driver no longer shows, and gives the others their Xids, and the status of a GPU that answers.
 func (r *roster) complete(readings []device.Reading, state driverState, xids *xidInbox, now time.Time) []device.Reading {
 	for i := range readings {
 		d := &readings[i].Device
@@ -59,7 +57,6 @@ func (e *rosterEntry) judge(readings []device.Reading, state driverState, xids *
 	excused := failed && state.reopening && now.Sub(e.failingSince) < hangAfter
 	if !own.Late && !excused {
 		own.Xids = xids.drain(e.ID)
-		e.status.Observe(&own.Values, own.Xids, now)
 		if !failed {
 			e.failingSince = time.Time{}
 		}
@@ -70,7 +67,7 @@ func (e *rosterEntry) judge(readings []device.Reading, state driverState, xids *
 		case excused:
 			*r = device.Reading{Device: r.Device, Late: true}
 		case !failed:
-			r.Values.SetStatus(e.status.State())
+			r.Values.SetStatus(gpu.StatusOK)
 		}
 	}
 }

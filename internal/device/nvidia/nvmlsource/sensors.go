@@ -104,3 +104,23 @@ func (r *gpuReader) readCodec(field gpu.Field, which call, get func() (uint32, u
 	ok := r.do(which, func() (ret nvml.Return) { v, _, ret = get(); return })
 	r.values.Set(field, percent(v, ok))
 }
+
+// vitalSigns are the values without which nothing speaks for a GPU's health, with the calls that give them.
+var vitalSigns = [...]struct {
+	field gpu.Field
+	call  call
+}{
+	{gpu.Utilization, callUtilization}, {gpu.Power, callPower}, {gpu.Temperature, callTemperature}, {gpu.SMClock, callClock},
+	{gpu.ECCUncorrected, callFields},
+}
+
+// storeSensorFault allows one of them to fail, since some sound cards answer "unknown error" for a sensor that they lack.
+func (r *gpuReader) storeSensorFault() {
+	failing := 0
+	for _, sign := range vitalSigns {
+		if r.failing[sign.call] && !r.values.Get(sign.field).OK {
+			failing++
+		}
+	}
+	r.values.Set(gpu.FaultSensors, opt.Float{Value: 1, OK: failing > 1})
+}

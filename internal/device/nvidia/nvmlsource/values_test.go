@@ -54,22 +54,22 @@ func TestAnA100HasNVLinkTrafficWithoutDCGM(t *testing.T) {
 }
 
 func TestWhatNeedsAReset(t *testing.T) {
-	type want struct{ reset, degraded bool }
+	type want struct{ reset, remap bool }
 	cases := []struct {
 		fields  map[int]int64
 		refuses string
 		want
 	}{
-		{fields: map[int]int64{230: 1}, want: want{true, true}},
-		{fields: map[int]int64{230: 2}, want: want{true, true}},
+		{fields: map[int]int64{230: 1}, want: want{reset: true}},
+		{fields: map[int]int64{230: 2}, want: want{reset: true}},
 		{fields: map[int]int64{230: 3}},
-		{fields: map[int]int64{230: 4}, want: want{true, true}},
+		{fields: map[int]int64{230: 4}, want: want{reset: true}},
 		{fields: map[int]int64{230: 5}},
 		{fields: map[int]int64{143: 1}},
-		{fields: map[int]int64{143: 4, 144: 1}, want: want{degraded: true}},
-		{fields: map[int]int64{143: 8, 145: 1}, want: want{degraded: true}},
-		{refuses: "GetEncoderUtilization", want: want{true, true}},
-		{fields: map[int]int64{31: 1}, want: want{true, true}},
+		{fields: map[int]int64{143: 4, 144: 1}, want: want{remap: true}},
+		{fields: map[int]int64{143: 8, 145: 1}, want: want{remap: true}},
+		{refuses: "GetEncoderUtilization", want: want{reset: true}},
+		{fields: map[int]int64{31: 1}, want: want{reset: true}},
 		{fields: map[int]int64{31: 0}},
 	}
 	r := newRig(t, time.Second, func(w *sim.World) {
@@ -84,12 +84,12 @@ func TestWhatNeedsAReset(t *testing.T) {
 	}, append(eightHoppers(), "h100", "h100", "h100")...)
 	for range 3 { // The state must hold in rounds that do not repeat the call.
 		for i, got := range r.with(gpu.RowRemapPending) {
-			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), raised(&got, gpu.StatusDegraded)}, i)
+			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), raised(&got, gpu.RowRemapPending) || raised(&got, gpu.RowRemapFailure)}, i)
 		}
 	}
 	r.change(func(w *sim.World) { w.GPUs[0].Fields[230], w.GPUs[8].Returns = 0, nil })
 	r.until("the repair", func(got []device.Reading) bool {
-		return raised(&got[0], gpu.StatusOK) && raised(&got[8], gpu.StatusOK)
+		return got[0].Values.Get(gpu.ResetRequired).Below(1) && got[8].Values.Get(gpu.ResetRequired).Below(1)
 	})
 }
 
@@ -99,7 +99,6 @@ func TestAnXidBelongsToTheEventsDevice(t *testing.T) {
 	r.change(func(w *sim.World) { w.GPUs[3].Xids = []uint32{79} })
 	readings := r.until("the Xid", func(got []device.Reading) bool { return len(got[3].Xids)+len(got[7].Xids) > 0 })
 	assert.Equal(t, []int{79}, readings[3].Xids)
-	assert.True(t, raised(&readings[3], gpu.StatusDegraded))
 	assert.Empty(t, readings[7].Xids)
 }
 

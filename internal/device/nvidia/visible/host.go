@@ -26,6 +26,9 @@ func ThisHost(ctx context.Context) Host {
 			source := nvmlsource.New(nvmlsource.Options{ProcessesOnly: true}, notice.NewBoard(zap.NewNop()))
 			defer source.Close(ctx)
 			for _, r := range source.Read(ctx, device.Round{Now: time.Now()}) {
+				if r.Values.Get(gpu.StatusFailed).AtLeast(1) {
+					r.Model = "" // It is like no other GPU.
+				}
 				devices = append(devices, r.Device)
 			}
 			for _, index := range source.Unidentified() { // Only its index can select such a GPU.
