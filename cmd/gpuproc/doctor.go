@@ -27,7 +27,7 @@ func doctorCommand() *cobra.Command {
 			if err != nil || report.Passed() {
 				return err
 			}
-			return exitStatus(1)
+			return exitStatus{Code: 1}
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write JSON")

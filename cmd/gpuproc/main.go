@@ -7,18 +7,21 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gpuproc/gpuproc/internal/cli/report/launch"
 )
 
 // version is set by the Makefile.
 var version = "unknown"
 
 // exitStatus ends the program without a message, for a command that has said what is wrong.
-type exitStatus int
+type exitStatus launch.Status
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", s.Code) }
 
 func main() {
 	root := &cobra.Command{
@@ -38,11 +41,13 @@ func main() {
 	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), jobCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(usageCommand(), jobsCommand(), gpusCommand())
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// What nohup has set to be ignored stays so.
+	heeded := append(slices.DeleteFunc([]os.Signal{syscall.SIGHUP}, signal.Ignored), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), heeded...)
 	err := root.ExecuteContext(ctx)
 	stop()
 	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
+		launch.Status(status).Exit()
 	} else if errors.Is(err, context.Canceled) {
 		os.Exit(128 + int(syscall.SIGINT))
 	} else if err != nil {

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/cli/report/launch"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 )
 
@@ -26,6 +28,8 @@ type reportFlags struct {
 	stages, failIf                      []string
 	pids                                []uint
 	payloads                            bool
+	// relay is set when a command is watched.
+	relay *launch.Relay
 }
 
 func reportCommand() *cobra.Command {
@@ -64,6 +68,7 @@ func reportCommand() *cobra.Command {
 	flags.StringVar(&f.gpus, "gpus", "", "choose it by a `list` of GPUs, and count those")
 	flags.StringVar(&f.requests, "requests", "", "show the results of inference-perf or vllm bench serve too: a `file`, directory or pattern")
 	flags.BoolVar(&f.payloads, "payloads", false, "read NeMo-RL's payload lines from the command's output, which becomes a pipe")
+	flags.BoolVar(&f.options.Stacks, "stacks", true, "sample the Python stacks of a job that is watched on this host")
 	flags.StringVar(&f.record, "record", "", "keep what is watched in a new `file`, for --recording")
 	flags.StringVar(&f.json, "json", "", "write the report to a `file` as JSON; - is standard output")
 	flags.StringVar(&f.html, "html", "", "write the report to a `file` as one page")
@@ -97,10 +102,16 @@ func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
 		err = errors.Join(err, f.write(cmd.OutOrStdout(), r))
 		for _, gate := range failed {
 			complain(fmt.Errorf("--fail-if %s: %s", gate.Rule, gate.Text))
-			status = cmp.Or(status, statusGateFailed)
+			status.Code = cmp.Or(status.Code, statusGateFailed)
 		}
 	}
-	if status == 0 {
+	if f.relay != nil && f.relay.Interrupted() {
+		status = launch.Status{Code: 128 + int(syscall.SIGINT), Signal: syscall.SIGINT}
+	}
+	if failure, ok := errors.AsType[*launch.Error](err); ok {
+		status = failure.Status()
+	}
+	if status.Code == 0 {
 		return err
 	}
 	if err != nil {

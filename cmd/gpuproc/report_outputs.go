@@ -113,6 +113,9 @@ func (f *reportFlags) write(stdout io.Writer, r *report.Report) error {
 	if f.takesStdout() {
 		return err
 	}
+	if f.relay != nil { // Standard output is the command's.
+		stdout = closable{os.Stderr}
+	}
 	return errors.Join(err, render.Text(stdout, r))
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/report/launch"
 	"github.com/gpuproc/gpuproc/internal/cli/report/watch"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
@@ -27,11 +27,11 @@ import (
 )
 
 // gather makes the report from the source that the flags name. status is a watched command's.
-func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Report, status int, err error) {
+func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Report, status launch.Status, err error) {
 	ctx, cfg, stored := cmd.Context(), pipeline.NewConfig(), f.prometheus != "" || f.recording != ""
 	err = errors.Join(f.weightFlags.apply(&cfg), f.refuse(cmd, weightFlagNames...))
 	if err != nil {
-		return nil, 0, err
+		return nil, status, err
 	}
 	switch {
 	case stored && (len(command) > 0 || f.record != "" || f.payloads || f.connect != ""):
@@ -58,7 +58,7 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 		return r, status, errors.Join(err, fmt.Errorf("--requests: %w", clientErr))
 	case r == nil:
 		complain(fmt.Errorf("%w, so the report has the client's values alone", err))
-		return report.FromClient(client, f.requests), 0, nil
+		return report.FromClient(client, f.requests), status, nil
 	}
 	r.AddClient(client)
 	return r, status, err
@@ -153,27 +153,26 @@ func (f *reportFlags) watchedFeed(cfg pipeline.Config) (feed.Feed, error) {
 	return watch.ThisHost(cfg), nil
 }
 
-func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, command []string) (r *report.Report, status int, err error) {
+func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, command []string) (r *report.Report, status launch.Status, err error) {
 	source, err := f.watchedFeed(cfg)
 	if err != nil {
-		return nil, 0, err
+		return nil, status, err
 	}
-	var cmd *exec.Cmd
 	name := "watching " + source.Name()
 	if len(command) > 0 {
-		// Only the program is named, since its arguments may hold a token.
-		cmd, name = exec.Command(command[0], command[1:]...), "watching "+filepath.Base(command[0])
-		if cmd.Err != nil {
-			return nil, 127, cmd.Err
+		if failure := launch.Check(command[0]); failure != nil {
+			return nil, status, failure
 		}
+		// Only the program is named, since its arguments may hold a token.
+		f.relay, name = launch.NewRelay(), "watching "+filepath.Base(command[0])
 	}
 
 	w, err := watch.Start(ctx, source, &f.options, stderrLog(), f.record)
 	if err != nil {
-		return nil, 0, err
+		return nil, status, err
 	}
-	if cmd != nil && ctx.Err() == nil {
-		status, err = w.Run(f.watchedCommand(ctx, cmd))
+	if len(command) > 0 {
+		status, err = w.Run(f.watchedCommand(ctx, command))
 	} else {
 		w.Wait(ctx, f.duration)
 	}
@@ -183,7 +182,7 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 	}
 
 	choseNothing := r != nil && slices.ContainsFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NoteChoice })
-	if choseNothing && cmd == nil {
+	if choseNothing && len(command) == 0 {
 		err = errors.New("the flags chose nothing, so the report is of other GPUs; see its first note")
 	}
 	isNeeded := choseNothing || errors.Is(err, report.ErrAmbiguous)
@@ -199,8 +198,8 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 	return r, status, errors.Join(err, stopErr)
 }
 
-func (f *reportFlags) watchedCommand(ctx context.Context, cmd *exec.Cmd) watch.Command {
-	c := watch.Command{Cmd: cmd, Stdout: os.Stdout, Payloads: f.payloads}
+func (f *reportFlags) watchedCommand(ctx context.Context, command []string) watch.Command {
+	c := watch.Command{Argv: command, Relay: f.relay, Stdout: os.Stdout, Payloads: f.payloads}
 	if f.takesStdout() {
 		c.Stdout = os.Stderr
 	}

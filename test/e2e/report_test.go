@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,7 +30,11 @@ func loadReport(t *testing.T, path string) *report.Report {
 func reportOf(t *testing.T, host *testkit.Host, args ...string) (*report.Report, string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "report.json")
-	text := succeed(t, gpuproc(t, host, append([]string{"report", "--json", path}, args...)...))
+	text, stderr, err := outcome(t, gpuproc(t, host, append([]string{"report", "--json", path}, args...)...))
+	require.NoError(t, err)
+	if slices.Contains(args, "--") { // The text of a watched command's report follows the command's own output, on standard error.
+		text += stderr
+	}
 	return loadReport(t, path), text
 }
 
@@ -192,11 +197,11 @@ func TestWatchingAJob(t *testing.T) {
 func TestTheCommandsStatusSignalsAndPayloadsPassThrough(t *testing.T) {
 	t.Parallel()
 	host := testkit.NewHost(t, "h100")
-	for script, want := range map[string]int{"exit 3": 3, "kill -KILL $$": 137} {
+	for script, want := range map[string]int{"exit 3": 3, "kill -KILL $$": -1} {
 		cmd := gpuproc(t, host, "report", "--discover=false", "--", "sh", "-c", script)
-		stdout, _, _ := outcome(t, cmd)
+		_, stderr, _ := outcome(t, cmd)
 		assert.Equal(t, want, cmd.ProcessState.ExitCode())
-		assert.Contains(t, stdout, "Cannot tell")
+		assert.Contains(t, stderr, "Cannot tell")
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1} {
 		p, _ := watching(t, host, "trap 'exit 9' TERM USR1", "--discover=false")

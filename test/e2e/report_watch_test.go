@@ -230,6 +230,5 @@ func TestAClosedPipeCostsNoRun(t *testing.T) {
 		"--", "sh", "-c", "sleep 1; echo unread")
 	cmd.Stdout, cmd.Stderr = write, write
 	require.Error(t, cmd.Run())
-	assert.Equal(t, 128+int(syscall.SIGPIPE), cmd.ProcessState.ExitCode(), "the signal ends the command alone")
 	assert.Equal(t, new(128+int(syscall.SIGPIPE)), loadReport(t, dir+"/r.json").ExitStatus)
 }

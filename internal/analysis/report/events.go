@@ -1,12 +1,14 @@
 package report
 
 import (
+	"encoding/json"
 	"math"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/stacks"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
@@ -40,6 +42,8 @@ const (
 	EventBadMark EventKind = "bad_mark"
 	// EventBuffered says that lines of the kind in its text have come out of a buffer, so their times are late.
 	EventBuffered EventKind = "buffered"
+	// EventMarksCut says that the command wrote more lines than could be read.
+	EventMarksCut EventKind = "marks_cut"
 	// EventExit has the command's exit status.
 	EventExit EventKind = "exit"
 	// EventEnd ends the run.
@@ -53,16 +57,23 @@ const (
 	eventMetric = "gpuproc.run.event"
 	eventKind   = "event.kind"
 	eventText   = "event.text"
+	stackMetric = "gpuproc.run.stacks"
+	stackChunk  = "stacks.chunk"
 )
 
-// EventBatch writes events as the points of one gauge, which other readers of a recording pass over.
-func EventBatch(events ...Event) pmetric.Metrics {
+// runBatch returns a batch of one gauge, which other readers of a recording pass over.
+func runBatch(name string) (pmetric.Metrics, pmetric.NumberDataPointSlice) {
 	batch := pmetric.NewMetrics()
 	scope := batch.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty()
 	scope.Scope().SetName(eventScope)
 	metric := scope.Metrics().AppendEmpty()
-	metric.SetName(eventMetric)
-	points := metric.SetEmptyGauge().DataPoints()
+	metric.SetName(name)
+	return batch, metric.SetEmptyGauge().DataPoints()
+}
+
+// EventBatch writes events as a point each.
+func EventBatch(events ...Event) pmetric.Metrics {
+	batch, points := runBatch(eventMetric)
 	for _, e := range events {
 		p := points.AppendEmpty()
 		p.SetTimestamp(pcommon.NewTimestampFromTime(e.At))
@@ -75,20 +86,51 @@ func EventBatch(events ...Event) pmetric.Metrics {
 	return batch
 }
 
-func eventsOf(batch pmetric.Metrics) (events []Event) {
+// StackBatch writes stack samples as one point, whose value is their number.
+func StackBatch(at time.Time, chunk stacks.Chunk) pmetric.Metrics {
+	batch, points := runBatch(stackMetric)
+	content, _ := json.Marshal(chunk) // It has no value that JSON lacks.
+	p := points.AppendEmpty()
+	p.SetTimestamp(pcommon.NewTimestampFromTime(at))
+	p.SetIntValue(int64(len(chunk.Samples)))
+	p.Attributes().PutStr(stackChunk, string(content))
+	return batch
+}
+
+func pointsOf(batch pmetric.Metrics, name string) (all []pmetric.NumberDataPointSlice) {
 	for _, resource := range batch.ResourceMetrics().All() {
 		for _, scope := range resource.ScopeMetrics().All() {
 			if scope.Scope().Name() != eventScope {
 				continue
 			}
 			for _, metric := range scope.Metrics().All() {
-				if metric.Name() == eventMetric && metric.Type() == pmetric.MetricTypeGauge {
-					events = appendEvents(events, metric.Gauge().DataPoints())
+				if metric.Name() == name && metric.Type() == pmetric.MetricTypeGauge {
+					all = append(all, metric.Gauge().DataPoints())
 				}
 			}
 		}
 	}
+	return all
+}
+
+func eventsOf(batch pmetric.Metrics) (events []Event) {
+	for _, points := range pointsOf(batch, eventMetric) {
+		events = appendEvents(events, points)
+	}
 	return events
+}
+
+func chunksOf(batch pmetric.Metrics) (chunks []stacks.Chunk) {
+	for _, points := range pointsOf(batch, stackMetric) {
+		for _, p := range points.All() {
+			var chunk stacks.Chunk
+			if json.Unmarshal([]byte(series.Text(p.Attributes(), stackChunk)), &chunk) != nil {
+				chunk = stacks.Chunk{Problem: "some of them are damaged in the recording"}
+			}
+			chunks = append(chunks, chunk)
+		}
+	}
+	return chunks
 }
 
 func appendEvents(events []Event, points pmetric.NumberDataPointSlice) []Event {

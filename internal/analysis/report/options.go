@@ -29,6 +29,8 @@ type Options struct {
 	Price float64
 	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
 	JustWatched bool
+	// Stacks says that a watch of this host samples Python stacks.
+	Stacks bool
 	// MaxSeries raises timerange.MaxSeries, for a caller that has bounded its series itself.
 	MaxSeries int
 

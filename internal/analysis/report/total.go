@@ -49,6 +49,7 @@ const (
 	mayResume   = "rose from 0 by far more than afterwards, which may be a resumed job's total"
 	mayBeStage  = "may count one stage alone, but are taken to go on from before it"
 	onlyTwo     = "rose by little since their only other line, which is taken for a resumed job's total"
+	cutShort    = "came faster than they are read, and the last are left out"
 	outOfOrder  = "went back in time, and those lines are left out"
 	neverRose   = "had not risen since their first line, so they may be counts of single batches"
 )

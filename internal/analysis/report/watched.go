@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/stacks"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -30,6 +31,7 @@ type watchedRun struct {
 	stages        []Stage
 	steps, tokens progress
 	markNotes     []Note
+	stacks        stacks.Samples
 }
 
 // These bound what a recording's events can make us keep.
@@ -46,6 +48,11 @@ func (o *Options) Read(data *timerange.Data, batch pmetric.Metrics) {
 			o.runs[len(o.runs)-1].add(e)
 		}
 		replan = replan || e.Kind == EventStart || e.Kind == EventStage || e.Kind == EventEnd
+	}
+	if len(o.runs) > 0 {
+		for _, chunk := range chunksOf(batch) {
+			o.runs[len(o.runs)-1].stacks.Read(chunk)
+		}
 	}
 	if replan {
 		data.Replan()
@@ -74,6 +81,9 @@ func (r *watchedRun) add(e Event) {
 	case EventBuffered:
 		r.steps.buffered = r.steps.buffered || e.Text == string(EventSteps)
 		r.tokens.buffered = r.tokens.buffered || e.Text == string(EventTokens)
+	case EventMarksCut:
+		r.steps.doubt(timerange.Window{From: r.window.From, To: at}, cutShort)
+		r.tokens.doubt(timerange.Window{From: r.window.From, To: at}, cutShort)
 	case EventBadMark:
 		r.noteMark(at, e.Text)
 	case EventExit:

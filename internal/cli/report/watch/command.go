@@ -6,30 +6,29 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
-	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/gpuproc/gpuproc/connector/nemopayloadconnector"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/cli/report/launch"
 	"github.com/gpuproc/gpuproc/internal/inference/payload"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 // Command is what a watch runs.
 type Command struct {
-	Cmd *exec.Cmd
+	Argv  []string
+	Relay *launch.Relay
 	// Stdout gets the command's output. With Payloads, that also passes through the payload connector.
 	Stdout   *os.File
 	Payloads bool
@@ -37,66 +36,48 @@ type Command struct {
 	Visible gpu.Selection
 }
 
-// Run runs a command to its end and returns its exit status, as a shell would.
-func (w *Watch) Run(c Command) (status int, err error) {
-	cmd := c.Cmd
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = os.Stdin, c.Stdout, os.Stderr, time.Second
+// Run runs a command to its end.
+func (w *Watch) Run(c Command) (status launch.Status, err error) {
+	marks := w.openMarks()
+	defer marks.close()
+	isMarks := func(variable string) bool { return strings.HasPrefix(variable, marksVariable) }
+	spec := launch.Spec{Argv: c.Argv, Env: append(slices.DeleteFunc(os.Environ(), isMarks), marks.variable()), Stdout: c.Stdout}
 	if c.Payloads {
 		tap, err := w.tapPayloads()
 		if err != nil {
-			return 1, err
+			return status, err
 		}
 		defer tap.Close()
-		cmd.Stdout = io.MultiWriter(c.Stdout, tap)
+		spec.Tap = tap
 	}
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
-	defer signal.Stop(signals)
-	marks := w.openMarks()
-	defer marks.close()
-	cmd.Env = append(cmd.Environ(), marks.variable())
+	var command *launch.Command
 	w.locked(func() {
 		// Only the program is named, since its arguments may hold a token.
-		w.begin(filepath.Base(cmd.Args[0]), c.Visible)
-		err = cmd.Start()
+		w.begin(filepath.Base(c.Argv[0]), c.Visible)
+		command, err = c.Relay.Start(spec)
 		if err == nil {
-			w.family.command, w.family.variable = cmd.Process.Pid, marks.variable()
-			w.addRoot(cmd.Process.Pid)
+			w.family.command, w.family.variable = command.PID, marks.variable()
+			w.addRoot(command.PID)
 		}
 	})
 	if err != nil {
-		return 126, err
+		return status, err
 	}
 	polls := time.NewTicker(marksInterval)
 	defer polls.Stop()
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the status says how it ended
-		close(ended)
-	}()
+	ended := make(chan launch.Status)
+	go func() { ended <- c.Relay.Wait() }()
 	for {
 		select {
-		case sig := <-signals:
-			// The terminal sends its keys' signals to the command too, and a second one often means "abort".
-			if (sig != syscall.SIGINT && sig != syscall.SIGQUIT) || !inForeground() {
-				_ = cmd.Process.Signal(sig) // it may have ended
-			}
 		case <-polls.C:
 			marks.poll()
-		case <-ended:
+		case status := <-ended:
 			marks.finish()
-			status = statusOf(cmd.ProcessState)
-			w.locked(func() { w.emit(report.EventExit, "", float64(status)) })
+			w.locked(func() { w.emit(report.EventExit, "", float64(status.Code)) })
+			command.Drain()
 			return status, nil
 		}
 	}
-}
-
-func statusOf(state *os.ProcessState) int {
-	if wait := state.Sys().(syscall.WaitStatus); wait.Signaled() {
-		return 128 + int(wait.Signal())
-	}
-	return state.ExitCode()
 }
 
 // openMarks makes the marks file. Without one the command still runs, and what it writes is thrown away.
@@ -109,16 +90,6 @@ func (w *Watch) openMarks() *marksFile {
 			zap.Error(err))
 	}
 	return marks
-}
-
-func inForeground() bool {
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer terminal.Close()
-	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && group == unix.Getpgrp()
 }
 
 // tap is a pipe into the payload connector.

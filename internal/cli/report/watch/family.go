@@ -69,11 +69,15 @@ func (w *Watch) addRoot(pid int) {
 		w.family.roots, w.family.members[pid] = append(w.family.roots, pid), true
 		w.emit(report.EventProcess, strconv.Itoa(pid), 0)
 		local.Track(pid)
+		if w.sampler != nil {
+			w.sampler.follow(pid, false)
+		}
 	}
 }
 
 // noteOwn walks up from the process of a new series while that still runs. The caller holds the lock.
 func (w *Watch) noteOwn(s *timerange.Series) {
+	defer w.noteRank(s)
 	if len(w.family.roots) == 0 {
 		return
 	}
@@ -83,6 +87,15 @@ func (w *Watch) noteOwn(s *timerange.Series) {
 			w.family.members[chain[i]] = true
 			w.emit(report.EventProcess, strconv.Itoa(chain[i]), float64(chain[i+1]))
 		}
+	}
+}
+
+// noteRank has the stacks of a process sampled if it is the job's and uses a GPU. The caller holds the lock.
+func (w *Watch) noteRank(s *timerange.Series) {
+	pid, job := s.Number(schema.AttrProcessPID), w.options.Job
+	isOurs := w.family.members[pid] || (job != "" && s.Get(schema.AttrHPCJobID) == job)
+	if w.sampler != nil && isOurs && s.Metric == schema.ProcessGPUMemoryUsage {
+		w.sampler.follow(pid, true)
 	}
 }
 

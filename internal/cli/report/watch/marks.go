@@ -11,9 +11,11 @@ import (
 	"unicode"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/format/text"
 )
 
 const (
+	marksVariable = "GPUPROC_MARKS="
 	// marksInterval is how often the marks are read. A line gets the time at which it is read.
 	marksInterval = 20 * time.Millisecond
 	// maxMarksRead bounds the bytes that one poll reads, and maxMarkLine those of a line.
@@ -65,9 +67,9 @@ func newMarksFile(emit func(report.EventKind, string, float64)) (*marksFile, err
 // variable is the entry of the command's environment.
 func (m *marksFile) variable() string {
 	if m.file == nil {
-		return "GPUPROC_MARKS=" + os.DevNull
+		return marksVariable + os.DevNull
 	}
-	return "GPUPROC_MARKS=" + m.file.Name()
+	return marksVariable + m.file.Name()
 }
 
 func (m *marksFile) close() {
@@ -102,13 +104,13 @@ func (m *marksFile) poll() (more bool) {
 		}
 	}
 	m.emitCounts()
-	m.watchFlows()
+	m.watchFlows(n == len(m.buffer))
 	return n == len(m.buffer)
 }
 
-func (m *marksFile) watchFlows() {
+func (m *marksFile) watchFlows(isBehind bool) {
 	for kind, f := range m.flows {
-		if f.lines >= burstLines && f.quiet >= quietPolls && !f.buffered {
+		if f.lines >= burstLines && (f.quiet >= quietPolls || isBehind) && !f.buffered {
 			f.buffered = true
 			m.emit(report.EventBuffered, string(kind), 0)
 		}
@@ -128,7 +130,7 @@ func (m *marksFile) finish() {
 		more = m.poll()
 	}
 	if more {
-		m.emit(report.EventBadMark, "The command wrote GPUPROC_MARKS faster than it is read, so its last lines are left out.", 0)
+		m.emit(report.EventMarksCut, "", 0)
 		return
 	}
 	m.endLine()
@@ -153,7 +155,7 @@ func (m *marksFile) endLine() {
 	case line == "":
 	case kind == report.EventStage && rest != "" && !isLong:
 		m.emitCounts()
-		m.emit(kind, rest, 0)
+		m.emit(kind, text.MaskSecrets(rest), 0)
 	case (kind == report.EventSteps || kind == report.EventTokens) && isCount && !isLong:
 		m.addCount(kind, count)
 	default:
@@ -165,7 +167,7 @@ func (m *marksFile) skip(line string) {
 	m.badLines++
 	if m.badLines <= maxBadMarks {
 		const form = "Line %d of GPUPROC_MARKS is skipped: %.40q is not `stage NAME`, `steps N` or `tokens N`."
-		m.emit(report.EventBadMark, fmt.Sprintf(form, m.lines, line), 0)
+		m.emit(report.EventBadMark, fmt.Sprintf(form, m.lines, text.MaskSecrets(line)), 0)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/analysis/stacks"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
@@ -49,6 +50,8 @@ type Watch struct {
 	mu       sync.Mutex
 	family   family
 	recorder recorder
+	// sampler is nil unless stacks are read.
+	sampler *sampler
 	// began has the monotonic clock's reading at the run's start.
 	began, lastEvent time.Time
 	// pending are the events that go with the next batch. history has all, while a spare recording may yet begin.
@@ -118,6 +121,10 @@ func (w *Watch) isLocal() bool {
 func (w *Watch) begin(program string, visible gpu.Selection) {
 	w.began = time.Now()
 	w.emit(report.EventStart, program, 0)
+	if w.isLocal() && w.options.Stacks {
+		w.sampler = newSampler(w.family.procs, w.now, w.addStacks)
+		go w.sampler.run()
+	}
 	for _, name := range visible {
 		w.emit(report.EventVisibleGPU, name, 0)
 	}
@@ -183,6 +190,17 @@ func (w *Watch) flush() {
 	w.recorder.write(batch)
 }
 
+func (w *Watch) addStacks(chunk stacks.Chunk) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.sampler != nil { // It may have been given up on.
+		w.flush()
+		batch := report.StackBatch(w.now(), chunk)
+		w.options.Read(w.Data, batch)
+		w.recorder.write(batch)
+	}
+}
+
 // awaitData waits until the data has reached a time. A host whose clock is behind, or that is silent, is given up on.
 func (w *Watch) awaitData(until time.Time) {
 	patience := 10 * Interval
@@ -246,6 +264,10 @@ func (w *Watch) Stop() error {
 		w.emit(report.EventEnd, "", 0)
 		end = w.now()
 	})
+	if w.sampler != nil {
+		w.sampler.end()
+		w.locked(func() { w.sampler = nil })
+	}
 	w.awaitData(end.Add(2 * Interval))
 	w.stop()
 	<-w.ended
