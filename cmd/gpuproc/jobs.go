@@ -1,14 +1,19 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
+	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/listing"
 	"github.com/gpuproc/gpuproc/internal/store/ledger"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 type jobsFlags struct {
@@ -21,7 +26,7 @@ func jobsCommand() *cobra.Command {
 	var f jobsFlags
 	cmd := &cobra.Command{
 		Use:     "jobs",
-		Short:   "List a cluster's running and past jobs, those with the most idle GPU-hours first",
+		Short:   "List a cluster's running and past jobs, those with the most lost GPU-hours first",
 		Example: "  gpuproc jobs\n  gpuproc jobs --running\n  gpuproc jobs --user ada --from -7d --csv",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
@@ -47,11 +52,47 @@ func (f *jobsFlags) run(cmd *cobra.Command) error {
 	if f.running {
 		jobs = slices.DeleteFunc(jobs, func(j accounting.Job) bool { return j.State == accounting.Ended })
 	}
-	notes, err := f.addTroubles(cmd.Context(), jobs, l.Period.To)
+	notes, err := f.judge(cmd.Context(), l, jobs)
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(jobs, accounting.ByLoss)
 	list := listing.Jobs(l, jobs, f.price(cmd), f.limit)
 	list.Notes = append(notes, list.Notes...)
 	return writeListing(f.listingFlags, list, cmd.OutOrStdout())
+}
+
+// judge gives the jobs their verdicts. One that hangs or has a straggler need not have lost much so far, and so may be
+// far down the list, which is why each also gets a note.
+func (f *jobsFlags) judge(ctx context.Context, l *accounting.Ledger, jobs []accounting.Job) (notes []report.Note, err error) {
+	client, err := f.queryClient()
+	if err != nil {
+		return nil, err
+	}
+	judged := slices.Clone(jobs)
+	coarse, err := ledger.Judge(ctx, client, l, judged)
+	// A host whose data is missing would be blamed.
+	why := slices.Concat(l.Warnings, client.TakeWarnings())
+	if errors.Is(err, promquery.ErrUnreachable) {
+		why, err = []string{err.Error() + "."}, nil
+	}
+	if len(why) > 0 {
+		for i := range jobs {
+			jobs[i].Verdict = judge.CannotTell("the server's answer is partial.", "")
+		}
+		return []report.Note{{Kind: report.NoteNotJudged, Text: "The jobs have no verdicts: " + why[0]}}, err
+	}
+	copy(jobs, judged)
+	for _, j := range jobs {
+		for _, found := range j.Findings {
+			notes = append(notes, report.Note{
+				Kind: report.NoteKind(found.Kind), Text: accounting.JobID(j.Holder) + ": " + found.Explanation(), From: found.Since, To: found.Until,
+			})
+		}
+	}
+	if coarse {
+		notes = append(notes, report.Note{Kind: report.NoteResolution, Text: "For so many hosts and days, the causes rest on the GPUs' " +
+			"activity alone. `gpuproc job ID` also reads a job's processes, clocks and traffic."})
+	}
+	return notes, err
 }

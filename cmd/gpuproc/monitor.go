@@ -125,6 +125,7 @@ type pageControls interface {
 	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string)
 	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
 	InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string)
+	JudgeWith(jobs func() []*live.Job)
 	EndSource()
 }
 
@@ -157,6 +158,7 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, notices *troub
 	case *feed.Endpoint:
 		lag = server.Interval
 	case *feed.Prometheus:
+		page.JudgeWith(server.Verdicts())
 		lag = server.Interval
 		review = func(s *live.Snapshot) (*live.Snapshot, []string) {
 			if latest := s.At.Add(storedAfter); latest.Before(s.Heard) {
@@ -176,7 +178,7 @@ func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
 	}
 	interval := time.Duration(f.mainInterval) * time.Millisecond
 	if f.given() {
-		return f.liveFeed(live.Metrics, feed.Selector{Host: f.node, Job: f.job}, max(interval, time.Second))
+		return f.liveFeed(f.liveMetrics(), feed.Selector{Host: f.node, Job: f.job}, max(interval, time.Second))
 	}
 	cfg := pipeline.NewConfig()
 	r := cfg.Receiver

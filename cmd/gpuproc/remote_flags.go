@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
@@ -111,4 +112,12 @@ func (f *remoteFlags) refuse(cmd *cobra.Command, names ...string) error {
 		return errors.New("--http-config is for a server; add --connect or --prometheus")
 	}
 	return nil
+}
+
+// liveMetrics returns what a view of the present fetches. A Prometheus is asked for the verdicts' series apart.
+func (f *remoteFlags) liveMetrics() []*schema.Metric {
+	if f.prometheus != "" {
+		return live.Metrics
+	}
+	return live.Judging
 }

@@ -211,5 +211,5 @@ func (f *topFlags) remoteFeed(options *top.Options) (source feed.Feed, err error
 	if f.once {
 		interval = 0
 	}
-	return f.liveFeed(live.Metrics, feed.Selector{Host: f.host, Holder: f.job, User: f.user}, interval)
+	return f.liveFeed(f.liveMetrics(), feed.Selector{Host: f.host, Holder: f.job, User: f.user}, interval)
 }

@@ -40,9 +40,20 @@ func (d *dashboard) InspectWith(orphaned func(*live.Process) bool, run func(*liv
 	d.state.Orphaned, d.state.Run = orphaned, run
 }
 
-// EndSource says that a recording is over.
+// JudgeWith gives the verdicts of a server, which has the time before the dashboard began.
+func (d *dashboard) JudgeWith(jobs func() []*live.Job) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.state.Jobs = jobs
+}
+
+// EndSource says that a recording is over. Its end stays on show, and so gets a last frame with the final verdicts.
 func (d *dashboard) EndSource() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.source.Ended = true
+	for _, s := range d.state.Rejudge() {
+		s.At = s.At.Add(time.Millisecond)
+		d.add(s)
+	}
 }

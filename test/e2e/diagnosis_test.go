@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/testing/sim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 	"github.com/gpuproc/gpuproc/internal/testing/torchrun"
@@ -33,7 +33,7 @@ func TestRealPyTorchJobsGetTheirCause(t *testing.T) {
 			assert.NotEmpty(t, limit.Advice)
 			if job.Culprit != torchrun.Everyone {
 				require.NotNil(t, limit.Culprit)
-				want := &diagnosis.Culprit{Host: limit.Culprit.Host, GPU: &job.Culprit}
+				want := &judge.Culprit{Host: limit.Culprit.Host, GPU: &job.Culprit}
 				if job.Ranks > 1 { // The only process of a run is no rank.
 					want.Rank = &job.Culprit
 				}
@@ -61,7 +61,7 @@ func TestATrainingCommandThatIsShortOfCPUs(t *testing.T) {
 	require.NoError(t, end())
 	r := loadReport(t, path)
 	assert.Equal(t, "cpu", r.Limit.Cause)
-	assert.Contains(t, fmt.Sprint(r.Limit.Checks), fmt.Sprintf("of 1.00 cores in use (cpus %d)", cpu))
+	assert.Contains(t, r.Limit.Explanation, "of its 1 cores")
 	assert.Len(t, r.GPUs, 1)
 	assert.Equal(t, "the GPUs have no profiling counters", r.Absent["avg_real_utilization"])
 }

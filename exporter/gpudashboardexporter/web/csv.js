@@ -3,7 +3,7 @@
 
 /** These columns of a GPU are not its reading, so they have a value also when it has missed one. */
 const beyondReading = ["age_s", "holder", "health", "health_reason", "findings"];
-const leftOut = ["gpu", "advice"];
+const leftOut = ["gpu", "advice", "jobs"];
 
 /**
  * Quotes a text if it needs that, and keeps a spreadsheet from running it as a formula.

@@ -2,6 +2,7 @@ import { updateCluster } from "./cluster.js";
 import { find } from "./dom.js";
 import { Header } from "./header.js";
 import { HostView } from "./host_view.js";
+import { updateJobs } from "./jobs.js";
 import { Link } from "./link.js";
 import { updateProblems } from "./problems.js";
 import { route } from "./route.js";
@@ -34,6 +35,7 @@ function draw() {
   const hasData = !tiles && timeline.store.times.length > 0;
   header.update(tiles !== undefined);
   updateProblems(timeline, hasData);
+  updateJobs(timeline, hasData);
   updateCluster(tiles ?? []);
   find("#host-view").hidden = !hasData;
   if (!hasData) return;

@@ -5,9 +5,11 @@ type Row = [number, ...(number | null)[]];
 
 /** The columns of each table. Hello.columns gives their order, and a test holds these names to the server's. */
 interface Columns {
-  /** GPUs. A reading's age is above 0 when it stands in for one that the GPU has missed. Findings and advice are lines. */
+  /** GPUs. A reading's age is above 0 when it stands in for one that the GPU has missed. Findings and advice are lines,
+   * and each line of jobs is a Verdict as JSON. */
   g: "util_pct" | "real_util_pct" | "class" | "vram_mib" | "vram_total_mib" | "pcie_rx_kib_s" | "pcie_tx_kib_s"
-    | "power_w" | "temp_c" | "bottleneck" | "flop_estimate_pct" | "age_s" | "holder" | "health" | "health_reason" | "findings" | "advice";
+    | "power_w" | "temp_c" | "bottleneck" | "flop_estimate_pct" | "age_s" | "holder" | "health" | "health_reason" | "findings" | "advice"
+    | "jobs";
   /** Processes. Their CPU is in percent of one core; disk is storage, and io all read and write calls. */
   p: "cpu_pct" | "ram_mib" | "disk_read_kib_s" | "disk_write_kib_s" | "io_read_kib_s" | "io_write_kib_s" | "title";
   /** A process on the GPU whose id is in the column gpu. */
@@ -82,6 +84,17 @@ interface Hello {
   dictionaries: Partial<Record<string, string[]>>;
   /** The columns whose numbers are the ids of texts. 0 is the empty text. */
   texts: string[];
+}
+
+/** The judge's verdict on a job's last hour. */
+interface Verdict {
+  name: string;
+  cause: string;
+  brief: string;
+  advice?: string;
+  culprit?: { host?: string; gpu?: number; rank?: number };
+  /** Percentages by part. */
+  budget: Partial<Record<string, number>>;
 }
 
 /** The present of one host of several. */

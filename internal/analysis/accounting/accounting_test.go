@@ -119,29 +119,3 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	assert.Contains(t, rows[0].Partial, KeyGPUHours)
 	assert.Equal(t, "A store is down.", l.Notes()[0].Text)
 }
-
-func TestAJobThatIsStartingUpHasNoReason(t *testing.T) {
-	for start, want := range map[float64]string{595: "", 580: "never_used"} {
-		l, job := NewLedger(span(0, 600)), gpu.Holder{Job: "1"}
-		l.Of(Holding{Holder: job}).Amounts[classify.Idle], l.Lives[job], l.Running[job] = (600-start)*60, span(start, 600), true
-		assert.Equal(t, want, l.Jobs(opt.Float{})[0].Reason.Cause)
-	}
-}
-
-func TestAJobIsNotBlamedOnMissingData(t *testing.T) {
-	for name, c := range map[string]struct {
-		tally    Tally
-		warnings []string
-		want     string
-	}{
-		"all was seen":     {want: "never_used"},
-		"it began earlier": {tally: Tally{BeganEarlier: true}, want: "idle"},
-		"its end is lost":  {tally: Tally{Missing: 600}, want: "idle"},
-		"a partial answer": {warnings: []string{"A store is down."}, want: "unknown"},
-	} {
-		l := NewLedger(span(0, 600))
-		c.tally.Amounts[classify.Idle], l.Warnings = 3600, c.warnings
-		*l.Of(Holding{Holder: gpu.Holder{Job: "1"}}) = c.tally
-		assert.Equal(t, c.want, l.Jobs(opt.Float{})[0].Reason.Cause, name)
-	}
-}

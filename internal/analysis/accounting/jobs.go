@@ -2,11 +2,10 @@ package accounting
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -40,11 +39,60 @@ type Job struct {
 	Hosts        []string
 	GPUs         int
 	Bill
-	Reason Reason
+	// Verdict is the judge's, and LostHours what its budget has lost. Utilization is the mean of the job's own.
+	Verdict                          judge.Verdict
+	LostHours, Utilization, PeakVRAM opt.Float
+	// IdleSince is set if all of its GPUs are at rest at the end.
+	IdleSince time.Time
+	// Findings are its hang and its stragglers that go on.
+	Findings []judge.Finding
 }
 
-// Reason says why a job wastes its GPUs. It is zero for a job that does not.
-type Reason struct{ Cause, Text string }
+// The keys of a job's values that come from its budget.
+const (
+	KeyLostHours   = "lost_gpu_hours"
+	KeyUtilization = "avg_gpu_utilization"
+	KeyPeakVRAM    = "peak_vram_bytes"
+)
+
+// Settle gives a job what the judge has found. The budget's steps are coarser than the ledger, so its shares count and not its seconds.
+// interval is the seconds between two samples.
+func (j *Job) Settle(r *judge.Result, interval float64) {
+	b := &r.Budget
+	j.Verdict, j.IdleSince, j.PeakVRAM = r.Verdict, time.Time{}, opt.Float{}
+	j.LostHours = opt.Float{Value: j.GPUHours * b.Lost() / b.Held(), OK: b.Measured() > 0}
+	j.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f judge.Finding) bool { return !f.Ongoing })
+	if r.IdleSince > 0 {
+		j.IdleSince = time.Unix(int64(r.IdleSince), 0)
+	}
+	var busy, seconds float64
+	edges := r.Job().Edges
+	for _, g := range r.Job().GPUs {
+		for i := range g.Busy {
+			if held := g.Held[i] * g.Measured[i] * (edges[i+1] - edges[i]); g.Busy.Has(i) {
+				busy, seconds = busy+held*g.Busy[i], seconds+held
+			}
+		}
+		j.PeakVRAM = j.PeakVRAM.Max(opt.Float{Value: g.Memory.Peak(), OK: g.Memory != nil})
+	}
+	j.Utilization = opt.Some(busy).Over(opt.Some(seconds))
+
+	isOwn := func(key string) bool { return key == KeyLostHours || key == KeyUtilization }
+	j.Partial, j.Estimated = slices.DeleteFunc(j.Partial, isOwn), slices.DeleteFunc(j.Estimated, isOwn)
+	if j.LostHours.OK && (b.IsPartial(interval*float64(j.GPUs)) || slices.Contains(j.Partial, KeyGPUHours)) {
+		j.Partial = append(j.Partial, KeyLostHours, KeyUtilization)
+	}
+	if slices.Contains(r.Estimated, judge.Compute) {
+		j.Estimated = append(j.Estimated, KeyLostHours)
+	}
+}
+
+// ByLoss orders jobs by their lost GPU-hours, the most first. Idle hours stand in for those that have no budget.
+func ByLoss(a, b Job) int {
+	lost := func(j *Job) float64 { return j.LostHours.Or(opt.Some(j.IdleHours)).Value }
+	return cmp.Or(cmp.Compare(lost(&b), lost(&a)), cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.String(), b.String()),
+		cmp.Compare(a.Cluster, b.Cluster))
+}
 
 type jobTally struct {
 	Tally
@@ -53,7 +101,7 @@ type jobTally struct {
 	byGPU map[Holding]*Tally
 }
 
-// Jobs returns the jobs, those with the most idle GPU-hours first. The ledger must be kept by whole holdings.
+// Jobs returns the jobs, without their verdicts. The ledger must be kept by whole holdings.
 func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
 	tallies := map[gpu.Holder]*jobTally{}
 	for holding, t := range l.Tallies {
@@ -74,18 +122,13 @@ func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
 			jobs = append(jobs, l.job(key, t, price))
 		}
 	}
-	slices.SortFunc(jobs, func(a, b Job) int {
-		return cmp.Or(cmp.Compare(b.IdleHours, a.IdleHours), cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.String(), b.String()),
-			cmp.Compare(a.Cluster, b.Cluster))
-	})
+	slices.SortFunc(jobs, ByLoss)
 	return jobs
 }
 
 func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
-	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price, false), Reason: t.reason()}
-	if len(l.Warnings) > 0 {
-		job.Reason = Reason{"unknown", "cannot tell: the server's answer is partial"}
-	}
+	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price, false)}
+	job.Verdict = judge.CannotTell("the server has no utilization of its GPUs.", "")
 	for place := range t.byGPU {
 		job.Hosts = append(job.Hosts, place.Host)
 	}
@@ -100,9 +143,6 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 	switch {
 	case l.Running[key]:
 		job.State = Running
-		if l.Period.To.Sub(job.Start) < startingUp {
-			job.Reason = Reason{}
-		}
 	case t.Unseen:
 		job.State = Unseen
 	case t.Missing > 0:
@@ -111,50 +151,4 @@ func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
 		job.State, job.End = Ended, l.Lives[key].To
 	}
 	return job
-}
-
-// startingUp is how long a running job gets to begin its work before it is given a reason.
-const startingUp = 10 * time.Minute
-
-// The shares of a job's time from which a class is its reason.
-const mostlyUnknown, wasteful = 0.5, 0.25
-
-var wastefulClasses = []struct {
-	class       classify.Class
-	cause, text string
-}{
-	{classify.Idle, "idle", "idle %.0f%% of the time"},
-	{classify.IOOrDataLoading, "data_loading", "waiting for data %.0f%% of the time"},
-	{classify.BusyLowSM, "busy_low_sm", "busy with few SMs at work %.0f%% of the time"},
-	{classify.LowUtilization, "low_utilization", "barely used %.0f%% of the time"},
-}
-
-// onlyIdle reports whether nothing but idle time was counted, and nothing is missing.
-func (t *Tally) onlyIdle() bool {
-	return t.Missing == 0 && t.Seconds()-t.Amounts[classify.Idle] < noise
-}
-
-func (t *jobTally) reason() (reason Reason) {
-	unused := 0
-	for _, own := range t.byGPU {
-		if own.onlyIdle() {
-			unused++
-		}
-	}
-	share := func(class classify.Class) float64 { return t.Amounts[class] / t.Seconds() }
-	switch {
-	case unused == len(t.byGPU) && !t.BeganEarlier:
-		return Reason{"never_used", "never used its GPUs"}
-	case unused > 0 && unused < len(t.byGPU):
-		return Reason{"unused_gpus", fmt.Sprintf("%d of its %d GPUs did nothing", unused, len(t.byGPU))}
-	case share(classify.Unknown) > mostlyUnknown:
-		return Reason{"unknown", fmt.Sprintf("cannot tell: no class %.0f%% of the time", 100*share(classify.Unknown))}
-	}
-	largest := wasteful
-	for _, w := range wastefulClasses {
-		if share(w.class) >= largest {
-			largest, reason = share(w.class), Reason{w.cause, fmt.Sprintf(w.text, 100*share(w.class))}
-		}
-	}
-	return reason
 }

@@ -5,10 +5,12 @@
 package accounting
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // Span is the time after From, up to and including To.
@@ -107,6 +109,9 @@ type Ledger struct {
 	Running    map[gpu.Holder]bool
 	// Warnings are the server's, of partial answers.
 	Warnings []string
+	// Clusters and HostLabel say how the server names the hosts.
+	Clusters  promquery.Clusters
+	HostLabel string
 	// Simulated and MIG say that some of the GPUs are.
 	Simulated, MIG bool
 }
@@ -140,7 +145,7 @@ func (l *Ledger) Add(part *Ledger) {
 	for host := range part.Unwatched {
 		l.Unwatched[host] = true
 	}
-	l.Ahead = append(l.Ahead, part.Ahead...)
+	l.Ahead, l.HostLabel = append(l.Ahead, part.Ahead...), cmp.Or(l.HostLabel, part.HostLabel)
 	for job, life := range part.Lives {
 		l.Extend(job, life)
 	}

@@ -88,10 +88,10 @@ func (h *History) encode(s *live.Snapshot, problems []string) []byte {
 	measured := make(map[string]int, len(s.GPUs))
 
 	t.begin(gpuTable)
-	h.findings = h.findings.update(s)
+	h.findings, h.verdicts = h.findings.update(s), h.verdicts.update(s)
 	for i := range s.GPUs {
 		row := newGPURow(&s.GPUs[i], s)
-		row.findings = h.findings[row.ID]
+		row.findings, row.jobs = h.findings[row.ID], h.verdicts.of(s.JobsOn(row.ID))
 		id := h.identify(gpuEntity(&row.GPU))
 		writeRow(h, t, id, gpuColumns, &row)
 		if row.measured && id >= 0 {

@@ -18,6 +18,8 @@ type gpuRow struct {
 	// measured is false for a GPU that has failed, or is silent for as long as a gap.
 	measured bool
 	findings findings
+	// jobs has a line of JSON for each job that holds it.
+	jobs string
 }
 
 // newGPURow lets a reading stand in for those that the GPU misses, until that makes a gap.

@@ -33,6 +33,7 @@ type History struct {
 	// added is when the latest snapshot came, by this machine's clock.
 	added    time.Time
 	findings findingsByGPU
+	verdicts verdicts
 	// frames[0] has the sequence number first.
 	frames       []frame
 	first, bytes int

@@ -110,6 +110,7 @@ var gpuColumns = []column[gpuRow]{
 	words("health_reason", func(g *gpuRow) string { return g.reason() }),
 	words("findings", func(g *gpuRow) string { return g.findings.labels }),
 	words("advice", func(g *gpuRow) string { return g.findings.advice }),
+	words("jobs", func(g *gpuRow) string { return g.jobs }),
 }
 
 var processColumns = []column[live.Process]{

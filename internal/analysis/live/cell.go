@@ -18,6 +18,8 @@ const (
 	ofEngine
 	ofSystem
 	ofCollector
+	// ofJudge is for the series that no snapshot shows.
+	ofJudge
 )
 
 // cell is the present of one series.
@@ -61,6 +63,8 @@ func (c *cell) describe() {
 		c.outbound = 1
 	}
 	switch {
+	case !shown[c.Metric.Index]:
+		c.owner = ofJudge
 	case slices.Contains(processMetrics, c.Metric):
 		c.owner = ofProcess
 	case slices.Contains(engineMetrics, c.Metric):

@@ -71,6 +71,7 @@ func (s *Snapshot) Where(f Filter, describe func(*Process) string) *Snapshot {
 			!slices.ContainsFunc(only.Processes, func(p Process) bool { return p.On(g.ID) != nil })
 	})
 	only.Findings = slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return only.Process(f.PID) == nil })
+	only.Jobs = only.jobsOnItsGPUs()
 	return &only
 }
 

@@ -176,6 +176,5 @@ func TestOnlyARankOfTheSameRunIsBlamed(t *testing.T) {
 		})
 		require.Len(t, last.Findings, 1)
 		assert.Regexp(t, want, last.Findings[0].Text+" "+last.Findings[0].Advice)
-		assert.Equal(t, other == "a", last.jobOn(&last.GPUs[0]) == last.jobOn(&last.GPUs[1]), "stragglers are sought within a run")
 	}
 }

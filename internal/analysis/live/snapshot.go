@@ -34,6 +34,8 @@ type Snapshot struct {
 	Engines   []Engine
 	// Findings are in the order of their PIDs. A process has at most one for each of its GPUs.
 	Findings []Finding
+	// Jobs are those that hold a GPU here, as far as they have a verdict.
+	Jobs []*Job
 	// Launchers holds the test or script that started each engine's server, by its PID.
 	Launchers map[int]string
 	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
@@ -79,7 +81,14 @@ func (s *Snapshot) Only(selection gpu.Selection) *Snapshot {
 		return len(p.Uses) > 0 && !slices.ContainsFunc(only.GPUs, func(g GPU) bool { return p.On(g.ID) != nil })
 	})
 	only.Findings = slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return only.GPU(f.GPU) == nil })
+	only.Jobs = only.jobsOnItsGPUs()
 	return &only
+}
+
+func (s *Snapshot) jobsOnItsGPUs() []*Job {
+	return slices.DeleteFunc(slices.Clone(s.Jobs), func(j *Job) bool {
+		return !slices.ContainsFunc(j.GPUs[s.Host], func(id string) bool { return s.GPU(id) != nil })
+	})
 }
 
 // GPU returns the GPU with an ID, or nil.

@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/evidence"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
@@ -15,6 +16,19 @@ import (
 
 // Metrics lists what the live views show.
 var Metrics = slices.Concat(gpuMetrics(), processMetrics, systemMetrics, engineMetrics, collectorMetrics)
+
+// Judging lists what they read where the verdicts on jobs come from the same batches.
+var Judging = slices.Concat(Metrics, evidence.Metrics)
+
+// shown and judged say, by its index, whether a metric is among Metrics and among the judge's.
+var shown, judged = indexed(Metrics), indexed(evidence.Metrics)
+
+func indexed(metrics []*schema.Metric) (has [len(schema.All)]bool) {
+	for _, m := range metrics {
+		has[m.Index] = true
+	}
+	return has
+}
 
 var collectorMetrics = []*schema.Metric{schema.GpuprocErrors, schema.GpuprocUnreadable}
 
@@ -50,7 +64,10 @@ type State struct {
 	Run func(*Process) string
 	// Service, if set, returns a recent snapshot for Snapshot.Supplement, or nil.
 	Service func() *Snapshot
+	// Jobs, if set, returns the verdicts of a source that has the last hour. Otherwise the state keeps that hour, and judges it.
+	Jobs func() []*Job
 
+	court  *court
 	reader *reader.Reader
 	hosts  map[string]*hostState
 	// changed holds the hosts of the batch that is being applied.
@@ -60,14 +77,17 @@ type State struct {
 
 // NewState returns the state of no host.
 func NewState() *State {
-	s := &State{hosts: map[string]*hostState{}}
-	s.reader = reader.New(reader.Options{Metrics: Metrics, MaxSeries: MaxSeries}, sink{s})
+	s := &State{hosts: map[string]*hostState{}, court: newCourt()}
+	s.reader = reader.New(reader.Options{Metrics: Judging, MaxSeries: MaxSeries}, sink{s})
 	return s
 }
 
 // Apply reads a batch, and returns a new snapshot of each host that the batch has changed.
 func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 	s.reader.Read(batch)
+	if s.Jobs == nil && s.court.data.Span.To >= s.court.due {
+		s.court.judge()
+	}
 	now := time.Now()
 	snapshots := make([]*Snapshot, len(s.changed))
 	for i, h := range s.changed {
@@ -81,11 +101,33 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 			}
 		}
 		h.find(s.reader, s.Orphaned)
-		h.snapshot.Heard, h.changed = now, false
+		h.snapshot.Jobs, h.snapshot.Heard, h.changed = jobsOn(h.snapshot, s.jobs()), now, false
 		snapshots[i] = h.snapshot
 	}
 	s.changed = s.changed[:0]
 	s.sweep(now)
+	return snapshots
+}
+
+func (s *State) jobs() []*Job {
+	if s.Jobs != nil {
+		return s.Jobs()
+	}
+	return s.court.jobs
+}
+
+// Rejudge returns the latest snapshot of each host with a job again, with the verdicts as they are now.
+// It is for the end of a file, and for verdicts that have come between two batches.
+func (s *State) Rejudge() (snapshots []*Snapshot) {
+	if s.Jobs == nil {
+		s.court.judge()
+	}
+	for _, latest := range s.Hosts() {
+		again := *latest
+		if again.Jobs = jobsOn(latest, s.jobs()); len(again.Jobs)+len(latest.Jobs) > 0 {
+			s.hosts[again.Host].snapshot, snapshots = &again, append(snapshots, &again)
+		}
+	}
 	return snapshots
 }
 
@@ -126,6 +168,9 @@ func (s sink) Sample(sample *reader.Sample) {
 		s.changed = append(s.changed, h)
 	}
 	h.add(sample)
+	if s.Jobs == nil && judged[sample.Series.Metric.Index] {
+		s.court.data.Add(sample)
+	}
 }
 
 func (s sink) Event(e reader.Event) {
@@ -138,6 +183,7 @@ func (s sink) Event(e reader.Event) {
 		h.late++
 		if h.late >= lateBatches {
 			h.forgetAll(s.reader)
+			s.court = newCourt()
 		}
 	}
 }

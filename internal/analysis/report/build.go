@@ -17,8 +17,6 @@ type Source struct {
 	Name string
 	// Notes are the warnings from reading it. One of the kind NotePartialAnswer makes every value partial.
 	Notes []Note
-	// Missing is the share of the samples that were lacking when a server added them up, which leaves no gap behind.
-	Missing float64
 	// Lag is the most seconds by which an engine's values are older than their samples, as when a server scrapes a collector.
 	Lag float64
 }
@@ -43,8 +41,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	s.watched, s.marks, s.price = o.Own != nil && len(o.PIDs) == 0, o.run, o.Price
 	s.trust, s.lag = timerange.Whole, source.Lag
 	s.trust.Partial = slices.ContainsFunc(source.Notes, func(n Note) bool { return n.Kind == NotePartialAnswer }) ||
-		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0)
-	s.trust = s.trust.And(timerange.Coverage{Share: 1 - source.Missing, Partial: source.Missing > 0.01 || data.Dropped})
+		len(notes) > 0 || (o.From.IsZero() && len(data.LeftOut()) > 0) || data.Dropped || o.isCutShort(given)
 	if len(notes) > 0 {
 		asked = run
 	}
@@ -52,7 +49,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	r := &Report{Format: format, Version: version, Source: text.Clean(source.Name), Simulated: isSimulated(data)}
 	r.ExitStatus, r.Price = o.ExitStatus, o.Price
 	r.Notes = slices.Concat(s.commandNotes(o), s.notes, source.Notes, notes, s.dataNotes(asked), s.marks.progressNotes())
-	// active is where the work was done: without start-up, and without the time before and after the load.
+	// active is a job's held time, or an engine's without start-up and without the time before and after the load.
 	// bounds is all of the time that is the target's.
 	var active timerange.Window
 	var load activeTime
@@ -65,21 +62,18 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		s.addStartup(r, active)
 		r.Pipeline, r.Transfers = s.omniStages(active), s.omniTransfers(active)
 	} else {
-		active = s.jobWindow()
-		r.Start = timerange.Time(active.From)
-		if !s.watched {
-			bounds = active.Hull(s.allocations.Span()).Within(run)
-		}
-		r.Limit, r.Notes = s.limit(active, o), append(r.Notes, s.partNotes(asked, given)...)
+		active = s.heldWindow(asked)
+		bounds, r.Start = active, timerange.Time(active.From)
+		r.Notes = append(r.Notes, s.partNotes(asked, given)...)
 	}
 	r.Period = s.period("", run, active)
 	load.markRates(&r.Period)
-	s.addAllocation(&r.Period)
 	r.Notes = append(r.Notes, s.counterNotes(active)...)
 	s.addStages(r, o.Stages, bounds)
 	r.GPUs, r.Processes, r.Plots = s.gpuRows(active), s.processRows(), s.plots(bounds)
 	if s.engine == nil {
 		r.Job = s.describeJob(r.Processes)
+		s.addVerdict(r, active, o)
 	}
 	s.addPayloads(r, &o.Selector)
 	r.addSweep()

@@ -55,7 +55,11 @@ func IsRatio(key string) bool {
 // Compare adds what has changed since an earlier report, and a note for each way in which the two runs are not alike.
 func (r *Report) Compare(old *Report) {
 	c := &Comparison{Source: text.Clean(old.Source), From: old.From, Simulated: old.Simulated}
-	c.Changes = changesOf("", old.comparable(), r.comparable())
+	before, now := old.comparable(), r.comparable()
+	for _, values := range []map[string]markedValue{before, now} {
+		maps.DeleteFunc(values, func(key string, _ markedValue) bool { return old.coversOtherTime(key) })
+	}
+	c.Changes = changesOf("", before, now)
 	for _, stage := range r.Stages {
 		if at := slices.IndexFunc(old.Stages, func(p Period) bool { return p.Name == stage.Name }); at >= 0 {
 			c.Changes = append(c.Changes, changesOf(stage.Name, old.Stages[at].comparable(), stage.comparable())...)
@@ -70,6 +74,12 @@ func (r *Report) Compare(old *Report) {
 		sentence := "The two runs are not alike: " + text.Clean(difference) + "."
 		r.Notes = append(r.Notes, Note{Kind: NoteUnlikeRuns, From: r.From, To: r.To, Text: sentence})
 	}
+}
+
+// coversOtherTime reports whether an earlier version gave a value of a whole job for less than its held time.
+func (r *Report) coversOtherTime(key string) bool {
+	overHeldTime := slices.Contains(CostKeys, key) || key == "cost" || strings.HasPrefix(key, ClassPrefix)
+	return (r.Version == 1 || r.Version == 2) && r.Engine == nil && overHeldTime
 }
 
 type markedValue struct {
@@ -210,6 +220,10 @@ func (r *Report) differences(old *Report) (differences []string) {
 	differ("the mean number of output tokens", old.Summary.Get("avg_output_tokens"), r.Summary.Get("avg_output_tokens"), 1.25)
 	differ("the length in seconds, on which all sums depend,", old.Cost.Get("seconds"), r.Cost.Get("seconds"), 2)
 	differ("the price of a GPU-hour", opt.Float{Value: old.Price, OK: old.Price > 0}, opt.Float{Value: r.Price, OK: r.Price > 0}, 1)
+	if old.coversOtherTime("seconds") {
+		differences = append(differences, fmt.Sprintf("the earlier report is of version %d, whose totals and means leave out "+
+			"the time before and after the job's work, so those are not compared", old.Version))
+	}
 	if old.ExitStatus != nil && *old.ExitStatus != 0 {
 		differences = append(differences, fmt.Sprintf("the earlier command failed with exit status %d", *old.ExitStatus))
 	}

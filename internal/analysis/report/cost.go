@@ -15,9 +15,9 @@ var CostKeys = []string{
 	"seconds", "gpu_seconds", "joules", "avg_gpu_utilization", "avg_real_utilization", "avg_flop_utilization",
 }
 
-// OptionalCostKeys are the keys of Period.Cost that need a price, marks or a scheduler.
+// OptionalCostKeys are the keys of Period.Cost that need a price or marks.
 var OptionalCostKeys = []string{
-	outputMoneyKey, inputMoneyKey, "cost", "allocated_gpu_seconds", "allocated_cost",
+	outputMoneyKey, inputMoneyKey, "cost",
 	"steps", "steps_per_second", "joules_per_step", "tokens", "tokens_per_second", "joules_per_1000_tokens",
 }
 
@@ -93,7 +93,7 @@ func (s *target) absentBecause(u usage, reason string) string {
 func (s *target) cost(p *Period, w, active timerange.Window) {
 	u := s.totalUsage(active)
 	because := func(reason string) string { return s.absentBecause(u, reason) }
-	gpuSeconds := u.share.Times(active.Length())
+	gpuSeconds := u.held.Times(active.Length())
 	if s.engine != nil {
 		s.addTokenCost(p, s.tally(w, active), u)
 	}
@@ -138,27 +138,6 @@ func (s *target) cost(p *Period, w, active timerange.Window) {
 	}
 }
 
-// addAllocation adds what a scheduler bills where that is more, as when a job held GPUs before it used them.
-func (s *target) addAllocation(p *Period) {
-	var held timerange.Measure
-	for i, ofGPU := range s.allocations.By(host, id) {
-		seconds := ofGPU.Increase(s.allocations.Span().Within(s.run)).Given(s.trust)
-		if i > 0 {
-			seconds = seconds.Sum(held)
-		}
-		held = seconds
-	}
-	// Readings of the two begin at different moments, so a small difference means nothing.
-	const clearlyMore = 1.02
-	if !held.AtLeast(clearlyMore*p.Cost.Get("gpu_seconds").Value) || s.several {
-		return
-	}
-	p.put(&p.Cost, "allocated_gpu_seconds", held, noData)
-	if s.price > 0 {
-		p.put(&p.Cost, "allocated_cost", held.Times(s.price/secondsPerHour), noData)
-	}
-}
-
 // ClassesKey stands for all of Period.Classes among the marks.
 const ClassesKey = "class_seconds"
 
@@ -166,15 +145,14 @@ func (s *target) addClasses(p *Period, w timerange.Window, coverage timerange.Co
 	mixed := s.mixedGPUs(w)
 	coverage.Partial = coverage.Partial || len(mixed) > 0
 	times := s.ofGPUs(schema.GPUWorkloadTime).Where(func(t *timerange.Series) bool { return !slices.ContainsFunc(mixed, alike(t, host, id)) })
-	// The processor counts no time that it cannot be sure of.
-	if all := float64(len(s.gpus)-len(mixed)) * w.Length(); times.Increase(w).Below(0.98*all - float64(len(s.gpus))*times.Step()) {
+	// The processor counts no time that it cannot be sure of, so the sum shows what is missing.
+	if all := float64(len(s.gpus)-len(mixed)) * w.Length(); times.Increase(w).Below(0.98*all - 2*float64(len(s.gpus))*times.Step()) {
 		coverage.Partial = true
 	}
 	for class := range classify.NumClasses {
 		spent := times.With(schema.AttrGPUWorkloadClass, class.String()).Increase(w)
 		if spent.AtLeast(0.05) {
 			p.Classes.set(class.String(), spent.Float)
-			coverage = coverage.And(spent.Coverage)
 		}
 	}
 	slices.SortStableFunc(p.Classes, func(a, b Value) int { return cmp.Compare(b.Number, a.Number) })
@@ -187,10 +165,10 @@ func (s *target) gpuRows(w timerange.Window) (rows []GPU) {
 	for _, g := range s.gpus {
 		u := s.usage(g, w)
 		because := func(reason string) string { return s.absentBecause(u, reason) }
-		row := GPU{ID: g.Get(id), Name: deviceOf(g).Name(), Host: g.Host, Shared: u.shared, Model: s.readings(g).Get(schema.AttrHWModel)}
+		row := GPU{ID: g.Get(id), Name: deviceOf(g).Name(), Host: g.Host, Shared: u.shared, Model: s.readings(g).Get(modelAttribute)}
 		row.put(&row.Figures, "share", u.share, because(noData))
 		row.put(&row.Figures, "joules", u.joules, because(noEnergy))
-		row.put(&row.Figures, "avg_watts", s.ofGPU(g, schema.HWPower).Mean(w).Given(s.trust), because(noEnergy))
+		row.put(&row.Figures, "avg_watts", u.gpuWatts.Given(s.trust), because(noEnergy))
 		row.put(&row.Figures, "avg_gpu_utilization", s.busy(g).Mean(w).Given(s.trust), because(noUtilization))
 		row.put(&row.Figures, "avg_real_utilization", s.realUtilization(g).Mean(w).Given(s.trust), because(noProfiling))
 		if u.shared || s.wholeGPUs {

@@ -52,6 +52,9 @@ func ParseRule(text string, old *Report) (Rule, error) {
 		return rule, fmt.Errorf("%q is no key of the cost or the summary; use one of %s", parts[1], strings.Join(Keys(), ", "))
 	case isRelative && old == nil:
 		return rule, fmt.Errorf("%q is relative to an earlier run; add --compare FILE", text)
+	case isRelative && old.coversOtherTime(rule.Key):
+		return rule, fmt.Errorf("in the report of --compare, which is of version %d, %s leaves out start-up and rest; "+
+			"make that report again, from its recording if there is one, or give a fixed limit", old.Version, rule.Key)
 	case isRelative && !old.value(rule.Key).OK:
 		return rule, fmt.Errorf("the report of --compare has no %s; compare with one that has, or give a fixed limit", rule.Key)
 	case isRelative:

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
@@ -153,12 +154,6 @@ func isScheduled(s *timerange.Series) bool {
 // jobKey is equal for the series of one job. Without a scheduler, a job is what one user runs
 // under one title. The ranks of a job may have their numbers in their titles.
 func jobKey(s *timerange.Series, o *Options) string {
-	withoutDigits := func(r rune) rune {
-		if unicode.IsDigit(r) {
-			return -1
-		}
-		return r
-	}
 	switch {
 	case s.Get(schema.AttrHPCJobID) != "":
 		return "job " + s.Get(schema.AttrHPCJobID)
@@ -167,7 +162,7 @@ func jobKey(s *timerange.Series, o *Options) string {
 	case len(o.GPUs) > 0:
 		return "" // The user has said what belongs together.
 	default:
-		return "user " + s.Get(schema.AttrProcessOwner) + " " + strings.Map(withoutDigits, s.Get(schema.AttrProcessTitle))
+		return "user " + s.Get(schema.AttrProcessOwner) + " " + judge.Family(s.Get(schema.AttrProcessTitle))
 	}
 }
 
@@ -201,8 +196,17 @@ func (s *target) useOnlyJob(o *Options, holders timerange.Set) {
 		s.useGPUsOf(job)
 		return
 	}
+	onGPU := s.data.OnGPUs()
+	s.owns = func(p *timerange.Series) bool { return o.holds(p) && (onGPU(p) || isOfProgram(p, job)) }
 	// A driver does not always list the processes of a GPU that works.
 	s.useGPUsOf(slices.Concat(job, s.gpus.Where(s.works)))
+}
+
+// isOfProgram reports whether a process that is on no GPU belongs to a job without a scheduler: it has that user and program.
+func isOfProgram(p *timerange.Series, job timerange.Set) bool {
+	title := p.Get(schema.AttrProcessTitle)
+	return p.Get(schema.AttrProcessOwner) == job.Get(schema.AttrProcessOwner) &&
+		(title == "pt_data_worker" || judge.Family(title) == judge.Family(job.Get(schema.AttrProcessTitle)))
 }
 
 // idleUtilization is the mean below which a GPU or a process did no work to speak of.
@@ -269,14 +273,11 @@ func isUnnamed(p *timerange.Series) bool {
 
 func (o *Options) isVisible(g *timerange.Series) bool { return o.run.visible.Has(deviceOf(g)) }
 
-// useContainersGPUs is for a command in a container whose driver lists the host's PIDs, or none. It takes
+// useContainersGPUs is for a driver that lists no processes, as on WSL, or the host's PIDs in a container. It takes
 // the visible GPUs on which such a process appeared, or failing that all that something unseen uses.
 func (s *target) useContainersGPUs(o *Options) {
-	if !o.run.inContainer {
-		return
-	}
 	processes := s.data.Of(presence...).In(s.run).Where(o.isVisible).Where(o.holds)
-	unnamed := processes.Where(isUnnamed)
+	unnamed := processes.Where(func(p *timerange.Series) bool { return o.run.inContainer && isUnnamed(p) })
 	used := unnamed.Where(func(p *timerange.Series) bool { return p.Span().From > s.run.From })
 	if len(used) == 0 {
 		unlisted := o.listedGPUs(s.data, s.run).Where(o.isVisible).Where(o.holds).Where(func(g *timerange.Series) bool {
@@ -290,9 +291,12 @@ func (s *target) useContainersGPUs(o *Options) {
 	own := s.owns
 	s.owns = func(p *timerange.Series) bool { return own(p) || slices.Contains(used, p) }
 	s.useWholeGPUs(used)
+	why, remedy := "The driver lists no process on the GPUs in use.", "`gpuproc doctor` says why."
+	if o.run.inContainer {
+		why, remedy = "In this container the driver does not give the command's PIDs.", "To tell processes apart, run the container with --pid=host."
+	}
 	s.notes = append(s.notes, noteOver(NoteWholeGPU, s.run,
-		"In this container the driver does not give the command's PIDs. The values are the whole GPU's, for the visible GPUs "+
-			"in use, and include any other work there. To tell processes apart, run the container with --pid=host."))
+		"%s The values are the whole GPU's, for the visible GPUs in use, and include any other work there. %s", why, remedy))
 }
 
 func (s *target) useWholeGPUs(set timerange.Set) {
@@ -300,15 +304,23 @@ func (s *target) useWholeGPUs(set timerange.Set) {
 	s.wholeGPUs = true
 }
 
-// jobWindow is the time in which a job had a process on a GPU, or without any the time in which it held one.
-func (s *target) jobWindow() timerange.Window {
-	processes := s.ofEachGPU(func(g *timerange.Series) timerange.Set { return s.ofGPU(g, presence...).Where(s.owns) })
-	for _, set := range []timerange.Set{processes, s.allocations} {
-		if w := set.In(s.run).Span().Within(s.run); w.Length() > 0 && !s.several {
-			return w
-		}
+// heldWindow is a watched command's time from launch to exit, a scheduled job's allocation, or else the life of a job's processes
+// on its GPUs. Without any of those, as in most logs, it is all of the time.
+func (s *target) heldWindow(asked timerange.Window) timerange.Window {
+	if s.watched && !math.IsInf(asked.To, 1) {
+		return asked
 	}
-	return s.run
+	processes := s.ofEachGPU(func(g *timerange.Series) timerange.Set { return s.ofGPU(g, presence...).Where(s.owns) }).In(s.run)
+	held := processes.Span()
+	if len(s.allocations) == 0 {
+		onGPU := s.data.OnGPUs()
+		held.From = min(held.From, s.ofProcesses(schema.ProcessCPUTime).Where(onGPU).In(held).Span().From)
+	}
+	held = held.Hull(s.allocations.In(s.run).Span()).Within(s.run)
+	if held.Length() == 0 || s.several || s.watched {
+		return s.run
+	}
+	return held
 }
 
 func (s *target) describeJob(processes []Process) *Job {

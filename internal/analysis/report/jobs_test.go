@@ -62,7 +62,7 @@ func TestAJobOnASharedGPUGetsItsShare(t *testing.T) {
 	assert.Empty(t, r.Classes)
 }
 
-func TestAJobIsChargedForItsOwnTime(t *testing.T) {
+func TestAJobIsChargedForItsAllocation(t *testing.T) {
 	allocated := story{"gpu.allocation hpc.job.id=7" + gpuAttributes(0): during(1, 10, 50)}
 	o := Options{Selector: Selector{Job: "7"}, Price: 3600}
 	r := hostOf(1).with(allocated).report(t, o, 100, 1)
@@ -74,10 +74,10 @@ func TestAJobIsChargedForItsOwnTime(t *testing.T) {
 		o.Stages = append(o.Stages, stage)
 	}
 	r = hostOf(1).with(allocated).running(0, "process.pid=1 hpc.job.id=7", 20, 50).report(t, o, 100, 1)
-	assertFigures(t, map[string]float64{"cost": 30, "allocated_gpu_seconds": 40, "allocated_cost": 40}, &r.Period)
+	assertFigures(t, map[string]float64{"cost": 40, "gpu_seconds": 40}, &r.Period)
 	assert.Equal(t, r.From, r.Stages[0].From, "distances count from the printed start")
 	assert.Equal(t, r.To, r.Stages[1].To)
-	assert.Contains(t, noteOfKind(r, NoteStage), "30s of the stage long")
+	assert.Contains(t, noteOfKind(r, NoteStage), "20s of the stage long")
 }
 
 func TestCountersOfOnlySomeGPUsAreMarked(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/evidence"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -31,12 +33,14 @@ type Options struct {
 	JustWatched bool
 	// Stacks says that a watch of this host samples Python stacks.
 	Stacks bool
-	// MaxSeries raises timerange.MaxSeries, for a caller that has bounded its series itself.
-	MaxSeries int
+	// Evidence is set by a caller that has read the judge's series from a server itself.
+	Evidence *judge.Job
 
 	// runs are what Read has found. In resolved options, run is the one that is meant, or an empty one.
 	runs []*watchedRun
 	run  *watchedRun
+	// headless says that a run has ended whose start the data lacks.
+	headless bool
 }
 
 // Selector chooses an engine or a job. What is set must all hold.
@@ -130,22 +134,15 @@ func (o *Options) window(first float64) timerange.Window {
 }
 
 // Metrics lists what a report reads: some of the gpuproc receiver's and the processor's, and all of engines and payloads.
-var Metrics = append([]*schema.Metric{
-	schema.HWGPUUtilization, schema.HWGPUMemoryUsage, schema.HWPower, schema.HWEnergy, schema.GPUActivity,
-	schema.GPUPCIeThroughput, schema.GPUThrottled, schema.GPUAllocation, schema.GPUClockFrequency,
-	schema.GPURealUtilization, schema.GPUWorkloadTime, schema.GPUHealth, schema.GPUFLOPUtilization,
-	schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak, schema.ProcessGPUEnergy, schema.ProcessCPUTime,
-	schema.ProcessGPUUtilization,
-	schema.ProcessIO, schema.ProcessDiskIO, schema.ProcessCPULimit, schema.ProcessIOWaitTime,
-	schema.ProcessWaitTime, schema.ProcessNetworkIO,
-	schema.HWGPUMemoryLimit, schema.GPUPowerLimit, schema.GPUClockLimit, schema.GPUNVLinkThroughput, schema.GPUC2CThroughput,
+var Metrics = slices.Concat(evidence.Metrics, []*schema.Metric{
+	schema.HWEnergy, schema.GPUWorkloadTime, schema.GPUFLOPUtilization, schema.ProcessGPUMemoryPeak,
 }, slices.DeleteFunc(slices.Clone(schema.All[:]), func(m *schema.Metric) bool {
 	return m.Component == schema.HWPower.Component || m.Component == schema.GPUHealth.Component
-})...)
+}))
 
 // NewData returns data that keeps the run and its stages exact.
 func (o *Options) NewData() *timerange.Data {
-	return timerange.NewOfSize(max(o.MaxSeries, timerange.MaxSeries), Metrics, func(first float64) (run timerange.Window, edges []float64) {
+	data := timerange.New(Metrics, func(first float64) (run timerange.Window, edges []float64) {
 		all := o.resolved()
 		run = all.window(first)
 		for _, stage := range slices.Concat(o.Stages, all.run.stages) {
@@ -154,4 +151,23 @@ func (o *Options) NewData() *timerange.Data {
 		}
 		return run, edges
 	})
+	data.Kin = o.kin
+	return data
+}
+
+// kin keeps the exited processes of a watched command, and of the chosen ones, from being added up with others.
+func (o *Options) kin(s *timerange.Series) string {
+	const maxDepth = 64
+	var parents map[string]string
+	if len(o.runs) > 0 {
+		parents = o.runs[len(o.runs)-1].parents
+	}
+	process := s.Get(pid)
+	for depth := 0; depth < maxDepth && !slices.Contains(o.PIDs, process) && parents[process] != "" && parents[process] != "0"; depth++ {
+		process = parents[process]
+	}
+	if parents[process] == "" && !slices.Contains(o.PIDs, process) {
+		return ""
+	}
+	return process
 }

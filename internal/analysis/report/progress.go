@@ -84,7 +84,7 @@ func (p *progress) over(w timerange.Window) advance {
 	if a.span.Length() < leastProgressSpan {
 		a.span, a.rate, a.rough = w, a.count.Over(timerange.Exact(w.Length())), true
 	}
-	a.count.Partial = slices.ContainsFunc(p.allDoubts(), func(d doubt) bool { return d.Overlaps(w) })
+	a.count.Partial = p.cut || slices.ContainsFunc(p.falls, w.Overlaps)
 	a.rate.Partial = a.count.Partial || p.buffered
 	return a
 }
@@ -115,9 +115,6 @@ func (s *target) addProgress(p *Period, w timerange.Window) {
 		}
 		a, rateKey := total.over(w), name+"_per_second"
 		reason := "the command counted no " + name + " in that time"
-		if total.isNoTotal() {
-			a, reason = advance{}, "the command's "+name+" are no running total"
-		}
 		// The lines have the host's own times, from which no step is taken out.
 		if slices.ContainsFunc(s.data.ClockSteps, func(step reader.Event) bool { return step.At < w.To }) {
 			a.count.Partial, a.rate.Partial = true, true
@@ -148,17 +145,10 @@ func (r *watchedRun) progressNotes() (notes []Note) {
 			notes = append(notes, noteOver(NoteMarks, timerange.Window{From: r.window.From, To: r.window.From},
 				"The %s in GPUPROC_MARKS came in bursts, so their rates are in doubt. Flush each line, as open(…, buffering=1) does.", name))
 		}
-		doubts := total.allDoubts()
-		if total.isNoTotal() {
-			notes = append(notes, noteOver(NoteMarks, doubts[0].Hull(doubts[len(doubts)-1].Window),
-				"The %s in GPUPROC_MARKS fall again and again, so they are left out. Write a running total, from one rank.", name))
-			return
-		}
-		for i, d := range doubts {
-			if slices.IndexFunc(doubts, func(other doubt) bool { return other.what == d.what }) == i {
-				notes = append(notes, noteOver(NoteMarks, d.Window,
-					"At %s the %s in GPUPROC_MARKS %s. Write a running total, from one rank.", clockTime(d.To), name, d.what))
-			}
+		if len(total.falls) > 0 {
+			notes = append(notes, noteOver(NoteMarks, total.falls[0],
+				"At %s the %s in GPUPROC_MARKS fell, and are taken to have started over. Write a running total, from one rank.",
+				clockTime(total.falls[0].To), name))
 		}
 	}
 	add(&r.steps, "steps")

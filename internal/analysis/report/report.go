@@ -3,13 +3,16 @@ package report
 
 import (
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 )
 
 // Users keep reports and compare with them, so fields may be added to this version but none changed.
-// Version 1 differs in its notes, which were plain texts.
+// Version 1 differs in its notes, which were plain texts. In versions 1 and 2, a job's values are over the time in which it had a
+// process on a GPU, and not over all of its held time.
 const (
 	format  = "gpuproc-report"
-	version = 2
+	version = 3
 )
 
 // Report is what --json writes.
@@ -43,6 +46,10 @@ type Report struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	Gates      []Gate      `json:"fail_if,omitempty"`
 	Plots      []Plot      `json:"-"`
+	// Findings are the job's hang and its stragglers. The first of them may be the verdict too.
+	Findings []judge.Finding `json:"findings,omitempty"`
+	// Account has a job's budget for any GPU and time.
+	Account *judge.Result `json:"-"`
 	Scheduled
 }
 
@@ -65,6 +72,8 @@ type Period struct {
 	Cost    Values `json:"cost,omitempty"`
 	// ClientSummary is the load generator's own summary of a stage.
 	ClientSummary Values `json:"client_summary,omitempty"`
+	// Budget is a job's held GPU-seconds by what they went to.
+	Budget Values `json:"budget,omitempty"`
 	// Classes is GPU-seconds by workload class.
 	Classes Values `json:"class_seconds,omitempty"`
 	Marks

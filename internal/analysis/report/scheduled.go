@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -46,9 +45,7 @@ const (
 // Scheduled is what a report has besides if its job was looked up in a cluster's data.
 type Scheduled struct {
 	Allocation *Allocation `json:"allocation,omitempty"`
-	// Findings are the job's hang and its stragglers. The first of them may be the verdict too.
-	Findings []straggler.Finding `json:"findings,omitempty"`
-	Hosts    []Labelled          `json:"hosts,omitempty"`
+	Hosts      []Labelled  `json:"hosts,omitempty"`
 	// Members are the tasks of an array or the pods of a workload, those with the most idle GPU-hours first.
 	Members []Labelled `json:"members,omitempty"`
 }

@@ -15,7 +15,9 @@ import (
 type usage struct {
 	// share and watts are over the measured time. joules is all that is known to have been used.
 	share, watts, joules timerange.Measure
-	shared, fromPower    bool
+	// held is the share that is paid for: the scheduler's where there is one, and otherwise share. gpuWatts are the whole GPU's.
+	held, gpuWatts    timerange.Measure
+	shared, fromPower bool
 }
 
 // nearlyAll is the share of a GPU from which its profiling counters and classes describe the target.
@@ -45,12 +47,21 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 	if unusable || leapt {
 		energy, u.fromPower = power, true
 	}
-	u.watts = energy.Rate(w).By(u.share)
+	u.held, u.gpuWatts = u.share, energy.Rate(w)
+	if allocated := s.ofGPU(g, schema.GPUAllocation).Where(s.isAllocation).Mean(w); allocated.OK && !s.several && u.share.OK {
+		u.held.Float = allocated.Float
+	}
+	u.watts = u.gpuWatts.By(u.share)
 	u.joules = u.watts.Times(w.Length())
 	if u.joules.Partial {
 		u.joules = energy.Increase(w).By(u.share)
 	}
 	return u
+}
+
+// isAllocation reports whether a scheduler's allocation is the target's.
+func (s *target) isAllocation(a *timerange.Series) bool {
+	return len(s.allocations) > 0 && isScheduled(a) && s.owns(a)
 }
 
 // energyLeaps returns the intervals in which a GPU's energy counter rose by more than the GPU can draw.
@@ -95,7 +106,7 @@ func (s *target) totalUsage(w timerange.Window) (total usage) {
 			continue
 		}
 		total.share, total.watts, total.joules = total.share.Sum(u.share), total.watts.Sum(u.watts), total.joules.Sum(u.joules)
-		total.shared, total.fromPower = total.shared || u.shared, total.fromPower || u.fromPower
+		total.held, total.shared, total.fromPower = total.held.Sum(u.held), total.shared || u.shared, total.fromPower || u.fromPower
 	}
 	if lacksEnergy {
 		total.watts, total.joules = timerange.Measure{}, timerange.Measure{}

@@ -10,7 +10,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
-const host, pid, id = schema.AttrHostName, schema.AttrProcessPID, schema.AttrHWID
+const host, pid, id, modelAttribute = schema.AttrHostName, schema.AttrProcessPID, schema.AttrHWID, schema.AttrHWModel
 
 // target is what a report is about: an engine or a job, and its GPUs.
 type target struct {

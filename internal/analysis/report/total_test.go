@@ -8,60 +8,32 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestMarksThatAreNoPlainRunningTotal(t *testing.T) {
+func TestATotalThatFallsStartsAnewAndIsMarked(t *testing.T) {
 	steps := func(from, to, first float64) []Event { return counts(EventSteps, from, to, first, 1) }
-	perStage := func(values ...float64) (events []Event) {
-		for i, value := range values {
-			at := 10 + 10*float64(i)
-			events = append(events, eventAt(at+0.001, EventStage, string(rune('a'+i)), 0), eventAt(at+10, EventSteps, "", value))
-		}
-		return events
-	}
 	zero := []Event{eventAt(10, EventSteps, "", 0)}
 	for name, want := range map[string]struct {
 		events []Event
-		// count and rate are 0 where they are not checked. note is empty for values without a mark.
+		// rate is 0 where it is not checked.
 		count, rate float64
-		note        string
+		marked      bool
 	}{
-		"running totals by stage":   {events: perStage(1000, 2000, 3000), count: 3000, rate: 100},
-		"equal counts by stage":     {events: perStage(1000, 1000, 1000, 1000), note: mayBeStage},
-		"growing counts by stage":   {events: perStage(1000, 1010, 1020, 1030), note: mayBeStage},
-		"counts that fall and rise": {events: perStage(1000, 500, 900), note: mayBeStage},
-		"two counts in each stage": {
-			events: slices.Concat(stageAt(10, "a"), counts(EventSteps, 10, 12, 0, 500), stageAt(12, "b"), counts(EventSteps, 12, 14, 0, 1010)),
-			note:   mayBeStage,
+		"a total through stages": {
+			events: slices.Concat(stageAt(10, "a"), steps(10, 40, 0), stageAt(40, "b"), steps(40, 90, 30)), count: 80, rate: 1,
 		},
-		"evaluations with their own count": {
-			events: slices.Concat(stageAt(10, "train"), steps(10, 40, 0), stageAt(40, "eval"), steps(40, 50, 0),
-				stageAt(50, "train"), steps(50, 80, 30), stageAt(80, "eval"), steps(80, 90, 0)),
-			count: 80, rate: 1,
+		"a stage with its own count": {
+			events: slices.Concat(stageAt(10, "a"), steps(10, 40, 0), stageAt(40, "b"), steps(40, 90, 0)), count: 80, rate: 1, marked: true,
 		},
-		"a zero before a checkpoint is loaded": {events: slices.Concat(zero, steps(10, 90, 5000)), count: 79, rate: 1},
-		"a zero before the first step":         {events: slices.Concat(zero, steps(10, 90, 0)), count: 80, rate: 1},
-		"a jump":                               {events: slices.Concat(steps(10, 50, 0), steps(50, 90, 5000)), count: 79, note: jumped},
-		"a return to a checkpoint":             {events: slices.Concat(steps(10, 60, 0), steps(60, 90, 30)), count: 79, note: wentBack},
-		"a rank that is a line behind":         {events: slices.Concat(steps(10, 50, 0), steps(50, 51, 38), steps(51, 90, 41)), count: 80},
-		"a short last count":                   {events: slices.Concat(steps(10, 11, 99), steps(50, 51, 139)), note: onlyTwo},
-		"bursts from a buffer": {
-			events: []Event{
-				eventAt(30, EventSteps, "", 1), eventAt(30.001, EventSteps, "", 800), eventAt(60, EventSteps, "", 801),
-				eventAt(60.001, EventSteps, "", 1600), eventAt(90, EventSteps, "", 1601), eventAt(90.001, EventSteps, "", 2000),
-			},
-			count: 2000,
-		},
+		"a zero before the first step":   {events: slices.Concat(zero, steps(10, 90, 0)), count: 80, rate: 1},
 		"a zero before a long start-up":  {events: slices.Concat(zero, steps(50, 90, 0)), count: 40, rate: 1},
 		"the total again after the work": {events: append(steps(10, 50, 0), eventAt(90, EventSteps, "", 40)), count: 40, rate: 1},
-		"a line from the future":         {events: slices.Concat(steps(10, 50, 0), steps(80, 81, 40), steps(51, 70, 41)), note: outOfOrder},
-		"equal batches":                  {events: counts(EventSteps, 10, 90, 32, 0), note: neverRose},
+		"a line from the future":         {events: slices.Concat(steps(10, 50, 0), steps(80, 81, 40), steps(51, 70, 41)), count: 41, marked: true},
 	} {
 		r := hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, command(0, want.events...))
-		assert.Equal(t, want.note != "", slices.Contains(r.Partial, "steps"), name)
-		assert.Contains(t, noteOfKind(r, NoteMarks), want.note, name)
-		for key, value := range map[string]float64{"steps": want.count, "steps_per_second": want.rate} {
-			if value > 0 {
-				assert.InEpsilon(t, value, r.Cost.Get(key).Value, 1e-3, "%s: %s", name, key)
-			}
+		assert.Equal(t, want.marked, slices.Contains(r.Partial, "steps"), name)
+		assert.Equal(t, want.marked, noteOfKind(r, NoteMarks) != "", name)
+		assert.InEpsilon(t, want.count, r.Cost.Get("steps").Value, 1e-3, name)
+		if want.rate > 0 {
+			assert.InEpsilon(t, want.rate, r.Cost.Get("steps_per_second").Value, 1e-3, name)
 		}
 	}
 }
@@ -73,16 +45,14 @@ func TestLinesFromABufferGiveACountAndNoSureRate(t *testing.T) {
 	assert.Contains(t, noteOfKind(r, NoteMarks), "Flush each line")
 }
 
-func TestCountsOfSingleBatchesAreWithheld(t *testing.T) {
+func TestCountsOfSingleBatchesAreMarked(t *testing.T) {
 	var events []Event
 	for i := range 80 {
 		events = append(events, eventAt(float64(10+i), EventTokens, "", float64(1000+i*37%200)))
 	}
 	r := hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, command(0, events...))
-	for _, key := range []string{"tokens", "tokens_per_second", "joules_per_1000_tokens"} {
-		assert.Contains(t, r.Absent[key], "no running total")
-	}
-	assert.Contains(t, noteOfKind(r, NoteMarks), "again and again")
+	assert.Subset(t, r.Partial, []string{"tokens", "tokens_per_second", "joules_per_1000_tokens"})
+	assert.Contains(t, noteOfKind(r, NoteMarks), "Write a running total")
 }
 
 func TestALineJustBeforeTheEndCounts(t *testing.T) {

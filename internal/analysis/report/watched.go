@@ -46,6 +46,8 @@ func (o *Options) Read(data *timerange.Data, batch pmetric.Metrics) {
 			o.runs = append(o.runs, &watchedRun{window: window, program: e.Text, parents: map[string]string{}})
 		} else if len(o.runs) > 0 {
 			o.runs[len(o.runs)-1].add(e)
+		} else {
+			o.headless = o.headless || e.Kind == EventEnd
 		}
 		replan = replan || e.Kind == EventStart || e.Kind == EventStage || e.Kind == EventEnd
 	}
@@ -82,8 +84,8 @@ func (r *watchedRun) add(e Event) {
 		r.steps.buffered = r.steps.buffered || e.Text == string(EventSteps)
 		r.tokens.buffered = r.tokens.buffered || e.Text == string(EventTokens)
 	case EventMarksCut:
-		r.steps.doubt(timerange.Window{From: r.window.From, To: at}, cutShort)
-		r.tokens.doubt(timerange.Window{From: r.window.From, To: at}, cutShort)
+		r.steps.cut, r.tokens.cut = true, true
+		r.noteMark(at, "The lines in GPUPROC_MARKS came faster than they are read, and the last are left out.")
 	case EventBadMark:
 		r.noteMark(at, e.Text)
 	case EventExit:
@@ -182,6 +184,9 @@ func (s *target) commandNotes(o *Options) (notes []Note) {
 	if o.run.program != "" && math.IsInf(o.run.window.To, 1) {
 		notes = append(notes, noteOver(NoteGap, end, "The recording ends before the command did, so its exit status is not known."))
 	}
+	if o.headless {
+		notes = append(notes, noteOver(NoteGap, timerange.Window{From: s.run.From, To: s.run.From}, "The recording begins after the command did."))
+	}
 	for _, e := range o.run.survivors {
 		name := "PID " + e.Text
 		if title := s.data.Of(presence...).With(pid, e.Text).Get(schema.AttrProcessTitle); title != "" {
@@ -208,4 +213,9 @@ func sizeOf(bytes float64) string {
 		return fmt.Sprintf("%.0f MiB", bytes/(1<<20))
 	}
 	return fmt.Sprintf("%.1f GiB", bytes/(1<<30))
+}
+
+// isCutShort reports whether a recording lacks the beginning or the end of its watched run, and no time range leaves that out.
+func (o *Options) isCutShort(given *Options) bool {
+	return (o.run.program != "" && math.IsInf(o.run.window.To, 1) && given.To.IsZero()) || (o.headless && given.From.IsZero())
 }

@@ -141,7 +141,7 @@ func TestInAContainerWithTheHostsPIDs(t *testing.T) {
 	s := hostOf(4).running(0, "process.pid=7001", 0, 104).running(1, "process.pid=7002", 12, 92)
 	r := s.watched(t, Options{}, command(0, inContainer))
 	assert.Equal(t, []string{"1"}, gpuNames(r), "the other process was there before the command")
-	assertFigures(t, map[string]float64{"joules": 32000}, &r.Period)
+	assertFigures(t, map[string]float64{"joules": 40000}, &r.Period)
 	assert.Subset(t, r.Estimated, []string{"joules", "gpu_seconds", "avg_gpu_utilization"})
 	assert.Contains(t, noteOfKind(r, NoteWholeGPU), "whole GPU's")
 

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -135,6 +136,10 @@ func TestAFailedRequestShowsNoCredential(t *testing.T) {
 func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) Server {
 	return serve(t, "", func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
+		kind := path.Base(r.URL.Path)
+		if strings.HasPrefix(r.FormValue("query"), "group by") {
+			kind = "places"
+		}
 		number := func(text string) int64 { n, _ := strconv.ParseFloat(text, 64); return int64(n) }
 		var results []string
 		add := func(labels string, from, to, step int64) {
@@ -146,9 +151,11 @@ func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) S
 		}
 		for host := range hosts {
 			labels := fmt.Sprintf(`"__name__":"hw_power_watts","instance":"a-host-with-a-long-name-%d"`, host)
-			switch path.Base(r.URL.Path) {
+			switch kind {
 			case "series":
 				results = append(results, "{"+labels+"}")
+			case "places":
+				results = append(results, fmt.Sprintf(`{"metric":{%s},"value":[%d,"1"]}`, labels, last))
 			case "query":
 				assert.Less(t, len(r.FormValue("query")), 16<<10)
 				_, length, _ := strings.Cut(r.FormValue("query"), "}[")
@@ -159,11 +166,8 @@ func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) S
 				add("", (first+step-1)/step*step, last+step-1, step)
 			}
 		}
-		if path.Base(r.URL.Path) == "series" {
-			fmt.Fprintf(w, `{"status":"success","data":[%s]}`, strings.Join(results, ","))
-		} else {
-			fmt.Fprintf(w, `{"status":"success","data":{"resultType":"matrix","result":[%s]}}`, strings.Join(results, ","))
-		}
+		form := map[string]string{"series": "[%s]", "places": `{"resultType":"vector","result":[%s]}`}[kind]
+		fmt.Fprintf(w, `{"status":"success","data":`+cmp.Or(form, `{"resultType":"matrix","result":[%s]}`)+"}", strings.Join(results, ","))
 	})
 }
 

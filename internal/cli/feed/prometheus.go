@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -37,13 +39,15 @@ type Prometheus struct {
 	// Metrics are the ones to read, and Selector says of which hosts.
 	Metrics  []*schema.Metric
 	Selector Selector
+	// Matchers narrow the series further.
+	Matchers string
 	// Keep, if set, chooses among the hosts' series. It may change their labels.
 	Keep func(model.Metric) bool
 	// From and To are the time range. Without one the feed is live, and asks once per Interval, or with 0 just once.
 	From, To time.Time
 	Interval time.Duration
-	// Past, if set, takes what the hosts' GPUs did in the last hour, after a live feed's first batches.
-	Past func([]live.Past)
+	// jobs is set once Verdicts has been called.
+	jobs *atomic.Pointer[[]*live.Job]
 
 	// Lag is set by reading a time range. It is how much older than their samples the engines' values can be.
 	Lag time.Duration
@@ -105,11 +109,14 @@ type stream struct {
 func (q *querier) follow(ctx context.Context) error {
 	var hosts *hostSet
 	var found time.Time
-	past := newPastReader(ctx, q)
-	defer past.stop()
+	var judging sync.WaitGroup
+	var judged atomic.Pointer[hostSet]
+	defer judging.Wait()
+	outer, stop := context.WithCancel(ctx)
+	defer stop()
 	from := time.Now().Add(-margin)
 	return poll(ctx, q, q.Interval, q.notices, func() error {
-		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+		ctx, cancel := context.WithTimeout(outer, liveTimeout)
 		defer cancel()
 		now := time.Now()
 		if now.Sub(found) > time.Minute {
@@ -122,11 +129,16 @@ func (q *querier) follow(ctx context.Context) error {
 		if now.Sub(from) > longestCatchUp {
 			from = now.Add(-longestCatchUp)
 		}
+		if judged.Swap(hosts) == nil && q.jobs != nil {
+			judging.Go(func() { q.judgeJobs(outer, judged.Load) })
+		}
+		if q.Interval == 0 {
+			judging.Wait() // A feed that asks just once has its verdicts before its snapshots.
+		}
 		_, err := q.read(ctx, hosts, from, now)
 		if err != nil {
 			return err
 		}
-		past.poll(hosts, now)
 		from = now.Add(-ingestion)
 		return nil
 	})
@@ -140,12 +152,13 @@ func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) 
 		for _, result := range matrix {
 			samples += len(result.Values)
 		}
-		return q.pass(slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
-			return !hosts.names[promquery.Host(s.Metric)] || (q.Keep != nil && !q.Keep(s.Metric))
+		return q.pass(hosts, slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
+			return !hosts.names[hosts.clusters.HostName(s.Metric)] || (q.Keep != nil && !q.Keep(s.Metric))
 		}))
 	}
 	if !q.limitsSeries {
-		err = q.client.Samples(ctx, promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), hosts.matcher()), from, to, take)
+		err = q.client.Samples(ctx, promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), hosts.matcher(), q.Matchers),
+			from, to, take)
 		q.limitsSeries = errors.Is(err, promquery.ErrTooLarge)
 	}
 	if q.limitsSeries {
@@ -158,10 +171,10 @@ func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) 
 func (q *querier) readBySeries(
 	ctx context.Context, hosts *hostSet, names []string, from, to time.Time, take func(model.Matrix) error,
 ) error {
-	return promquery.SplitList(slices.Sorted(maps.Keys(hosts.names)), func(some []string) error {
+	return promquery.SplitList(hosts.Names, func(some []string) error {
 		var whole model.Matrix
 		ask := func(names []string) error {
-			selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), promquery.OneOf(hosts.label, some...))
+			selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), promquery.OneOf(hosts.Label, some...), q.Matchers)
 			part, err := q.client.Window(ctx, selector, from, to)
 			whole = append(whole, part...)
 			return err
@@ -177,8 +190,8 @@ func (q *querier) readBySeries(
 	})
 }
 
-func (q *querier) pass(matrix model.Matrix) error {
-	groups := q.groupNewSamples(matrix)
+func (q *querier) pass(hosts *hostSet, matrix model.Matrix) error {
+	groups := q.groupNewSamples(hosts, matrix)
 	byTime := func(a, b moment) int { return cmp.Or(cmp.Compare(a.at, b.at), strings.Compare(a.host, b.host)) }
 	for _, m := range slices.SortedFunc(maps.Keys(groups), byTime) {
 		for _, sample := range groups[m] {
@@ -199,7 +212,7 @@ type moment struct {
 	at   model.Time
 }
 
-func (q *querier) groupNewSamples(matrix model.Matrix) map[moment][]promSample {
+func (q *querier) groupNewSamples(hosts *hostSet, matrix model.Matrix) map[moment][]promSample {
 	groups := map[moment][]promSample{}
 	for _, result := range matrix {
 		metric := q.byName[string(result.Metric[model.MetricNameLabel])]
@@ -207,6 +220,7 @@ func (q *querier) groupNewSamples(matrix model.Matrix) map[moment][]promSample {
 			continue
 		}
 		s := newPromSeries(metric, labelsOf(result.Metric))
+		s.host = hosts.clusters.HostName(result.Metric)
 		newest := q.newest[stream{host: s.host, ofEngine: s.ofEngine()}]
 		for _, pair := range result.Values {
 			if value := float64(pair.Value); pair.Timestamp > newest && !math.IsNaN(value) && !math.IsInf(value, 0) {

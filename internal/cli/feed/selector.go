@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +34,7 @@ func (s Selector) matchers() []string {
 	case len(s.Hosts) > 0:
 		return []string{promquery.OneOf(promquery.Instance, s.Hosts...), promquery.OneOf(promquery.ExportedInstance, s.Hosts...)}
 	case s.Host != "":
-		return Selector{Hosts: []string{s.Host}}.matchers()
+		return Selector{Hosts: []string{s.Host, s.Host[strings.IndexByte(s.Host, '/')+1:]}}.matchers()
 	case s.Job != "":
 		return []string{promquery.Equal(promquery.LabelOf(schema.AttrHPCJobID), s.Job)}
 	case pod != "":
@@ -55,21 +54,16 @@ func (s Selector) matchers() []string {
 	}
 }
 
-// hostSet is the chosen hosts, and the label that has their names.
+// hostSet is the chosen hosts.
 type hostSet struct {
-	label string
-	names map[string]bool
+	promquery.Hosts
+	// names has those by which views know them, which tell apart the namesakes of several clusters.
+	names    map[string]bool
+	clusters promquery.Clusters
 }
 
 // matcher keeps a fleet's other series from being fetched. It is empty for so many hosts that a server would refuse it.
-func (h *hostSet) matcher() string {
-	const longest = 12 << 10 // VictoriaMetrics takes queries of 16 KiB
-	matcher := promquery.OneOf(h.label, slices.Collect(maps.Keys(h.names))...)
-	if len(matcher) <= longest {
-		return matcher
-	}
-	return ""
-}
+func (h *hostSet) matcher() string { return h.Matcher(12 << 10) }
 
 // signsOfLife returns a matcher of some metrics of which any host with a GPU or an engine has one. A GPU that is lost has only its status.
 func signsOfLife(more ...*schema.Metric) string {
@@ -86,27 +80,50 @@ var ErrNoSeries = errors.New("no gpuproc series fits in that time; check the tim
 
 func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, error) {
 	defer q.reportWarnings()
-	var selectors []string
-	for _, m := range q.Selector.matchers() {
-		selectors = append(selectors, promquery.Selector("", signsOfLife(schema.ProcessGPUMemoryUsage, schema.GPUAllocation), m))
-	}
-	found, err := q.client.Series(ctx, selectors, from, to)
+	found, err := q.findSeries(ctx, from, to)
 	if err != nil {
 		return nil, err
 	}
-	if s := q.Selector; s.Host == "" && s.Job+s.Pod+s.Port != "" {
+	if s := q.Selector; !q.Live() && s.Host == "" && s.Job+s.Pod+s.Port != "" {
 		found = append(found, q.restOfDeployments(ctx, found, from, to)...)
 	}
 	if len(found) == 0 {
 		return nil, ErrNoSeries
 	}
 
-	hosts := &hostSet{label: promquery.Instance, names: map[string]bool{}}
+	hosts := &hostSet{Hosts: promquery.Hosts{Label: promquery.Instance}, names: map[string]bool{}}
+	labelled := false
 	for _, labels := range found {
-		hosts.names[promquery.Host(labels)] = true
+		hosts.Names, labelled = append(hosts.Names, promquery.Host(labels)), labelled || labels[promquery.Cluster] != ""
 		if labels[promquery.ExportedInstance] != "" {
-			hosts.label = promquery.ExportedInstance
+			hosts.Label = promquery.ExportedInstance
 		}
 	}
-	return hosts, nil
+	hosts.Names = slices.Compact(slices.Sorted(slices.Values(hosts.Names)))
+	if labelled {
+		hosts.clusters, err = q.client.Clusters(ctx, promquery.Selector("", promquery.Heartbeat, hosts.matcher(), q.Matchers), from, to, to)
+	}
+	for _, labels := range found {
+		if name := hosts.clusters.HostName(model.Metric(labels)); !strings.Contains(q.Selector.Host, "/") || name == q.Selector.Host {
+			hosts.names[name] = true
+		}
+	}
+	return hosts, err
+}
+
+// findSeries returns the labels of some series of each chosen host. A server's index also lists the processes of jobs that ended
+// earlier that day, of which there can be too many, so it is asked only for a time range.
+func (q *querier) findSeries(ctx context.Context, from, to time.Time) (found []model.LabelSet, err error) {
+	var selectors []string
+	for _, m := range q.Selector.matchers() {
+		signs := signsOfLife(schema.ProcessGPUMemoryUsage, schema.GPUAllocation)
+		if m == "" || q.Selector.Host != "" || len(q.Selector.Hosts) > 0 {
+			signs = signsOfLife()
+		}
+		selectors = append(selectors, promquery.Selector("", signs, m, q.Matchers))
+	}
+	if !q.Live() {
+		return q.client.Series(ctx, selectors, from, to)
+	}
+	return q.client.Places(ctx, selectors, from, to)
 }

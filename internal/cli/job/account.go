@@ -37,21 +37,21 @@ func readAccount(ctx context.Context, s *subject, q *Query, now time.Time) (a *a
 	period = accounting.Span{From: period.From.Truncate(time.Second), To: period.To.Truncate(time.Second)}
 	a = &account{subject: s, ledger: accounting.NewLedger(period)}
 	if s.presence == schema.GPUAllocation {
-		one := &ledger.OneJob{Hosts: s.inCluster(s.hosts.matcherWithin(longestQuery / 5)), Holders: s.allocations, Since: q.From}
+		one := &ledger.OneJob{Hosts: s.inCluster(s.hosts.Matcher(promquery.LongestQuery / 5)), Holders: s.allocations, Since: q.From}
 		a.ledger, err = ledger.Read(ctx, s.client, ledger.Request{Period: period, Jobs: true, OneJob: one})
 		if err != nil {
 			return nil, err
 		}
 		maps.DeleteFunc(a.ledger.Tallies, func(h accounting.Holding, _ *accounting.Tally) bool { return !s.has(h) })
-		maps.DeleteFunc(a.ledger.Unwatched, func(host string, _ bool) bool { return !slices.Contains(s.hosts.names, host) })
+		maps.DeleteFunc(a.ledger.Unwatched, func(host string, _ bool) bool { _, found := slices.BinarySearch(s.hosts.Names, host); return !found })
 	}
 	a.state, err = a.findState(ctx, q, now)
 	if err != nil {
 		return nil, err
 	}
 	const steps = 48
-	g := newGrid(period.From, period.To, steps, min(max(3*s.interval, finestSearch), period.Length()))
-	return a, g.read(ctx, s.client, s.hosts, a.cpuRequest(g.step))
+	g := promquery.NewGrid(period.From, period.To, steps, min(max(3*s.interval, finestSearch), period.Length()))
+	return a, g.Read(ctx, s.client, s.hosts, a.cpuRequest(g))
 }
 
 // has tells the subject's holdings from those of other pods, and of other jobs with its id.
@@ -70,18 +70,18 @@ func labelsOfHolder(h gpu.Holder) model.Metric {
 }
 
 // hostsWhere returns the hosts of some of the tallies.
-func (a *account) hostsWhere(holds func(*accounting.Tally) bool) hostList {
+func (a *account) hostsWhere(holds func(*accounting.Tally) bool) promquery.Hosts {
 	names := map[string]bool{}
 	for h, t := range a.ledger.Tallies {
 		if holds(t) {
 			names[h.Host] = true
 		}
 	}
-	return hostList{label: a.hosts.label, names: slices.Sorted(maps.Keys(names))}
+	return promquery.Hosts{Label: a.hosts.Label, Names: slices.Sorted(maps.Keys(names))}
 }
 
 // silentHosts are those that fell silent while the job held their GPUs, and stayed so to its end.
-func (a *account) silentHosts() hostList {
+func (a *account) silentHosts() promquery.Hosts {
 	return a.hostsWhere(func(t *accounting.Tally) bool { return t.Unseen })
 }
 
@@ -94,18 +94,17 @@ func (a *account) total(price float64) (bill accounting.Bill, counted bool) {
 	return bill, counted
 }
 
-func (a *account) cpuRequest(step time.Duration) request {
-	return request{
-		wants: a.owns,
-		expression: func(hosts string) string {
+func (a *account) cpuRequest(g promquery.Grid) promquery.Request {
+	return promquery.Request{
+		Expression: func(hosts string) string {
 			rates := func(m *schema.Metric) string {
-				return by("sum", holderLabels, rate(selector(m, hosts, a.holders), step))
+				return promquery.By("sum", holderLabels, g.Rate(selector(m, hosts, a.holders), g.Step))
 			}
 			return fmt.Sprintf("%s or on (%s) %s", rates(schema.ProcessTreeCPUTime), promquery.HostLabels, rates(schema.ProcessCPUTime))
 		},
-		take: func(r row) {
-			for _, cores := range r.values[1:] {
-				a.cpuSeconds = a.cpuSeconds.Sum(opt.Float{Value: cores * step.Seconds(), OK: cores >= 0})
+		Take: func(r promquery.Row) {
+			for _, cores := range r.Values[1:] {
+				a.cpuSeconds = a.cpuSeconds.Sum(opt.Float{Value: cores * g.Step.Seconds(), OK: cores >= 0 && a.owns(r.Labels)})
 			}
 		},
 	}
@@ -136,7 +135,7 @@ func putBill(row *report.Labelled, b accounting.Bill, counted, partial bool, pri
 func (a *account) fillIn(r *report.Report, partial bool, price float64) {
 	row := &r.Allocation.Labelled
 	// The ledger ends soon after the job's last sample, so it cannot tell how much more is missing.
-	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts().names) > 0)
+	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts().Names) > 0)
 	total, counted := a.total(price)
 	// A job without a scheduler may have no allocation.
 	borrow := func(from string, scale float64, keys ...string) opt.Float {
@@ -167,7 +166,7 @@ func (a *account) fillIn(r *report.Report, partial bool, price float64) {
 	for _, m := range a.members {
 		member := report.Labelled{Name: text.Clean(m.name())}
 		member.Put("gpus", timerange.Exact(float64(len(newSubject(nil, nil, []*use{m}).gpus))), "")
-		bill, counted := bills[memberKey(m.stays[0].row)]
+		bill, counted := bills[memberKey(m.stays[0].Row)]
 		putBill(&member, bill, counted, partial, price)
 		r.Members = append(r.Members, member)
 	}

@@ -83,7 +83,7 @@ func (q *Query) check() error {
 
 // sighting is a GPU's allocation to a job, on a grid.
 type sighting struct {
-	row
+	promquery.Row
 	reading *reading
 }
 
@@ -122,7 +122,7 @@ func (f *finder) find(ctx context.Context) (latest *use, others []*use, err erro
 		if end.Sub(start) > to.Sub(from)/3 {
 			start = startOfLatest(uses)
 		}
-		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.step <= finestSearch {
+		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.Step <= finestSearch {
 			return uses[0], slices.Concat(uses[1:], others), nil
 		}
 		others = slices.Concat(slices.DeleteFunc(uses[1:], func(u *use) bool { return u.to().After(start) }), others)
@@ -142,7 +142,7 @@ func startOfLatest(uses []*use) time.Time {
 			first = min(first, u.first)
 		}
 	}
-	return uses[0].grid.edge(first - 2)
+	return uses[0].grid.Edge(first - 2)
 }
 
 func (f *finder) unknown() error {
@@ -160,44 +160,45 @@ func (f *finder) unknown() error {
 
 // scan returns the uses of the id in a time range, the latest first.
 func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
-	g := newGrid(from, to, searchSteps, min(finestSearch, to.Sub(from)))
-	labels := slices.Concat(deviceLabels, holderLabels, holderDetails)
+	g := promquery.NewGrid(from, to, searchSteps, min(finestSearch, to.Sub(from)))
+	labels := slices.Concat([]string{idLabel}, holderLabels, holderDetails)
 	var sightings []sighting
-	var requests []request
+	var requests []promquery.Request
 	seen := map[model.Fingerprint]bool{}
 	for i := range f.readings {
-		requests = append(requests, request{
-			expression: func(string) string {
-				return by("max", labels, g.over("max_over_time", selector(f.presence, f.readings[i].matchers...))) + " > 0"
+		requests = append(requests, promquery.Request{
+			Expression: func(string) string {
+				return promquery.By("max", labels, g.Over("max_over_time", selector(f.presence, f.readings[i].matchers...))) + " > 0"
 			},
-			take: func(r row) {
-				delete(r.labels, requestLabel)
-				if key := r.labels.Fingerprint(); !seen[key] {
+			Take: func(r promquery.Row) {
+				if key := r.Labels.Fingerprint(); !seen[key] {
 					seen[key], sightings = true, append(sightings, sighting{r, &f.readings[i]})
 				}
 			},
 		})
 	}
-	err := g.read(ctx, f.client, hostList{}, requests...)
+	err := g.Read(ctx, f.client, promquery.Hosts{}, requests...)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(sightings, func(s sighting) bool { return promquery.Host(s.labels) == "" }) {
+	if slices.ContainsFunc(sightings, func(s sighting) bool { return promquery.Host(s.Labels) == "" }) {
 		return nil, fmt.Errorf("%s has that job, but cannot tell its hosts apart. %s", f.client.Name(), report.NoHostNames)
 	}
 
 	reported := map[string][]float64{}
-	if paused := pausedHosts(sightings); len(paused.names) > 0 {
-		err := g.read(ctx, f.client, paused, request{
-			expression: func(hosts string) string { return by("group", nil, g.over("last_over_time", signOfLife(hosts))) },
-			take:       func(r row) { reported[promquery.Host(r.labels)] = r.values },
+	if paused := pausedHosts(sightings); len(paused.Names) > 0 {
+		err := g.Read(ctx, f.client, paused, promquery.Request{
+			Expression: func(hosts string) string {
+				return promquery.By("group", nil, g.Over("last_over_time", signOfLife(hosts)))
+			},
+			Take: func(r promquery.Row) { reported[promquery.Host(r.Labels)] = r.Values },
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(usesOf(g, sightings, reported), func(u *use) bool {
-		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !slices.Contains(hostsOf(u.stays).names, f.Host))
+		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !slices.Contains(hostsOf(u.stays).Names, f.Host))
 	}), nil
 }
 

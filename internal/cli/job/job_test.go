@@ -12,9 +12,9 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // drawn returns a value for the start, and then one for each # of a picture and NaN for each other character.
@@ -56,24 +56,15 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 				name, value, _ := strings.Cut(pair, "=")
 				labels[model.LabelName(name)] = model.LabelValue(value)
 			}
-			sightings = append(sightings, sighting{row{labels, drawn(words[2])}, &reading{kind: report.KindJob}})
+			sightings = append(sightings, sighting{promquery.Row{Labels: labels, Values: drawn(words[2])}, &reading{kind: report.KindJob}})
 		}
 		var got []string
-		for _, u := range usesOf(grid{step: 2 * time.Minute, steps: 12}, sightings, map[string][]float64{"a": drawn(c.reported)}) {
+		grid := promquery.Grid{Step: 2 * time.Minute, Steps: 12}
+		for _, u := range usesOf(grid, sightings, map[string][]float64{"a": drawn(c.reported)}) {
 			got = append(got, fmt.Sprint(u.first, "-", u.last))
 		}
 		assert.Equal(t, c.want, strings.Join(got, " "), name)
 	}
-}
-
-func TestACloserLookDatesAFindingUnlessThatBeganBeforeIt(t *testing.T) {
-	at := func(hour int64) time.Time { return time.Unix(3600*hour, 0) }
-	hang := func(since int64, fromStart bool) []straggler.Finding {
-		return []straggler.Finding{{Kind: straggler.Hang, Since: at(since), Until: at(100), FromStart: fromStart}}
-	}
-	assert.Equal(t, hang(99, false), merge(hang(98, false), hang(99, false), at(98)))
-	assert.Equal(t, hang(50, false), merge(hang(50, false), hang(98, true), at(98)))
-	assert.Equal(t, hang(99, false), merge(nil, hang(99, false), at(98)))
 }
 
 func TestTheTotalHasTheTimeBeforeTheUserWasKnown(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
@@ -61,12 +62,12 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	}
 
 	state := counted.state
-	a := &analysis{subject: s, price: f.query.Price, to: s.end, warnings: counted.ledger.Warnings}
+	a := &analysis{subject: s, price: f.query.Price, to: s.end, ended: state == report.StateEnded, warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
 		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))
 	}
-	r, err := a.report(ctx, now)
+	r, err := a.report(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +75,10 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	r.Allocation.Name = f.name()
 	counted.fillIn(r, len(a.warnings) > 0, f.query.Price)
 	f.describe(r.Job)
-	if counted.cpuSeconds.OK && !a.manyProcesses {
-		allowForLeanData(r)
+	isLean := func(g *judge.GPU) bool { return g.Crew != nil && g.Crew.Trainers.CPU == nil }
+	if r.Account != nil && slices.ContainsFunc(r.Account.Job().GPUs, isLean) {
+		r.Notes = append(r.Notes, report.Note{Kind: report.NoteNotJudged, Text: "The collectors leave out the metrics of single processes, " +
+			"as configs/lean.yaml does, so the job's CPUs, storage and data loading cannot be judged."})
 	}
 	r.Notes = slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob })
 	r.Notes = append(f.notes(counted), r.Notes...)
@@ -89,7 +92,7 @@ func (f *Found) IsLarge(ctx context.Context) (bool, error) {
 	if err != nil || small || len(f.members) > 1 {
 		return false, err
 	}
-	engines := selector(schema.ProcessGPUMemoryUsage, s.hosts.shortMatcher(), s.holders, engineLabel+`!=""`)
+	engines := selector(schema.ProcessGPUMemoryUsage, s.hosts.Matcher(shortMatcher), s.holders, engineLabel+`!=""`)
 	serving, err := s.client.Series(ctx, []string{engines}, s.start, s.end)
 	return !slices.ContainsFunc(serving, func(labels model.LabelSet) bool { return s.owns(model.Metric(labels)) }), err
 }
@@ -171,13 +174,13 @@ func (a *account) gapNotes() (notes []report.Note) {
 			notes = append(notes, report.Note{Kind: report.NoteGap, Text: text.Clean(fmt.Sprintf(format, listOf(hosts)))})
 		}
 	}
-	silent := a.silentHosts().names
+	silent := a.silentHosts().Names
 	if len(silent) == 0 && a.state == report.StateUnknown {
-		silent = a.hosts.names
+		silent = a.hosts.Names
 	}
 	note("The data of %s stops while the job held GPUs there, so it may have held them for longer than is counted.", silent)
 	note("The collector restarted or the job ended during a gap in the data of %s, so some of that time is not counted.",
-		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }).names)
+		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }).Names)
 	note("Gaps cannot be found on %s, so totals may be too low. Turn system.memory.usage or hw.status on there.",
 		slices.Sorted(maps.Keys(a.ledger.Unwatched)))
 	return notes
@@ -187,7 +190,7 @@ func (f *Found) reuseNote() report.Note {
 	const mostListed = 3
 	var earlier []string
 	for _, u := range f.others[:min(len(f.others), mostListed)] {
-		hosts := hostsOf(u.stays).names
+		hosts := hostsOf(u.stays).Names
 		flags := fmt.Sprintf("--to %s --host %s", f.endOf(u, hosts[0]).Format(timeLayout), hosts[0])
 		if owner := u.get(ownerLabel); owner != "" {
 			flags += " --user " + owner
@@ -215,7 +218,7 @@ func (f *Found) endOf(u *use, host string) time.Time {
 			start = f.subject.start.Add(-time.Second)
 		}
 		follows := next.from().After(u.from()) && next.to().After(u.to()) && next.get(ownerLabel) == u.get(ownerLabel)
-		if follows && start.Before(end) && slices.Contains(hostsOf(next.stays).names, host) {
+		if follows && start.Before(end) && slices.Contains(hostsOf(next.stays).Names, host) {
 			end = start
 		}
 	}

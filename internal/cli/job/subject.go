@@ -3,13 +3,13 @@ package job
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
@@ -19,7 +19,7 @@ type subject struct {
 	client   *promquery.Client
 	presence *schema.Metric
 	members  []*use
-	hosts    hostList
+	hosts    promquery.Hosts
 	gpus     map[gpuKey]bool
 	// holders matches its processes and allocations its allocations. Both may match those of others too.
 	holders, allocations string
@@ -44,8 +44,8 @@ func newSubject(client *promquery.Client, presence *schema.Metric, members []*us
 	}
 	s.hosts = hostsOf(stays)
 	for _, stay := range stays {
-		s.gpus[gpuOf(stay.labels)] = true
-		for _, key := range holderKeys(stay.labels) {
+		s.gpus[gpuOf(stay.Labels)] = true
+		for _, key := range holderKeys(stay.Labels) {
 			s.keys[key] = true
 		}
 	}
@@ -62,15 +62,15 @@ func newSubject(client *promquery.Client, presence *schema.Metric, members []*us
 
 // holderKeys returns the ways in which a series names its holder.
 func holderKeys(labels model.Metric) (keys []string) {
-	r := row{labels: labels}
-	if r.get(jobLabel) != "" {
-		return []string{"job " + r.get(jobLabel)}
+	r := promquery.Row{Labels: labels}
+	if r.Get(jobLabel) != "" {
+		return []string{"job " + r.Get(jobLabel)}
 	}
-	if r.get(uidLabel) != "" {
-		keys = append(keys, "uid "+r.get(uidLabel))
+	if r.Get(uidLabel) != "" {
+		keys = append(keys, "uid "+r.Get(uidLabel))
 	}
-	if r.get(podLabel) != "" {
-		keys = append(keys, "pod "+r.get(namespaceLabel)+"/"+r.get(podLabel))
+	if r.Get(podLabel) != "" {
+		keys = append(keys, "pod "+r.Get(namespaceLabel)+"/"+r.Get(podLabel))
 	}
 	return keys
 }
@@ -89,7 +89,7 @@ func (s *subject) findExtent(ctx context.Context, q *Query, common bool) error {
 	}
 	// This much more is read for the interval, and to see whether --from or --to cuts the job.
 	const around = 5 * time.Minute
-	step := begins.grid.step
+	step := begins.grid.Step
 	s.extent = extent{start: ends.to(), end: begins.from()}
 	var intervals []time.Duration
 	for _, part := range []struct {
@@ -97,7 +97,7 @@ func (s *subject) findExtent(ctx context.Context, q *Query, common bool) error {
 		from   time.Time
 	}{{begins, begins.from()}, {ends, ends.to().Add(-step)}} {
 		member := newSubject(s.client, s.presence, []*use{part.member})
-		selector := selector(s.presence, member.allocations, member.hosts.shortMatcher())
+		selector := selector(s.presence, member.allocations, member.hosts.Matcher(shortMatcher))
 		err := s.client.Samples(ctx, selector, part.from.Add(-around), part.from.Add(step+around), func(matrix model.Matrix) error {
 			for _, series := range matrix {
 				if member.owns(series.Metric) && member.gpus[gpuOf(series.Metric)] {
@@ -127,7 +127,7 @@ func (e *extent) extend(samples []model.SamplePair, from, to time.Time, q *Query
 	samples = slices.DeleteFunc(samples, func(pair model.SamplePair) bool { return !(pair.Value > 0) })
 	for i, pair := range samples {
 		at := pair.Timestamp.Time()
-		if !at.Before(from) && !at.After(to) {
+		if !at.Before(from) && !at.Before(q.From) && !at.After(to) {
 			e.start, e.end = slices.MinFunc([]time.Time{e.start, at}, time.Time.Compare), slices.MaxFunc([]time.Time{e.end, at}, time.Time.Compare)
 		}
 		if i > 0 {
@@ -140,36 +140,45 @@ func (e *extent) extend(samples []model.SamplePair, from, to time.Time, q *Query
 	return intervals
 }
 
-// shortMatcher is empty for so many hosts that a server would refuse a query with their names.
-func (h hostList) shortMatcher() string { return h.matcherWithin(longestQuery / 2) }
+// shortMatcher is the longest matcher of hosts that leaves room for the rest of a query.
+const shortMatcher = promquery.LongestQuery / 2
+
+// gpuKey identifies a GPU across hosts.
+type gpuKey struct{ host, id string }
+
+func gpuOf(labels model.Metric) gpuKey {
+	return gpuKey{promquery.Host(labels), string(labels[model.LabelName(idLabel)])}
+}
+
+func holderOf(r promquery.Row) gpu.Holder {
+	return gpu.HolderOf(func(attribute string) string { return r.Get(promquery.LabelOf(attribute)) })
+}
+
+// gpuMatcher narrows a selector to the subject's GPUs where they are few. Other GPUs of their hosts may see thousands of jobs meanwhile.
+func (s *subject) gpuMatcher() string {
+	const few = 16
+	if len(s.gpus) > few {
+		return ""
+	}
+	var ids []string
+	for g := range s.gpus {
+		ids = append(ids, g.id)
+	}
+	return promquery.OneOf(idLabel, ids...)
+}
 
 // inCluster adds to a matcher of hosts, which may be empty, one that keeps out their namesakes in other clusters.
 func (s *subject) inCluster(hosts string) string {
 	clusters := []string{""} // A server may have added the label later.
 	for _, m := range s.members {
 		for _, stay := range m.stays {
-			clusters = append(clusters, stay.get(clusterLabel))
+			clusters = append(clusters, stay.Get(clusterLabel))
 		}
 	}
 	if slices.Max(clusters) == "" {
 		return hosts
 	}
 	return strings.TrimPrefix(hosts+","+promquery.OneOf(clusterLabel, clusters...), ",")
-}
-
-func (h hostList) matcherWithin(length int) string {
-	if matcher := h.matcher(); len(matcher) < length {
-		return matcher
-	}
-	return ""
-}
-
-// on returns the part of the subject that is on some of its hosts.
-func (s *subject) on(hosts []string) *subject {
-	part := *s
-	part.hosts.names, part.gpus = hosts, maps.Clone(s.gpus)
-	maps.DeleteFunc(part.gpus, func(g gpuKey, _ bool) bool { return !slices.Contains(hosts, g.host) })
-	return &part
 }
 
 // subjectID stands for the subject in the data, whatever its series call it.

@@ -32,45 +32,60 @@ type stay struct {
 
 // use is one job that has had the id.
 type use struct {
-	grid grid
+	grid promquery.Grid
 	stretch
 	stays []stay
+	// known has the first value of each label, and grouped says that any stay is a group's. Both are made when first needed.
+	known   map[string]string
+	grouped bool
 }
 
-func (u *use) from() time.Time      { return u.grid.edge(u.first - 1) }
-func (u *use) to() time.Time        { return u.grid.edge(u.last) }
+func (u *use) from() time.Time      { return u.grid.Edge(u.first - 1) }
+func (u *use) to() time.Time        { return u.grid.Edge(u.last) }
 func (u *use) kind() report.JobKind { return u.stays[0].reading.kind }
 
 // get returns the first value that any allocation has for a label.
 func (u *use) get(label string) string {
-	for _, s := range u.stays {
-		if value := s.get(label); value != "" {
-			return value
+	if u.known == nil {
+		u.known = map[string]string{}
+		for _, s := range u.stays {
+			u.learn(s)
 		}
 	}
-	return ""
+	return u.known[label]
 }
 
-func (u *use) add(s stay) { u.stretch, u.stays = u.hull(s.stretch), append(u.stays, s) }
+func (u *use) learn(s stay) {
+	for label, value := range s.Labels {
+		u.known[string(label)] = cmp.Or(u.known[string(label)], string(value))
+	}
+	u.grouped = u.grouped || s.reading.kind.IsGroup()
+}
 
-func hostsOf(stays []stay) hostList {
-	hosts := hostList{label: promquery.Instance}
+func (u *use) add(s stay) {
+	if u.stretch, u.stays = u.hull(s.stretch), append(u.stays, s); u.known != nil {
+		u.learn(s)
+	}
+}
+
+func hostsOf(stays []stay) promquery.Hosts {
+	hosts := promquery.Hosts{Label: promquery.Instance}
 	for _, s := range stays {
-		hosts.names = append(hosts.names, promquery.Host(s.labels))
-		if s.get(promquery.ExportedInstance) != "" {
-			hosts.label = promquery.ExportedInstance
+		hosts.Names = append(hosts.Names, promquery.Host(s.Labels))
+		if s.Get(promquery.ExportedInstance) != "" {
+			hosts.Label = promquery.ExportedInstance
 		}
 	}
-	slices.Sort(hosts.names)
-	hosts.names = slices.Compact(hosts.names)
+	slices.Sort(hosts.Names)
+	hosts.Names = slices.Compact(hosts.Names)
 	return hosts
 }
 
 // stretches returns the unbroken runs of steps in which an allocation was seen.
 func (s sighting) stretches() (all []stretch) {
-	for step := 1; step < len(s.values); step++ {
+	for step := 1; step < len(s.Values); step++ {
 		switch n := len(all); {
-		case math.IsNaN(s.values[step]):
+		case math.IsNaN(s.Values[step]):
 		case n > 0 && all[n-1].last == step-1:
 			all[n-1].last = step
 		default:
@@ -81,12 +96,12 @@ func (s sighting) stretches() (all []stretch) {
 }
 
 // pausedHosts returns the hosts on which the job is missing for a while. It may have been away, or their data may be.
-func pausedHosts(sightings []sighting) hostList {
+func pausedHosts(sightings []sighting) promquery.Hosts {
 	var stays []stay
 	spans := map[string]stretch{}
 	for _, s := range sightings {
 		for _, part := range s.stretches() {
-			host := promquery.Host(s.labels)
+			host := promquery.Host(s.Labels)
 			known, ok := spans[host]
 			if ok && known.shares(part) < 0 && !s.reading.kind.IsGroup() {
 				stays = append(stays, stay{s, part})
@@ -105,7 +120,7 @@ const (
 )
 
 // usesOf tells apart the jobs that have had an id, and returns the latest first.
-func usesOf(g grid, sightings []sighting, reported map[string][]float64) (uses []*use) {
+func usesOf(g promquery.Grid, sightings []sighting, reported map[string][]float64) (uses []*use) {
 	var stays []stay
 	for _, s := range sightings {
 		for _, part := range s.stretches() {
@@ -114,7 +129,7 @@ func usesOf(g grid, sightings []sighting, reported map[string][]float64) (uses [
 	}
 	slices.SortStableFunc(stays, func(a, b stay) int { return cmp.Or(a.first-b.first, b.last-a.last) })
 	for _, s := range stays {
-		at := slices.IndexFunc(uses, func(u *use) bool { return u.hasHolderOf(s) && u.goesOnIn(s, reported[promquery.Host(s.labels)]) })
+		at := slices.IndexFunc(uses, func(u *use) bool { return u.hasHolderOf(s) && u.goesOnIn(s, reported[promquery.Host(s.Labels)]) })
 		if at < 0 {
 			uses = slices.Insert(uses, 0, &use{grid: g, stretch: s.stretch, stays: []stay{s}})
 		} else {
@@ -143,23 +158,23 @@ func (u *use) hasHolderOf(s stay) bool {
 		return false
 	}
 	// An array's last task has the array's number as its own, and is known as a task only once the scheduler has listed it.
-	isAlike := u.kind() == s.reading.kind || (u.get(jobLabel) != "" && s.get(jobLabel) != "")
+	isAlike := u.kind() == s.reading.kind || (u.get(jobLabel) != "" && s.Get(jobLabel) != "")
 	return isAlike && !slices.ContainsFunc(labels, func(label string) bool {
-		return s.get(label) != "" && cmp.Or(u.stays[0].get(label), u.get(label), s.get(label)) != s.get(label)
+		return s.Get(label) != "" && cmp.Or(u.stays[0].Get(label), u.get(label), s.Get(label)) != s.Get(label)
 	})
 }
 
 // isOtherJob tells apart the jobs of one user. A job may be renamed while it runs, and an array's tasks may differ in name.
 func (u *use) isOtherJob(s stay) bool {
 	differs := func(label string) bool {
-		return s.get(label) != "" && u.get(label) != "" &&
-			!slices.ContainsFunc(u.stays, func(other stay) bool { return other.get(label) == s.get(label) })
+		return s.Get(label) != "" && u.get(label) != "" &&
+			!slices.ContainsFunc(u.stays, func(other stay) bool { return other.Get(label) == s.Get(label) })
 	}
 	if !differs(clusterLabel) && !differs(accountLabel) && (!differs(nameLabel) || s.reading.kind.IsGroup()) {
 		return false
 	}
 	return !slices.ContainsFunc(u.stays, func(other stay) bool {
-		return gpuOf(other.labels) == gpuOf(s.labels) && other.shares(s.stretch) >= 0
+		return gpuOf(other.Labels) == gpuOf(s.Labels) && other.shares(s.stretch) >= 0
 	})
 }
 
@@ -171,16 +186,29 @@ func (u *use) splitAtMove() *use {
 	}
 	held := map[gpuKey]stretch{}
 	for _, s := range u.stays {
-		held[gpuOf(s.labels)] = cmp.Or(held[gpuOf(s.labels)], s.stretch).hull(s.stretch)
+		held[gpuOf(s.Labels)] = cmp.Or(held[gpuOf(s.Labels)], s.stretch).hull(s.stretch)
 	}
-	move, pause := math.MaxInt, 1+int(shortestAbsence/u.grid.step)
-	for taken, next := range held {
-		for given, last := range held {
-			follows := last.first < next.first && last.last <= next.first && last.last < next.last
-			if follows && (given.host == taken.host || next.first-last.last <= pause) {
-				move = min(move, next.first)
+	// Most GPUs of a job are held for the same time, so each stretch is compared once, on each host and on all.
+	onHosts, anywhere := map[string]map[stretch]bool{}, map[stretch]bool{}
+	for g, s := range held {
+		if onHosts[g.host] == nil {
+			onHosts[g.host] = map[stretch]bool{}
+		}
+		onHosts[g.host][s], anywhere[s] = true, true
+	}
+	move := math.MaxInt
+	findMove := func(stretches map[stretch]bool, pause int) {
+		for next := range stretches {
+			for last := range stretches {
+				if last.first < next.first && last.last <= next.first && last.last < next.last && next.first-last.last <= pause {
+					move = min(move, next.first)
+				}
 			}
 		}
+	}
+	findMove(anywhere, 1+int(shortestAbsence/u.grid.Step))
+	for _, stretches := range onHosts {
+		findMove(stretches, math.MaxInt)
 	}
 	if move == math.MaxInt {
 		return nil
@@ -201,27 +229,28 @@ func (u *use) splitAtMove() *use {
 
 // goesOnIn reports whether a stay that begins no earlier than the use belongs to it. reported has a value where its host sent data.
 func (u *use) goesOnIn(s stay, reported []float64) bool {
-	if time.Duration(s.first-u.last-1)*u.grid.step >= longestPause {
+	if time.Duration(s.first-u.last-1)*u.grid.Step >= longestPause {
 		return false
 	}
 	// A job that is queued again may begin on another host in the step in which it ended on the first.
 	if u.isGroup() || s.reading.kind.IsGroup() || u.shares(s.stretch) >= min(2, s.length(), u.length()) {
 		return true
 	}
-	if !slices.ContainsFunc(u.stays, func(other stay) bool { return promquery.Host(other.labels) == promquery.Host(s.labels) }) {
+	if !slices.ContainsFunc(u.stays, func(other stay) bool { return promquery.Host(other.Labels) == promquery.Host(s.Labels) }) {
 		return false
 	}
 	var absent time.Duration
 	for step := u.last + 1; step < min(s.first, len(reported)); step++ {
 		if !math.IsNaN(reported[step]) {
-			absent += u.grid.step
+			absent += u.grid.Step
 		}
 	}
 	return absent < shortestAbsence
 }
 
 func (u *use) isGroup() bool {
-	return slices.ContainsFunc(u.stays, func(s stay) bool { return s.reading.kind.IsGroup() })
+	u.get(jobLabel)
+	return u.grouped
 }
 
 // members splits an array into its tasks, or a workload into its pods. Any other use is its only member.
@@ -231,7 +260,7 @@ func (u *use) members() (members []*use) {
 	}
 	byKey := map[string]*use{}
 	for _, s := range u.stays {
-		key := memberKey(s.row)
+		key := memberKey(s.Row)
 		if byKey[key] == nil {
 			byKey[key] = &use{grid: u.grid, stretch: s.stretch}
 			members = append(members, byKey[key])
@@ -241,7 +270,7 @@ func (u *use) members() (members []*use) {
 	return members
 }
 
-func memberKey(r row) string { return memberOf(holderOf(r)) }
+func memberKey(r promquery.Row) string { return memberOf(holderOf(r)) }
 
 func memberOf(h gpu.Holder) string { return cmp.Or(h.Job, h.PodUID, h.PodName) }
 

@@ -3,6 +3,7 @@ package listing
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -109,9 +110,18 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 		{Key: "hosts", Value: func(j *job) any { return j.Hosts }},
 		{Key: "gpus", Title: "GPUS", Value: func(j *job) any { return j.GPUs }, Numeric: true},
 	}
-	columns = append(append(columns, billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)...),
-		Column[job]{Key: "cause", Value: func(j *job) any { return j.Reason.Cause }},
-		Column[job]{Key: "reason", Title: "REASON", Value: func(j *job) any { return j.Reason.Text }})
+	bill := billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)
+	columns = slices.Concat(columns, bill, []Column[job]{
+		{Key: "cause", Value: func(j *job) any { return j.Verdict.Cause }},
+		{
+			Key: accounting.KeyLostHours, Title: "LOST", Numeric: true, Value: func(j *job) any { return j.LostHours },
+			Text: func(j *job) string { return unit.Number(j.LostHours, 2, "") },
+		},
+		{Key: "reason", Title: "REASON", Value: func(j *job) any { return j.Verdict.Brief }},
+		{Key: accounting.KeyUtilization, Value: func(j *job) any { return j.Utilization }},
+		{Key: accounting.KeyPeakVRAM, Value: func(j *job) any { return j.PeakVRAM }},
+		{Key: "idle_since", Value: func(j *job) any { return j.IdleSince }},
+	})
 	columns = withClusters(columns, jobs, func(j *job) string { return j.Cluster })
 
 	listing := &Listing[job]{

@@ -44,7 +44,7 @@ func NewConfig() Config {
 	return c
 }
 
-// PresentOnly switches off the counters and peaks that no live view shows.
+// PresentOnly switches off the counters and peaks that no live view shows, and switches on what their verdicts need.
 func (c Config) PresentOnly() {
 	off := func(metrics ...*schema.Metric) map[string]schema.Switch {
 		switches := map[string]schema.Switch{}
@@ -57,6 +57,9 @@ func (c Config) PresentOnly() {
 		schema.ProcessGPUEnergy, schema.ProcessGPUMemoryPeak, schema.HWGPUIO, schema.GPUAllocationEnergy,
 		schema.ProcessTreeCPUTime, schema.ProcessTreeIO, schema.ProcessTreeDiskIO,
 	)
+	for _, m := range []*schema.Metric{schema.ProcessCPULimit, schema.ProcessIOWaitTime, schema.ProcessWaitTime} {
+		c.Receiver.Metrics[m.Name] = schema.Switch{Enabled: new(true)}
+	}
 	c.Classifier.Metrics = off(schema.GPUWorkloadTime, schema.GPUAllocationTime)
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
-	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 )
 
@@ -50,13 +50,11 @@ func findingsOf(hosts ...*hostView) (all []finding) {
 }
 
 func (h *hostView) findings() (all []finding) {
-	for _, f := range h.ofJobs {
-		if slices.ContainsFunc(f.gpus, func(id string) bool { return h.now.GPU(id) != nil }) {
-			all = append(all, f.finding)
-		}
+	if h.silence == 0 {
+		all = h.jobFindings()
 	}
 	hangs := func(id string) bool {
-		return slices.ContainsFunc(h.ofJobs, func(f jobFinding) bool { return f.kind == string(straggler.Hang) && slices.Contains(f.gpus, id) })
+		return slices.ContainsFunc(h.now.JobsOn(id), func(j *live.Job) bool { return j.Verdict.Cause == judge.CauseHang })
 	}
 	for _, f := range h.now.Findings {
 		// A hang says it better, and a silent host's findings are not the present.
@@ -120,6 +118,16 @@ func (m *model) drawFindings(c canvas) canvas {
 		line.text(0, 0, yellow, m.lineOf(f))
 	}
 	c.h -= n
+	jobs := m.shownJobs()
+	n = min(len(jobs), c.h/8)
+	for i, j := range jobs[:n] {
+		line := c.part(0, c.h-n+i, c.w, 1)
+		if i == n-1 && len(jobs) > n {
+			line.w = line.right(0, faint, fmt.Sprintf(" ! for all %d jobs", len(jobs)))
+		}
+		line.text(0, 0, plain, verdictLine(j))
+	}
+	c.h -= n
 	return c
 }
 
@@ -131,7 +139,7 @@ func (m *model) findingLines(room int) (lines []string) {
 			lines = append(lines, "  "+line)
 		}
 	}
-	return lines
+	return append(lines, m.verdictLines(room)...)
 }
 
 func (m *model) drawFindingsInFull(c canvas) {
@@ -142,9 +150,9 @@ func (m *model) drawFindingsInFull(c canvas) {
 	m.scroll = min(m.scroll, max(len(lines)-c.h+1, 0))
 	from, to := window(c, len(lines), m.scroll+(c.h-1)/2)
 	for y, line := range lines[from:to] {
-		s := yellow
-		if line[0] == ' ' {
-			s = plain
+		s := plain
+		if line[0] == '!' {
+			s = yellow
 		}
 		c.text(0, y, s, line)
 	}

@@ -21,8 +21,8 @@ type hostView struct {
 	all, now *live.Snapshot
 	// silence is how long the data has been stale, or 0.
 	silence time.Duration
-	// ofJobs are the stragglers and hangs of the jobs that it has a part in.
-	ofJobs []jobFinding
+	// wholeJobs says that the feed has all hosts of its jobs.
+	wholeJobs bool
 
 	// collections counts those that have gone into the traces.
 	collections   int

@@ -26,7 +26,6 @@ func JSON(ctx context.Context, source feed.Feed, options Options, out io.Writer,
 		options.describe(source)
 		options.History = 0
 		m := newModel(options, nil)
-		options.past = m.backfill
 		return quiet(settled(ctx, source, options, func(s *live.Snapshot) error {
 			m.update(s)
 			if h := m.hosts[s.Host]; len(h.now.GPUs) > 0 {
@@ -84,6 +83,7 @@ func (m *model) encode(h *hostView) snapshotJSON {
 		GPUs:      listOf(s.GPUs, func(g *live.GPU) gpuJSON { return encodeGPU(g, s) }),
 		Processes: listOf(s.Processes, func(p *live.Process) processJSON { return m.encodeProcess(p, h) }),
 		Engines:   listOf(s.Engines, encodeEngine),
+		Jobs:      listOf(h.jobsNow(), func(j **live.Job) jobJSON { return encodeJob(*j, s.Host) }),
 		Findings: listOf(h.findings(), func(f *finding) findingJSON {
 			return findingJSON{Kind: f.kind, GPU: known(f.gpu), PID: known(f.pid), Since: f.since.UTC(), Text: f.text, Advice: f.advice}
 		}),
@@ -100,12 +100,7 @@ func encodeGPU(g *live.GPU, s *live.Snapshot) gpuJSON {
 		MemoryUsed: field(gpu.MemoryUsed), MemoryTotal: field(gpu.MemoryLimit),
 		Power: field(gpu.Power), PowerLimit: field(gpu.PowerLimit), Temperature: field(gpu.Temperature),
 		PCIeReceive: field(gpu.PCIeReceive), PCIeTransmit: field(gpu.PCIeTransmit), NVLink: number(g.NVLink()),
-		Holders: listOf(g.Holders, func(h *gpu.Holder) holderJSON {
-			return holderJSON{
-				Scheduler: known(h.Scheduler), Job: known(h.Job), JobName: known(h.JobName), User: known(h.User), Account: known(h.Account),
-				Namespace: known(h.Namespace), Pod: known(h.PodName), PodUID: known(h.PodUID),
-			}
-		}),
+		Holders: listOf(g.Holders, encodeHolder),
 	}
 	if g.Index >= 0 {
 		j.Index = &g.Index
@@ -114,6 +109,13 @@ func encodeGPU(g *live.GPU, s *live.Snapshot) gpuJSON {
 		j.HealthReason = known(g.Health.Reason)
 	}
 	return j
+}
+
+func encodeHolder(h *gpu.Holder) holderJSON {
+	return holderJSON{
+		Scheduler: known(h.Scheduler), Job: known(h.Job), JobName: known(h.JobName), User: known(h.User), Account: known(h.Account),
+		Namespace: known(h.Namespace), Pod: known(h.PodName), PodUID: known(h.PodUID),
+	}
 }
 
 func (m *model) encodeProcess(p *live.Process, h *hostView) processJSON {

@@ -13,6 +13,7 @@ type snapshotJSON struct {
 	GPUs        []gpuJSON     `json:"gpus"`
 	Processes   []processJSON `json:"processes"`
 	Engines     []engineJSON  `json:"engines"`
+	Jobs        []jobJSON     `json:"jobs"`
 	Findings    []findingJSON `json:"findings"`
 }
 

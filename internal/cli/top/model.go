@@ -30,9 +30,6 @@ type model struct {
 	// hosts holds what is known of each host, and the embedded one is on the screen.
 	hosts map[string]*hostView
 	*hostView
-	// recent has the last hour of the jobs, which were last judged at judged.
-	recent live.Jobs
-	judged time.Time
 	// played is the present of a file: the time of the latest snapshot, or of the newest where only the end is shown.
 	played time.Time
 	// awaiting says that a command is waiting for the next snapshot.
@@ -75,7 +72,6 @@ type (
 const (
 	noticeFor  = 10 * time.Second
 	maxNotices = 20
-	judgeEvery = 10 * time.Second
 	// tracedHosts is the most hosts that all have a history. Of more, only the one on the screen has.
 	tracedHosts = 32
 )
@@ -149,8 +145,6 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			}
 		}
 		return m, m.await()
-	case []live.Past:
-		m.backfill(msg)
 	case overMsg:
 		m.over = true
 	case noticeMsg:
@@ -188,16 +182,12 @@ func (m *model) tick(now time.Time) {
 			h.silence = h.all.Silence(now).Round(time.Second)
 		}
 	}
-	if m.recent.Changed && (m.options.replay || now.Sub(m.judged) >= judgeEvery) {
-		m.judgeJobs()
-		m.judged = now
-	}
 }
 
 func (m *model) update(s *live.Snapshot) {
 	h := m.hosts[s.Host]
 	if h == nil {
-		h = &hostView{}
+		h = &hostView{wholeJobs: m.options.wholeJobs}
 		m.hosts[s.Host] = h
 	}
 	if !m.options.still || s.At.After(m.played) {
@@ -211,7 +201,6 @@ func (m *model) update(s *live.Snapshot) {
 	if !s.Collected {
 		return
 	}
-	m.recent.Add(s)
 	if h.silence > 0 {
 		h.silence = s.Silence(time.Now()).Round(time.Second)
 	}

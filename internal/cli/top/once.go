@@ -74,9 +74,8 @@ const serviceWithin = 2 * time.Second
 // present returns a model with the present of each host, or the end of a file. It is nil if ctx has ended before.
 func present(ctx context.Context, source feed.Feed, options Options) (*model, error) {
 	options.describe(source)
-	options.still = true
+	options.still, options.showsEnd = true, true
 	m := newModel(options, nil)
-	options.past = m.backfill
 	collections, began := 0, time.Now()
 	err := settled(ctx, source, options, func(s *live.Snapshot) error {
 		m.update(s)

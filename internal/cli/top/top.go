@@ -38,13 +38,14 @@ type Options struct {
 	Service   feed.Feed
 	// Warn, if set, takes the feed's warnings. The dashboard shows them itself.
 	Warn func(pipeline.Warning)
-	// past takes what a server has of the last hour, and wholeJobs says that the feed has all hosts of its jobs.
-	past      func([]live.Past)
+	// wholeJobs says that the feed has all hosts of its jobs.
 	wholeJobs bool
 	// notices keeps those of the feed, if the caller needs them.
 	notices *trouble.Log
 	// replay says that the feed is not live, and still that the screen has no keys.
 	replay, still bool
+	// showsEnd says that the end of a file stays on show, and so gets a last verdict.
+	showsEnd bool
 }
 
 func (o *Options) describe(source feed.Feed) {
@@ -72,6 +73,7 @@ func Run(ctx context.Context, source feed.Feed, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	options.describe(source)
+	options.showsEnd = true
 	updates := make(chan []*live.Snapshot)
 	settings := []tea.ProgramOption{tea.WithFPS(20), tea.WithoutSignalHandler()}
 	if os.Getenv("NO_COLOR") != "" { // any value counts, where Bubble Tea wants a true one
@@ -81,7 +83,6 @@ func Run(ctx context.Context, source feed.Feed, options Options) error {
 	m.gathers = !isThisHost(source)
 	program := tea.NewProgram(m, settings...)
 	options.Warn = func(w pipeline.Warning) { program.Send(noticeMsg(w.Text)) }
-	options.past = func(past []live.Past) { program.Send(past) }
 
 	watched := make(chan error, 1)
 	go func() {

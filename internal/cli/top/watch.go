@@ -37,7 +37,7 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 
 	server, stored := source.(*feed.Prometheus)
 	if stored {
-		server.Past = options.past
+		state.Jobs = server.Verdicts()
 	}
 	notices := cmp.Or(options.notices, &trouble.Log{})
 	if local, ok := source.(*feed.Local); ok {
@@ -45,10 +45,10 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	}
 	var others []string
 	found := false
-	err := source.Run(ctx, notices.Logger(service.warn), func(batch pmetric.Metrics) error {
+	overflowed := false
+	pass := func(snapshots []*live.Snapshot) error {
 		var chosen []*live.Snapshot
-		overflowed := state.Overflowed
-		for _, s := range state.Apply(batch) {
+		for _, s := range snapshots {
 			service.settle(s)
 			s = notices.Complete(s)
 			if stored && s.At.Before(s.Heard) {
@@ -61,6 +61,7 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 			}
 		}
 		if state.Overflowed && !overflowed {
+			overflowed = true
 			warn(pipeline.Warning{Text: fmt.Sprintf("There are more than %d series, so some hosts are left out or incomplete. "+
 				"Choose some with --job, --user or --host.", live.MaxSeries)})
 		}
@@ -72,7 +73,11 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 		}
 		found = true
 		return show(chosen)
-	})
+	}
+	err := source.Run(ctx, notices.Logger(service.warn), func(batch pmetric.Metrics) error { return pass(state.Apply(batch)) })
+	if err == nil && ctx.Err() == nil && !source.Live() && options.showsEnd {
+		err = pass(state.Rejudge())
+	}
 	switch {
 	case errors.Is(err, feed.ErrNoSeries) && options.Host != "":
 		return fmt.Errorf("%s has no recent data of a host %q; leave out --host to see the names", source.Name(), options.Host)

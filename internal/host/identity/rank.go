@@ -10,13 +10,13 @@ import (
 // Under `srun torchrun`, SLURM_PROCID is the launcher's number and RANK the trainer's.
 var launchers = []launcher{
 	{"RANK", "WORLD_SIZE"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"},
-	{"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+	{"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}, {"LOCAL_RANK", "WORLD_SIZE"},
 }
 
 type launcher struct{ rank, size string }
 
 func isRankVariable(name string) bool {
-	return slices.ContainsFunc(launchers, func(l launcher) bool { return name == l.rank || name == l.size })
+	return name == "NODE_RANK" || slices.ContainsFunc(launchers, func(l launcher) bool { return name == l.rank || name == l.size })
 }
 
 // rankIn returns the rank that an environment gives. The only process of a run is no rank, and gives "".
@@ -24,6 +24,10 @@ func rankIn(env map[string]string) (rank string, given bool) {
 	for _, l := range launchers {
 		// sbatch gives the batch script the number 0 and no step, whatever the script then starts.
 		if l.rank == "SLURM_PROCID" && env[l.rank] == "0" && env["SLURM_STEP_ID"] == "" {
+			continue
+		}
+		// Lightning's own launcher sets only the local rank, which is the global one on the first host.
+		if l.rank == "LOCAL_RANK" && env["NODE_RANK"] != "0" {
 			continue
 		}
 		number, err := strconv.ParseUint(env[l.rank], 10, 31)

@@ -19,6 +19,8 @@ func TestTheRankComesFromTheInnermostLauncher(t *testing.T) {
 		"RANK=0 WORLD_SIZE=2":                                   "0",
 		"RANK=0 WORLD_SIZE=1 SLURM_PROCID=3":                    "",
 		"SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1": "",
+		"LOCAL_RANK=1 NODE_RANK=0":                              "1",
+		"LOCAL_RANK=1 NODE_RANK=1":                              "",
 		"LOCAL_RANK=1":                                          "",
 	} {
 		env := map[string]string{}

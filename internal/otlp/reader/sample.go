@@ -78,7 +78,9 @@ func (s *Series) advance(p *point, c *clock, sample *Sample) bool {
 func (s *Series) judgeInterval(sample *Sample, c *clock) {
 	interval, step := sample.At-sample.From, s.cadence.step
 	sample.Interval = Measured
-	if s.endedBefore(sample.At) || s.steps != c.steps || (step > 0 && IsGap(interval, step)) {
+	// The processor ends a GPU's scores when the GPU misses one collection, as it does while a process opens it. That is no gap.
+	isScore := s.Metric == schema.GPURealUtilization || s.Metric == schema.GPUFLOPUtilization
+	if (s.endedBefore(sample.At) && !isScore) || s.steps != c.steps || (step > 0 && IsGap(interval, step)) {
 		sample.Interval = Gap
 	}
 

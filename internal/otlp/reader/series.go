@@ -1,7 +1,10 @@
 package reader
 
 import (
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
@@ -40,6 +43,22 @@ type Series struct {
 	watts float64
 	// beforeZero is the counter's value before it fell to exactly 0 in the latest reading.
 	beforeZero opt.Float
+}
+
+// Described returns a series that no reader has read, such as one that a server has added up in steps of a length.
+func Described(m *schema.Metric, host string, attributes map[string]string, step float64) *Series {
+	return &Series{Metric: m, Host: host, attributes: attributes, cadence: cadence{step: step}}
+}
+
+// KeyWithout returns a text that is equal for the series that differ only in one attribute.
+func (s *Series) KeyWithout(attribute string) string {
+	parts := []string{s.Metric.Name, s.Host}
+	for _, name := range slices.Sorted(maps.Keys(s.attributes)) {
+		if name != attribute {
+			parts = append(parts, name, s.attributes[name])
+		}
+	}
+	return strings.Join(parts, "\x00")
 }
 
 // Get returns an attribute, made safe to show, or "".

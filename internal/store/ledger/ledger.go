@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 	if err != nil {
 		return nil, err
 	}
-	whole.Warnings = client.TakeWarnings()
+	whole.Warnings, whole.Clusters, whole.HostLabel = client.TakeWarnings(), clusters, cmp.Or(whole.HostLabel, promquery.Instance)
 	if len(whole.Covered) == 0 && len(whole.Tallies) == 0 {
 		return nil, fmt.Errorf("%s has no data from gpuproc in that period; check --from and --to, its retention, "+
 			"and that the collectors' metrics reach it. %s", client.Name(), strings.Join(whole.Warnings, " "))
@@ -209,6 +210,9 @@ func (r *reader) describeGPUs() error {
 	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
 		l, host := r.ledger, r.clusters.HostName(labels)
 		l.Simulated = l.Simulated || strings.HasPrefix(value(labels, schema.AttrHWModel), "Simulated")
+		if labels[promquery.ExportedInstance] != "" {
+			l.HostLabel = promquery.ExportedInstance
+		}
 		l.MIG = l.MIG || value(labels, schema.AttrHWParent) != ""
 		if _, watched := l.Covered[host]; !watched {
 			l.Unwatched[host] = true

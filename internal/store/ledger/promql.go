@@ -43,12 +43,7 @@ var (
 		promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
-	// heartbeat shows that a host has data. It is two series, since the first can be switched off and the second can go
-	// with its GPU. The label state keeps out the hostmetrics receiver's series of the same name.
-	heartbeat = strings.Join([]string{
-		named(schema.SystemMemoryUsage, schema.HWStatus), orNone(schema.AttrSystemMemoryState, "used"), promquery.Equal("state", ""),
-		orNone(schema.AttrHWState, "failed"), orNone(schema.AttrGPUIndex, "0"),
-	}, ",")
+	heartbeat       = promquery.Heartbeat
 )
 
 func named(metrics ...*schema.Metric) string {
@@ -169,3 +164,10 @@ func stepFor(period accounting.Span) time.Duration {
 
 // Heartbeat returns matchers of the few series that show that a host has data.
 func Heartbeat() string { return heartbeat }
+
+// fell returns the counters that were reset in a window, which is where increase() has made up for more than delta() has.
+// resets() cannot tell: Thanos takes the resets out of a series before it.
+func fell(selector string, window time.Duration) string {
+	const rounding = 0.5
+	return fmt.Sprintf("(%s - %s > %g)", over("increase", selector, window), over("delta", selector, window), rounding)
+}

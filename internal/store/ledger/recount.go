@@ -21,14 +21,31 @@ var suspectAttributes = []string{schema.AttrHPCJobID, schema.AttrK8sPodName, sch
 // recount replaces the server's sum of the counters that were reset, or that are stored as more than one series.
 func (r *reader) recount() error {
 	suspect := promquery.HostLabels + ", " + labelList(suspectAttributes...)
-	reset := fmt.Sprintf("group by (%s, %s) (%s > 0)", suspect, counterLabels, over("resets", r.held(counters), r.window()))
+	// A holding's counters start over together. Its energy always rises, so it shows that, unless there is none or it is of two kinds.
+	withEnergy := fmt.Sprintf("count by (%s) (%s) == 1", holdingLabels, over("count_over_time", r.held(energy), r.window()))
+	var others []model.Metric
+	err := r.ask(r.ledger.Period.To, fmt.Sprintf("group by (%s) (%s unless on (%s) (%s))", promquery.HostLabels,
+		over("count_over_time", r.held(allocations), r.window()), holdingLabels, withEnergy), func(labels model.Metric, _ float64) {
+		others = append(others, labels)
+	})
+	if err != nil {
+		return err
+	}
+	reset := fmt.Sprintf("group by (%s) %s", suspect, fell(r.held(energy), r.window()))
+	if len(others) > 0 {
+		there := onHostsOf(others)
+		if len(there) > promquery.LongestQuery/4 {
+			there = ""
+		}
+		reset += fmt.Sprintf(" or group by (%s) %s", suspect, fell(r.held(named(schema.GPUAllocationTime), there), r.window()))
+	}
 	// A holding's counters are stored twice or not as a whole, so its idle time and its energy stand for the rest.
 	some := over("count_over_time", r.held(counters, idleOrClassless), r.window())
 	doubled := fmt.Sprintf("group by (%[1]s) (%[2]s and on (%[3]s) count by (%[3]s) (%[2]s) > 1)",
 		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
 
 	byHost := map[string][]model.Metric{}
-	err := r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
+	err = r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
 		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
 	})
 	if err != nil {
@@ -49,13 +66,6 @@ func (r *reader) recount() error {
 
 func (r *reader) recountSome(suspects []model.Metric) error {
 	matchers := onHostsOf(suspects) + "," + anyOf(suspects, suspectAttributes...)
-	wholeHolding := func(labels model.Metric) bool {
-		_, isCounter := counterOf(labels)
-		return !isCounter
-	}
-	if !slices.ContainsFunc(suspects, wholeHolding) {
-		matchers += "," + anyOf(suspects, schema.AttrGPUWorkloadClass)
-	}
 	o := outline{reader: r, matchers: matchers, series: map[model.Fingerprint]*outlined{}, detailed: map[model.Time][]model.Metric{}}
 	err := o.fetch()
 	if err != nil {
@@ -153,13 +163,21 @@ func (o *outline) fetchHours(hours accounting.Span) error {
 	takers := map[string]func(*outlined, model.SamplePair){
 		"last_over_time": func(s *outlined, p model.SamplePair) { s.last = append(s.last, p) },
 		"min_over_time":  func(s *outlined, p model.SamplePair) { s.lowest[p.Timestamp] = p.Value },
-		"resets": func(s *outlined, p model.SamplePair) {
+		"fell": func(s *outlined, p model.SamplePair) {
 			o.detailed[p.Timestamp] = append(o.detailed[p.Timestamp], s.labels)
 		},
 	}
 	var parts []string
 	for function := range takers {
-		parts = append(parts, asPart(function, over(function, o.held(counters, o.matchers), time.Hour)+" > 0"))
+		// The two kinds of counters are asked for apart, since arithmetic drops their names.
+		for _, metric := range []string{named(schema.GPUAllocationTime), energy} {
+			selector := o.held(metric, o.matchers)
+			expression := over(function, selector, time.Hour) + " > 0"
+			if function == "fell" {
+				expression = fell(selector, time.Hour)
+			}
+			parts = append(parts, asPart(function, expression))
+		}
 	}
 	matrix, err := o.client.Range(o.ctx, strings.Join(parts, " or "), hours.From.Add(time.Hour), hours.To, time.Hour)
 	for _, stream := range matrix {

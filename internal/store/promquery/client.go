@@ -3,10 +3,12 @@
 package promquery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -36,7 +38,7 @@ const requestTimeout = 130 * time.Second
 // New returns a client. terminal, unless it is nil, shows a line of progress while queries take long.
 func New(address *url.URL, httpClient *http.Client, terminal io.Writer) (*Client, error) {
 	patient := *httpClient
-	patient.Timeout = requestTimeout
+	patient.Timeout, patient.Transport = requestTimeout, bounded{cmp.Or(httpClient.Transport, http.DefaultTransport)}
 	c := &Client{name: "the Prometheus at " + address.Host}
 	// For its cache, VictoriaMetrics would move the times of a range to multiples of the step. Other servers ignore this.
 	uncached := *address
@@ -131,8 +133,25 @@ func answerAs[T model.Value](ctx context.Context, c *Client) func(model.Value, v
 		if err == nil && !ok {
 			err = errors.New("its answer is no " + typed.Type().String())
 		}
+		if err == nil && isAllNaN(answer) {
+			err = errors.New("every value of its answer is NaN; check what stands between gpuproc and the collectors' series")
+		}
 		return typed, c.describe(ctx, err)
 	}
+}
+
+// isAllNaN reports whether an answer has values, and none is a number. It would otherwise read as if nothing had happened.
+func isAllNaN(answer model.Value) bool {
+	isNumber := func(v model.SampleValue) bool { return !math.IsNaN(float64(v)) }
+	switch series := answer.(type) {
+	case model.Vector:
+		return len(series) > 0 && !slices.ContainsFunc(series, func(s *model.Sample) bool { return isNumber(s.Value) })
+	case model.Matrix:
+		return len(series) > 0 && !slices.ContainsFunc(series, func(s *model.SampleStream) bool {
+			return len(s.Values) == 0 || slices.ContainsFunc(s.Values, func(p model.SamplePair) bool { return isNumber(p.Value) })
+		})
+	}
+	return false
 }
 
 const maxWarnings = 4

@@ -27,7 +27,7 @@ var (
 // None of them has a status code for it.
 var sizeRefusal = regexp.MustCompile(`(?i)too many (samples|points|series|chunks)|exceeded maximum resolution|query timed out` +
 	`|-search\.max(Samples|Unique|Series|Points|Memory|Response|QueryLen|QueryDuration)|not enough memory|timeseries exceeds` +
-	`|err-mimir-max-|time range exceeds the limit|exceeded \w+ limit|larger than max`)
+	`|err-mimir-max-|time range exceeds the limit|exceeded \w+ limit|larger than max|limit \d+ violated|(deadline|timeout) exceeded`)
 
 // echo matches a query that a server repeats in its error, where it would crowd out the cause.
 var echo = regexp.MustCompile(`"(\\.|[^"\\])*\{(\\.|[^"\\])*"`)

@@ -21,3 +21,10 @@ func NameOf(m *schema.Metric) string {
 
 // LabelOf spells an attribute as a label.
 func LabelOf(attribute string) string { return strings.ReplaceAll(attribute, ".", "_") }
+
+// Heartbeat matches the series that show that a host has data. They are two, since the first can be switched off and the second
+// can go with its GPU. The label state keeps out the hostmetrics receiver's series of the same name.
+var Heartbeat = strings.Join([]string{
+	OneOf("__name__", NameOf(schema.SystemMemoryUsage), NameOf(schema.HWStatus)), OneOf(LabelOf(schema.AttrSystemMemoryState), "used", ""),
+	Equal("state", ""), OneOf(LabelOf(schema.AttrHWState), "failed", ""), OneOf(LabelOf(schema.AttrGPUIndex), "0", ""),
+}, ",")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -45,6 +46,21 @@ type transport struct {
 	answered atomic.Bool
 }
 
+// MaxAnswer is the most bytes of one answer, uncompressed. Queries are made to need a few megabytes.
+const MaxAnswer = 256 << 20
+
+// bounded ends an answer that goes on past MaxAnswer.
+type bounded struct{ http.RoundTripper }
+
+// RoundTrip implements http.RoundTripper.
+func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := b.RoundTripper.RoundTrip(request)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, MaxAnswer)
+	}
+	return response, err
+}
+
 type answer struct {
 	response *http.Response
 	body     []byte
@@ -74,6 +90,9 @@ func (t *transport) try(ctx context.Context, request *http.Request) (a answer, e
 	}
 	t.requests.Add(1)
 	a.response, a.body, err = t.Client.Do(ctx, request) //nolint:bodyclose // It has read and closed the body.
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+		return a, backoff.Permanent(fmt.Errorf("its answer is longer than the limit of %d MiB; ask for fewer hosts or less time", MaxAnswer>>20))
+	}
 	if err != nil {
 		restarts := t.answered.Load() && errors.Is(err, syscall.ECONNREFUSED)
 		if restarts || slices.ContainsFunc(brokenConnection, func(cause error) bool { return errors.Is(err, cause) }) {

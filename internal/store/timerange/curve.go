@@ -67,3 +67,36 @@ func (c curve) at(t float64) float64 {
 		return between(c[i-1], c[i], t)
 	}
 }
+
+// since drops the points that a window from some time on does not need.
+func (c curve) since(t float64) curve {
+	return slices.Delete(c, 0, max(sort.Search(len(c), func(i int) bool { return c[i].At > t })-1, 0))
+}
+
+// sumOf adds up curves, in a time that grows with their points and not with the square of their number.
+func sumOf(curves []curve) (sum curve) {
+	type bend struct{ at, slope float64 }
+	var bends []bend
+	for _, c := range curves {
+		for i := 1; i < len(c); i++ {
+			if length := c[i].At - c[i-1].At; length > 0 {
+				slope := (c[i].Total - c[i-1].Total) / length
+				bends = append(bends, bend{c[i-1].At, slope}, bend{c[i].At, -slope})
+			}
+		}
+	}
+	sort.Slice(bends, func(a, b int) bool { return bends[a].at < bends[b].at })
+	var slope float64
+	for i, b := range bends {
+		if i == 0 {
+			sum = curve{{At: b.at}}
+		} else if last := sum[len(sum)-1]; b.at > last.At {
+			sum = append(sum, Point{At: b.at, Total: last.Total + max(slope, 0)*(b.at-last.At)})
+		}
+		slope += b.slope
+	}
+	for len(sum) > maxPoints {
+		sum = sum.thinned(nil)
+	}
+	return slices.Clone(sum)
+}

@@ -32,12 +32,17 @@ type Data struct {
 	// OnSeries, if set, sees each series when it is new.
 	OnSeries func(*Series)
 
-	reader   *reader.Reader
-	plan     Plan
-	run      Window
-	pins     []float64
-	bySource map[*reader.Series]*Series
-	byMetric [len(schema.All)]Set
+	// Kin, if set, returns a text that the series of exited processes must share to be added up.
+	Kin func(*Series) string
+
+	reader *reader.Reader
+	// maxSeries bounds count, the number of series. Once that reaches foldAt, those of exited processes are added up.
+	maxSeries, count, foldAt int
+	plan                     Plan
+	run                      Window
+	pins                     []float64
+	bySource                 map[*reader.Series]*Series
+	byMetric                 [len(schema.All)]Set
 	// late holds the times of collections that were out of order, and afterLate says that the last batch was one.
 	late      []Window
 	afterLate bool
@@ -48,13 +53,56 @@ func New(metrics []*schema.Metric, plan Plan) *Data { return NewOfSize(MaxSeries
 
 // NewOfSize is New with another bound than MaxSeries.
 func NewOfSize(maxSeries int, metrics []*schema.Metric, plan Plan) *Data {
-	d := &Data{plan: plan, run: Always, bySource: map[*reader.Series]*Series{}}
+	d := &Data{plan: plan, run: Always, bySource: map[*reader.Series]*Series{}, maxSeries: maxSeries, foldAt: maxSeries / 3}
 	d.reader = reader.New(reader.Options{Metrics: metrics, MaxSeries: maxSeries}, sink{d})
 	return d
 }
 
 // Read adds a batch.
-func (d *Data) Read(batch pmetric.Metrics) { d.reader.Read(batch) }
+func (d *Data) Read(batch pmetric.Metrics) {
+	d.reader.Read(batch)
+	d.fold(d.reader.Forget)
+}
+
+// Add adds a sample from a reader of the caller's own, who then calls Forget in place of Read.
+func (d *Data) Add(sample *reader.Sample) {
+	if d.count < d.maxSeries || d.bySource[sample.Series] != nil {
+		sink{d}.Sample(sample)
+	} else {
+		d.Dropped = true
+	}
+}
+
+// Forget drops what lies before a time, for data that follows the present for good.
+func (d *Data) Forget(before float64) {
+	d.remove(func(s *Series) bool { return s.Span().To < before })
+	for _, set := range d.byMetric {
+		for _, s := range set {
+			s.curve, s.alive = s.curve.since(before), s.alive.since(before)
+			s.measured = slices.DeleteFunc(s.measured, func(w Window) bool { return w.To < before })
+		}
+	}
+	d.fold(func(*reader.Series) {})
+	d.Span.From, d.Dropped = max(d.Span.From, before), d.Dropped && d.count >= d.maxSeries
+}
+
+func (d *Data) remove(gone func(*Series) bool) {
+	for i := range d.byMetric {
+		d.byMetric[i] = slices.DeleteFunc(d.byMetric[i], func(s *Series) bool {
+			if !gone(s) {
+				return false
+			}
+			delete(d.bySource, s.Series)
+			d.count--
+			return true
+		})
+	}
+}
+
+func (d *Data) insert(s *Series) {
+	d.bySource[s.Series], d.byMetric[s.Metric.Index] = s, append(d.byMetric[s.Metric.Index], s)
+	d.count++
+}
 
 // Replan is for a run whose beginning or stages become known after the first points.
 func (d *Data) Replan() {
@@ -100,9 +148,11 @@ func (d sink) Sample(sample *reader.Sample) {
 		s.add(sample)
 		return
 	}
-	s = &Series{Series: sample.Series, data: d.Data}
-	s.add(sample)
-	d.bySource[sample.Series], d.byMetric[s.Metric.Index] = s, append(d.byMetric[s.Metric.Index], s)
+	// Another's reader may have known the series for longer.
+	first := *sample
+	s, first.Interval = &Series{Series: sample.Series, data: d.Data}, reader.First
+	s.add(&first)
+	d.insert(s)
 	if d.OnSeries != nil {
 		d.OnSeries(s)
 	}

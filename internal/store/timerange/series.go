@@ -21,6 +21,8 @@ type Series struct {
 	data     *Data
 	curve    curve
 	measured Windows
+	// alive is set on the sum of several processes' series. It adds up the seconds in which they were measured.
+	alive curve
 	// doubts adds up the samples' Doubt.
 	doubts curve
 	// bridges are what a counter rose across its gaps, and resets the intervals in which it started over.

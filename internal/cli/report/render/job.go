@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/analysis/straggler"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
@@ -126,8 +126,10 @@ func whenAndHow(r *report.Report) string {
 }
 
 // otherFindings returns the first few of those that are not the verdict.
-func otherFindings(r *report.Report) []straggler.Finding {
-	others := slices.DeleteFunc(slices.Clone(r.Findings), func(f straggler.Finding) bool { return f.Explanation() == r.Limit.Explanation })
+func otherFindings(r *report.Report) []judge.Finding {
+	others := slices.DeleteFunc(slices.Clone(r.Findings), func(f judge.Finding) bool {
+		return strings.Contains(r.Limit.Explanation, f.Explanation())
+	})
 	return others[:min(len(others), 3)]
 }
 
@@ -253,7 +255,6 @@ func scheduledTables(r *report.Report) []table {
 		findings.Rows = append(findings.Rows, []string{string(f.Kind), f.Explanation(), f.Advice})
 	}
 	all := []table{labelled("Allocation", string(r.Allocation.Kind), []report.Labelled{r.Allocation.Labelled}), findings}
-	all[0].Lead = "This is all of the time in which GPUs were held. The table of costs covers the time in which processes used them."
 	if len(r.Members) > 1 {
 		all = append(all, labelled("Members", "member", r.Members))
 	}

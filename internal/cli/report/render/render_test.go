@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
@@ -19,7 +19,7 @@ func jobReport() *report.Report {
 		Notes: []report.Note{{Text: "A gap."}}, GPUs: make([]report.GPU, 2),
 		Limit: &report.Limit{
 			Cause: "hang", Explanation: "It hangs.", Advice: "Look at its stack.",
-			Culprit: &diagnosis.Culprit{Host: "gpu17", GPU: new(0), Rank: new(8)},
+			Culprit: &judge.Culprit{Host: "gpu17", GPU: new(0), Rank: new(8)},
 		},
 		Period: report.Period{
 			Cost:  report.Values{{Key: "steps", Number: 99.6}, {Key: "joules", Number: 781.4}, {Key: "avg_gpu_utilization", Number: 0.6}},

@@ -16,7 +16,11 @@ func tables(r *report.Report) []table {
 	all := slices.Concat(
 		[]table{gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
 		scheduledTables(r),
-		periods(r, "Cost", slices.Concat(report.CostKeys, report.OptionalCostKeys), nil),
+		[]table{budget(r)},
+		// What a scheduler bills stands in place of the cost of the run.
+		periods(r, "Cost", slices.DeleteFunc(slices.Concat(report.CostKeys, report.OptionalCostKeys), func(key string) bool {
+			return key == "cost" && r.Allocation != nil
+		}), nil),
 		periods(r, "Summary", report.SummaryKeys, r.Client),
 		[]table{
 			changes(r), checks(r.Limit), startup(r.Startup), classes(r), gpus(r.GPUs), processes(r.Processes),
@@ -25,6 +29,21 @@ func tables(r *report.Report) []table {
 		},
 	)
 	return slices.DeleteFunc(all, func(t table) bool { return len(t.Rows) < 2 && t.Lead == "" })
+}
+
+func budget(r *report.Report) table {
+	t := table{Title: "Where the time went", Rows: [][]string{{"part", "GPU-seconds", "share"}}, Numbers: 1, Prose: 3}
+	var held float64
+	for _, part := range r.Budget {
+		held += part.Number
+	}
+	for _, part := range r.Budget {
+		if share := opt.Some(part.Number).Over(opt.Some(held)); share.AtLeast(0.005) {
+			marks := slices.Concat(r.Of(report.BudgetKey), r.Of(report.BudgetKey+"."+part.Key))
+			t.Rows = append(t.Rows, []string{labelOf(part.Key), t.marked(marks, significant(part.Number)), unit.Percent(share)})
+		}
+	}
+	return t
 }
 
 // maxPeriodColumns is how many columns of values fit on A4.

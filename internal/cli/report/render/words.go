@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/diagnosis"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/format/text"
@@ -29,8 +29,6 @@ var labels = map[string]string{
 	"avg_real_utilization":               "Real Utilization",
 	"avg_flop_utilization":               "FLOP utilization",
 	"cost":                               "Cost at the given price",
-	"allocated_gpu_seconds":              "GPU-seconds allocated",
-	"allocated_cost":                     "Cost of the allocation",
 	"total_requests":                     "Requests",
 	"avg_kv_cache_utilization":           "Mean KV cache use",
 	report.PeakVRAMKey:                   "Peak VRAM of a process",
@@ -197,33 +195,45 @@ func noteTexts(r *report.Report) (texts []string) {
 type verdict struct{ Heading, Explanation, Culprit, Advice string }
 
 var causeHeadings = map[string]string{
-	"unknown":       "No verdict",
-	"gpu":           "Limited by the GPUs themselves",
-	"cpu":           "Limited by the job's CPU allowance",
-	"io":            "Limited by storage",
-	"pcie":          "Limited by PCIe",
-	"one_process":   "Limited by one process",
-	"data_loading":  "Limited by data loading",
-	"lagging_gpu":   "Held back by one rank",
-	"throttling":    "Held back by a throttled GPU",
-	"checkpoint":    "Held back by checkpoints",
-	"unused_gpus":   "Some GPUs were never used",
-	"never_used":    "The GPUs were never used",
-	"hang":          "The job hangs",
-	"out_of_memory": "Out of GPU memory",
-	"gpu_failed":    "A GPU failed",
+	"unknown":          "No verdict",
+	"gpu":              "Limited by the GPUs themselves",
+	"cpu":              "Limited by the job's CPU allowance",
+	"io":               "Limited by storage",
+	"pcie":             "Limited by PCIe",
+	"one_process":      "Limited by one process",
+	"data_loading":     "Limited by data loading",
+	"lagging_gpu":      "Held back by one rank",
+	"throttling":       "Held back by a throttled GPU",
+	"checkpoint":       "Held back by checkpoints",
+	"unused_gpus":      "Some GPUs were never used",
+	"never_used":       "The GPUs were never used",
+	"hang":             "The job hangs",
+	"out_of_memory":    "Out of GPU memory",
+	"gpu_failed":       "A GPU failed",
+	"idle":             "The GPUs are mostly at rest",
+	"startup":          "Mostly start-up",
+	"communication":    "Limited by communication",
+	"compile":          "Limited by compiling",
+	"host_wait":        "The GPUs wait for the host",
+	"small_kernels":    "Limited by small kernels",
+	"memory_bandwidth": "Limited by memory bandwidth",
+	"precision":        "Limited by precision",
 }
 
 func verdictOf(l *report.Limit) *verdict {
 	if l == nil {
 		return nil
 	}
-	return &verdict{
+	v := &verdict{
 		Heading: cmp.Or(causeHeadings[l.Cause], labelOf(l.Cause)), Explanation: l.Explanation, Culprit: culpritText(l.Culprit), Advice: l.Advice,
 	}
+	if l.Speedup > 1 {
+		v.Explanation += fmt.Sprintf(" Without that, it would be up to %.1f times as fast.", l.Speedup)
+	}
+	return v
 }
 
-func culpritText(c *diagnosis.Culprit) string {
+func culpritText(c *judge.Culprit) string {
 	if c == nil {
 		return ""
 	}

@@ -1,0 +1,123 @@
+package top
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
+)
+
+// jobFindings returns the stragglers and hangs of a host's jobs: each once for every GPU here that is a culprit, or else once.
+func (h *hostView) jobFindings() (all []finding) {
+	for _, job := range h.now.Jobs {
+		for _, f := range job.Findings {
+			described, before := h.describe(job, &f), len(all)
+			for _, id := range job.GPUs[h.now.Host] {
+				g := h.now.GPU(id)
+				isCulprit := func(c judge.Culprit) bool { return c.Host == h.now.Host && c.GPU != nil && *c.GPU == g.Index }
+				if g != nil && slices.ContainsFunc(f.Culprits, isCulprit) {
+					culprit := described
+					culprit.gpu, culprit.label = id, map[judge.Kind]string{judge.Straggler: "straggles", judge.Hang: "stops its job"}[f.Kind]
+					all = append(all, culprit)
+				}
+			}
+			if len(all) == before {
+				all = append(all, described)
+			}
+		}
+	}
+	return all
+}
+
+func (h *hostView) describe(job *live.Job, f *judge.Finding) finding {
+	described := finding{
+		kind: string(f.Kind), advice: f.Advice, since: f.Since, ofJob: true, host: h.now.Host,
+		brief: job.Name + ", " + f.Brief() + ". " + f.Evidence, text: job.Name + ", " + string(f.Kind) + ": " + f.Explanation(),
+	}
+	if f.Kind == judge.Hang {
+		described.label = "job hangs"
+	}
+	if !h.wholeJobs {
+		described.brief = fmt.Sprintf("Among %d GPUs of %s", job.Size(), described.brief)
+		described.text += fmt.Sprintf(" Only these %d GPUs were compared; if the job has more, the cause may be there.", job.Size())
+	}
+	return described
+}
+
+// shownJobs returns the jobs of what is on the screen, those that have lost the most first.
+func (m *model) shownJobs() (jobs []*live.Job) {
+	switch m.screen {
+	case hostsScreen:
+		for _, h := range m.shownHosts() {
+			jobs = append(jobs, h.jobsNow()...)
+		}
+	case focusScreen:
+		jobs = slices.DeleteFunc(m.jobsNow(), func(j *live.Job) bool { return !slices.Contains(j.GPUs[m.now.Host], m.chosen) })
+	default:
+		jobs = m.jobsNow()
+	}
+	slices.SortStableFunc(jobs, func(a, b *live.Job) int {
+		return cmp.Or(cmp.Compare(b.Budget.Lost(), a.Budget.Lost()), strings.Compare(a.Name, b.Name))
+	})
+	return slices.Compact(jobs)
+}
+
+// jobsNow has none for a silent host, whose verdicts are not the present.
+func (h *hostView) jobsNow() []*live.Job {
+	if h.silence > 0 {
+		return nil
+	}
+	return slices.Clone(h.now.Jobs)
+}
+
+// verdictLine begins with the budget as a bar: the time that was computed, then lost, then not measured.
+func verdictLine(j *live.Job) string {
+	const width = 10
+	b := &j.Budget
+	cells := func(seconds float64) int { return int(math.Round(width * seconds / max(b.Held(), 1e-9))) }
+	computed, measured := cells(b[judge.Compute]), cells(b.Measured())
+	bar := strings.Repeat("█", computed) + strings.Repeat("░", measured-computed) + strings.Repeat("·", width-measured)
+	return fmt.Sprintf("%s %s, last %s: %s, %s", bar, j.Name, unit.Span(j.To.Sub(j.From)), j.Verdict.Cause, j.Verdict.Brief)
+}
+
+// verdictLines returns each job's verdict in full.
+func (m *model) verdictLines(room int) (lines []string) {
+	for _, j := range m.shownJobs() {
+		lines = append(lines, wrap(verdictLine(j), room)...)
+		if len(j.Findings) == 0 && j.Verdict.Cause != judge.CauseGPU {
+			for _, line := range wrap(j.Verdict.Explanation+" → "+j.Verdict.Advice, room-2) {
+				lines = append(lines, "  "+line)
+			}
+		}
+	}
+	return lines
+}
+
+// jobJSON is a job on one of its hosts.
+type jobJSON struct {
+	Name   string     `json:"name"`
+	Holder holderJSON `json:"holder"`
+	// GPUs are the IDs of those on this host.
+	GPUs   []string           `json:"gpus"`
+	From   time.Time          `json:"from"`
+	To     time.Time          `json:"to"`
+	Limit  judge.Verdict      `json:"limit"`
+	Budget map[string]float64 `json:"budget"`
+}
+
+func encodeJob(j *live.Job, host string) jobJSON {
+	encoded := jobJSON{
+		Name: j.Name, Holder: encodeHolder(&j.Holder), GPUs: j.GPUs[host], From: j.From, To: j.To, Limit: j.Verdict, Budget: map[string]float64{},
+	}
+	encoded.Limit.Checks = nil
+	for part, seconds := range j.Budget {
+		encoded.Budget[judge.Part(part).String()] = math.Round(seconds*1e3) / 1e3
+	}
+	return encoded
+}

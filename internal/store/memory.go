@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
+)
+
+// Memory is the store of a run that was read from this host, a file or a collector.
+type Memory struct {
+	Data *timerange.Data
+	// JobOf, if set, gives the job's id of each series of a process, for a caller that knows more than its attributes say.
+	JobOf func(*timerange.Series) string
+}
+
+// Read implements Store. It never fails.
+func (m *Memory) Read(_ context.Context, grid Grid, queries ...Query) error {
+	edges, onGPU := grid.Edges(), m.Data.OnGPUs()
+	for _, q := range queries {
+		for _, g := range m.groups(&q, onGPU) {
+			g.Values = reduce(g.series, q.Reduce, edges)
+			if slices.ContainsFunc(g.Values, func(v float64) bool { return !math.IsNaN(v) }) {
+				q.Take(g.Row)
+			}
+		}
+	}
+	return nil
+}
+
+type group struct {
+	Row
+	series timerange.Set
+}
+
+func (m *Memory) groups(q *Query, onGPU func(*timerange.Series) bool) (groups []*group) {
+	byKey, values := map[string]*group{}, make([]string, len(q.By))
+	for _, s := range m.Data.Of(q.Metric) {
+		if (q.Key != "" && !slices.Contains(q.Values, s.Get(q.Key))) || (q.Place != Anywhere && onGPU(s) != (q.Place == OnGPU)) {
+			continue
+		}
+		for i, attribute := range q.By {
+			values[i] = s.Get(attribute)
+			if attribute == schema.AttrHPCJobID && m.JobOf != nil {
+				values[i] = m.JobOf(s)
+			}
+		}
+		key := s.Host + "\x00" + strings.Join(values, "\x00")
+		if byKey[key] == nil {
+			g := &group{Row: Row{Host: s.Host, Attributes: make(map[string]string, len(values))}}
+			for i, attribute := range q.By {
+				g.Attributes[attribute] = values[i]
+			}
+			byKey[key], groups = g, append(groups, g)
+		}
+		byKey[key].series = append(byKey[key].series, s)
+	}
+	return groups
+}
+
+func reduce(set timerange.Set, how Reduce, edges []float64) []float64 {
+	steps := len(edges) - 1
+	values, totals, seconds := NewValues(steps), make([]float64, steps), make([]float64, steps)
+	for _, s := range set {
+		s.EachStep(edges, func(i int, total, alive float64) {
+			totals[i], seconds[i] = totals[i]+total, seconds[i]+alive
+			if !(values[i] >= total/alive) {
+				values[i] = total / alive
+			}
+		})
+	}
+	for i := range values {
+		switch length := edges[i+1] - edges[i]; {
+		case seconds[i] == 0:
+		case how == Mean:
+			values[i] = totals[i] / seconds[i]
+		case how == Rate:
+			values[i] = totals[i] / length
+		case how == Count:
+			values[i] = seconds[i] / length
+		}
+	}
+	return values
+}
+
+// Copying is a store that also puts what it reads into data, so that a report can be made of a server's steps.
+type Copying struct {
+	Store
+	Data *timerange.Data
+	// Keep says which rows to copy. It may change their attributes.
+	Keep func(*Query, *Row) bool
+}
+
+// Read implements Store.
+func (c *Copying) Read(ctx context.Context, grid Grid, queries ...Query) error {
+	edges, copying := grid.Edges(), slices.Clone(queries)
+	for i := range queries {
+		q := &queries[i]
+		copying[i].Take = func(row Row) {
+			if q.Take != nil {
+				q.Take(row)
+			}
+			for i, v := range row.Values {
+				if q.Sparse && math.IsNaN(v) {
+					row.Values[i] = 0
+				}
+			}
+			if q.Reduce != Count && c.Keep(q, &row) {
+				c.Data.AddSteps(q.Metric, row.Host, row.Attributes, edges, row.Values)
+			}
+		}
+	}
+	return c.Store.Read(ctx, grid, copying...)
+}
