@@ -99,7 +99,8 @@ fuzz:
 # in large pages, and then counts all of it as resident.
 bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
 	scripts/build-commit b849819
-	for file in $$(find bin build/b849819/bin -type f 2>/dev/null); do \
+	scripts/build-commit 34e947e
+	for file in $$(find bin build/b849819/bin build/34e947e/bin -type f 2>/dev/null); do \
 		sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; \
 	done
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench

@@ -34,12 +34,13 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+		return fmt.Errorf("%w; see `%s --help`", inPlainWords(err), cmd.CommandPath())
 	})
 	root.PersistentPreRunE = refuseEmptyFilters
 	addSnapshot(root)
 	root.AddCommand(topCommand(), monitorCommand(), reportCommand(), jobCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(usageCommand(), jobsCommand(), gpusCommand())
+	readNumbersAsTyped(root)
 
 	// What nohup has set to be ignored stays so.
 	heeded := append(slices.DeleteFunc([]os.Signal{syscall.SIGHUP}, signal.Ignored), os.Interrupt, syscall.SIGTERM)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/report/launch"
 	"github.com/gpuproc/gpuproc/internal/cli/report/watch"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
+	"github.com/gpuproc/gpuproc/internal/format/replay"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
@@ -66,19 +68,22 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 
 // warnings prints the warnings of a feed, and keeps those about the data as notes.
 type warnings struct {
-	mu    sync.Mutex
-	notes []report.Note
+	mu     sync.Mutex
+	notes  []report.Note
+	doubts report.Doubts
 }
 
-const maxSourceNotes = 8
+const maxSourceNotes = 16
 
 func (w *warnings) logger() *zap.Logger {
 	return pipeline.Logger(func(warning pipeline.Warning) {
 		printWarning(warning)
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		w.doubts.Step = w.doubts.Step || warning.Key == replay.KeyStepAssumed
+		w.doubts.Power = w.doubts.Power || warning.Key == replay.KeyDamagedPower
 		switch {
-		case warning.Key == feed.PartialAnswerKey:
+		case warning.Key == feed.PartialAnswerKey, warning.Key == replay.KeyDamaged:
 			w.notes = append(w.notes, report.Note{Kind: report.NotePartialAnswer, Text: warning.Text})
 		case strings.HasPrefix(warning.Key, "replay.") && len(w.notes) < maxSourceNotes:
 			w.notes = append(w.notes, report.Note{Kind: report.NoteSource, Text: warning.Text})
@@ -142,7 +147,15 @@ func (f *reportFlags) fromRecording(ctx context.Context, cfg pipeline.Config) (*
 	if err != nil {
 		return nil, err
 	}
-	return f.fromStored(ctx, &feed.Local{Config: cfg})
+	// A replay makes much garbage and keeps little, so the garbage collector would run all the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(200))
+	var warned warnings
+	file, data := &feed.Local{Config: cfg}, f.options.NewData()
+	err = file.Sum(ctx, warned.logger(), func(batch pmetric.Metrics) { f.options.Read(data, batch) })
+	if err != nil {
+		return nil, err
+	}
+	return report.Build(data, &f.options, report.Source{Name: file.Name(), Notes: warned.notes, Doubts: warned.doubts})
 }
 
 func (f *reportFlags) watchedFeed(cfg pipeline.Config) (feed.Feed, error) {

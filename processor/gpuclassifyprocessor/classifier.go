@@ -114,6 +114,9 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 		b.annotate(&b.withoutGPU[i], annotation{})
 	}
 	b.sweep()
+	for _, w := range b.writers {
+		w.Finish()
+	}
 	dropMetrics(metrics, c.cfg.Drop)
 	if b.overflow > 0 {
 		c.telemetry.ProcessorGpuclassifyOverflow.Add(ctx, b.overflow)
@@ -124,7 +127,7 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 func (b *batch) writer(h *host) *series.Writer {
 	w := b.writers[h]
 	if w == nil {
-		w = series.NewWriter(&b.scope, func() pmetric.ResourceMetrics {
+		w = b.scope.Writer(h.name, func() pmetric.ResourceMetrics {
 			rm, ok := b.homes[h]
 			if !ok {
 				rm = b.metrics.ResourceMetrics().AppendEmpty()

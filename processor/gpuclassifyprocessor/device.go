@@ -53,6 +53,8 @@ type progress struct {
 	stuck  stuckWatch
 	// explained says that the present lack of a score has been logged.
 	explained bool
+	// unscored counts the rounds in a row that had no score.
+	unscored int
 
 	verdict verdict
 	// spent is the time of the latest round, and unreported the time in which the GPU has had no readings.

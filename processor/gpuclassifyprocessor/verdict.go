@@ -147,7 +147,12 @@ func (d *device) explain(b *batch, in classify.Inputs, workload classify.Workloa
 	// The first rounds of a source often lack counters that need two samples, and dcgmi takes some seconds to give any.
 	lacksScore := !workload.Score.OK && in.Graphics.Or(in.Utilization).OK
 	awaited := d.accepted > 2 && (in.Tensor.OK || d.fromDCGM || d.elapsed >= profilingStartsWithin)
-	if lacksScore && awaited && !d.explained {
+	// A counter that is missing from a reading or two is there.
+	const fewRounds = 2
+	if d.unscored++; !lacksScore {
+		d.unscored = 0
+	}
+	if d.unscored > fewRounds && awaited && !d.explained {
 		b.notices.Report(missingCounters(in.Missing(), d.fromDCGM))
 		d.explained = true
 	}

@@ -178,7 +178,9 @@ func (g *gpuSeries) collect(readings []device.Reading) {
 		}
 		s.setCounters(group)
 		for _, f := range gaugeFields {
-			group.Set(gpu.Specs[f].Metric, series.FieldLabels[f], r.Values.Get(f))
+			if v := r.Values.Get(f); v.OK {
+				group.Set(gpu.Specs[f].Metric, series.FieldLabels[f], v)
+			}
 		}
 	}
 	g.states = states

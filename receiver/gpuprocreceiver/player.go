@@ -28,7 +28,9 @@ type player struct {
 	registry *series.Registry
 	gpus     *gpuSeries
 	held     *allocationSeries
-	pacer    pacer
+	// anyHeld says that the log has named a job or a pod, as few do.
+	anyHeld bool
+	pacer   pacer
 	// shift moves the times of a loop's later passes after those of the first.
 	shift time.Duration
 	// latest is the latest time that has been played.
@@ -44,6 +46,7 @@ func newPlayer(r *gpuReceiver) (*player, error) {
 func (p *player) open() (err error) {
 	p.file, err = replay.Open(p.cfg.Replay.Path, replay.Options{
 		Step: cmp.Or(p.cfg.Replay.Step, p.cfg.assumedStep()), StepAssumed: p.cfg.Replay.Step == 0,
+		GPUs: p.cfg.GPUs, Disabled: p.Scope.Disabled, Lent: p.Scope.Lent,
 		Columns: p.cfg.Replay.Columns, Zone: time.Local, Report: func(n notice.Notice) { p.Notices.Report(n) },
 	})
 	return err
@@ -100,8 +103,10 @@ func sourceOf(frame replay.Frame) string {
 
 func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	if frame.Batch != nil {
-		replay.Strip(*frame.Batch, p.cfg.GPUs, &p.Scope.Disabled)
 		for point := range series.Timed(*frame.Batch) {
+			if p.shift == 0 {
+				break
+			}
 			point.SetTimestamp(point.Timestamp() + pcommon.Timestamp(p.shift))
 			if start := point.StartTimestamp(); start != 0 {
 				point.SetStartTimestamp(start + pcommon.Timestamp(p.shift))
@@ -119,10 +124,16 @@ func (p *player) batch(frame replay.Frame) pmetric.Metrics {
 	for i := range readings {
 		used[readings[i].ID] = p.gpus.sample(&readings[i], frame.At)
 		p.setProcesses(&readings[i], frame.Programs)
+		if slices.Contains(frame.Damaged, readings[i].ID) {
+			p.registry.Group(p.Resource, p.gpus.state(&readings[i].Device).labels).Hold()
+		}
 	}
 	p.gpus.collect(readings)
-	p.held.sample(readings, used, alloc.Named(readings))
-	p.held.collect(readings, frame.At, asNamed)
+	p.anyHeld = p.anyHeld || slices.ContainsFunc(readings, func(r device.Reading) bool { return len(r.Holders) > 0 })
+	if p.anyHeld {
+		p.held.sample(readings, used, alloc.Named(readings))
+		p.held.collect(readings, frame.At, asNamed)
+	}
 	return p.registry.Flush(frame.At)
 }
 

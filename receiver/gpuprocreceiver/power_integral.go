@@ -11,6 +11,8 @@ const (
 	shortestGap = 2 * time.Second
 	// longestFirstStep is the longest first step of a log that is taken for its cadence before a second one confirms it.
 	longestFirstStep = 90 * time.Second
+	// A log's loop waits for nvidia-smi, which can take seconds. A step of up to longestDelay is no gap there.
+	longestDelay = 10 * time.Second
 	// longestCadence is the longest step over which power is ever integrated.
 	longestCadence = 15 * time.Minute
 )
@@ -68,6 +70,6 @@ func (p *powerIntegral) isUsual(step time.Duration) bool {
 	case p.recent[0] == 0:
 		return step <= longestFirstStep
 	default:
-		return step <= longestCadence && !isGap(step, slices.Max(p.recent[:]))
+		return step <= longestDelay || (step <= longestCadence && !isGap(step, slices.Max(p.recent[:])))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 	"github.com/gpuproc/gpuproc/internal/otlp/emit"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 )
 
@@ -28,6 +29,7 @@ func (r *gpuReceiver) Start(ctx context.Context, host component.Host) (err error
 	interval := r.cfg.CollectionInterval
 	if r.cfg.Backend == BackendReplay {
 		interval = 0 // a replay keeps its file's cadence, and can be paused
+		r.Scope.Lent = series.IsLent(ctx)
 		loop, err = newPlayer(r)
 	} else {
 		loop, err = newSampler(ctx, r, host)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/format/replay"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/service/pace"
 	"github.com/gpuproc/gpuproc/internal/testing/sim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
@@ -63,9 +65,13 @@ func BenchmarkGateway(b *testing.B) {
 		jobs = append(jobs, sim.SlurmJob{ID: i + 1, User: "user", GPUs: []int{i}})
 	}
 	require.NoError(b, host.SetSlurmJobs(jobs...))
-	batch := load(b, record(b, host))
-	perHost := batch.DataPointCount()
-	replay.Strip(batch, nil, &schema.Mask{})
+	recorded := record(b, host)
+	perHost := load(b, recorded).DataPointCount()
+	file, err := replay.Open(recorded, replay.Options{Report: func(notice.Notice) {}})
+	require.NoError(b, err)
+	unclassified, err := file.Next()
+	require.NoError(b, errors.Join(err, file.Close()))
+	batch := *unclassified.Batch
 	backend := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	defer backend.Close()
 

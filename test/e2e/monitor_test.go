@@ -109,7 +109,7 @@ func TestMonitorsMistakesNameTheRemedy(t *testing.T) {
 		"--port " + port:      "address already in use; choose a free port",
 		"--port 70000":        "use 1 to 65535",
 		"--main-interval 5":   "use 100 to 60000 milliseconds",
-		"--main-interval 0.2": "invalid argument.*--help",
+		"--main-interval 0.2": "is no whole number.*--help",
 		"--window 1":          "use 10 to 86400 seconds",
 		"--top-n 0":           "use 1 to 100",
 		"--match (":           "use RE2 syntax",

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -131,12 +132,12 @@ func TestUnreadableFilesAreRefusedWithTheCause(t *testing.T) {
 	for want, saved := range map[string]string{
 		"no GPU data found; give":              "hello\n",
 		"holds no whole reading":               "timestamp,gpu_id\n",
-		"line 2: power_w holds \"1,350\"":      strings.Replace(cleanCSV, "350.5000", `"1,350"`, 1),
+		"line 2: power_w holds \"1,350\"":      "gpu_id,power_w\n0,\"1,350\"\n",
 		"timestamp holds \"1.7E+09\"":          regexp.MustCompile(`17\d+\.25`).ReplaceAllString(cleanCSV, "1.7E+09"),
-		"timestamp holds \"14/11/2023 22:13\"": strings.Replace(cleanCSV, "1700000000.25", "14/11/2023 22:13", 1),
+		"timestamp holds \"14/11/2023 22:13\"": regexp.MustCompile(`17\d+\.25`).ReplaceAllString(cleanCSV, "14/11/2023 22:13"),
 		"with decimal commas, save the file":   strings.ReplaceAll(cleanCSV, ".", ","),
 		"no #Entity line names the 2 columns":  "GPU 0  5  6\n",
-		"is not Prometheus text":               "DCGM_FI_DEV_GPU_UTIL{UUID=\"a\"} many\n",
+		"in Prometheus's text format":          "DCGM_FI_DEV_GPU_UTIL{UUID=\"a\"} many\n",
 		"limit of 32 MiB":                      strings.Repeat("x", 33<<20),
 	} {
 		assert.Contains(t, refuse(t, exportOf(t, saved, "all")), want)
@@ -240,10 +241,75 @@ func TestALogWithoutTimesSaysItsStep(t *testing.T) {
 		assert.Equal(t, step == "", strings.Contains(stdout+stderr, "a step of 1s"))
 		content, err := os.ReadFile(saved)
 		require.NoError(t, err)
-		var report struct{ Cost map[string]float64 }
+		var report struct {
+			Cost      map[string]float64
+			Estimated []string
+		}
 		require.NoError(t, json.Unmarshal(content, &report))
 		assert.InEpsilon(t, joules, report.Cost["joules"], 0.001)
+		assert.Equal(t, step == "", slices.Contains(report.Estimated, "seconds"))
 	}
+}
+
+// logOf writes a minute of two GPUs, with each row's power from a function. An empty one leaves the row out.
+func logOf(t *testing.T, power func(second, index int) string) string {
+	t.Helper()
+	log := "timestamp, index, utilization.gpu [%], power.draw [W], power.limit [W]\n"
+	for second := range 61 {
+		for index := range 2 {
+			if watts := power(second, index); watts != "" {
+				log += fmt.Sprintf("%d.5, %d, 90 %%, %s W, 160 W\n", 1700000000+second, index, watts)
+			}
+		}
+	}
+	return file(t, log)
+}
+
+func TestWhatALogLosesNeverEntersItsTotals(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		every           int
+		watts           string
+		energy, theRest bool // whether they are partial
+	}{
+		"one broken line": {every: 40, watts: "2@"},
+		"power spikes":    {every: 5, watts: "590", energy: true},
+		"broken lines":    {every: 5, watts: "2@", energy: true, theRest: true},
+	} {
+		r, _ := reportOf(t, nil, "--recording", logOf(t, func(second, index int) string {
+			if index == 1 && second%c.every == c.every-2 {
+				return c.watts
+			}
+			return "20"
+		}))
+		assert.InDelta(t, 2400, r.Cost.Get("joules").Value, 0.1, name)
+		assert.InDelta(t, 0.9, r.Cost.Get("avg_gpu_utilization").Value, 0.001, name)
+		assert.Equal(t, c.energy, slices.Contains(r.Partial, "joules"), name)
+		assert.Equal(t, c.theRest, slices.Contains(r.Partial, "avg_gpu_utilization"), name)
+		assert.NotEmpty(t, r.Notes, name)
+	}
+
+	stalling, _ := reportOf(t, nil, "--recording", logOf(t, func(second, _ int) string {
+		if second%20 > 16 {
+			return ""
+		}
+		return "20"
+	}))
+	assert.InDelta(t, 2400, stalling.Cost.Get("joules").Value, 0.1, "steps of 4 s in a log at 1 s")
+
+	milliwatts, text := reportOf(t, nil, "--recording", logOf(t, func(int, int) string { return "6500" }))
+	assert.Contains(t, milliwatts.Absent, "joules")
+	assert.Empty(t, milliwatts.Partial)
+	assert.Contains(t, text, "milliwatts")
+}
+
+func TestACounterThatMissesAReadingIsNotCalledMissing(t *testing.T) {
+	t.Parallel()
+	const row, without = "GPU 0 1.0 1.13 0.5 0.3\n", "GPU 0 1.0 N/A 0.5 0.3\n"
+	path := file(t, "#Entity GRACT SMACT TENSO DRAMA\n"+strings.Repeat(strings.Repeat(row, 20)+without, 2)+row)
+	_, stderr, err := outcome(t, gpuproc(t, nil, "report", "--recording", path))
+	require.NoError(t, err)
+	assert.NotContains(t, stderr, "no Real Utilization")
 }
 
 func TestAnNvidiaSMILogComesOutAsOTLP(t *testing.T) {

@@ -16,7 +16,8 @@ import (
 type Source struct {
 	Name string
 	// Notes are the warnings from reading it. One of the kind NotePartialAnswer makes every value partial.
-	Notes []Note
+	Notes  []Note
+	Doubts Doubts
 	// Lag is the most seconds by which an engine's values are older than their samples, as when a server scrapes a collector.
 	Lag float64
 }
@@ -78,6 +79,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	s.addPayloads(r, &o.Selector)
 	r.addSweep()
 	r.explainPartialValues()
+	r.markDoubts(source.Doubts)
 	return r, nil
 }
 

@@ -79,12 +79,15 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return now.Add(-time.Duration(ago)), nil
 		}
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1), time.Local); err == nil {
+	spelt := strings.Replace(strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(text)), "/", "-"), " ", "T", 1)
+	for _, layout := range []string{
+		"2006-1-2T15:04:05Z07:00", "2006-1-2T15:04:05Z0700", "2006-1-2T15:04Z07:00", "2006-1-2T15:04:05", "2006-1-2T15:04", "2006-1-2", "2006-1",
+	} {
+		if t, err := time.ParseInLocation(layout, spelt, time.Local); err == nil {
 			return t, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is no time; use such as 2026-03-01T12:00:00Z, 2026-03-01, 1772366400, -10m or -7d", text)
+	return time.Time{}, fmt.Errorf("%q is no time; use such as 2026-03-01T12:00:00Z, 2026-03-01, 2026-03, 1772366400, -10m or -7d", text)
 }
 
 // ParseStage reads NAME=START..END.

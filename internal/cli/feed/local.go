@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
 // Local runs the collector's components in this process: on this host, or with the replay backend on a file.
@@ -50,6 +51,29 @@ func (l *Local) ScrapeEngines() {
 	if p := l.running.Load(); p != nil {
 		p.ScrapeEngines()
 	}
+}
+
+// Sum is Run for a file that is read to its end by a consumer that keeps no batch, which is several times as fast.
+// It calls consume from another goroutine.
+func (l *Local) Sum(ctx context.Context, log *zap.Logger, consume func(pmetric.Metrics)) error {
+	l.Config.Classifier.StaleAfter = max(l.Config.Classifier.StaleAfter, slowestLog)
+	next, err := consumer.NewMetrics(func(_ context.Context, batch pmetric.Metrics) error {
+		consume(batch)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	p, err := pipeline.Start(series.Lend(ctx), l.Config, log, next)
+	if err != nil {
+		return err
+	}
+	select {
+	case err = <-p.Ended():
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	return errors.Join(err, p.Stop())
 }
 
 // slowestLog is the longest step of a log whose time is still counted. Scripts often log every few minutes.

@@ -39,6 +39,10 @@ func Split(line string, separator rune) []string {
 
 // Absent reports whether a cell says that it has no value, as [N/A] and [Not Supported] do.
 func Absent(text string) bool {
+	const longestWord = len("not supported")
+	if text != "" && (text[0]-'0' <= 9 || (len(text) > longestWord && text[0] != '[')) {
+		return false
+	}
 	switch strings.ToLower(text) {
 	case "", "-", "--", "n/a", "na", "#n/a", "nan", "null", "none", "err!", "not supported":
 		return true
@@ -60,20 +64,31 @@ var (
 	noDigit = regexp.MustCompile(`\D`)
 )
 
-// plain is the quick way for most cells: digits, with a point that cannot be a thousands separator.
-func plain(text string) (value float64, ok bool) {
-	if strings.Trim(text, "0123456789.") != "" || (len(text) > 4 && text[len(text)-4] == '.') {
-		return 0, false
+// plain is the quick way for most cells: digits, with a point that cannot be a thousands separator, and perhaps a unit.
+func plain(text string) (value float64, unit string, ok bool) {
+	end := 0
+	for end < len(text) && (text[end] == '.' || text[end]-'0' <= 9) {
+		end++
 	}
-	value, err := strconv.ParseFloat(text, 64)
-	return value, err == nil
+	switch text[end:] {
+	case "":
+	case " %", " W", " MiB", " MHz":
+		unit = text[end+1:]
+	default:
+		return 0, "", false
+	}
+	if end == 0 || (end > 4 && text[end-4] == '.') {
+		return 0, "", false
+	}
+	value, err := strconv.ParseFloat(text[:end], 64)
+	return value, unit, err == nil
 }
 
 // Number returns a cell's value and the unit that follows it, if any. The separator of the cell's file tells a
 // decimal comma from a thousands separator. whole says that the column's values have no decimals.
 func Number(text string, separator rune, whole bool) (value opt.Float, unit string, err error) {
-	if v, ok := plain(text); ok {
-		return opt.Some(v), "", nil
+	if v, unit, ok := plain(text); ok {
+		return opt.Some(v), unit, nil
 	}
 	if Absent(text) {
 		return opt.Float{}, "", nil

@@ -3,6 +3,7 @@ package cell
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"regexp"
 	"strconv"
@@ -16,13 +17,17 @@ type Clock struct {
 	Zone *time.Location
 	// Saved is when the file was last written. It gives the year of dates that have none.
 	Saved time.Time
+	// Texts yields the file's lines from its start, for a date whose order only a later one settles. It may be nil.
+	Texts iter.Seq[[]byte]
+	// OrderAssumed says that no date has shown whether the day or the month comes first.
+	OrderAssumed bool
 	// Undated says that a time had no date, and was put at the start of 1970. Yearless says that a date had no year.
 	Undated, Yearless bool
 
 	layout string // the last that fitted, which is tried first
-	// dayFirst and monthFirst are what a date such as 13/01/2026 has shown.
-	dayFirst, monthFirst bool
-	last                 time.Time
+	// order is that of dates such as 01/02/2026, once it is settled.
+	order dateOrder
+	last  time.Time
 }
 
 // Origin is the first time of a log without dates. In OTLP, the time 0 means none, and readers keep microseconds.
@@ -51,9 +56,20 @@ var layouts = func() (all []string) {
 	return append(all, "Mon Jan 2 15:04:05 MST 2006", "Mon Jan 2 3:04:05 PM MST 2006", "Mon Jan 2 15:04:05 2006", "20060102_150405")
 }()
 
+type shape struct{ words, colons int }
+
+func shapeOf(text string) shape { return shape{strings.Count(text, " "), strings.Count(text, ":")} }
+
+var shapes = func() (all []shape) {
+	for _, layout := range layouts {
+		all = append(all, shapeOf(layout))
+	}
+	return all
+}()
+
 var (
-	plainNumber = regexp.MustCompile(`^\d+([.,]\d+)?([eE]\+?\d+)?$`)
-	yearLast    = regexp.MustCompile(`^(\d\d?)[/-](\d\d?)[/-](\d{4}),? (.*)`)
+	mayBeCalendar = regexp.MustCompile(`^(\d|(?i:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))`)
+	plainNumber   = regexp.MustCompile(`^\d+([.,]\d+)?([eE]\+?\d+)?$`)
 	// spreadsheetDay is a number of days since 1900, between 2009 and 2064.
 	spreadsheetDay = regexp.MustCompile(`^[45]\d{4}[.,]\d{4,}$`)
 	timeOfDay      = regexp.MustCompile(`\d:\d\d`)
@@ -63,8 +79,18 @@ var (
 // LooksLikeTime reports whether a text has a time of day in it, or is a count of seconds since 1970.
 func LooksLikeTime(text string) bool { return timeOfDay.MatchString(text) || epoch.MatchString(text) }
 
+// Last returns the latest time that Parse has returned.
+func (c *Clock) Last() time.Time { return c.last }
+
 // Parse returns the time in a cell.
 func (c *Clock) Parse(text string) (at time.Time, err error) {
+	if strings.HasPrefix(c.layout, "2006") { // Most times are spelt as the one before.
+		at, err = time.ParseInLocation(c.layout, text, c.Zone)
+		if err == nil && at.Sub(c.last).Abs() < time.Minute {
+			c.last = at
+			return at, nil
+		}
+	}
 	text = strings.Join(strings.Fields(strings.Trim(text, "'[]")), " ")
 	if plainNumber.MatchString(text) {
 		at, err = c.parseCount(text)
@@ -103,22 +129,20 @@ func (c *Clock) parseCount(text string) (time.Time, error) {
 }
 
 func (c *Clock) parseCalendar(text string) (time.Time, error) {
-	if date := yearLast.FindStringSubmatch(text); date != nil {
-		first, _ := strconv.Atoi(date[1])
-		second, _ := strconv.Atoi(date[2])
-		c.dayFirst, c.monthFirst = c.dayFirst || first > 12, c.monthFirst || second > 12
-		if c.dayFirst == c.monthFirst && first != second {
-			return time.Time{}, errors.New("its day cannot be told from its month, so save dates with the year first")
-		}
-		if c.dayFirst {
-			first, second = second, first
-		}
-		text = fmt.Sprintf("%s/%d/%d %s", date[3], first, second, date[4])
+	text, err := c.withYearFirst(text)
+	if err != nil {
+		return time.Time{}, err
 	}
 	at, err := time.ParseInLocation(c.layout, text, c.Zone)
-	for i := 0; err != nil && i < len(layouts); i++ {
-		c.layout = layouts[i]
-		at, err = time.ParseInLocation(c.layout, text, c.Zone)
+	if err != nil && !mayBeCalendar.MatchString(text) {
+		return time.Time{}, errTime
+	}
+	// Only the layouts with as many words and enough colons are tried, since each try that fails costs an error.
+	for i, shape := 0, shapeOf(text); err != nil && i < len(layouts); i++ {
+		if shape.words == shapes[i].words && shape.colons <= shapes[i].colons {
+			c.layout = layouts[i]
+			at, err = time.ParseInLocation(c.layout, text, c.Zone)
+		}
 	}
 	switch {
 	case err != nil || text == "":

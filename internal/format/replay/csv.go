@@ -68,13 +68,11 @@ func (c *csvReader) read() (*tick, error) {
 	next, lastCells := &tick{}, map[string]string{}
 	content, err := c.lines.next()
 	for ; err == nil; content, err = c.lines.next() {
-		row, err := c.parseLine(string(content))
-		if err != nil {
-			return nil, err
-		}
+		row := c.parseLine(string(content))
 		if row == nil {
 			continue
 		}
+		c.gotRow()
 		if len(next.samples) == 0 {
 			next.at, next.line = row.at, c.lines.number
 		}
@@ -96,21 +94,28 @@ func (c *csvReader) read() (*tick, error) {
 }
 
 // parseLine returns the row on a line, or nil for a line without a whole row.
-func (c *csvReader) parseLine(content string) (*csvRow, error) {
+func (c *csvReader) parseLine(content string) *csvRow {
+	if len(content) > maxTableLine {
+		c.skip(c.lines.number, tooLong)
+		return nil
+	}
 	cells := cell.Split(content, c.separator)
 	if strings.Join(cells, "") == "" || strings.HasPrefix(cells[0], "#") {
-		return nil, nil
+		return nil
 	}
 	if slices.ContainsFunc(cells, func(name string) bool { return gpucsv.Lookup(name) == gpucsv.GPUID }) && c.readHeader(content) {
 		c.reportMissingColumns()
-		return nil, nil
+		return nil
 	}
 	row, err := c.parse(cells)
 	if c.lines.unended && (err != nil || len(cells) < len(c.columns) || c.lines.cutShort(row.lastCell, c.lastCells[row.ID])) {
 		c.skipCutOff()
-		return nil, nil //nolint:nilerr // The error comes from the cut, which has been reported.
+		return nil
 	}
-	return row, err
+	if err != nil {
+		c.skip(c.lines.number, err.Error())
+	}
+	return row
 }
 
 func (c *csvReader) reportMissingColumns() {
@@ -165,7 +170,7 @@ func (c *csvReader) parse(cells []string) (*csvRow, error) {
 func (c *csvReader) parseCell(row *csvRow, column *gpucsv.Column, content string) (err error) {
 	switch {
 	case column == gpucsv.GPUID:
-		device, ok := gpucsv.Device(content)
+		device, ok := gpucsv.Device(strings.TrimSuffix(content, ".0")) // as pandas writes a whole number
 		if !ok {
 			return fmt.Errorf("gpu_id %.40q is no GPU's number; use such as 0, or 0-mig7 for a MIG instance", content)
 		}

@@ -3,7 +3,6 @@ package replay
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -19,7 +18,29 @@ import (
 
 // readScrape reads exporter text up to a series that comes a second time.
 func (r *Reader) readScrape() (*tick, error) {
-	var scrape []byte
+	for {
+		scrape, numbers, err := r.scrapeLines()
+		if err != nil {
+			return nil, err
+		}
+		samples, err := r.exporter.Parse(scrape)
+		if err != nil {
+			samples, err = r.exporter.Parse(r.withoutBrokenLines(scrape, numbers))
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(samples) > 0 {
+			r.gotRow()
+			r.rows += len(numbers) - 1
+			return &tick{samples: samples, line: numbers[0]}, nil
+		}
+		r.skip(numbers[0], "no series of its scrape has a UUID label; save the text as dcgm-exporter serves it")
+	}
+}
+
+// scrapeLines returns the lines of the next scrape, and their numbers.
+func (r *Reader) scrapeLines() (scrape []byte, numbers []int, err error) {
 	seen := map[string]bool{}
 	content, err := r.lines.next()
 	for ; err == nil; content, err = r.lines.next() {
@@ -40,22 +61,30 @@ func (r *Reader) readScrape() (*tick, error) {
 			break
 		}
 		seen[key] = true
-		scrape = append(append(scrape, content...), '\n')
+		scrape, numbers = append(append(scrape, content...), '\n'), append(numbers, r.lines.number)
 		if len(scrape) > promtext.MaxPage {
-			return nil, errors.New("one scrape is longer than the limit of 16 MiB; split the file by host")
+			return nil, nil, errors.New("one scrape is longer than the limit of 16 MiB; split the file by host")
 		}
 	}
 	if err != nil && (len(scrape) == 0 || !errors.Is(err, io.EOF)) {
-		return nil, err
+		return nil, nil, err
 	}
-	samples, err := r.exporter.Parse(scrape)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("in the scrape that ends here, %w; mend or remove that line", err)
-	case len(samples) == 0:
-		return nil, errors.New("no series has a UUID label; save the text as dcgm-exporter serves it")
+	return scrape, numbers, nil
+}
+
+func (r *Reader) withoutBrokenLines(scrape []byte, numbers []int) (whole []byte) {
+	for content := range bytes.Lines(scrape) {
+		_, err := dcgm.ParsePage(content)
+		if err != nil {
+			r.skip(numbers[0], "it is not one series in Prometheus's text format")
+		} else {
+			whole = append(whole, content...)
+		}
+		if numbers = numbers[1:]; r.lines.refusal != nil {
+			break
+		}
 	}
-	return &tick{samples: samples, line: r.lines.number}, nil
+	return whole
 }
 
 // dmonReader reads the output of dcgmi dmon.
@@ -94,6 +123,7 @@ func (d *dmonReader) read() (*tick, error) {
 		if len(rows) == 0 {
 			next.at, next.line = at, d.lines.number
 		}
+		d.gotRow()
 		d.announced = time.Time{}
 		rows = append(rows, row)
 		if len(rows) > gpu.MaxDevices || len(d.lastCells) > 8*gpu.MaxDevices {
@@ -111,6 +141,10 @@ func (d *dmonReader) read() (*tick, error) {
 
 // parse returns the row on a line and its time, or nil for a line without a whole row.
 func (d *dmonReader) parse(content string) (row *dcgm.Row, at time.Time, err error) {
+	if len(content) > maxTableLine {
+		d.skip(d.lines.number, tooLong)
+		return nil, at, nil
+	}
 	before, rest, found := dcgm.CutDmon(content)
 	if !found || (before != "" && !cell.LooksLikeTime(strings.Trim(before, timeLineTrim))) {
 		if d.isTime(content) {
@@ -142,7 +176,11 @@ func (d *dmonReader) parse(content string) (row *dcgm.Row, at time.Time, err err
 		return row, d.announced, nil
 	}
 	at, err = d.clock.Parse(before)
-	return row, at, err
+	if err != nil {
+		d.skip(d.lines.number, err.Error())
+		return nil, at, nil
+	}
+	return row, at, nil
 }
 
 func (d *dmonReader) device(rows []*dcgm.Row, at int) gpu.Device {

@@ -8,12 +8,19 @@ import (
 	"io"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// maxLine bounds a line, which in a recording is a whole collection.
-const maxLine = 32 << 20
+const (
+	// maxLine bounds a line, which in a recording is a whole collection.
+	maxLine = 32 << 20
+	// maxBarrenLines and maxBarrenBytes bound what may lie between two readings.
+	maxBarrenLines, maxBarrenBytes = 100_000, 16 << 20
+)
+
+var errBarren = errors.New("there is no reading within the limit of 100,000 lines or 16 MiB; remove what is not the GPUs' log")
 
 // line is one line that is not blank.
 type line struct {
@@ -33,8 +40,12 @@ type lines struct {
 	// scanned counts all lines so far, and searched the bytes of the current one that hold no line end.
 	scanned, searched int
 	scannedUnended    bool
+	// barrenLines and barrenBytes count what has been scanned since the last call of fruitful.
+	barrenLines, barrenBytes int
 	// truncated says that the compressed data has stopped before its end.
 	truncated bool
+	// refusal ends the reading.
+	refusal error
 }
 
 func newLines(file io.Reader) (*lines, error) {
@@ -47,7 +58,13 @@ func newLines(file io.Reader) (*lines, error) {
 		}
 		content = unpacked
 	}
-	l := &lines{scanner: bufio.NewScanner(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))}
+	buffered = bufio.NewReader(content)
+	content = buffered
+	// The decoder copies every byte twice, so UTF-8 goes around it.
+	if mark, _ := buffered.Peek(1); string(mark) == "\xff" || string(mark) == "\xfe" {
+		content = transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+	}
+	l := &lines{scanner: bufio.NewScanner(content)}
 	l.scanner.Buffer(make([]byte, 1<<16), maxLine)
 	l.scanner.Split(l.split)
 	return l, nil
@@ -86,14 +103,24 @@ func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err e
 
 // next returns the next line that is not blank. It is good until the next call.
 func (l *lines) next() ([]byte, error) {
+	if l.refusal != nil {
+		return nil, l.refusal
+	}
 	if len(l.pending) > 0 {
 		l.line, l.pending = l.pending[0], l.pending[1:]
 		return l.content, nil
 	}
 	for l.scanner.Scan() {
 		l.scanned++
-		// Files that were joined have a byte-order mark each.
-		content := bytes.TrimPrefix(l.scanner.Bytes(), []byte("\ufeff"))
+		if l.barrenLines >= maxBarrenLines || l.barrenBytes > maxBarrenBytes {
+			return nil, errBarren
+		}
+		l.barrenLines, l.barrenBytes = l.barrenLines+1, l.barrenBytes+len(l.scanner.Bytes())
+		// Files that were joined have a byte-order mark each, and one that was emptied while it was written begins with zeros.
+		content := bytes.TrimPrefix(bytes.TrimLeft(l.scanner.Bytes(), "\x00"), []byte("\ufeff"))
+		if len(content) <= maxTableLine && bytes.IndexByte(content, ansi.ESC) >= 0 {
+			content = []byte(ansi.Strip(string(content)))
+		}
 		if len(bytes.TrimSpace(content)) > 0 {
 			l.line = line{content: content, number: l.scanned, unended: l.scannedUnended}
 			return content, nil
@@ -111,6 +138,9 @@ func (l *lines) next() ([]byte, error) {
 		return nil, err
 	}
 }
+
+// fruitful says that the lines so far have held a reading.
+func (l *lines) fruitful() { l.barrenLines, l.barrenBytes = 0, 0 }
 
 // unread makes next return the current line again, after the earlier ones that are given.
 func (l *lines) unread(earlier ...line) {

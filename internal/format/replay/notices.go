@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"fmt"
-
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -23,6 +21,13 @@ const (
 	KeyMIGParent      = "replay.mig_parent_unknown"
 	KeyCutOff         = "replay.cut_off"
 	KeyTruncated      = "replay.truncated"
+	KeyDateOrder      = "replay.date_order"
+	KeyGPUError       = "replay.gpu_error"
+	// KeyImpossible is followed by a slash and a metric's name.
+	KeyImpossible = "replay.impossible"
+	// KeyDamaged says that enough is left out for totals to be in doubt. KeyDamagedPower says so of power alone.
+	KeyDamaged      = "replay.damaged"
+	KeyDamagedPower = "replay.damaged_power"
 	// KeySkippedLine is followed by a slash and the line's number. KeySkippedLines sums up when there are many.
 	KeySkippedLine  = "replay.skipped_line"
 	KeySkippedLines = "replay.skipped_lines"
@@ -34,40 +39,5 @@ func (r *Reader) report(n notice.Notice) {
 		r.reported[n.Key] = true
 		n.Problem = r.file.Name() + n.Problem
 		r.Report(n)
-	}
-}
-
-// namedSkips is how many skipped lines get a notice each.
-const namedSkips = 3
-
-func (r *Reader) skip(number int, why string) {
-	r.skipped++
-	if r.skipped <= namedSkips {
-		r.report(notice.Notice{
-			Key:     fmt.Sprintf("%s/%d", KeySkippedLine, number),
-			Problem: fmt.Sprintf(": line %d is skipped, because %s.", number, why),
-		})
-	}
-}
-
-func (r *Reader) skipCutOff() {
-	r.report(notice.Notice{
-		Key:     KeyCutOff,
-		Problem: fmt.Sprintf(": line %d is skipped, because the file stops in the middle of it.", r.lines.number),
-		Remedy:  "If the line is whole, add a line end after it.",
-	})
-}
-
-// reportLosses is called at the end of the file.
-func (r *Reader) reportLosses() {
-	if r.skipped > namedSkips {
-		r.report(notice.Notice{Key: KeySkippedLines, Problem: fmt.Sprintf(": %d lines in all are skipped.", r.skipped)})
-	}
-	if r.lines.truncated {
-		r.report(notice.Notice{
-			Key:     KeyTruncated,
-			Problem: fmt.Sprintf(" lacks the end of its compressed data, so whatever followed line %d is missing.", r.lines.number),
-			Remedy:  "If it is a copy, copy it again.",
-		})
 	}
 }

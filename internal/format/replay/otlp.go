@@ -1,9 +1,10 @@
 package replay
 
 import (
+	"bytes"
+	"errors"
 	"slices"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
@@ -11,32 +12,57 @@ import (
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 )
 
-// readBatch reads one line of a recording. A collector that is killed leaves
-// half a line, which a later one appends to, so a bad line can stand anywhere.
-func (r *Reader) readBatch() (Frame, error) {
+// recording reads the lines of one of our recordings.
+type recording struct {
+	*Reader
+	decoder decoder
+}
+
+func newRecording(r *Reader) *recording {
+	return &recording{Reader: r, decoder: decoder{lent: r.Lent, wanted: func(name string) bool { return isWanted(name, &r.Disabled) }}}
+}
+
+// checkSize refuses a line that would take far more memory than a real one of the longest length, whose objects average over 30 bytes.
+func checkSize(line []byte) error {
+	if len(line) < 100_000 {
+		return nil
+	}
+	if objects := bytes.Count(line, []byte("{")); objects > 50_000 && len(line) < 16*objects {
+		return errors.New("it has more than the limit of 50,000 objects that are next to empty, which no collector writes")
+	}
+	if bytes.Count(line, []byte(",")) > 1_000_000 {
+		return errors.New("it has more than the limit of 1,000,000 JSON values; record smaller batches")
+	}
+	return nil
+}
+
+// read reads one line. A collector that is killed leaves half a line, which a later one appends to, so a bad line can stand anywhere.
+func (r *recording) read() (Frame, error) {
 	for {
 		line, err := r.lines.next()
 		if err != nil {
 			return Frame{}, err
 		}
-		if nestedTooDeep(line) {
-			r.skip(r.lines.number, "its JSON is nested deeper than the limit of 64")
-			continue
+		err = checkSize(line)
+		if err != nil {
+			return Frame{}, err
 		}
-		batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
-		if err != nil && r.lines.unended {
+		batch, err := r.decoder.decode(line)
+		switch {
+		case err != nil && r.lines.unended:
 			r.skipCutOff()
 			continue
-		}
-		if err != nil {
-			r.skip(r.lines.number, "it is not one whole batch of OTLP JSON")
+		case err != nil:
+			r.skip(r.lines.number, err.Error())
 			continue
 		}
-		var latest pcommon.Timestamp
+		latest := r.decoder.latest
 		for p := range series.Timed(batch) {
 			latest = max(latest, p.Timestamp())
 		}
 		if latest != 0 {
+			r.gotRow()
+			r.strip(batch)
 			return Frame{At: latest.AsTime(), Batch: &batch}, nil
 		}
 	}
@@ -64,9 +90,14 @@ func nestedTooDeep(json []byte) bool {
 	return depth > maxDepth
 }
 
-// Strip takes out of a recorded batch what gpuclassify had added, the GPUs
-// that are not selected and the metrics that are switched off.
-func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask) {
+// isWanted is false for what gpuclassify had added, and for the metrics that are switched off.
+func isWanted(name string, disabled *schema.Mask) bool {
+	known := schema.Lookup(name)
+	return known == nil || (known.Component != schema.GPUHealth.Component && (!disabled[known.Index] || known.Optional))
+}
+
+// strip takes out of a batch the metrics that are not wanted, the GPUs that are not selected, and the values that no GPU can have.
+func (r *recording) strip(batch pmetric.Metrics) {
 	batch.ResourceMetrics().RemoveIf(func(rm pmetric.ResourceMetrics) bool {
 		rm.ScopeMetrics().RemoveIf(func(sm pmetric.ScopeMetrics) bool {
 			sm.Metrics().RemoveIf(func(m pmetric.Metric) bool {
@@ -74,17 +105,20 @@ func Strip(batch pmetric.Metrics, selected gpu.Selection, disabled *schema.Mask)
 				if !ok {
 					return false
 				}
-				known := schema.Lookup(m.Name())
-				if known != nil && (known.Component == schema.GPUHealth.Component || (disabled[known.Index] && !known.Optional)) {
+				if !isWanted(m.Name(), &r.Disabled) {
 					return true
 				}
 				removeClassAttributes(points)
+				fields := gpu.FieldsOf(m.Name())
 				points.RemoveIf(func(p pmetric.NumberDataPoint) bool {
-					if len(selected) == 0 {
+					if v := series.Value(p); v.OK && len(fields) > 0 && !r.isPossible(fields[0], v.Value, 0, r.lines.number) {
+						return true
+					}
+					if len(r.GPUs) == 0 {
 						return false
 					}
 					d := series.DeviceOf(p.Attributes())
-					return d.ID != "" && !selected.Has(&d)
+					return d.ID != "" && !r.GPUs.Has(&d)
 				})
 				return points.Len() == 0
 			})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/format/promtext"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -29,6 +31,8 @@ type Frame struct {
 	Readings []device.Reading
 	// Programs names the processes of the readings, by PID.
 	Programs map[int]string
+	// Damaged holds the IDs of the GPUs whose readings lack a value that was impossible. The series of those go on.
+	Damaged []string
 }
 
 // Options give what a log may not say itself.
@@ -40,6 +44,11 @@ type Options struct {
 	Columns string
 	// Zone is that of times that name none.
 	Zone *time.Location
+	// GPUs and Disabled say which of a recording's GPUs and metrics are wanted.
+	GPUs     gpu.Selection
+	Disabled schema.Mask
+	// Lent says that the caller is done with a frame when it asks for the next.
+	Lent bool
 	// Report is told of what is skipped or assumed. Each key starts with "replay.".
 	Report func(notice.Notice)
 }
@@ -52,20 +61,27 @@ type Reader struct {
 	lines *lines
 	clock cell.Clock
 	read  func() (Frame, error)
-	// reported holds the keys of the notices so far, and skipped counts the skipped lines.
+	// reported holds the keys of the notices so far.
 	reported map[string]bool
-	skipped  int
+	damage
+	failures map[smi.Failure]*lineSpan
+	hosts    hostCheck
+	frames   int
+	// spare is the memory of samples that are done with.
+	spare []dcgm.Sample
 }
 
 const (
-	// searchLines is how far into a file its format is looked for.
-	searchLines = 200
+	// searchLines and searchBytes are how far into a file its format is looked for.
+	searchLines, searchBytes = 1000, 1 << 19
 	// maxTableLine bounds the lines that are tried as a table's. A header of all of nvidia-smi's fields has 6 KiB.
 	maxTableLine = 1 << 16
 )
 
-var errNoData = errors.New("no GPU data found; give a gpuproc recording (OTLP JSON), a CSV with a gpu_id column, " +
-	"or the saved output of nvidia-smi (--query-gpu, --query-compute-apps, dmon, pmon), dcgmi dmon or dcgm-exporter")
+var errNoData = errors.New("no GPU data found; " + formats)
+
+const formats = "give a gpuproc recording (OTLP JSON), a CSV with a gpu_id column, " +
+	"or the saved output of nvidia-smi (its table, -q -x, --query-gpu, --query-compute-apps, dmon, pmon), dcgmi dmon or dcgm-exporter"
 
 var errTooManyGPUs = fmt.Errorf("one reading has more than %d GPUs; split the file by host", gpu.MaxDevices)
 
@@ -75,7 +91,7 @@ func Open(path string, options Options) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
-	r := &Reader{Options: options, file: file, reported: map[string]bool{}}
+	r := &Reader{Options: options, file: file, reported: map[string]bool{}, failures: map[smi.Failure]*lineSpan{}}
 	err = r.start()
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
@@ -92,6 +108,9 @@ func (r *Reader) start() error {
 		return errors.New("it is a directory; give one of its files")
 	}
 	r.clock = cell.Clock{Zone: r.Zone, Saved: info.ModTime()}
+	if info.Mode().IsRegular() {
+		r.clock.Texts = r.fromStart
+	}
 	r.lines, err = newLines(r.file)
 	if err != nil {
 		return fmt.Errorf("its gzip header is damaged (%w); copy the file again", err)
@@ -99,9 +118,25 @@ func (r *Reader) start() error {
 	return r.recognise()
 }
 
+// fromStart yields the file's lines once more.
+func (r *Reader) fromStart(yield func([]byte) bool) {
+	again, err := newLines(io.NewSectionReader(r.file, 0, math.MaxInt64))
+	for err == nil {
+		var content []byte
+		content, err = again.next()
+		if err != nil || !yield(content) {
+			return
+		}
+		if bytes.IndexByte(content, ':') >= 0 { // It may have a time.
+			again.fruitful()
+		}
+	}
+}
+
 // recognise reads up to the first line that shows the format, and gives back the lines that hold data.
 func (r *Reader) recognise() error {
 	var passed []line
+	var other string
 	for r.lines.number < searchLines {
 		content, err := r.lines.next()
 		if errors.Is(err, io.EOF) {
@@ -110,12 +145,27 @@ func (r *Reader) recognise() error {
 		if err != nil {
 			return err
 		}
+		if name := binaryFormat(content); name != "" && r.lines.number == 1 {
+			return unreadFormat(name)
+		}
 		if r.recogniseLine(content, passed) {
 			return nil
+		}
+		if other == "" {
+			other = otherFormat(content)
+		}
+		if r.lines.barrenBytes > searchBytes && len(content) <= maxTableLine {
+			break
 		}
 		if len(content) <= maxTableLine {
 			passed = append(passed, line{content: bytes.Clone(content), number: r.lines.number, unended: r.lines.unended})
 		}
+	}
+	if r.lines.number == 0 {
+		return errors.New("it is empty; check that the tool which was to write it has run")
+	}
+	if other != "" && r.Columns == "" {
+		return unreadFormat(other)
 	}
 	return r.startWithoutHeader(passed)
 }
@@ -127,8 +177,14 @@ func (r *Reader) recogniseLine(content []byte, passed []line) bool {
 	isDmon = isDmon && (strings.HasPrefix(dmon, "#") || smi.IsRow(dmon)) // A title can begin with "GPU 0" too.
 	export := &csvReader{Reader: r}
 	switch {
-	case strings.Contains(head, `"resourceMetrics"`):
-		r.read = r.readBatch
+	case strings.Contains(head, `"resourceMetrics"`) && strings.Contains(head, "{"):
+		r.read = newRecording(r).read
+	case smi.IsXML(head):
+		r.read = newTimeline(r, newXMLReader(r).read).read
+	case smi.IsTable(head):
+		r.read = newTimeline(r, newTableReader(r).read).read
+		r.lines.unread(passed[max(len(passed)-linesAboveTable, 0):]...)
+		return true
 	case exported:
 		r.read = newTimeline(r, r.readScrape).read
 	case isDmon && (before == "" || r.isTime(before)):
@@ -160,6 +216,9 @@ func (r *Reader) isTime(text string) bool {
 		return false
 	}
 	trial := r.clock
+	if trial.Texts != nil {
+		trial.Texts = func(func([]byte) bool) {} // Any order of day and month will do.
+	}
 	_, err := trial.Parse(text)
 	return err == nil
 }
@@ -181,7 +240,10 @@ func (r *Reader) Next() (Frame, error) {
 	var located *lineError
 	switch {
 	case err == nil:
+		r.frames++
 		return frame, nil
+	case errors.Is(err, io.EOF) && r.frames == 0 && r.firstSkip != nil:
+		return Frame{}, fmt.Errorf("%s holds no whole reading: %w", r.file.Name(), r.firstSkip)
 	case errors.Is(err, io.EOF):
 		r.reportLosses()
 		return Frame{}, io.EOF

@@ -98,7 +98,7 @@ func TestGzipIsToldByItsContentAndMayLackItsEnd(t *testing.T) {
 
 func TestInputPastALimitIsRefused(t *testing.T) {
 	assert.ErrorContains(t, play(t, strings.Repeat("x", 33<<20), Options{}).err, "limit of 32 MiB")
-	deep := `{"resourceMetrics":[{"resource":{"attributes":[{"value":` + strings.Repeat(`{"arrayValue":{"values":[`, 1e5)
+	deep := `{"resourceMetrics":[{"resource":{"attributes":[{"value":` + strings.Repeat(`{"arrayValue":{"values":[`, 1e4)
 	assert.True(t, nestedTooDeep([]byte(deep)))
 	assert.False(t, nestedTooDeep([]byte(`{"a":"\"`+strings.Repeat("[", 100)+`"}`)))
 	assert.Equal(t, []string{KeySkippedLine + "/1"}, play(t, deep+"\n"+batchAt(1), Options{}).keys)

@@ -109,11 +109,16 @@ func (s *smiReader) read() (*tick, error) {
 			rows = s.namedRows()
 		}
 	}
-	next := &tick{at: rows[0].at, line: rows[0].line}
+	next := &tick{at: rows[0].at, line: rows[0].line, block: rows[0].block, samples: slices.Grow(s.spare, len(rows))}
+	s.spare = nil
 	for _, row := range rows {
 		device := s.device(row.Row)
 		if len(s.devices) > gpu.MaxDevices {
 			return nil, atLine(row.line, errTooManyGPUs)
+		}
+		err := s.hosts.identify(device, row.Row)
+		if err != nil {
+			return nil, atLine(row.line, err)
 		}
 		if row.Lost {
 			next.lost = append(next.lost, device.ID)
@@ -126,6 +131,11 @@ func (s *smiReader) read() (*tick, error) {
 	}
 	if s.processLog != nil {
 		s.processLog.finish(next, rows[0])
+	}
+	for _, row := range rows {
+		if row.Row != s.above {
+			s.layout.Reuse(row.Row)
+		}
 	}
 	return next, nil
 }
@@ -171,6 +181,9 @@ func (s *smiReader) namedRows() []*smiRow {
 		gpu gpuKey
 		pid int
 	}
+	if s.processLog == nil {
+		return s.pop(s.rowsOfGPUs())
+	}
 	seen := map[occupant]bool{}
 	count := 0
 	for ; count < maxTickRows && s.peek(count) != nil; count++ {
@@ -178,7 +191,7 @@ func (s *smiReader) namedRows() []*smiRow {
 		key := keyOf(row.Row)
 		// pmon has a row with PID 0 for a GPU without a process, and a process of an unknown GPU can be on several.
 		repeated := seen[occupant{key, 0}] || seen[occupant{key, row.PID}] || (row.PID == 0 && seen[occupant{key, -1}])
-		if s.processLog != nil && !s.layout.NamesGPUs() && row.Time != "" && !cell.WholeSecond(row.at) {
+		if !s.layout.NamesGPUs() && row.Time != "" && !cell.WholeSecond(row.at) {
 			repeated = repeated && row.at.Sub(s.queue[count-1].at) > 5*time.Millisecond
 		}
 		if count > 0 && (repeated || s.startsReading(s.queue[count-1], row)) {
@@ -187,6 +200,18 @@ func (s *smiReader) namedRows() []*smiRow {
 		seen[occupant{key, row.PID}], seen[occupant{key, -1}] = true, true
 	}
 	return s.pop(count)
+}
+
+// rowsOfGPUs counts the rows up to a GPU that comes again, or that belongs to a later reading.
+func (s *smiReader) rowsOfGPUs() int {
+	count := 1
+	for ; count <= gpu.MaxDevices && s.peek(count) != nil; count++ {
+		row, key := s.queue[count], keyOf(s.queue[count].Row)
+		if s.startsReading(s.queue[count-1], row) || slices.ContainsFunc(s.queue[:count], func(r *smiRow) bool { return keyOf(r.Row) == key }) {
+			break
+		}
+	}
+	return count
 }
 
 // startsReading reports whether a row is of a later reading than the one above, although its GPU or process is a new one.
@@ -208,6 +233,9 @@ func (s *smiReader) device(row *smi.Row) gpu.Device {
 	device, known := s.devices[key]
 	if !known {
 		device = s.newDevice(row)
+	}
+	if known && (device.Model != "" || row.Model == "") && device.Partitioned == row.Partitioned {
+		return device
 	}
 	device.Model = cmp.Or(device.Model, row.Model)
 	device.Partitioned = row.Partitioned

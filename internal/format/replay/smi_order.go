@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/format/cell"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -89,20 +91,33 @@ func (o rowOrder) fits(rows []*smiRow) bool {
 
 // periodOfValues returns the number of rows after which the slow values of a GPU come back, or 1.
 func periodOfValues(rows []*smiRow) int {
-	distance := func(lag int) (mean float64) {
-		for i, row := range rows[lag:] {
-			if row.Model != rows[i].Model {
-				mean++
-			}
-			for _, f := range []gpu.Field{gpu.MemoryUsed, gpu.MemoryLimit, gpu.Temperature, gpu.Power, gpu.PowerLimit} {
-				a, b := row.Fields[f].Value, rows[i].Fields[f].Value
-				mean += math.Abs(a-b) / max(a, b, 1)
-			}
+	return periodOf(len(rows), func(i, j int) (distance float64) {
+		if rows[i].Model != rows[j].Model {
+			distance++
 		}
-		return mean / float64(len(rows)-lag)
+		return distance + unlikeness(&rows[i].Fields, &rows[j].Fields, slowFields)
+	})
+}
+
+var slowFields = []gpu.Field{gpu.MemoryUsed, gpu.MemoryLimit, gpu.Temperature, gpu.Power, gpu.PowerLimit}
+
+func unlikeness(a, b *[dcgm.NumFields]opt.Float, fields []gpu.Field) (sum float64) {
+	for _, f := range fields {
+		sum += math.Abs(a[f].Value-b[f].Value) / max(a[f].Value, b[f].Value, 1)
 	}
-	for lag := 2; lag <= min(maxUnnamedGPUs, len(rows)/2); lag++ {
-		if distance(lag) < distance(1)/3 && (4*lag > len(rows) || 2*lag > maxUnnamedGPUs || distance(lag) <= 3*distance(2*lag)) {
+	return sum
+}
+
+// periodOf returns after how many of some things they are clearly more alike than their neighbours, or 1.
+func periodOf(count int, between func(i, j int) float64) int {
+	distance := func(lag int) (mean float64) {
+		for i := range count - lag {
+			mean += between(i, i+lag)
+		}
+		return mean / float64(count-lag)
+	}
+	for lag := 2; lag <= min(maxUnnamedGPUs, count/2); lag++ {
+		if distance(lag) < distance(1)/3 && (4*lag > count || 2*lag > maxUnnamedGPUs || distance(lag) <= 3*distance(2*lag)) {
 			return lag
 		}
 	}

@@ -81,16 +81,24 @@ func (p *processLog) add(t *tick, d gpu.Device, row *smiRow) {
 			sums[f] = opt.Some(min(sums[f].Value+value.Value, 1))
 		}
 	}
-	if row.PID == 0 {
-		return
+	if row.PID != 0 {
+		t.addProcess(d, row, p.programs)
 	}
+}
+
+// addProcess adds a row's process to a GPU. named holds the names that processes had in the tick before.
+func (t *tick) addProcess(d gpu.Device, row *smiRow, named map[int]string) {
+	if t.processes == nil {
+		t.processes, t.programs = map[string][]device.Process{}, map[int]string{}
+	}
+	earlier := t.processes[d.ID]
 	process := device.Process{PID: row.PID, Memory: row.Fields[gpu.MemoryUsed], Utilization: row.Fields[gpu.Utilization]}
 	if at := slices.IndexFunc(earlier, func(other device.Process) bool { return other.PID == row.PID }); at >= 0 {
 		earlier[at].Memory = earlier[at].Memory.Plus(process.Memory)
 		return
 	}
 	t.processes[d.ID] = append(earlier, process)
-	t.programs[row.PID] = p.programs[row.PID]
+	t.programs[row.PID] = named[row.PID]
 	if t.programs[row.PID] == "" {
 		t.programs[row.PID] = programOf(row.Command)
 	}
@@ -116,14 +124,14 @@ func programOf(command string) string {
 }
 
 // complete adds to a tick's readings what DCGM's samples have no place for.
-func (t *tick) complete(readings []device.Reading) {
+func (t *tick) complete(readings []device.Reading, damaged []string) {
 	for i := range readings {
 		r := &readings[i]
 		r.Processes = t.processes[r.ID]
 		if slices.Contains(t.lost, r.ID) {
 			r.Values.SetStatus(gpu.StatusFailed)
-		} else if t.processes != nil {
-			r.Values.SetStatus(gpu.StatusOK) // The GPU has answered, even if no process has a value.
+		} else if r.Values.Empty() && (t.processes != nil || slices.Contains(damaged, r.ID)) {
+			r.Values.SetStatus(gpu.StatusOK) // The GPU has answered, even if no value is left.
 		}
 	}
 }

@@ -52,6 +52,11 @@ func (r *Reader) startAtHeader(layout *smi.Layout, passed []line) {
 func (r *Reader) startWithoutHeader(passed []line) error {
 	first := slices.IndexFunc(passed, func(l line) bool { return smi.IsRow(string(l.content)) && !r.isTime(string(l.content)) })
 	if first < 0 {
+		for _, l := range passed {
+			if _, failed := smi.ParseFailure(string(l.content)); failed || strings.HasPrefix(string(l.content), "NVIDIA-SMI has failed") {
+				return fmt.Errorf("it has no reading, only nvidia-smi's error %.120q", l.content)
+			}
+		}
 		return errNoData
 	}
 	content, list := string(passed[first].content), r.Columns
@@ -96,7 +101,7 @@ func (s *smiRows) next() (*smiRow, error) {
 			return nil, err
 		}
 		if len(content) > maxTableLine {
-			s.skip(s.lines.number, "it is longer than the limit of 64 KiB")
+			s.skip(s.lines.number, tooLong)
 			continue
 		}
 		row, err := s.parse(string(content))
@@ -104,6 +109,7 @@ func (s *smiRows) next() (*smiRow, error) {
 			return nil, atLine(s.lines.number, err)
 		}
 		if row != nil {
+			s.gotRow()
 			return row, nil
 		}
 	}
@@ -117,6 +123,9 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 		}
 	}
 	if row == nil || s.foreign {
+		if s.noteFailure(content) {
+			return nil, nil
+		}
 		if header := smi.ParseHeader(content); header != nil {
 			if s.above != nil && slices.ContainsFunc(header.Unknown(), startsWithDigit) {
 				s.skip(s.lines.number, "it was cut, and a header follows on the same line")
@@ -133,19 +142,26 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 	}
 	switch {
 	case s.foreign:
-		s.skip(s.lines.number, "it belongs to another kind of log than the file's first; keep GPUs and processes in a file each")
+		s.skipText(s.lines.number, "it belongs to another kind of log than the file's first; keep GPUs and processes in a file each")
 		return nil, nil
 	case s.lines.unended && s.above != nil && (err != nil || (row != nil && s.cutShort(row, content))):
 		s.skipCutOff()
 		return nil, nil //nolint:nilerr // The error comes from the cut, which has been reported.
-	case errors.Is(err, smi.ErrCells) && s.above == nil && !s.lines.unended:
-		return nil, fmt.Errorf("%w; check the header or --columns (replay.columns in a collector), "+
-			"and with decimal commas save the file with semicolons between the cells", err)
-	case errors.Is(err, smi.ErrCells), errors.Is(err, smi.ErrNoRow):
+	case errors.Is(err, smi.ErrCells) && s.above == nil:
+		s.skip(s.lines.number, fmt.Sprintf("%v; check the header or --columns (replay.columns in a collector), "+
+			"and with decimal commas save the file with semicolons between the cells", err))
+		return nil, nil
+	case errors.Is(err, smi.ErrCells):
 		s.skip(s.lines.number, fmt.Sprintf("%v: %.60q", err, content))
 		return nil, nil
+	case errors.Is(err, smi.ErrNoRow):
+		s.skipText(s.lines.number, fmt.Sprintf("%v: %.60q", err, content))
+		return nil, nil
+	case err != nil:
+		s.skip(s.lines.number, err.Error())
+		return nil, nil //nolint:nilerr // It has been reported.
 	case row == nil:
-		return nil, err
+		return nil, nil
 	}
 	return s.place(row, content)
 }
@@ -159,13 +175,17 @@ func (s *smiRows) place(row *smi.Row, content string) (placed *smiRow, err error
 	placed = &smiRow{Row: row, at: s.announced, line: s.lines.number, block: s.block}
 	if row.Time != "" {
 		placed.at, err = s.clock.Parse(row.Time)
+		if err != nil {
+			s.skip(s.lines.number, err.Error())
+			return nil, nil //nolint:nilerr // It has been reported.
+		}
 	}
 	last, _, _ := cell.Number(row.Last, ',', true)
 	s.announced, s.above, s.width = time.Time{}, row, len(strings.TrimRight(content, " "))
 	if !cell.Absent(row.Last) {
 		s.lastValue, s.largest = row.Last, max(s.largest, last.Value)
 	}
-	return placed, err
+	return placed, nil
 }
 
 // useHeader prefers a header in nvidia-smi's own names to the user's columns, and those to any other header.

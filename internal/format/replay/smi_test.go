@@ -85,7 +85,7 @@ func TestMessagesAndLostGPUs(t *testing.T) {
 		"2026/01/31 10:00:04.100, 1, [GPU is lost], [GPU is lost], [GPU is lost], [GPU is lost]\n", Options{})
 	require.NoError(t, p.err)
 	assert.Equal(t, "0 0=0 1=0; 2 0=0 1=0; 4 1=1", p.summary(gpu.StatusFailed))
-	assert.Equal(t, []string{KeySkippedLine + "/6", KeySkippedLine + "/7"}, p.keys)
+	assert.Equal(t, []string{KeyGPUError, KeySkippedLine + "/7"}, p.keys)
 }
 
 func TestALogThatWasCutAndThenAppendedToLosesOneLine(t *testing.T) {

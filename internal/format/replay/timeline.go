@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/format/cell"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -18,9 +20,11 @@ type tick struct {
 	// at is zero if the log does not give it. empty counts the readings before this one that had no rows.
 	at    time.Time
 	empty int
-	// line is the number of its first line.
-	line    int
-	samples []dcgm.Sample
+	// spread says that it shares its time in the log with other ticks.
+	spread bool
+	// line is the number of its first line, and block counts the headers above that.
+	line, block int
+	samples     []dcgm.Sample
 	// processes holds those of each sample, by the GPU's ID.
 	processes map[string][]device.Process
 	programs  map[int]string
@@ -38,6 +42,11 @@ type timeline struct {
 	ahead *tick
 	err   error
 	last  *tick
+	// step is the latest time between two ticks, and known holds the GPUs so far.
+	step  time.Duration
+	known []gpu.Device
+	// afterEnd counts the ticks that were added for errors at the end of the log.
+	afterEnd int
 	// stepsBack counts the ticks in a row that were earlier than the one before.
 	stepsBack int
 	// stepped says that a tick has had no time, and timed that one has had.
@@ -49,23 +58,68 @@ func newTimeline(r *Reader, source func() (*tick, error)) *timeline {
 }
 
 func (t *timeline) read() (Frame, error) {
-	if len(t.ready) == 0 {
-		err := t.fill()
-		if err != nil {
-			return Frame{}, t.end(err)
+	next, err := t.nextInOrder()
+	if errors.Is(err, io.EOF) {
+		if turnsErr := t.hosts.checkTurns(); turnsErr != nil {
+			return Frame{}, turnsErr
+		}
+		next = t.failuresAtEnd()
+	}
+	if next == nil {
+		return Frame{}, t.end(err)
+	}
+	t.reportDates()
+	late := t.addMissing(next)
+	frame := Frame{At: next.at, Programs: next.programs}
+	for i := range next.samples {
+		if t.dropImpossible(&next.samples[i], next.line) {
+			frame.Damaged = append(frame.Damaged, next.samples[i].ID)
 		}
 	}
-	next := t.ready[0]
-	t.ready = t.ready[1:]
-	err := t.checkOrder(next)
-	if err != nil {
-		return Frame{}, atLine(next.line, err)
+	frame.Readings = t.converter.Readings(next.samples, next.at)
+	next.complete(frame.Readings, frame.Damaged)
+	frame.Readings = append(frame.Readings, late...)
+	if t.last != nil && next.at.After(t.last.at) {
+		t.step = next.at.Sub(t.last.at)
+	}
+	if t.last != nil {
+		t.spare = t.last.samples[:0]
 	}
 	t.last = next
-	t.reportDates()
-	readings := t.converter.Readings(next.samples, next.at)
-	next.complete(readings)
-	return Frame{At: next.at, Readings: readings, Programs: next.programs}, nil
+	return frame, nil
+}
+
+// nextInOrder skips a tick whose time does not lie between those of its neighbours.
+func (t *timeline) nextInOrder() (*tick, error) {
+	for {
+		if len(t.ready) == 0 {
+			err := t.fill()
+			if err != nil {
+				return nil, err
+			}
+		}
+		next := t.ready[0]
+		t.ready = t.ready[1:]
+		if after := t.following(); t.last != nil && after != nil && after.at.After(t.last.at) &&
+			(next.at.Before(t.last.at) || next.at.After(after.at)) && !t.stepped {
+			t.skip(next.line, "its time does not lie between those of the readings around it")
+			continue
+		}
+		err := cmp.Or(t.checkOrder(next), t.hosts.observe(t.last, next))
+		if err != nil {
+			return nil, atLine(next.line, err)
+		}
+		return next, nil
+	}
+}
+
+// following returns the tick after the one in hand, if there is one.
+func (t *timeline) following() *tick {
+	if len(t.ready) > 0 {
+		return t.ready[0]
+	}
+	t.ahead, _ = t.pull() // An error stays in t.err.
+	return t.ahead
 }
 
 func (t *timeline) end(err error) error {
@@ -90,6 +144,8 @@ func (t *timeline) pull() (*tick, error) {
 // maxPerSecond bounds the ticks that can share one time.
 const maxPerSecond = 1000
 
+var errNoRise = errors.New("the timestamp does not rise; save times with their seconds")
+
 // fill reads the next tick, and all that have the same time.
 func (t *timeline) fill() error {
 	first, err := t.pull()
@@ -102,7 +158,7 @@ func (t *timeline) fill() error {
 		return nil
 	}
 	t.timed = true
-	for {
+	for repeats := 0; ; {
 		next, _ := t.pull() // An error stays in t.err until these ticks are out.
 		switch {
 		case next == nil || !next.at.Equal(first.at):
@@ -110,9 +166,12 @@ func (t *timeline) fill() error {
 			t.spread()
 			return nil
 		case !cell.WholeSecond(first.at):
-			t.skip(next.line, "it repeats the time of the reading before it")
+			t.skipText(next.line, "it repeats the time of the reading before it")
+			if repeats++; repeats > maxPerSecond {
+				return atLine(next.line, errNoRise)
+			}
 		case len(t.ready) == maxPerSecond:
-			return atLine(next.line, errors.New("the timestamp does not rise; save times with their seconds"))
+			return atLine(next.line, errNoRise)
 		default:
 			t.ready = append(t.ready, next)
 		}
@@ -133,6 +192,7 @@ func (t *timeline) spread() {
 		span = min(span, t.ahead.at.Sub(t.ready[0].at))
 	}
 	for i, each := range t.ready {
+		each.spread = true
 		each.at = each.at.Add(span * time.Duration(i) / time.Duration(len(t.ready)))
 	}
 }
@@ -159,6 +219,13 @@ func (r *Reader) reportStep() {
 }
 
 func (r *Reader) reportDates() {
+	if r.clock.OrderAssumed && !r.reported[KeyDateOrder] {
+		r.report(notice.Notice{
+			Key: KeyDateOrder, Remedy: "If that is the wrong day, save dates with the year first.",
+			Problem: fmt.Sprintf(" is of one day whose number cannot be told from its month. It is read as %s; no duration depends on that.",
+				r.clock.Last().Format("2 January 2006")),
+		})
+	}
 	switch {
 	case r.reported[KeyUndated]:
 	case r.clock.Undated:

@@ -27,6 +27,10 @@ const maxPlausible = 1e15
 // Set stores a field. A value that no GPU can have, such as a sentinel or a
 // ratio above 1, makes the field absent.
 func (v *Values) Set(f Field, x opt.Float) {
+	if !x.OK {
+		v.present.Remove(f)
+		return
+	}
 	low, high := 0.0, maxPlausible
 	switch Specs[f].Metric.Unit {
 	case "1":
@@ -43,7 +47,7 @@ func (v *Values) Set(f Field, x opt.Float) {
 	case "Hz":
 		high = 1e12
 	}
-	if x.OK && x.Value >= low && x.Value <= high {
+	if x.Value >= low && x.Value <= high {
 		v.present.Add(f)
 		v.values[f] = x.Value
 	} else {

@@ -30,8 +30,11 @@ func (c *cadence) observe(interval float64) {
 		// The step was taken over from the metric's other series.
 		c.intervals[0], c.seen = c.step, 1
 	}
-	c.intervals[c.seen%len(c.intervals)] = interval
-	c.seen++
+	oldest := &c.intervals[c.seen%len(c.intervals)]
+	if c.seen++; *oldest == interval && c.seen > len(c.intervals) {
+		return
+	}
+	*oldest = interval
 
 	sorted := c.intervals
 	known := sorted[:min(c.seen, len(sorted))]

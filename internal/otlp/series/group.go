@@ -67,6 +67,8 @@ type entry struct {
 	start time.Time
 	// lastSet is the time of the last flush before which a value was recorded.
 	lastSet time.Time
+	// lent is the series' latest point, if that can be used again.
+	lent *lentPoint
 }
 
 // NewGroup returns a group whose every point carries labels.
@@ -152,6 +154,11 @@ func (g *Group) Flush(w *Writer, now time.Time, linger time.Duration) bool {
 
 func (g *Group) flushEntry(w *Writer, e *entry, now time.Time, linger time.Duration) (stillOpen bool) {
 	isSet, opens := e.isSet, false
+	sparse := w.scope.Lent && e.metric == schema.GPUWorkloadTime
+	if sparse && !e.open && e.next.Value == 0 {
+		e.next, e.isSet = Cumulative{}, false
+		return isSet
+	}
 	if isSet {
 		opens = e.commit(now)
 	}
@@ -162,6 +169,9 @@ func (g *Group) flushEntry(w *Writer, e *entry, now time.Time, linger time.Durat
 	}
 	cut := !isSet && (e.replaced || (g.retired && !e.accumulated))
 	switch {
+	case opens && sparse:
+		w.write(g.attributes, e, e.start, opt.Some(0))
+		w.write(g.attributes, e, now, opt.Some(e.current.Value))
 	case opens:
 		w.write(g.attributes, e, e.start, opt.Some(0))
 		e.owed = true

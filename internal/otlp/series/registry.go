@@ -74,7 +74,7 @@ func (r *Registry) newBatch() *batchWriter {
 func (b *batchWriter) of(m *member) *Writer {
 	w := b.writers[m.resource.key]
 	if w == nil {
-		w = NewWriter(b.scope, func() pmetric.ResourceMetrics {
+		w = b.scope.Writer(m.resource.key, func() pmetric.ResourceMetrics {
 			rm := b.batch.ResourceMetrics().AppendEmpty()
 			m.resource.PutInto(rm.Resource().Attributes())
 			return rm
@@ -84,13 +84,20 @@ func (b *batchWriter) of(m *member) *Writer {
 	return w
 }
 
+func (b *batchWriter) finish() pmetric.Metrics {
+	for _, w := range b.writers {
+		w.Finish()
+	}
+	return b.batch
+}
+
 // MarkStale returns a staleness marker for every open series. The series go on with the next Flush.
 func (r *Registry) MarkStale(at time.Time) pmetric.Metrics {
 	b := r.newBatch()
 	for _, m := range r.order {
 		m.markStale(b.of(m), at)
 	}
-	return b.batch
+	return b.finish()
 }
 
 // Flush returns the points of all groups for now.
@@ -111,5 +118,5 @@ func (r *Registry) Flush(now time.Time) pmetric.Metrics {
 			r.byKey[m.key] = m
 		}
 	}
-	return b.batch
+	return b.finish()
 }

@@ -15,6 +15,9 @@ import (
 type Scope struct {
 	Name, Version string
 	Disabled      schema.Mask
+	// Lent is what IsLent says of the context in which the component was made, and writers are then those of earlier batches.
+	Lent    bool
+	writers map[string]*Writer
 }
 
 // Writer adds points to one resource of a batch, one metric per name. It adds
@@ -26,6 +29,8 @@ type Writer struct {
 	opened   bool
 	written  [len(schema.All)]pmetric.Metric
 	begun    [len(schema.All)]bool
+	// loan is nil unless the writer goes on from batch to batch.
+	loan *loan
 }
 
 // NewWriter returns a writer that calls resource before its first point.
@@ -38,6 +43,9 @@ func (w *Writer) write(shared pcommon.Map, e *entry, at time.Time, v opt.Float) 
 	if w.scope.Disabled[e.metric.Index] {
 		return
 	}
+	if w.loan != nil && w.rewrite(e, at, v) {
+		return
+	}
 	metric := w.metric(e.metric)
 	if e.metric.Kind == schema.Histogram {
 		p := metric.Histogram().DataPoints().AppendEmpty()
@@ -47,12 +55,19 @@ func (w *Writer) write(shared pcommon.Map, e *entry, at time.Time, v opt.Float) 
 	}
 	points, _ := Points(metric)
 	p := points.AppendEmpty()
-	if v.OK && e.metric.Integer {
+	setValue(p, e.metric, v)
+	describe(p, shared, e, at, v.OK)
+	if w.loan != nil {
+		w.loan.keep(e, p, v)
+	}
+}
+
+func setValue(p pmetric.NumberDataPoint, m *schema.Metric, v opt.Float) {
+	if v.OK && m.Integer {
 		p.SetIntValue(int64(math.Round(v.Value)))
 	} else if v.OK {
 		p.SetDoubleValue(v.Value)
 	}
-	describe(p, shared, e, at, v.OK)
 }
 
 func describe[P Point](p P, shared pcommon.Map, e *entry, at time.Time, live bool) {

@@ -39,7 +39,14 @@ func (c curve) thinned(pins []float64) curve {
 			areas[i] = math.Inf(1)
 		}
 	}
-	limit := slices.Sorted(slices.Values(areas))[len(c)/2]
+	// The median of every seventh area is near enough to that of all, and sorting is most of a long run's cost.
+	const stride = 7
+	some := make([]float64, 0, len(c)/stride+1)
+	for i := 1; i < len(c); i += stride {
+		some = append(some, areas[i])
+	}
+	slices.Sort(some)
+	limit := some[len(some)/2]
 	kept, dropped := c[:0], false
 	for i, p := range c {
 		// The area of a point was worked out with its neighbours in place, so two in a row never go.

@@ -78,8 +78,8 @@ func CutDmon(line string) (before, dmon string, found bool) {
 	return strings.Trim(line[:at[0]], " \t,;:|-"), line[at[0]:], true
 }
 
-// ErrRow says that one row's cells cannot be told apart. Later rows may be fine.
-var ErrRow = errors.New("it does not have one cell per column")
+// ErrRow says that one row's cells cannot be read or told apart. Later rows may be fine.
+var ErrRow = errors.New("it does not have one number per column")
 
 // Line returns the row on a line, or nil if the line is something else.
 func (d *Dmon) Line(line string) (*Row, error) {
@@ -108,11 +108,18 @@ func (d *Dmon) Line(line string) (*Row, error) {
 	row := &Row{Entity: Entity{Instance: head[1] != ""}}
 	row.ID, _ = strconv.Atoi(head[2])
 	for i, cell := range cells {
-		// N/A, a blank and a value cut short with ... have no number.
-		v, err := strconv.ParseFloat(cell, 64)
-		if err == nil && d.columns[i] != nil {
-			row.Fields[d.columns[i].Field] = d.columns[i].Convert(opt.Some(v))
+		// N/A, a blank, a word and a value cut short with ... have no number.
+		if d.columns[i] == nil || strings.IndexAny(strings.TrimPrefix(cell, "-"), "0123456789") != 0 || strings.HasSuffix(cell, "...") {
+			continue
 		}
+		v, err := strconv.ParseFloat(cell, 64)
+		if bits, hexErr := strconv.ParseUint(cell, 0, 64); err != nil && hexErr == nil {
+			v, err = float64(bits), nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s holds %.40q", ErrRow, d.columns[i].Short, cell)
+		}
+		row.Fields[d.columns[i].Field] = d.columns[i].Convert(opt.Some(v))
 	}
 	return row, nil
 }

@@ -154,6 +154,9 @@ const (
 	blankFloat64 = 140737488355328
 )
 
+// fullInstance is the most activity that is taken for 1. DCGM has given 1.13 for a MIG instance that was full.
+const fullInstance = 1.25
+
 // Convert returns a raw DCGM value in the field's unit. A sentinel has no value.
 func (c Column) Convert(raw opt.Float) opt.Float {
 	v := raw.Value
@@ -168,6 +171,10 @@ func (c Column) Convert(raw opt.Float) opt.Float {
 		return nvidia.PlausibleTemperatureLimit(raw)
 	case gpu.PCIeWidth, gpu.PCIeWidthLimit, gpu.PCIeGeneration, gpu.PCIeGenerationLimit, gpu.SMClockLimit:
 		return opt.Float{Value: v * c.scale, OK: v > 0}
+	case gpu.Graphics, gpu.SM, gpu.SMOccupancy, gpu.Tensor, gpu.DRAM:
+		if v > 1 && v <= fullInstance {
+			return opt.Some(1)
+		}
 	}
 	// DCGM 4.6 gives the name GPU_UTIL_RATIO to a field that still runs to 100. Exporter decides what 1 means.
 	if c.scale == percent || (c.Field == gpu.Utilization && v > 1) {

@@ -123,7 +123,9 @@ func (s *Sample) fill(v *gpu.Values) {
 	if v.Get(gpu.NVLinkReceive).OK { // a sum over the metric must not count twice
 		v.Set(gpu.NVLinkTotal, opt.Float{})
 	}
-	nvidia.SetThrottle(v, s.Fields[ThrottleMask])
+	if mask := s.Fields[ThrottleMask]; mask.OK { // A log can have a column for each reason instead.
+		nvidia.SetThrottle(v, mask)
+	}
 	// The two sets of counters count the same errors.
 	olderErrors, newerErrors := s.sum(nvlinkFlitCRCErrors, nvlinkRecoveryErrors), s.sum(nvlinkLayerCRCErrors, nvlinkLayerReplays)
 	v.Set(gpu.NVLinkErrors, s.Fields[gpu.NVLinkErrors].Or(newerErrors.Max(olderErrors)))
@@ -132,6 +134,13 @@ func (s *Sample) fill(v *gpu.Values) {
 // withParents moves what instances repeat to their physical GPU, which it adds if need
 // be. The result is in the order of gpu.Compare.
 func withParents(samples []Sample) []Sample {
+	ready := true
+	for i := range samples {
+		ready = ready && !samples[i].Instance() && (i == 0 || gpu.Compare(&samples[i-1].Device, &samples[i].Device) < 0)
+	}
+	if ready {
+		return samples
+	}
 	samples = slices.Clone(samples)
 	for i := range samples {
 		if !samples[i].Instance() {

@@ -1,7 +1,8 @@
-// Package smi reads the rows of nvidia-smi's logs: --query-gpu, --query-compute-apps, dmon and pmon.
+// Package smi reads the rows of nvidia-smi's logs: --query-gpu, --query-compute-apps, dmon, pmon, the plain table and -q -x.
 package smi
 
 import (
+	"math"
 	"regexp"
 	"strings"
 
@@ -51,11 +52,12 @@ var (
 		scales: map[string]float64{"": mib, "mib": mib, "mb": mib, "gib": 1 << 30, "gb": 1 << 30, "bytes": 1},
 		limit:  1 << 44, whole: true,
 	}
-	watts   = &quantity{scales: map[string]float64{"": 1, "w": 1, "watts": 1, "mw": 0.001}, limit: 1e4}
+	// A power sensor can fail by itself, so too much power says nothing about the rest of its row.
+	watts   = &quantity{scales: map[string]float64{"": 1, "w": 1, "watts": 1, "mw": 0.001}, limit: math.Inf(1)}
 	celsius = &quantity{scales: map[string]float64{"": 1, "c": 1, "°c": 1, "celsius": 1}, limit: 200}
 	hertz   = &quantity{scales: map[string]float64{"": 1e6, "mhz": 1e6}, limit: 1e11, whole: true}
-	traffic = &quantity{scales: map[string]float64{"": mib, "mb/s": mib, "mib/s": mib}, limit: 1e14, whole: true}
-	count   = &quantity{scales: map[string]float64{"": 1}, limit: 1e15, whole: true}
+	traffic = &quantity{scales: map[string]float64{"": mib, "mb/s": mib, "mib/s": mib, "kb/s": 1 << 10}, limit: 1e14, whole: true}
+	count   = &quantity{scales: map[string]float64{"": 1, "x": 1}, limit: 1e15, whole: true}
 )
 
 type column struct {
@@ -66,6 +68,9 @@ type column struct {
 	fallback bool
 	// name and unit are as the header has them.
 	name, unit string
+	// cellUnit is the unit of the latest cell, and scale that unit's.
+	cellUnit string
+	scale    float64
 }
 
 func is(r role) column                      { return column{role: r} }
@@ -194,14 +199,13 @@ var monitorColumns = byEachName(map[string]column{
 	"nvltx":  holds(gpu.NVLinkTransmit, traffic),
 })
 
-var (
-	punctuation = regexp.MustCompile(`[^a-z0-9%]+`)
-	unitSuffix  = regexp.MustCompile(`_?(%)$|_(pct|percent|mib|mb|gib|gb|bytes|w|watts|mw|c|celsius|mhz|s|sec|seconds|utc|iso)$`)
-)
+var unitSuffix = regexp.MustCompile(`_?(%)$|_(pct|percent|mib|mb|gib|gb|bytes|w|watts|mw|c|celsius|mhz|s|sec|seconds|utc|iso)$`)
+
+func isPunctuation(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '%' }
 
 // normalize makes "Memory Used [MiB]" and "memory.used_mib" the same. Drivers before 535 say throttle for event.
 func normalize(name string) string {
-	name = strings.Trim(punctuation.ReplaceAllString(strings.ToLower(name), "_"), "_")
+	name = strings.Join(strings.FieldsFunc(strings.ToLower(name), isPunctuation), "_")
 	return strings.Replace(name, "clocks_throttle_", "clocks_event_", 1)
 }
 
@@ -209,7 +213,11 @@ func normalize(name string) string {
 func lookup(table map[string]column, heading string) column {
 	name := normalize(heading)
 	c, known := table[name]
-	if unit := unitSuffix.FindStringSubmatch(name); !known && unit != nil {
+	if known {
+		c.name = heading
+		return c
+	}
+	if unit := unitSuffix.FindStringSubmatch(name); unit != nil {
 		c = table[strings.TrimSuffix(name, unit[0])]
 		c.unit = unit[1] + unit[2]
 	}

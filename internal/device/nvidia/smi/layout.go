@@ -15,6 +15,9 @@ type Layout struct {
 	separator rune
 	// Monitor says that the log is dmon's or pmon's.
 	Monitor bool
+	spare   []*Row
+	// model is the latest cell of that column, and what it was made into.
+	model struct{ cell, label string }
 }
 
 func newLayout(headings []string, separator rune) *Layout {
@@ -38,9 +41,21 @@ func newLayout(headings []string, separator rune) *Layout {
 	return l
 }
 
+// maxColumns is several times the fields that nvidia-smi has.
+const maxColumns = 1024
+
+// mayNameColumns spares most lines of other text the work of being tried as a header.
+func mayNameColumns(line string) bool {
+	line = strings.ToLower(line)
+	return slices.ContainsFunc(columnWords, func(word string) bool { return strings.Contains(line, word) })
+}
+
+// columnWords are such that every header with a value or a process has one of them.
+var columnWords = []string{"gpu", "util", "mem", "vram", "power", "temp", "clock", "pid", "pcie", "ecc", "remapped", "reset"}
+
 // ParseHeader returns the layout that a line names, or nil if the line is no header.
 func ParseHeader(line string) *Layout {
-	if strings.Contains(line, "--query") { // The command may stand above its output.
+	if strings.Contains(line, "--query") || !mayNameColumns(line) { // The command may stand above its output.
 		return nil
 	}
 	var best *Layout
@@ -49,7 +64,7 @@ func ParseHeader(line string) *Layout {
 		if separator == cell.Blanks {
 			headings = monitorHeadings(line)
 		}
-		if len(headings) == 0 {
+		if len(headings) == 0 || len(headings) > maxColumns || (len(headings) == 1 && separator != ',') {
 			continue
 		}
 		l := newLayout(headings, separator)

@@ -24,12 +24,37 @@ type Row struct {
 	// PID is 0 in pmon's row for a GPU without a process.
 	PID     int
 	Command string
+	// Begins says that the row is the first of a table or a document.
+	Begins bool
 	// Partitioned says that the GPU is in MIG mode, and Lost that it has fallen off the bus.
 	Partitioned, Lost bool
 	// Fields are in the units of their metrics.
 	Fields [dcgm.NumFields]opt.Float
 	// Last is the last cell, which a cut would have shortened, unless that would do no harm.
 	Last string
+}
+
+func newRow() *Row { return &Row{Index: -1, Instance: -1} }
+
+// Reuse takes back a row that is done with. Rows are large, and a log has millions.
+func (l *Layout) Reuse(row *Row) { l.spare = append(l.spare, row) }
+
+func (l *Layout) emptyRow() *Row {
+	if len(l.spare) == 0 {
+		return newRow()
+	}
+	row := l.spare[len(l.spare)-1]
+	l.spare, *row = l.spare[:len(l.spare)-1], Row{Index: -1, Instance: -1}
+	return row
+}
+
+// set reads a value into a row as if it stood in a column of --query-gpu.
+func (r *Row) set(c column, content string) error {
+	err := (&Layout{separator: ','}).read(r, &c, content)
+	if err != nil {
+		return fmt.Errorf("no GPU reports %.40q there", content)
+	}
+	return nil
 }
 
 // ErrCells says that a line has other cells than the columns. Later rows may be fine.
@@ -47,6 +72,9 @@ func (l *Layout) split(line string) []string {
 	for len(cells) > len(l.columns) && cells[len(cells)-1] == "" {
 		cells = cells[:len(cells)-1]
 	}
+	if len(cells) == len(l.columns) {
+		return cells
+	}
 	name := slices.IndexFunc(l.columns, func(c column) bool { return c.role == processName })
 	if extra := len(cells) - len(l.columns); extra > 0 && name >= 0 {
 		cells = slices.Replace(cells, name, name+extra+1, strings.Join(cells[name:name+extra+1], string(l.separator)))
@@ -62,14 +90,14 @@ func (l *Layout) Row(line string) (*Row, error) {
 	cells := l.split(line)
 	units := l.Monitor && slices.ContainsFunc(cells, func(c string) bool { return strings.EqualFold(strings.Trim(c, "# "), "idx") })
 	switch {
-	case units, strings.Join(cells, "") == "", strings.HasPrefix(cells[0], "#"):
+	case units, !slices.ContainsFunc(cells, func(c string) bool { return c != "" }), strings.HasPrefix(cells[0], "#"):
 		return nil, nil
 	case len(cells) != len(l.columns) && !IsRow(line):
 		return nil, ErrNoRow
 	case len(cells) != len(l.columns):
 		return nil, fmt.Errorf("%w (%d for %d)", ErrCells, len(cells), len(l.columns))
 	}
-	row := &Row{Index: -1, Instance: -1}
+	row := l.emptyRow()
 	for i := range l.columns {
 		err := l.read(row, &l.columns[i], cells[i])
 		if err != nil && (errors.Is(err, ErrNoRow) || !IsRow(line)) {
@@ -79,7 +107,7 @@ func (l *Layout) Row(line string) (*Row, error) {
 			return nil, fmt.Errorf("%s holds %.40q; %w", l.columns[i].name, cells[i], err)
 		}
 	}
-	if l.has(timePart) && row.Time == "" {
+	if row.Time == "" && l.has(timePart) {
 		return nil, ErrNoRow
 	}
 	if last := l.columns[len(cells)-1].role; last > ignored && last != processName {
@@ -114,7 +142,7 @@ func (l *Layout) read(row *Row, c *column, content string) (err error) {
 	case host:
 		row.Host = content
 	case index:
-		row.Index, err = l.wholeNumber(strings.TrimLeft(strings.ToLower(content), "gpucda: "), maxIndex)
+		row.Index, err = l.wholeNumber(strings.TrimLeft(content, "gpucdaGPUCDA: "), maxIndex)
 	case instance:
 		row.Instance, err = l.wholeNumber(content, maxIndex)
 	case pid:
@@ -126,7 +154,11 @@ func (l *Layout) read(row *Row, c *column, content string) (err error) {
 			row.Address, _ = text.Label(strings.ReplaceAll(content, "/", "-"))
 		}
 	case model:
-		row.Model, _ = text.Label(content)
+		if content != l.model.cell {
+			l.model.cell = content
+			l.model.label, _ = text.Label(content)
+		}
+		row.Model = l.model.label
 	case processName:
 		row.Command = content
 	case migMode:
@@ -194,7 +226,10 @@ func (l *Layout) readNumber(row *Row, c *column, content string) error {
 	if err != nil {
 		return err
 	}
-	scale := c.quantity.scales[cmp.Or(strings.ToLower(unit), c.unit)]
+	if c.scale == 0 || unit != c.cellUnit {
+		c.cellUnit, c.scale = unit, c.quantity.scales[cmp.Or(strings.ToLower(unit), c.unit)]
+	}
+	scale := c.scale
 	if scale == 0 {
 		return errColumns
 	}
