@@ -82,9 +82,10 @@ race-binaries: $(OCB)
 # What .ci/run needs after the tests.
 ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
 
+RUNS ?= $(wildcard $(DATA)/../runs)
 conformance: build
-	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir" >&2; exit 2; }
-	GPUPROC_DATA=$(abspath $(DATA)) go test -tags conformance -count=1 -v ./test/conformance
+	@test -d "$(DATA)" || { echo "Give the directory of captures: make conformance DATA=dir RUNS=dir" >&2; exit 2; }
+	GPUPROC_DATA=$(abspath $(DATA)) GPUPROC_RUNS=$(abspath $(RUNS)) go test -tags conformance -count=1 -parallel 4 -v ./test/conformance
 
 # Each fuzz target gets a fixed number of inputs on top of its seeds. FUZZTIME=5m looks further.
 FUZZTIME ?= 20000x

@@ -29,7 +29,7 @@ func realCards(t *testing.T, loads ...*Load) (*Host, nvml.Interface, []nvml.Devi
 	t.Setenv(StateVariable, host.StateFile())
 	driver := nvml.New(nvml.WithLibraryPath(host.Library))
 	require.Equal(t, nvml.SUCCESS, driver.Init())
-	t.Cleanup(func() { driver.Shutdown() })
+	t.Cleanup(func() { assert.Equal(t, nvml.SUCCESS, driver.Shutdown()) })
 	devices := make([]nvml.Device, len(loads))
 	for i := range devices {
 		devices[i], _ = driver.DeviceGetHandleByIndex(i)
@@ -90,7 +90,9 @@ func TestCountersAreMeansOverKernels(t *testing.T) {
 		require.Equal(t, nvml.SUCCESS, (*sample).Get(devices[0]))
 		time.Sleep(500 * ms)
 	}
-	ids := []nvml.GpmMetricId{nvml.GPM_METRIC_GRAPHICS_UTIL, nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_FP32_UTIL, nvml.GPM_METRIC_PCIE_RX_PER_SEC}
+	ids := []nvml.GpmMetricId{
+		nvml.GPM_METRIC_GRAPHICS_UTIL, nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_FP32_UTIL, nvml.GPM_METRIC_PCIE_RX_PER_SEC,
+	}
 	for i, id := range ids {
 		request.Metrics[i].MetricId = uint32(id)
 	}
