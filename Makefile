@@ -18,7 +18,7 @@ export GOFLAGS := -trimpath -buildvcs=false
 export CGO_ENABLED := 1
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-SOURCES := go.mod go.sum build/version $(shell find cmd internal receiver processor exporter connector extension -type f -not -name '*_test.go' -not -name '*.md')
+SOURCES := go.mod go.sum deploy/mask-errors.sed build/version $(shell find cmd internal receiver processor exporter connector extension -type f -not -name '*_test.go' -not -name '*.md')
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
@@ -142,7 +142,9 @@ build/version: FORCE
 define ocb
 	mkdir -p $(@D)
 	sed -e 's,^  version: .*,  version: $(VERSION),; s,build/otelcol-gpu,build/$(1),' $(2) builder-config.yaml > build/$(1).yaml
-	$(OCB) --config build/$(1).yaml
+	$(OCB) --config build/$(1).yaml --skip-compilation
+	sed -i -f deploy/mask-errors.sed build/$(1)/main.go
+	$(OCB) --config build/$(1).yaml --skip-generate --skip-get-modules
 	mv build/$(1)/otelcol-gpu $@
 endef
 

@@ -14,6 +14,9 @@ receivers:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
     import: github.com/gpuproc/gpuproc/receiver/inferencereceiver
     path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/receiver/gpulossreceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver v0.165.0
 
@@ -33,13 +36,18 @@ exporters:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
     import: github.com/gpuproc/gpuproc/exporter/gpudashboardexporter
     path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/exporter/gpurecordingexporter
+    path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/exporter/queuedremotewriteexporter # the stock prometheus_remote_write, with a sending_queue
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter v0.165.0
 
 extensions:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
@@ -49,8 +57,18 @@ extensions:
     import: github.com/gpuproc/gpuproc/extension/gpudeliveryextension
     path: .
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/basicauthextension v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/extension/revocablebasicauthextension # the stock basicauth, which follows its file
+    path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/extension/revocablebearerauthextension # and bearertokenauth
+    path: .
+
+telemetry: # the stock one, which masks credentials and counts dropped points
+  gomod: github.com/gpuproc/gpuproc v0.0.0
+  import: github.com/gpuproc/gpuproc/internal/service/telemetry
+  name: ourtelemetry
+  path: .
 
 providers:
   - gomod: go.opentelemetry.io/collector/confmap/provider/envprovider v1.71.0

@@ -1,74 +1,14 @@
-# gateway.yaml, for agents that send a bearer token. It reads the same variables, and:
+# Makes gateway.yaml ask for a bearer token:  --config gateway.yaml --config gateway-bearer-auth.yaml
 #   GPUPROC_TOKEN_FILE  holds the accepted tokens, one on each line, and is read again when it changes
 receivers:
   otlp:
     protocols:
-      grpc:
-        endpoint: ${env:GPUPROC_GRPC:-localhost:4317}
-        auth: {authenticator: bearertokenauth}
-      http:
-        endpoint: ${env:GPUPROC_HTTP:-localhost:4318}
-        auth: {authenticator: bearertokenauth}
-
-processors:
-  memory_limiter:
-    check_interval: 1s
-    limit_percentage: 80
-    spike_limit_percentage: 15
-  gpuclassify: # GPUs that their agent has classified pass through
-  batch: # one request per host would let the backend's latency limit the fleet
-    send_batch_size: 20000
-    send_batch_max_size: 20000
-
-exporters:
-  otlp_http:
-    endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:9090/api/v1/otlp}
-    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
-    middlewares: [{id: gpudelivery}]
-    sending_queue:
-      storage: file_storage
-      sizer: bytes
-      queue_size: 17179869184 # 16 GiB
-      num_consumers: 1 # Prometheus refuses points that arrive out of order
-    retry_on_failure:
-      max_interval: 15s
-      max_elapsed_time: 0s # the default drops a batch after five minutes
-
+      grpc: {auth: {authenticator: bearertokenauth}}
+      http: {auth: {authenticator: bearertokenauth}}
 extensions:
-  file_storage:
-    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
-    create_directory: true
-    compaction: # gives the disk back once a backlog has been sent
-      directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
-      on_rebound: true
-      rebound_needed_threshold_mib: 16
-      rebound_trigger_threshold_mib: 4
-      cleanup_on_start: true
-  gpudelivery: # keeps the backlog through 401, 403 and 500, and one host's refusal from costing the others
   bearertokenauth:
     filename: ${env:GPUPROC_TOKEN_FILE:-/etc/gpuproc/token}
     wait_for_token_file: true # or the collector would run on without the file
     retry_on_failure: {enabled: true, max_retries: 1, interval: 1s}
-
 service:
   extensions: [file_storage, gpudelivery, bearertokenauth]
-  telemetry:
-    logs:
-      disable_caller: true
-      disable_stacktrace: true
-    metrics:
-      level: ${env:GPUPROC_OWN_METRICS:-none}
-      readers:
-        - pull:
-            exporter:
-              prometheus:
-                host: ${env:GPUPROC_OWN_METRICS_HOST:-localhost}
-                port: 8888
-                without_scope_info: true
-                without_units: true
-                without_type_suffix: true
-  pipelines:
-    metrics:
-      receivers: [otlp]
-      processors: [memory_limiter, gpuclassify, batch]
-      exporters: [otlp_http]

@@ -12,6 +12,7 @@ receivers:
         endpoint: ${env:GPUPROC_GRPC:-localhost:4317}
       http:
         endpoint: ${env:GPUPROC_HTTP:-localhost:4318}
+  gpuloss: # says so once the gateway has dropped points
 
 processors:
   memory_limiter:
@@ -19,9 +20,6 @@ processors:
     limit_percentage: 80
     spike_limit_percentage: 15
   gpuclassify: # GPUs that their agent has classified pass through
-  batch: # one request per host would let the backend's latency limit the fleet
-    send_batch_size: 20000
-    send_batch_max_size: 20000
 
 exporters:
   otlp_http:
@@ -33,6 +31,10 @@ exporters:
       sizer: bytes
       queue_size: 17179869184 # 16 GiB
       num_consumers: 1 # Prometheus refuses points that arrive out of order
+      batch: # one request per host would let the backend's latency limit the fleet
+        sizer: items
+        min_size: 20000
+        max_size: 20000
     retry_on_failure:
       max_interval: 15s
       max_elapsed_time: 0s # the default drops a batch after five minutes
@@ -68,6 +70,6 @@ service:
                 without_type_suffix: true
   pipelines:
     metrics:
-      receivers: [otlp]
-      processors: [memory_limiter, gpuclassify, batch]
+      receivers: [otlp, gpuloss]
+      processors: [memory_limiter, gpuclassify]
       exporters: [otlp_http]

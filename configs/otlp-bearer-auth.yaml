@@ -1,70 +1,12 @@
-# otlp.yaml, with a bearer token. It reads the same variables, and:
+# Adds a bearer token to otlp.yaml or gateway.yaml:  --config otlp.yaml --config otlp-bearer-auth.yaml
 #   GPUPROC_TOKEN_FILE  holds the token, and is read again when it changes
-receivers:
-  gpuproc:
-    collection_interval: ${env:GPUPROC_INTERVAL:-10s}
-    state_directory: ${env:STATE_DIRECTORY:-.gpuproc}
-    metrics: # for the analysis of a job
-      process.cpu.limit: {enabled: true}
-      process.io.wait.time: {enabled: true}
-      process.wait.time: {enabled: true}
-
-processors:
-  memory_limiter:
-    check_interval: 1s
-    limit_mib: 512
-  gpuclassify:
-
 exporters:
   otlp_http:
-    endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://localhost:4318}
-    headers: ${env:GPUPROC_OTLP_HEADERS:-[]}
     auth: {authenticator: bearertokenauth}
-    middlewares: [{id: gpudelivery}]
-    sending_queue:
-      storage: file_storage
-      sizer: bytes
-      queue_size: 1073741824 # 1 GiB
-      num_consumers: 1 # Prometheus refuses points that arrive out of order
-    retry_on_failure:
-      max_interval: 15s
-      max_elapsed_time: 0s # the default drops a batch after five minutes
-
 extensions:
-  file_storage:
-    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
-    create_directory: true
-    compaction: # gives the disk back once a backlog has been sent
-      directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
-      on_rebound: true
-      rebound_needed_threshold_mib: 16
-      rebound_trigger_threshold_mib: 4
-      cleanup_on_start: true
-  gpudelivery: # keeps the backlog through 401, 403 and 500, and one host's refusal from costing the others
   bearertokenauth:
     filename: ${env:GPUPROC_TOKEN_FILE:-/etc/gpuproc/token}
     wait_for_token_file: true # or the collector would run on without the file
     retry_on_failure: {enabled: true, max_retries: 1, interval: 1s}
-
 service:
   extensions: [file_storage, gpudelivery, bearertokenauth]
-  telemetry:
-    logs:
-      disable_caller: true
-      disable_stacktrace: true
-    metrics:
-      level: ${env:GPUPROC_OWN_METRICS:-none}
-      readers:
-        - pull:
-            exporter:
-              prometheus:
-                host: ${env:GPUPROC_OWN_METRICS_HOST:-localhost}
-                port: 8888
-                without_scope_info: true
-                without_units: true
-                without_type_suffix: true
-  pipelines:
-    metrics:
-      receivers: [gpuproc]
-      processors: [memory_limiter, gpuclassify]
-      exporters: [otlp_http]

@@ -1,5 +1,6 @@
-# Records this host's metrics, and those of its inference engines, as OTLP JSON, one line per collection.
-#   GPUPROC_RECORDING  the file, which is added to if it exists
+# Records this host's metrics, and those of its inference engines, as compressed OTLP JSON, one line per collection.
+#   GPUPROC_RECORDING      the file, which is added to if it exists
+#   GPUPROC_RECORDING_MIB  the most that it and its three predecessors take together
 receivers:
   gpuproc:
     collection_interval: ${env:GPUPROC_INTERVAL:-1s}
@@ -16,9 +17,9 @@ processors:
   gpuclassify:
 
 exporters:
-  file:
-    path: ${env:GPUPROC_RECORDING:-gpuproc-recording.jsonl}
-    append: true
+  gpurecording:
+    path: ${env:GPUPROC_RECORDING:-gpuproc-recording.jsonl.zst}
+    max_mib: ${env:GPUPROC_RECORDING_MIB:-1024}
 
 service:
   telemetry:
@@ -31,4 +32,4 @@ service:
     metrics:
       receivers: [gpuproc, inference]
       processors: [gpuclassify]
-      exporters: [file]
+      exporters: [gpurecording]

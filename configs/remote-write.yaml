@@ -1,7 +1,8 @@
-# Sends this host's metrics with Prometheus remote write. The backlog is kept in memory; otlp.yaml keeps it on disk.
+# Sends this host's metrics with Prometheus remote write, through a queue on disk.
 #   GPUPROC_REMOTE_WRITE_URL      Prometheus, VictoriaMetrics: http://HOST:PORT/api/v1/write
 #                                 Mimir:                       http://HOST:PORT/api/v1/push
 #   GPUPROC_REMOTE_WRITE_HEADERS  optional, as a YAML map: {X-Scope-OrgID: gpus, Authorization: Bearer abc}
+#   STATE_DIRECTORY               where the queue and the GPUs' faults are kept; systemd sets it
 #   GPUPROC_OWN_METRICS           normal serves the collector's own metrics on port 8888 of GPUPROC_OWN_METRICS_HOST
 receivers:
   gpuproc:
@@ -26,17 +27,30 @@ exporters:
       middlewares: [{id: gpudelivery}]
     timeout: 30s
     disable_scope_info: true
-    remote_write_queue:
-      queue_size: 360 # collections, so an hour at 10s
+    sending_queue:
+      storage: file_storage
+      sizer: bytes
+      queue_size: 1073741824 # 1 GiB
+      num_consumers: 1 # Prometheus refuses points that arrive out of order
     retry_on_failure:
+      initial_interval: 1s
       max_interval: 15s
       max_elapsed_time: 0s # the default drops a batch after five minutes
 
 extensions:
-  gpudelivery: # keeps the backlog through 401 and 403
+  file_storage:
+    directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+    create_directory: true
+    compaction: # gives the disk back once a backlog has been sent
+      directory: ${env:STATE_DIRECTORY:-.gpuproc}/queue
+      on_rebound: true
+      rebound_needed_threshold_mib: 16
+      rebound_trigger_threshold_mib: 4
+      cleanup_on_start: true
+  gpudelivery: # keeps the backlog through 401, 403 and 429
 
 service:
-  extensions: [gpudelivery]
+  extensions: [file_storage, gpudelivery]
   telemetry:
     logs:
       disable_caller: true

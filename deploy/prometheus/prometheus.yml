@@ -4,7 +4,7 @@ rule_files: [rules.yml, alerts.yml]
 
 storage:
   tsdb:
-    # A collector sends its backlog late, and after a restart one batch out of order.
+    # A collector sends its backlog late, and may send a batch twice.
     out_of_order_time_window: 2h
 
 # Collectors that are scraped: agents with default.yaml, or a gateway with gateway-scrape.yaml.

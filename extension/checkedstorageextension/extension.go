@@ -22,6 +22,7 @@ import (
 	"go.opentelemetry.io/collector/extension/xextension/storage"
 	"go.uber.org/zap"
 
+	"github.com/gpuproc/gpuproc/internal/service/loss"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -88,6 +89,7 @@ func (s *checkedStorage) setAside(path string, damage error) error {
 	if err != nil {
 		return err
 	}
+	loss.Add(loss.DamagedQueue, 1)
 	s.notices.Report(notice.Notice{
 		Key: "storage.damaged/" + path,
 		Problem: fmt.Sprintf("The queue's file is damaged, and was set aside as %s (%d bytes, last written at %s). "+
@@ -104,6 +106,9 @@ func (s *checkedStorage) GetClient(ctx context.Context, kind component.Kind, id 
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("the state directory %s is in use by another collector; "+
 			"stop that one, or give each its own STATE_DIRECTORY", s.directory)
+	}
+	if err == nil && kind == component.KindExporter {
+		client = queueClient{client}
 	}
 	return client, err
 }

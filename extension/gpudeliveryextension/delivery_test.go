@@ -74,9 +74,9 @@ func newSender(t *testing.T, next backend) (func(hosts ...string) (code int, bod
 
 func TestHowLongABatchWaits(t *testing.T) {
 	const day = 24 * time.Hour
-	tenMinutes := 10*time.Minute + 15*time.Second
+	twoHours := 2*time.Hour + 15*time.Second
 	for code, want := range map[int]time.Duration{
-		200: 0, 307: 0, 302: day, 400: 0, 429: 0, 503: 0, 401: day, 403: day, 404: day, 500: tenMinutes, 507: tenMinutes,
+		200: 0, 307: 0, 302: day, 400: 0, 429: 0, 503: 0, 401: day, 403: day, 404: day, 500: twoHours, 507: twoHours,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			send, _ := newSender(t, func(map[string]pmetric.Metrics) int { return code })
@@ -116,6 +116,7 @@ func TestGRPCCodesThatAreRetried(t *testing.T) {
 	for code, want := range map[codes.Code]codes.Code{
 		codes.OK: codes.OK, codes.InvalidArgument: codes.InvalidArgument,
 		codes.Unauthenticated: codes.Unavailable, codes.PermissionDenied: codes.Unavailable, codes.Internal: codes.Unavailable,
+		codes.ResourceExhausted: codes.Unavailable,
 	} {
 		invoke := func(context.Context, string, any, any, *grpc.ClientConn, ...grpc.CallOption) error {
 			return status.Error(code, "no")

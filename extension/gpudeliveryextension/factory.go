@@ -28,14 +28,14 @@ type Config struct {
 // Validate names a wrong key and its remedy.
 func (c *Config) Validate() error {
 	if c.ServerErrorTimeout < time.Second {
-		return fmt.Errorf("server_error_timeout: %s is under 1s; use a duration with a unit, such as 10m", c.ServerErrorTimeout)
+		return fmt.Errorf("server_error_timeout: %s is under 1s; use a duration with a unit, such as 2h", c.ServerErrorTimeout)
 	}
 	return nil
 }
 
 // NewFactory returns the factory of the gpudelivery extension.
 func NewFactory() extension.Factory {
-	defaults := func() component.Config { return &Config{ServerErrorTimeout: 10 * time.Minute} }
+	defaults := func() component.Config { return &Config{ServerErrorTimeout: 2 * time.Hour} }
 	create := func(_ context.Context, settings extension.Settings, config component.Config) (extension.Extension, error) {
 		meter := settings.MeterProvider.Meter("github.com/gpuproc/gpuproc/extension/gpudeliveryextension")
 		refused, err := meter.Int64Counter("otelcol_gpudelivery_refused_metric_points",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
 )
 
 // failure is a kind of answer for which the stock exporters drop the batch.
@@ -24,15 +27,18 @@ const (
 	badCredentials
 	badEndpoint
 	loginPage
+	// tooManyRequests is an answer that only the OTLP exporter over HTTP always retries.
+	tooManyRequests
 	// serverError may be caused by the batch, which must then not block the queue for ever.
 	serverError
 )
 
 var remedies = map[failure]string{
-	badCredentials: "check the exporter's credentials",
-	badEndpoint:    "check the exporter's endpoint",
-	loginPage:      "that is a redirect or a web page, so check the exporter's endpoint and credentials",
-	serverError:    "check the backend's log",
+	badCredentials:  "check the exporter's credentials",
+	badEndpoint:     "check the exporter's endpoint",
+	loginPage:       "that is a redirect or a web page, so check the exporter's endpoint and credentials",
+	tooManyRequests: "check the backend's limits",
+	serverError:     "check the backend's log",
 }
 
 // retryPolicy decides for one exporter, which sends one batch at a time.
@@ -75,7 +81,14 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		t.policy.shouldRetry(noFailure)
 		return nil, err
 	}
+	if response.StatusCode >= http.StatusMultipleChoices { // The exporters log such an answer.
+		reason := withoutCredentials(readReason(response), request)
+		response.Body, response.ContentLength = io.NopCloser(strings.NewReader(reason)), int64(len(reason))
+	}
 	kind := httpFailure(response)
+	if response.StatusCode == http.StatusTooManyRequests && request.Header.Get("X-Prometheus-Remote-Write-Version") != "" {
+		kind = tooManyRequests
+	}
 	if !t.policy.shouldRetry(kind) {
 		return response, nil
 	}
@@ -106,9 +119,33 @@ func httpFailure(response *http.Response) failure {
 // readReason returns the start of a response's body, and closes it.
 func readReason(response *http.Response) string {
 	defer response.Body.Close()
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // the status says enough if the body breaks off
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 1024)) // the status says enough if the body breaks off
 	return string(reason)
 }
+
+// withoutCredentials hides the request's own credentials in an answer that repeats them.
+func withoutCredentials(answer string, request *http.Request) string {
+	_, password, _ := request.BasicAuth()
+	secrets := []string{password}
+	for name, values := range request.Header {
+		if credentialHeader.MatchString(name) {
+			for _, value := range values {
+				secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+			}
+		}
+	}
+	for _, values := range request.URL.Query() {
+		secrets = append(secrets, values...)
+	}
+	for _, secret := range secrets {
+		if len(secret) > 3 {
+			answer = strings.ReplaceAll(answer, secret, text.Mask)
+		}
+	}
+	return answer
+}
+
+var credentialHeader = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|team`)
 
 var grpcFailures = map[codes.Code]failure{
 	codes.Unauthenticated:  badCredentials,
@@ -124,6 +161,10 @@ func (p *retryPolicy) intercept(
 ) error {
 	err := invoke(ctx, method, request, reply, conn, options...)
 	kind := grpcFailures[status.Code(err)]
+	// The same code refuses a message that is too large, which no retry mends. With details, the server names a delay.
+	if s := status.Convert(err); s.Code() == codes.ResourceExhausted && len(s.Details()) == 0 && !strings.Contains(s.Message(), "larger than max") {
+		kind = tooManyRequests
+	}
 	if !p.shouldRetry(kind) {
 		return err
 	}

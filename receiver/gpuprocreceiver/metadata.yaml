@@ -78,6 +78,11 @@ attributes:
     description: The driver's Xid number.
     type: int
     requirement_level: required
+  gpuproc.drop.cause:
+    description: Where points were dropped. `export` is a backend's refusal or a failed write, and `queue` a full queue or disk. A damaged queue counts 1.
+    type: string
+    enum: [export, queue, memory, damaged_queue]
+    requirement_level: required
   gpuproc.limit:
     description: The limit that was reached.
     type: string
@@ -363,6 +368,13 @@ metrics:
     unit: "{error}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.xid.code]
+  gpuproc.dropped:
+    enabled: true
+    description: Points that the collector has dropped since its start. Absent until the first.
+    stability: development
+    unit: "{datapoint}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [gpuproc.drop.cause]
   gpuproc.errors:
     enabled: true
     description: Failed reads. The log names the cause of each kind once.

@@ -23,6 +23,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/scheduler/alloc"
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
+	"github.com/gpuproc/gpuproc/internal/service/loss"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
@@ -233,6 +234,7 @@ func (s *sampler) collect(ctx context.Context, now time.Time, readings []device.
 	s.processes.collect(s.tracker.All(), readings, now)
 	s.host.collect(ctx, now)
 	s.collectUnreadable(readings)
+	emit.SetLosses(s.registry.Group(s.Resource, series.Labels{}), loss.Causes...)
 	s.Collect(ctx, s.registry, now)
 }
 

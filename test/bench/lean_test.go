@@ -15,11 +15,10 @@ func BenchmarkReadyConfigurations(b *testing.B) {
 	host := busyHost(b, 8)
 	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer backend.Close()
-	secret := testkit.WriteFiles(b, b.TempDir(), map[string]string{"secret": "secret"}) + "/secret"
 	start := func(config string, isScraped bool) (pid int) {
 		address := testkit.Address(b)
 		cmd := testkit.Command(host, testkit.Binary(b, "otelcol-gpu"), "--config", testkit.Path("configs/"+config))
-		cmd.Env = append(cmd.Env, "GPUPROC_LISTEN="+address, "STATE_DIRECTORY="+b.TempDir(), "GPUPROC_TOKEN_FILE="+secret,
+		cmd.Env = append(cmd.Env, "GPUPROC_LISTEN="+address, "STATE_DIRECTORY="+b.TempDir(),
 			"GPUPROC_REMOTE_WRITE_URL="+backend.URL, "OTEL_EXPORTER_OTLP_ENDPOINT="+backend.URL)
 		collector := testkit.Start(b, cmd)
 		collector.Await("Everything is ready")
@@ -29,10 +28,10 @@ func BenchmarkReadyConfigurations(b *testing.B) {
 		return collector.PID()
 	}
 	costs := measure(b, scaled(2*time.Minute),
-		start("default.yaml", true), start("lean.yaml", true), start("remote-write.yaml", false), start("otlp-bearer-auth.yaml", false))
+		start("default.yaml", true), start("lean.yaml", true), start("remote-write.yaml", false), start("otlp.yaml", false))
 	b.ReportMetric(costs[0].cpu, "default-%core")
 	atMost(b, 0.5, costs[1].cpu/costs[0].cpu, "lean-x-default")
 	atMost(b, 60, costs[0].resident, "default-MiB")
 	atMost(b, 60, costs[2].resident, "remote-write-MiB")
-	atMost(b, 60, costs[3].resident, "bearer-MiB")
+	atMost(b, 60, costs[3].resident, "otlp-MiB")
 }

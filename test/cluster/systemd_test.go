@@ -66,6 +66,12 @@ func TestTheDebUnderSystemd(t *testing.T) {
 		w.GPUs[0].Place(sim.Process{PID: job, Memory: 4096, Load: sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}})
 	})
 
+	secrets := []string{"/etc/shadow", "/etc/ssl/private/key", "/var/lib/other/key", "/scratch/key", "/run/secrets/key", "/var/run/secrets/key"}
+	run(t, enter+"ln -sfn /run /var/run")
+	for _, path := range secrets {
+		run(t, enter+`install -D -m 600 /etc/hosts "$1"`, path)
+	}
+
 	step("a dynamic user reads another user's IO", func(t *testing.T) {
 		configure("")
 		run(t, enter+"systemctl enable --now gpuproc")
@@ -74,10 +80,32 @@ func TestTheDebUnderSystemd(t *testing.T) {
 		status := run(t, enter+`cat "/proc/$1/status"`, property("gpuproc", "MainPID"))
 		assert.Regexp(t, `(?s)Uid:\s+6\d{4}\b.*CapEff:\s+0*80004\b.*Seccomp:\s+2`, status)
 	})
-	step("it comes back after a kill", func(t *testing.T) {
+	step("it sees only what it reads", func(t *testing.T) {
+		inside := enter + `nsenter --mount --root --target "$1" `
+		pid := property("gpuproc", "MainPID")
+		run(t, inside+"cat /etc/passwd /var/run/gpuproc/faults.json", pid)
+		for _, path := range secrets {
+			run(t, enter+`cat "$1"`, path)
+			_, err := try(inside+`cat "$2"`, pid, path)
+			assert.Error(t, err, path)
+		}
+	})
+	step("it names a user who is newer than it", func(t *testing.T) {
+		run(t, enter+`sh -c 'sed -i "1i ada:x:4321:4321::/:/bin/sh" /etc/passwd; systemd-run --unit=late --service-type=exec --uid=ada `+
+			`--property=StandardInput=file:/dev/nvidiactl sleep 1000'`)
+		late, err := strconv.Atoi(property("late", "MainPID"))
+		require.NoError(t, err)
+		host.Change(func(w *sim.World) { w.GPUs[0].Place(sim.Process{PID: late, Memory: 4096}) })
+		awaitSeries(t, scrape, []string{positive}, "process_gpu_memory_usage_bytes", `process_owner="ada"`)
+	})
+	step("it comes back after a kill, with the GPU's fault", func(t *testing.T) {
+		host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{48} })
+		awaitSeries(t, scrape, []string{"1"}, "gpu_health", `gpu_health_reason="xid"`)
 		run(t, enter+"systemctl kill --signal=KILL gpuproc")
 		awaitOutput(t, enter+"systemctl show -p NRestarts gpuproc | grep =1")
 		awaitSeries(t, scrape, []string{"0.6225"}, "gpu_real_utilization_ratio")
+		awaitSeries(t, scrape, []string{"1"}, "gpu_health", `gpu_health_reason="xid"`)
+		assert.Contains(t, run(t, enter+"setpriv --reuid=nobody cat /run/gpuproc/faults.json"), "xid_at")
 	})
 	step("stopping it releases the driver", func(t *testing.T) {
 		const holders = "grep -ls libnvidia-ml /proc/[0-9]*/maps || true"
@@ -89,7 +117,8 @@ func TestTheDebUnderSystemd(t *testing.T) {
 	step("it queues in its state directory, with a token that only root may read", func(t *testing.T) {
 		sink, address := testkit.NewSink(t), testkit.Address(t)
 		run(t, enter+"sh -c 'umask 077; echo secret > /etc/gpuproc/token'")
-		configure(`GPUPROC_CONFIG=/usr/share/gpuproc/configs/otlp-bearer-auth.yaml\nOTEL_EXPORTER_OTLP_ENDPOINT=http://` + address)
+		configure(`GPUPROC_CONFIG=/usr/share/gpuproc/configs/otlp.yaml\nOTEL_EXPORTER_OTLP_ENDPOINT=http://` + address +
+			`\nGPUPROC_ARGS=--config /usr/share/gpuproc/configs/otlp-bearer-auth.yaml`)
 		sink.ListenAt("http", address)
 		run(t, enter+"systemctl start gpuproc")
 		sink.With("gpu.real_utilization")

@@ -56,7 +56,7 @@ func TestEveryWayToInstallRunsTheMainJob(t *testing.T) {
 			}
 			capabilities := strings.ToLower(strings.NewReplacer("CAP_", "+", " ", ",").Replace(setting("AmbientCapabilities")))
 			config := root + setting("Environment=GPUPROC_CONFIG")
-			command := strings.Fields(root + strings.Replace(setting("ExecStart"), "${GPUPROC_CONFIG}", config, 1))
+			command := strings.Fields(root + strings.NewReplacer("${GPUPROC_CONFIG}", config, "$GPUPROC_ARGS", "").Replace(setting("ExecStart")))
 			require.NoError(t, os.Chmod(filepath.Dir(root), 0o755))
 			host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 			job := host.Run("python3", "train.py").On(0, 1, sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40})

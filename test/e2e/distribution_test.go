@@ -155,7 +155,7 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	var types []string
 	testkit.Eventually(t, "every metric", func() bool {
 		types = regexp.MustCompile(`(?m)^# TYPE .*\n`).FindAllString(scrape(), -1)
-		return len(types) > len(schema.Of("gpuproc"))+len(schema.Of("gpuclassify")) // and target_info
+		return len(types) >= len(schema.Of("gpuproc"))+len(schema.Of("gpuclassify")) // with target_info, and without gpuproc.dropped
 	})
 	testkit.Golden(t, "prometheus-names.txt", strings.Join(types, ""))
 }
@@ -187,7 +187,11 @@ func TestEveryShippedConfigurationIsValid(t *testing.T) {
 	configs, _ := filepath.Glob(testkit.Path("configs/*.yaml"))
 	require.NotEmpty(t, configs)
 	for _, config := range configs {
-		out, err := testkit.Command(nil, testkit.Binary(t, "otelcol-gpu"), "validate", "--config", config).CombinedOutput()
+		args := []string{"validate"}
+		if base, _, _ := strings.Cut(filepath.Base(config), "-"); strings.HasSuffix(config, "-auth.yaml") {
+			args = append(args, "--config", testkit.Path("configs/"+base+".yaml"))
+		}
+		out, err := testkit.Command(nil, testkit.Binary(t, "otelcol-gpu"), append(args, "--config", config)...).CombinedOutput()
 		assert.NoError(t, err, "%s: %s", config, out)
 	}
 }

@@ -192,7 +192,7 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 	recorder := testkit.Shipped(t, host, "record.yaml", []string{"GPUPROC_RECORDING=" + path}, "receivers::inference::discover: false")
 	for _, class := range []string{"tensor_heavy_compute", "busy_low_sm"} {
 		testkit.Eventually(t, class, func() bool {
-			saved, _ := os.ReadFile(path)
+			saved := testkit.Unpacked(path)
 			classified := regexp.MustCompile(`process.gpu.utilization[^\n]*?` + class + `"}},{"key":"gpu.workload.bottleneck`)
 			return classified.Match(saved) && bytes.Count(saved, []byte("\n")) > 3
 		})
@@ -217,8 +217,7 @@ func TestARecordingIsScoredAgain(t *testing.T) {
 // recorded returns the points in a recording that may still be growing.
 func recorded(t *testing.T, path string) (points flat.Points) {
 	t.Helper()
-	data, _ := os.ReadFile(path)
-	for line := range bytes.Lines(data) {
+	for line := range bytes.Lines(testkit.Unpacked(path)) {
 		batch, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
 		if err == nil {
 			points = append(points, flat.Of(batch)...)

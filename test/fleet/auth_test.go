@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"os/exec"
 	"sync/atomic"
 	"testing"
@@ -33,12 +34,12 @@ func TestAgentsAndGatewaysAuthenticate(t *testing.T) {
 				"agent/secret":     "wrong\n",
 			})
 			backend := newStrictBackend(t)
-			_, url := startGateway(t, "gateway-"+kind+"-auth.yaml", backend.URL,
+			_, url := startGateway(t, "gateway.yaml gateway-"+kind+"-auth.yaml", backend.URL,
 				[]string{"GPUPROC_HTPASSWD_FILE=" + dir + "/gateway/htpasswd", "GPUPROC_TOKEN_FILE=" + dir + "/gateway/tokens"})
 			assert.Equal(t, http.StatusUnauthorized, post(t, url, map[string]time.Time{"stranger": time.Now()}, 0))
 
 			secret := dir + "/agent/secret"
-			agent := testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp-"+kind+"-auth.yaml",
+			agent := testkit.Shipped(t, testkit.NewHost(t, "h100"), "otlp.yaml otlp-"+kind+"-auth.yaml",
 				[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + url, "GPUPROC_PASSWORD_FILE=" + secret, "GPUPROC_TOKEN_FILE=" + secret},
 				quickRetries, "receivers::gpuproc::host_name: agent")
 			agent.Await("401 Unauthorized")
@@ -51,11 +52,75 @@ func TestAgentsAndGatewaysAuthenticate(t *testing.T) {
 	}
 }
 
+func TestARevokedCredentialStopsWorking(t *testing.T) {
+	t.Parallel()
+	htpasswd := func(password string) string {
+		digest := sha1.Sum([]byte(password))
+		return "bob:{SHA}" + base64.StdEncoding.EncodeToString(digest[:]) + "\n"
+	}
+	for kind, c := range map[string]struct{ header, right, other string }{
+		"basic":  {"Basic " + base64.StdEncoding.EncodeToString([]byte("bob:right")), htpasswd("right"), htpasswd("other")},
+		"bearer": {"Bearer right", "right\n", "other\n# right\n"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			path := testkit.WriteFiles(t, t.TempDir(), map[string]string{"secrets": c.right}) + "/secrets"
+			_, url := startGateway(t, "gateway.yaml gateway-"+kind+"-auth.yaml", newStrictBackend(t).URL,
+				[]string{"GPUPROC_HTPASSWD_FILE=" + path, "GPUPROC_TOKEN_FILE=" + path})
+			await := func(status int) {
+				testkit.Eventually(t, http.StatusText(status), func() bool {
+					request, err := http.NewRequest(http.MethodPost, url+"/v1/metrics", nil)
+					require.NoError(t, err)
+					request.Header = http.Header{"Authorization": {c.header}, "Content-Type": {"application/x-protobuf"}}
+					response, err := http.DefaultClient.Do(request)
+					require.NoError(t, err)
+					require.NoError(t, response.Body.Close())
+					return response.StatusCode == status
+				})
+			}
+			write := func(content string) error { return os.WriteFile(path, []byte(content), 0o600) }
+			for _, revoke := range []func() error{
+				func() error { return write("") }, func() error { return os.Remove(path) }, func() error { return write(c.other) },
+			} {
+				await(http.StatusOK)
+				require.NoError(t, revoke())
+				await(http.StatusUnauthorized)
+				require.NoError(t, write(c.right))
+			}
+		})
+	}
+}
+
+func TestNoCredentialIsLogged(t *testing.T) {
+	t.Parallel()
+	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "unknown: "+r.Header.Get("X-Token"), http.StatusUnauthorized)
+	}))
+	t.Cleanup(echo.Close)
+	down := "http://bob:SECRET@" + testkit.Address(t) + "/v1?api_key=SECRET"
+	for _, c := range []struct{ config, endpoint, await string }{
+		{"otlp.yaml", down, "Will retry"},
+		{"otlp.yaml", echo.URL, "Will retry"},
+		{"otlp.yaml", "http://bob:SECRET%@host", "Error: "},
+		{"otlp-grpc.yaml", down, "Error: |Will retry"},
+		{"remote-write.yaml", down, "Will retry"},
+		{"remote-write.yaml", echo.URL, "Will retry"},
+	} {
+		collector := testkit.Shipped(t, testkit.NewHost(t, "h100"), c.config, []string{
+			"OTEL_EXPORTER_OTLP_ENDPOINT=" + c.endpoint, "GPUPROC_REMOTE_WRITE_URL=" + c.endpoint,
+			"GPUPROC_OTLP_HEADERS={X-Token: SECRET}", "GPUPROC_REMOTE_WRITE_HEADERS={X-Token: SECRET}",
+		}, "service::telemetry::logs::level: debug")
+		testkit.AwaitText(t, c.await, collector.Output)
+		_ = collector.Stop() // Some have ended by themselves.
+		assert.NotContains(t, collector.Output(), "SECRET", "%s to %s", c.config, c.endpoint)
+	}
+}
+
 func TestAGatewayWithoutItsSecretsDoesNotStart(t *testing.T) {
 	t.Parallel()
 	missing := t.TempDir() + "/missing"
 	for _, kind := range []string{"basic", "bearer"} {
-		gateway := testkit.Shipped(t, nil, "gateway-"+kind+"-auth.yaml", []string{
+		gateway := testkit.Shipped(t, nil, "gateway.yaml gateway-"+kind+"-auth.yaml", []string{
 			"GPUPROC_HTPASSWD_FILE=" + missing, "GPUPROC_TOKEN_FILE=" + missing,
 			"GPUPROC_HTTP=" + testkit.Address(t), "GPUPROC_GRPC=" + testkit.Address(t),
 		})

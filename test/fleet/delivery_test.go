@@ -137,7 +137,7 @@ func post(t *testing.T, url string, collected map[string]time.Time, padding int)
 
 const quickRetries = "exporters::otlp_http::retry_on_failure: {initial_interval: 100ms, max_interval: 200ms}"
 
-// The extension's own tests run through the ten minutes of 500 on a simulated clock.
+// The extension's own tests run through the two hours of 500 on a simulated clock.
 func TestTheBacklogWaitsThroughRefusals(t *testing.T) {
 	t.Parallel()
 	backend := newStrictBackend(t)
@@ -207,7 +207,7 @@ func TestTheQueuesFileShrinksAfterAnOutage(t *testing.T) {
 	backend, state := newStrictBackend(t), t.TempDir()
 	backend.status.Store(http.StatusServiceUnavailable)
 	_, url := startGateway(t, "gateway.yaml", backend.URL, []string{"STATE_DIRECTORY=" + state},
-		quickRetries, "extensions::file_storage::compaction::check_interval: 200ms", "processors::batch::timeout: 0s")
+		quickRetries, "extensions::file_storage::compaction::check_interval: 200ms", "exporters::otlp_http::sending_queue::batch::min_size: 1")
 	mebibytes := func() int64 {
 		info, err := os.Stat(filepath.Join(state, queueFile))
 		require.NoError(t, err)

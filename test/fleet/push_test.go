@@ -3,15 +3,9 @@
 package fleet
 
 import (
-	"fmt"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
@@ -47,28 +41,4 @@ func TestEveryDashboardQueryHasDataThatWasPushed(t *testing.T) {
 		requireDashboardData(t, server, "fleet", "job", "engine")
 		requireReport(t, server)
 	})
-}
-
-func TestPrometheusKeepsEveryQueuedPoint(t *testing.T) {
-	t.Parallel()
-	dir, address := hurriedSettings(t, testkit.Address(t)), testkit.Address(t)
-	server, witness := startReceiving(t, dir, address), testkit.NewSink(t)
-	start := witnessed(t, witness, server.URL+"/api/v1/otlp")
-	collector := start()
-	server.Await("hw_power_watts")
-	require.NoError(t, server.Stop())
-	witness.After(10)
-	require.NoError(t, collector.Cmd.Process.Signal(syscall.SIGKILL))
-	require.Error(t, collector.Wait())
-	queued := times(witness)
-
-	server = startReceiving(t, dir, address)
-	collector = start()
-	last := time.Unix(0, queued[len(queued)-1])
-	query := `count_over_time(system_memory_usage_bytes{system_memory_state="used"}[1h])`
-	testkit.Eventually(t, fmt.Sprint(len(queued), " points"), func() bool {
-		results := server.Query(query, last)
-		return len(results) == 1 && int(results[0].Value) == len(queued)
-	})
-	assert.NotContains(t, collector.Output(), "Dropping data")
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -61,14 +62,7 @@ func TestAnOutageAndAKillLoseNothingThatWasQueued(t *testing.T) {
 	testkit.Eventually(t, "the backlog and a new batch", func() bool { return slices.Max(times(backend)) > slices.Max(queued) })
 	arrived := times(backend)
 	assert.Subset(t, arrived, queued)
-	// The stock queue puts the one batch that it was sending at the kill behind the backlog.
-	late := 0
-	for i := 1; i < len(arrived); i++ {
-		if arrived[i] < arrived[i-1] {
-			late++
-		}
-	}
-	assert.LessOrEqual(t, late, 1)
+	assert.IsNonDecreasing(t, arrived)
 }
 
 func TestABackendThatHangsIsLoggedAndGetsEverythingLater(t *testing.T) {
@@ -96,23 +90,65 @@ func TestABackendThatHangsIsLoggedAndGetsEverythingLater(t *testing.T) {
 	assert.IsIncreasing(t, times(sink))
 }
 
-func TestAFullDiskIsLoggedAndPasses(t *testing.T) {
-	t.Parallel()
+// onASmallDisk starts a collector with a disk of its own at a directory, and returns the path of a file there as this process sees it.
+func onASmallDisk(t *testing.T, directory string, inner *exec.Cmd) (collector *testkit.Process, other string) {
+	t.Helper()
 	testkit.NeedRoot(t)
-	host, state, address := testkit.NewHost(t, "h100"), t.TempDir(), testkit.Address(t)
-	inner := testkit.ShippedCommand(t, host, "otlp.yaml",
-		[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "STATE_DIRECTORY=" + state})
-	const onSmallDisk = `mount -t tmpfs -o size=2m disk "$0" && head -c 1500000 /dev/zero > "$0/other" && exec "$@"`
-	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", onSmallDisk, state}, inner.Args...)...)
+	const script = `mount -t tmpfs -o size=4m disk "$0" && exec "$@"`
+	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", script, directory}, inner.Args...)...)
 	cmd.Env = inner.Env
-	collector := testkit.Start(t, cmd)
+	collector = testkit.Start(t, cmd)
+	collector.Await("Everything is ready")
+	return collector, "/proc/" + strconv.Itoa(collector.PID()) + "/root" + directory + "/other"
+}
+
+func fill(t *testing.T, path string) {
+	t.Helper()
+	require.ErrorIs(t, os.WriteFile(path, make([]byte, 5<<20), 0o600), syscall.ENOSPC)
+}
+
+func TestAFullDiskIsCountedAndPasses(t *testing.T) {
+	t.Parallel()
+	state, address := t.TempDir(), testkit.Address(t)
+	collector, other := onASmallDisk(t, state, testkit.ShippedCommand(t, testkit.NewHost(t, "h100"), "otlp.yaml",
+		[]string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "STATE_DIRECTORY=" + state}, quickRetries))
+	fill(t, other)
 	collector.Await("no space left on device")
 	collector.Await("The pipeline refuses points")
 
-	freed := time.Now()
-	require.NoError(t, os.Remove("/proc/"+strconv.Itoa(collector.PID())+"/root"+state+"/other"))
+	require.NoError(t, os.Remove(other))
 	sink := testkit.NewSink(t)
 	sink.ListenAt("http", address)
-	testkit.Eventually(t, "new points", func() bool { return slices.Max(append(times(sink), 0)) > freed.UnixNano() })
+	assert.Positive(t, sink.With("gpuproc.dropped").Named("gpuproc.dropped", "gpuproc.drop.cause", "queue").Sum())
 	assert.NoError(t, collector.Stop())
+}
+
+func TestARecordingGoesOnAfterAFullDisk(t *testing.T) {
+	t.Parallel()
+	directory := t.TempDir()
+	collector, other := onASmallDisk(t, directory, testkit.ShippedCommand(t, testkit.NewHost(t, "h100"), "record.yaml",
+		[]string{"GPUPROC_RECORDING=" + directory + "/recording"}, "receivers::inference::discover: false"))
+	fill(t, other)
+	collector.Await("no space left on device")
+	require.NoError(t, os.Remove(other))
+	testkit.AwaitText(t, `"name":"gpuproc.dropped"`, func() string { return string(testkit.Unpacked(filepath.Dir(other) + "/recording")) })
+}
+
+func TestAGatewayTellsOfItsOwnLosses(t *testing.T) {
+	t.Parallel()
+	sink := testkit.NewSink(t)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: sink.Listen("http")})
+	var refused atomic.Bool
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refused.Swap(true) {
+			proxy.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusUnprocessableEntity)
+		}
+	}))
+	t.Cleanup(backend.Close)
+	_, gateway := startGateway(t, "gateway.yaml", backend.URL, nil, "receivers::gpuloss::collection_interval: 200ms")
+	now := time.Now()
+	post(t, gateway, map[string]time.Time{"a": now, "b": now}, 0)
+	assert.Equal(t, []float64{2}, sink.With("gpuproc.dropped").Named("gpuproc.dropped", "gpuproc.drop.cause", "export").Values()[:1])
 }

@@ -43,7 +43,7 @@ func NewServer(address, httpConfig string) (Server, error) {
 		settings, _, err = config.LoadHTTPConfigFile(httpConfig)
 	}
 	if err != nil {
-		return Server{}, fmt.Errorf("--http-config: %s", text.MaskSecrets(err.Error()))
+		return Server{}, fmt.Errorf("--http-config: %s", text.MaskSecrets(text.MaskYAMLExcerpts(err.Error())))
 	}
 	client, err := config.NewClientFromConfig(*settings, "gpuproc")
 	if err != nil {

@@ -3,7 +3,6 @@ package replay
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"strings"
@@ -11,6 +10,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	packed "github.com/gpuproc/gpuproc/internal/format/recording"
 )
 
 const (
@@ -30,7 +31,7 @@ type line struct {
 	unended bool
 }
 
-// lines reads a text with any line ends, in UTF-8 or with a byte-order mark, and perhaps compressed with gzip.
+// lines reads a text with any line ends, in UTF-8 or with a byte-order mark, and perhaps compressed.
 type lines struct {
 	// line is the one that next has returned last.
 	line
@@ -49,16 +50,11 @@ type lines struct {
 }
 
 func newLines(file io.Reader) (*lines, error) {
-	buffered := bufio.NewReaderSize(file, 1<<16)
-	var content io.Reader = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		unpacked, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		content = unpacked
+	content, err := packed.Unpack(file)
+	if err != nil {
+		return nil, err
 	}
-	buffered = bufio.NewReader(content)
+	buffered := bufio.NewReader(content)
 	content = buffered
 	// The decoder copies every byte twice, so UTF-8 goes around it.
 	if mark, _ := buffered.Peek(1); string(mark) == "\xff" || string(mark) == "\xfe" {

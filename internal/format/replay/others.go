@@ -13,7 +13,7 @@ func unreadFormat(name string) error {
 // binaryFormat names a file that is no text by its first bytes.
 func binaryFormat(start []byte) string {
 	for magic, name := range map[string]string{
-		"PK\x03\x04": "a zip archive or an Excel workbook", "\x28\xb5\x2f\xfd": "compressed with zstd", "\xfd7zXZ": "compressed with xz",
+		"PK\x03\x04": "a zip archive or an Excel workbook", "\xfd7zXZ": "compressed with xz",
 		"BZh9": "compressed with bzip2", "SQLite format 3": "an SQLite database", "PAR1": "a Parquet file", "%PDF": "a PDF",
 		"\x89PNG": "a picture", "\xff\xd8\xff": "a picture", "\xd0\xcf\x11\xe0": "an Excel workbook", "NVIDIA Tegra Profiler": "an Nsight report",
 	} {

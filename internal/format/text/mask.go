@@ -30,6 +30,9 @@ var (
 	// urlExcerpt matches the places where Go's errors repeat a piece of a malformed URL.
 	urlExcerpt = regexp.MustCompile(`(invalid port|invalid URL escape|unsupported protocol scheme) "(?:[^"\\]|\\.)+"`)
 
+	// furtherKeys matches the values after the first of an option that takes several, as vLLM's does.
+	furtherKeys = regexp.MustCompile(`(?i)((?:^|[\s"'\[(])--api[_-]keys?[\s=]+\*\*\*)(?:[ \t]+(?:"[^"]*"|'[^']*'|[^\s"-][^\s"]*))+`)
+
 	namedSecrets = []*regexp.Regexp{
 		regexp.MustCompile(`(?i)((?:^|[^\w.?&-])` + secretName + `=)` + secretValue),
 		regexp.MustCompile(`(?i)((?:^|[\s"'\[(])--?` + secretName + `\s+)(?:"[^"]*"|'[^']*'|[^\s"-][^\s"]*)`),
@@ -66,6 +69,7 @@ func MaskSecrets(s string) string {
 		for _, pattern := range namedSecrets {
 			masked = pattern.ReplaceAllString(masked, "${1}"+Mask)
 		}
+		masked = furtherKeys.ReplaceAllString(masked, "${1} "+Mask)
 	}
 	return knownTokens.ReplaceAllString(masked, "${1}"+Mask)
 }
@@ -147,4 +151,12 @@ func maskQuery(query string) string {
 		}
 	}
 	return strings.Join(pairs, "&")
+}
+
+// yamlExcerpt matches the places where a YAML parser's errors repeat a value, or what it has taken for a key or an anchor.
+var yamlExcerpt = regexp.MustCompile("(?s)(!!\\w+ `).*?(` (?:into|as) )|(field ).*?( (?:not found|already set) )|(anchor ').*?(' )|(key \").*?(\" )")
+
+// MaskYAMLExcerpts hides the pieces of a file in the error of parsing it. A malformed file can have its secret in any of them.
+func MaskYAMLExcerpts(s string) string {
+	return yamlExcerpt.ReplaceAllString(s, "${1}${3}${5}${7}"+Mask+"${2}${4}${6}${8}")
 }

@@ -47,6 +47,7 @@ func TestMaskSecrets(t *testing.T) {
 		"serve --api-key SECRET --port 80":              "serve --api-key *** --port 80",
 		"serve --hf_token=SECRET -password 'SEC RET' x": "serve --hf_token=*** -password *** x",
 		"HF_TOKEN=SECRET AWS_SECRET_ACCESS_KEY=SECRET":  "HF_TOKEN=*** AWS_SECRET_ACCESS_KEY=***",
+		"serve --api-key SECRET SECRET --port 80":       "serve --api-key *** *** --port 80",
 		"host=db;Password=SECRET":                       "host=db;Password=***",
 		"org/model&token=SECRET":                        "org/model&token=***",
 		`{"apiKey": "SECRET", "n": 1}`:                  `{"apiKey": "***", "n": 1}`,

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -64,7 +65,8 @@ func (u *Users) lookup(uid string) string {
 	if err == nil {
 		return found.Username
 	}
-	return uid
+	// A file that is mounted by itself, as by the unit and the chart, stays as it was when useradd replaces it.
+	return cmp.Or(nameInPasswd(filepath.Join(u.root, "proc/1/root/etc/passwd"), uid), uid)
 }
 
 func nameInPasswd(path, uid string) string {

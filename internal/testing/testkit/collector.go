@@ -3,6 +3,7 @@ package testkit
 import (
 	"fmt"
 	"os/exec"
+	"strings"
 	"testing"
 )
 
@@ -23,12 +24,15 @@ service:
 // CollectorCommand returns the command of a collector that sends to sink every
 // 200 ms. settings are YAML that is merged over that, such as "receivers::gpuproc::linger: 1s".
 func CollectorCommand(host *Host, sink *Sink, settings ...string) *exec.Cmd {
-	return collector(sink.t, host, fmt.Sprintf(collectorConfig, sink.Listen("grpc")), settings)
+	return collector(sink.t, host, []string{fmt.Sprintf(collectorConfig, sink.Listen("grpc"))}, settings)
 }
 
-func collector(t testing.TB, host *Host, config string, settings []string) *exec.Cmd {
+func collector(t testing.TB, host *Host, configs, settings []string) *exec.Cmd {
 	t.Helper()
-	args := []string{"--config", config}
+	var args []string
+	for _, config := range configs {
+		args = append(args, "--config", config)
+	}
 	for _, setting := range settings {
 		args = append(args, "--config", "yaml:"+setting)
 	}
@@ -43,9 +47,14 @@ func (h *Host) Collect(settings ...string) *Collector {
 }
 
 // ShippedCommand returns the command of a collector with one of the ready configurations, at 200 ms.
+// The names of additions may follow its name, after spaces.
 func ShippedCommand(t testing.TB, host *Host, config string, env []string, settings ...string) *exec.Cmd {
 	t.Helper()
-	cmd := collector(t, host, Path("configs/"+config), settings)
+	var paths []string
+	for name := range strings.FieldsSeq(config) {
+		paths = append(paths, Path("configs/"+name))
+	}
+	cmd := collector(t, host, paths, settings)
 	cmd.Env = append(append(cmd.Env, "GPUPROC_INTERVAL=200ms", "STATE_DIRECTORY="+t.TempDir()), env...)
 	return cmd
 }

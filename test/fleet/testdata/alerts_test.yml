@@ -110,7 +110,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: gateway}
             exp_annotations:
-              summary: "The collector at gateway has dropped points in gpudelivery."
+              summary: "The collector at gateway has dropped points."
               description: The backend refused them, or the queue or its disk is full. The collector's log has the cause.
 
   - name: a node loses its driver while a GPU is critical, one never had it, and one only restarts
@@ -231,3 +231,16 @@ tests:
               summary: "The queue of otlp_http at a keeps growing, or is over half full."
               description: &GpuprocQueueFilling >-
                 Check the backend, and the collector's log for the cause. New points are dropped once the queue is full.
+
+  - name: a collector without its own metrics drops points once
+    interval: 1m
+    input_series:
+      - {series: 'gpuproc_dropped_total{instance="a",gpuproc_drop_cause="queue"}', values: _x4 900x30}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: GpuprocDroppingData}
+      - eval_time: 6m
+        alertname: GpuprocDroppingData
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The collector at a has dropped points.", description: *GpuprocDroppingData}
+      - {eval_time: 25m, alertname: GpuprocDroppingData}

@@ -159,21 +159,26 @@ groups:
           summary: The collector of {{ $labels.instance }} leaves data out at its limit on {{ $labels.gpuproc_limit }}.
           description: Its log names the limit, and the setting that raises it where there is one.
 
-      # These two need the collector's own metrics: see docs/fleet.md. Their counters end in _total on some servers,
-      # and first appear with the first loss, which increase() would miss.
+      # The counter first appears with the first loss, which increase() would miss.
       - alert: GpuprocDroppingData
         expr: |
-          sum by (instance, exporter) (
-            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} > 0
-          ) unless sum by (instance, exporter) (
-            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"}
-          ) == sum by (instance, exporter) (
-            {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} offset 15m
+          sum by (instance) (gpuproc_dropped_total > 0)
+            unless sum by (instance) (gpuproc_dropped_total) == sum by (instance) (gpuproc_dropped_total offset 15m)
+          # While nothing arrives, only the collector's own metrics can tell. Their counters end in _total on some servers.
+          or on (instance) (
+            sum by (instance, exporter) (
+              {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} > 0
+            ) unless sum by (instance, exporter) (
+              {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"}
+            ) == sum by (instance, exporter) (
+              {__name__=~"otelcol_(exporter_(send|enqueue)_failed|gpudelivery_refused)_metric_points(_total)?"} offset 15m
+            )
           )
         labels: {severity: warning}
         annotations:
-          summary: The collector at {{ $labels.instance }} has dropped points in {{ or $labels.exporter "gpudelivery" }}.
+          summary: The collector at {{ $labels.instance }} has dropped points{{ with $labels.exporter }} in {{ . }}{{ end }}.
           description: The backend refused them, or the queue or its disk is full. The collector's log has the cause.
+      # This needs the collector's own metrics: see docs/fleet.md.
       - alert: GpuprocQueueFilling
         expr: |
           max by (instance, exporter) (

@@ -1,60 +1,65 @@
 package watch
 
 import (
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/gpuproc/gpuproc/internal/format/recording"
 )
 
-// recorder writes batches as the file exporter does. It stops at its first error.
+// recorder writes a run's recording. It goes on after a batch that it cannot write.
 type recorder struct {
 	path string
 	// spare says that nobody asked for it.
 	begun, spare bool
-	file         *os.File
-	out          io.WriteCloser
-	err          error
+	out          *recording.Writer
+	// err is the first failure, and lost counts them.
+	err  error
+	lost int
 }
 
 func (r *recorder) create(path string) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644)
+	if err == nil {
+		err = r.use(file)
+	}
 	if err != nil {
 		return fmt.Errorf("%w; record to a new file in a directory that you can write to", err)
 	}
-	r.use(file)
 	return nil
 }
 
 func (r *recorder) createSpare() {
 	r.begun = true
-	file, err := os.CreateTemp("", "gpuproc-*.jsonl.gz")
-	if err == nil {
-		r.use(file)
-		r.spare = true
-	}
+	file, err := os.CreateTemp("", "gpuproc-*.jsonl.zst")
+	r.spare = err == nil && r.use(file) == nil
 }
 
-func (r *recorder) use(file *os.File) {
-	r.begun, r.path, r.file, r.out = true, file.Name(), file, file
-	if strings.HasSuffix(r.path, ".gz") {
-		r.out, _ = gzip.NewWriterLevel(file, gzip.BestSpeed) // the level is valid
+func (r *recorder) use(file *os.File) error {
+	defer file.Close()
+	out, err := recording.Open(file.Name(), recording.DefaultLimit)
+	if err == nil {
+		r.begun, r.path, r.out = true, file.Name(), out
 	}
+	return err
 }
 
 func (r *recorder) write(batch pmetric.Metrics) {
-	if r.out == nil || r.err != nil {
+	if r.out == nil {
 		return
 	}
-	var line []byte
-	line, r.err = new(pmetric.JSONMarshaler).MarshalMetrics(batch)
-	if r.err == nil {
-		_, r.err = r.out.Write(append(line, '\n'))
+	err := r.out.Write(batch)
+	if err != nil && r.lost == 0 {
+		r.err = err
+	}
+	if err != nil {
+		r.lost++
 	}
 }
 
@@ -62,28 +67,30 @@ func (r *recorder) close() error {
 	if r.out == nil {
 		return nil
 	}
-	if r.out != io.WriteCloser(r.file) {
-		r.err = errors.Join(r.err, r.out.Close())
+	_ = r.out.Finish() // Close tries again, and says so.
+	errs := []error{r.rescue(), r.out.Close()}
+	if r.spare {
+		return errs[0]
 	}
-	moved := r.rescue()
-	r.err = errors.Join(r.err, r.file.Close())
-	if r.err != nil && !r.spare {
-		return errors.Join(moved, fmt.Errorf("the recording is not whole: %w", r.err))
+	if r.lost > 0 {
+		errs = append(errs, fmt.Errorf("the recording is not whole: it lacks %d batches: %w", r.lost, r.err))
 	}
-	return moved
+	if r.out.Rotated() {
+		fmt.Fprintf(os.Stderr, "gpuproc: %[1]s has only the end of this long run. "+
+			"The parts before it are %[1]s.1 to .3, as far as 1 GiB holds them; join them with cat, the highest first.\n", r.path)
+	}
+	return errors.Join(errs...)
 }
 
 // rescue copies the recording to a temporary file if its path no longer leads to it, as when the command has cleared its directory.
 func (r *recorder) rescue() error {
-	open, openErr := r.file.Stat()
-	named, namedErr := os.Stat(r.path)
-	if openErr != nil || (namedErr == nil && os.SameFile(open, named)) {
-		return openErr
+	if r.out.InPlace() {
+		return nil
 	}
 	gone := r.path + " was removed or replaced during the run"
 	spare, err := os.CreateTemp("", "gpuproc-*-"+filepath.Base(r.path))
 	if err == nil {
-		_, err = io.Copy(spare, io.NewSectionReader(r.file, 0, open.Size()))
+		_, err = io.Copy(spare, io.NewSectionReader(r.out.File(), 0, math.MaxInt64))
 		err = errors.Join(err, spare.Close())
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
+	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
 func TestARecordingOutlivesItsDirectory(t *testing.T) {
@@ -20,7 +21,5 @@ func TestARecordingOutlivesItsDirectory(t *testing.T) {
 	r.write(report.EventBatch(report.Event{Kind: report.EventEnd}))
 	err := r.close()
 	require.ErrorContains(t, err, "the recording is in "+r.path)
-	content, err := os.ReadFile(r.path)
-	require.NoError(t, err)
-	assert.Contains(t, string(content), "gpuproc.run.event")
+	assert.Contains(t, string(testkit.Unpacked(r.path)), "gpuproc.run.event")
 }
