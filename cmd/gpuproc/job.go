@@ -48,9 +48,10 @@ func jobCommand() *cobra.Command {
 	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the job's cost")
 	flags.BoolVar(&f.short, "short", false, "print only a few lines, for an epilog or a mail")
 	flags.BoolVar(&f.all, "all", false, "show each GPU, task or pod, however many there are")
+	flags.BoolVar(&f.full, "full", false, "print all tables, in place of one screen")
 	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
 	flags.StringVar(&f.html, "html", "", "write the report to a `file` as one page; - is standard output")
-	cmd.MarkFlagsMutuallyExclusive("short", "all", "json")
+	cmd.MarkFlagsMutuallyExclusive("short", "all", "full", "json")
 	return cmd
 }
 
@@ -86,7 +87,10 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 	if f.short {
 		return errors.Join(err, render.ShortJob(stdout, r))
 	}
-	return errors.Join(err, render.Job(stdout, r, f.all))
+	if f.all {
+		return errors.Join(err, render.Job(stdout, r))
+	}
+	return errors.Join(err, f.text()(stdout, r))
 }
 
 func jobQuery(id string, f *reportFlags) job.Query {

@@ -27,7 +27,8 @@ type reportFlags struct {
 	duration                            time.Duration
 	stages, failIf                      []string
 	pids                                []uint
-	payloads                            bool
+	profile                             string
+	payloads, full, stacks              bool
 	// relay is set when a command is watched.
 	relay *launch.Relay
 }
@@ -68,13 +69,16 @@ func reportCommand() *cobra.Command {
 	flags.StringVar(&f.gpus, "gpus", "", "choose it by a `list` of GPUs, and count those")
 	flags.StringVar(&f.requests, "requests", "", "show the results of inference-perf or vllm bench serve too: a `file`, directory or pattern")
 	flags.BoolVar(&f.payloads, "payloads", false, "read NeMo-RL's payload lines from the command's output, which becomes a pipe")
-	flags.BoolVar(&f.options.Stacks, "stacks", true, "sample the Python stacks of a job that is watched on this host")
+	flags.BoolVar(&f.stacks, "stacks", true, "sample the Python stacks of a job that is watched on this host")
 	flags.StringVar(&f.record, "record", "", "keep what is watched in a new `file`, for --recording")
 	flags.StringVar(&f.json, "json", "", "write the report to a `file` as JSON; - is standard output")
 	flags.StringVar(&f.html, "html", "", "write the report to a `file` as one page")
+	flags.StringVar(&f.profile, "profile", "", "write the Python stacks, weighted by lost GPU time, to a `file` for pprof or speedscope")
+	flags.BoolVar(&f.full, "full", false, "print all tables, in place of one screen")
 	flags.StringVar(&f.compare, "compare", "", "show what has changed since the report in this JSON `file`")
 	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the run's cost")
-	flags.StringArrayVar(&f.failIf, "fail-if", nil, "exit with 3 if a `rule` holds: 'KEY>VALUE', 'KEY<VALUE', or with --compare 'KEY>+10%'")
+	flags.StringArrayVar(&f.failIf, "fail-if", nil, "exit with 3 if a `rule` holds: "+
+		"'[STAGE:]KEY>VALUE', 'cause!=gpu', or with --compare 'KEY>+10%'")
 	return cmd
 }
 
@@ -83,6 +87,7 @@ const statusGateFailed = 3
 
 // run checks all that it can before a command starts, and lets the command's status win over its own.
 func (f *reportFlags) run(cmd *cobra.Command, command []string) error {
+	f.options.NoStacks = !f.stacks
 	err := errors.Join(f.parseTimes(), f.parseStages(), f.parseSelector(), f.checkPrice(), f.checkOutputs(command))
 	if err != nil {
 		return err

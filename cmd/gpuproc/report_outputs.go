@@ -26,8 +26,11 @@ type namedFile struct{ flag, path string }
 
 // checkOutputs refuses an output that cannot be written, or that would overwrite an input or another output.
 func (f *reportFlags) checkOutputs(command []string) error {
-	if f.record == stdoutName || (f.json == stdoutName && f.html == stdoutName) {
+	if f.record == stdoutName || f.profile == stdoutName || (f.json == stdoutName && f.html == stdoutName) {
 		return errors.New("standard output takes either --json or --html; give the other outputs a file")
+	}
+	if f.profile != "" && (f.prometheus != "" || f.connect != "" || !f.stacks) {
+		return errors.New("--profile needs stacks, which only a watch of this host or its recording has; leave it out")
 	}
 	taken := []namedFile{{"--recording", f.recording}, {"--compare", f.compare}, {"--requests", f.requests}, {"--http-config", f.httpConfig}}
 	for _, word := range command {
@@ -36,7 +39,7 @@ func (f *reportFlags) checkOutputs(command []string) error {
 			taken = append(taken, namedFile{"the command", word})
 		}
 	}
-	for _, output := range []namedFile{{"--record", f.record}, {"--json", f.json}, {"--html", f.html}} {
+	for _, output := range []namedFile{{"--record", f.record}, {"--json", f.json}, {"--html", f.html}, {"--profile", f.profile}} {
 		if output.path == "" || output.path == stdoutName {
 			continue
 		}
@@ -106,17 +109,28 @@ func checkWritable(output namedFile) error {
 // write writes each form of the report, whatever becomes of the others.
 func (f *reportFlags) write(stdout io.Writer, r *report.Report) error {
 	stdout = closable{stdout}
-	if f.json == stdoutName {
-		return errors.Join(save(f.html, stdout, r, render.HTML), render.JSON(stdout, r))
+	err := save(f.profile, stdout, r, render.Profile)
+	if f.profile != "" && len(r.Costs) == 0 {
+		complain(errors.New("--profile: no GPU time was lost at a Python stack that could be read, so the profile is empty"))
 	}
-	err := errors.Join(save(f.json, stdout, r, render.JSON), save(f.html, stdout, r, render.HTML))
+	if f.json == stdoutName {
+		return errors.Join(err, save(f.html, stdout, r, render.HTML), render.JSON(stdout, r))
+	}
+	err = errors.Join(err, save(f.json, stdout, r, render.JSON), save(f.html, stdout, r, render.HTML))
 	if f.takesStdout() {
 		return err
 	}
 	if f.relay != nil { // Standard output is the command's.
 		stdout = closable{os.Stderr}
 	}
-	return errors.Join(err, render.Text(stdout, r))
+	return errors.Join(err, f.text()(stdout, r))
+}
+
+func (f *reportFlags) text() func(io.Writer, *report.Report) error {
+	if f.full {
+		return render.Text
+	}
+	return render.Screen
 }
 
 // closable is an output whose reader may leave early, as head does. That is no error.

@@ -79,7 +79,8 @@ func TestAReleasedExportKeepsEveryCell(t *testing.T) {
 
 func TestAReleasedReportIsComparedWithAndMadeAgain(t *testing.T) {
 	t.Parallel()
-	changes := succeed(t, gpuproc(t, nil, "report", "--recording", releasedPath("export.csv"), "--compare", releasedPath("report.json")))
+	changes := succeed(t, gpuproc(t, nil, "report", "--full", "--recording", releasedPath("export.csv"),
+		"--compare", releasedPath("report.json")))
 	for _, before := range []string{"122.6", "2400", "2057", "2.25 s", "sim/chat-8b"} {
 		assert.Contains(t, changes, before)
 	}

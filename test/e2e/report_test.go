@@ -26,11 +26,11 @@ func loadReport(t *testing.T, path string) *report.Report {
 	return r
 }
 
-// reportOf runs `gpuproc report`, and returns its JSON and its text.
+// reportOf runs `gpuproc report`, and returns its JSON and its full text.
 func reportOf(t *testing.T, host *testkit.Host, args ...string) (*report.Report, string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "report.json")
-	text, stderr, err := outcome(t, gpuproc(t, host, append([]string{"report", "--json", path}, args...)...))
+	text, stderr, err := outcome(t, gpuproc(t, host, append([]string{"report", "--full", "--json", path}, args...)...))
 	require.NoError(t, err)
 	if slices.Contains(args, "--") { // The text of a watched command's report follows the command's own output, on standard error.
 		text += stderr
@@ -228,7 +228,7 @@ func TestAnUnreachablePrometheusIsOneMessageAndAFallback(t *testing.T) {
 	stdout, stderr, err := outcome(t, gpuproc(t, nil, append(base, "--requests", client)...))
 	require.NoError(t, err)
 	assert.Regexp(t, `^gpuproc: the Prometheus at .* cannot be read: .*client's values alone\n$`, stderr)
-	assert.Regexp(t, `output_tokens_per_second +2345\n`, stdout)
+	assert.Regexp(t, `Output tokens per second +2345\n`, stdout)
 	assert.NotContains(t, stdout+stderr+refuse(t, gpuproc(t, nil, base...)), "abc123")
 
 	recorded, _ := reportOf(t, nil, "--recording", sample)
@@ -236,7 +236,7 @@ func TestAnUnreachablePrometheusIsOneMessageAndAFallback(t *testing.T) {
 	stdout, stderr, err = outcome(t, gpuproc(t, nil, append(base, "--requests", client, "--recording", sample)...))
 	require.NoError(t, err)
 	assert.Equal(t, 1, strings.Count(stderr, "\n"))
-	assert.Regexp(t, `avg_request_latency +2\.06 s +2\.25 s\n`, stdout)
+	assert.Regexp(t, `Mean request latency +2\.06 s +2\.25 s\n`, stdout)
 }
 
 // Reports that users have stored must stay readable, so this file never changes.
@@ -244,7 +244,7 @@ func TestComparingWithAStoredReport(t *testing.T) {
 	t.Parallel()
 	_, text := reportOf(t, nil, "--recording", sample, "--compare", "testdata/report-v1.json")
 	assert.Regexp(t, `(?s)Changes.* avg_request_latency +4\.12 s +2\.06 s +-50\.0%`, text)
-	assert.NotRegexp(t, `(?s)Changes.*avg_time_to_first_token`, text)
+	assert.NotRegexp(t, `(?s)Changes.*avg_time_to_first_token.*\nCost\n`, text)
 }
 
 func TestReportsMistakesComeBeforeTheRun(t *testing.T) {

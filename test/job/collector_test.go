@@ -43,7 +43,7 @@ func TestAJobUnderTheReadyConfigurationsWhileItRunsAndAfter(t *testing.T) {
 	for _, check := range r.Limit.Checks {
 		assert.NotNil(t, check.Holds, "default.yaml lacks what the check of %s needs: %s", check.Name, check.Evidence)
 	}
-	assert.Regexp(t, `(?s)as\s+configs/lean.yaml\s+does.*kept busy.*Not judged: throttling.*Real Utilization +\S* *62%`,
+	assert.Regexp(t, `(?s)kept busy.*Not judged: throttling.*Real\s+Utilization\s+\S*62%.*as\s+configs/lean.yaml\s+does`,
 		s.text(t, "job", "2"))
 
 	require.NoError(t, hosts[0].SetSlurmJobs())

@@ -212,8 +212,8 @@ func testSmallJob(t *testing.T, s *server, h *sim.History) {
 	}
 
 	page := filepath.Join(t.TempDir(), "job.html")
-	assert.Regexp(t, `(?s)^Job 100 \(pretrain\) of ada on 1 GPU of gpu00\n.*SIMULATED.*Limited by the GPUs themselves.*`+
-		`GPU utilization +99% +\[\|+ *\].*gpu00 GPU 0 +99`, s.text(t, "job", "100", "--html", page))
+	assert.Regexp(t, `(?s)^Job 100 \(pretrain\) of ada on 1 GPU of gpu00: limited by the GPUs themselves.*`+
+		`compute +9\d% +█+.*GPU\s+utilization\s+99%.*gpu00 GPU 0 +99.*SIMULATED`, s.text(t, "job", "100", "--html", page))
 	html, err := os.ReadFile(page)
 	require.NoError(t, err)
 	assert.Contains(t, string(html), "Job 100 (pretrain) of ada")
@@ -249,7 +249,8 @@ func testStragglerAndHang(t *testing.T, s *server, h *sim.History) {
 	now := time.Unix(h.To+running, 0)
 	text := s.text(t, "job", "102")
 	assert.Contains(t, text, "Where: host gpu06, GPU 3, rank 27")
-	assert.LessOrEqual(t, strings.Count(text, "\n"), 40, "one screen")
+	assert.LessOrEqual(t, strings.Count(text, "\n"), 30, "one screen")
+	assert.Contains(t, s.text(t, "job", "102", "--full"), "Evidence for the verdict")
 	r := s.job(t, "102")
 	assert.Equal(t, "lagging_gpu running", r.Limit.Cause+" "+string(r.Allocation.State))
 	assert.Len(t, r.GPUs, 40)

@@ -25,6 +25,6 @@ func TestJobsOnInstancesOfOneGPUAreKeptApart(t *testing.T) {
 	s := &server{url: prometheus.URL}
 
 	// The energy is a share of the physical GPU's.
-	assert.Regexp(t, `(?s)kept busy.*Real Utilization +\S* *62%.*Energy in kWh +~.*GPU 0-mig7`, s.text(t, "job", "1"))
+	assert.Regexp(t, `(?s)kept busy.*~[\d.]+\s+kWh.*Real\s+Utilization\s+\S*62%.*GPU 0-mig7`, s.text(t, "job", "1"))
 	assert.Equal(t, "never_used", s.job(t, "2").Limit.Cause)
 }

@@ -169,7 +169,8 @@ func (t *trial) checkLoss() check {
 		v = Verdict{Cause: CauseCheckpoint, Advice: "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."}
 		v.Culprit = t.blamePart(where(t.cards, func(c *card) bool { return c.Crew != nil && t.savingOf(&c.Crew.Trainers).Peak() > 0 }))
 	default:
-		if t.isSparse() && largest == Host {
+		stalls := t.ofPart(Host, t.cards, compiling)+t.ofPart(Host, t.cards, sleeping) >= mostOfTheWait
+		if t.isSparse() && largest == Host && !stalls {
 			return t.checkSmallKernels()
 		}
 		v = t.hostCause(t.cards, in(largest, largest))
@@ -320,5 +321,6 @@ func (t *trial) addContext(v *Verdict) {
 	if slices.ContainsFunc(t.cards, func(c *card) bool { return c.Shared }) {
 		v.Explanation += " Others use these GPUs too, so this is about the job's share of them."
 	}
-	v.Advice = t.growthWarning() + v.Advice
+	v.Warning = t.growthWarning()
+	v.Advice = v.Warning + v.Advice
 }

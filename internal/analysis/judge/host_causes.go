@@ -7,6 +7,7 @@ import (
 
 // hostCause says what the host did while some GPUs waited for it. weight chooses the steps.
 func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdict {
+	compiles, sleeps := t.ofPart(Host, cards, compiling), t.ofPart(Host, cards, sleeping)
 	cards = where(cards, func(c *card) bool { return c.Crew != nil })
 	mean := func(of func(crew *Crew, step int) float64) float64 {
 		return t.mean(cards, func(c *card, i int) float64 { return of(c.Crew, i) }, weight)
@@ -21,6 +22,9 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 	loading := t.mean(cards, func(c *card, i int) float64 { return c.shares[i][DataLoading] / c.shares[i].sum(DataLoading, Host) }, weight)
 	wanted, got, cores := t.allowance(cards)
 	computes := max(ofWait((*Use).runnable, 1), ofWait(func(u *Use, i int) float64 { return u.runnable(i) - u.Timer.Or(i, 0) }, 0.5))
+	if sleeps >= 0 {
+		computes = 1 - sleeps
+	}
 	switch {
 	case math.IsNaN(mean(func(crew *Crew, i int) float64 { return crew.Trainers.CPU.At(i) })):
 		return Verdict{
@@ -38,13 +42,13 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 		}
 		return v
 	case loading >= mostOfTheWait:
-		return loaderCause(mean, cores-got)
+		return loaderCause(mean, cores-got, t.ofPart(DataLoading, cards, forWorkers))
 	case ofWait(func(u *Use, i int) float64 { return u.Storage.Or(i, 0) }, 0) >= mostOfTheWait:
 		return Verdict{
 			Cause: CauseIO, Explanation: "Meanwhile the process that feeds them waits for storage.",
 			Advice: "Put the data on a local disk, or read ahead in loader workers.",
 		}
-	case mean(func(crew *Crew, i int) float64 { return crew.Compilers.Or(i, 0) }) >= mostOfTheWait:
+	case compiles >= mostOfTheWait || mean(func(crew *Crew, i int) float64 { return crew.Compilers.Or(i, 0) }) >= mostOfTheWait:
 		return Verdict{
 			Cause: CauseCompile, Explanation: "Meanwhile kernels are being compiled.",
 			Advice: "Pad inputs to a few fixed shapes, and keep the compile cache. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 says what recompiles.",
@@ -67,10 +71,15 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 }
 
 // loaderCause says what the loader does. spare is the cores that the job does not use.
-func loaderCause(mean func(func(*Crew, int) float64) float64, spare float64) Verdict {
+// forWorkers is what stacks say of who loads, and holds also for threads and for workers that live too briefly to be measured.
+func loaderCause(mean func(func(*Crew, int) float64) float64, spare, forWorkers float64) Verdict {
 	v := Verdict{Cause: CauseDataLoading}
 	workers := mean(func(crew *Crew, i int) float64 { return crew.Workers.Count.Or(i, 0) })
-	if !(workers >= mostOfTheWait) {
+	if forWorkers >= mostOfTheWait && !(workers >= mostOfTheWait) {
+		v.Advice = "Load with more workers, and keep them from pass to pass with persistent_workers=True."
+		return v
+	}
+	if forWorkers < mostOfTheWait || !(workers >= mostOfTheWait) {
 		v.Explanation = fmt.Sprintf("The trainer loads its input itself, with no loader workers, and reads %s.",
 			rate(mean(func(crew *Crew, i int) float64 { return crew.Trainers.Reads.Or(i, 0) })))
 		v.Advice = "Load the next batches in worker processes while a step runs: set num_workers in the DataLoader."

@@ -51,8 +51,8 @@ type GPU struct {
 	Fault *Fault
 	// Crew is nil where the job's processes were not measured.
 	Crew *Crew
-	// Waits has what Python stacks show: each part's share of the time in which the GPU ran nothing.
-	Waits map[Part]Track
+	// Stacks has an entry for each step, if Python stacks were read.
+	Stacks []Wait
 }
 
 // Fault is a GPU's critical state.

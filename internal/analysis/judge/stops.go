@@ -85,10 +85,14 @@ func (t *trial) findHang() *Finding {
 	all := whole.stretches(func(i int) bool { return still[i] })
 	// After the standstill the job may have been torn down, which is no work.
 	at := slices.IndexFunc(all, func(s stretch) bool { return t.isTeardown(stretch{s.to, t.steps}) })
-	if at < 0 || whole.first == t.steps {
+	if at < 0 {
 		return nil
 	}
 	s := all[at]
+	// A job that was already stuck when the watch began shows no work before.
+	if whole.first == t.steps && (t.Began || t.between(s.from, s.to) < stuckThroughout || !t.isBlocked(s)) {
+		return nil
+	}
 	least := max(shortestStandstill, min(lasting, lastingShare*t.between(whole.first, t.steps)),
 		2*t.longestPause(whole, s.from, func(i int) bool { return still[i] }))
 	if t.between(s.from, s.to) < least || s.to-s.from < 2 {
@@ -140,6 +144,8 @@ func (t *trial) explainHang(f *Finding, waiting, absent []*card, s stretch) bool
 		f.Evidence = "The GPUs stay in a kernel that computes nothing, as in a collective that never completes."
 	case len(waiting) == 0 && t.failed() && s.from > 0:
 		f.Evidence = "Its processes neither computed nor moved data until it failed."
+	case t.isBlocked(s) && t.between(s.from, s.to) >= stuckThroughout:
+		f.Evidence = "Its Python stacks show a wait that does not end."
 	default:
 		return false
 	}

@@ -117,6 +117,15 @@ const (
 	mostOfTheWait = 0.5
 )
 
+// Python stacks.
+const (
+	// notableLine is the share of the working time from which a line is named in a job that loses much, and notableLoss in any other.
+	// On the H100, no line of a healthy job had as much. leastLineSeconds is ten samples.
+	notableLine, leastLineSeconds = 0.03, 0.2
+	// stuckThroughout is how long a trainer must wait, with nothing else going on, for that alone to be a hang.
+	stuckThroughout = 8
+)
+
 // Memory.
 const (
 	// fullMemory is the share in use at which an allocation fails, and brimFull that which says so without an exit status.

@@ -136,24 +136,3 @@ func in(from, to Part) func(*card, int) float64 {
 
 // whileWorking is the weight of the working time.
 var whileWorking = in(Compute, Host)
-
-// applyStacks lets stacks say what the host did while a GPU waited for it.
-func (t *trial) applyStacks() {
-	for _, c := range t.cards {
-		for i := range t.steps {
-			var seen Budget
-			for part, track := range c.Waits {
-				seen[part] = track.Or(i, 0)
-			}
-			if seen.Working() == 0 {
-				continue
-			}
-			s := &c.shares[i]
-			s.move(1, DataLoading, Host)
-			wait := s[Host] / max(seen.Working(), 1)
-			for part := Communication; part < Host; part++ {
-				s.move(wait*seen[part], Host, part)
-			}
-		}
-	}
-}

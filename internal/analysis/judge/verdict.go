@@ -35,6 +35,13 @@ const (
 	CauseUnknown = "unknown"
 )
 
+// Causes lists them all but the unknown one.
+var Causes = []string{
+	CauseGPUFailed, CauseOutOfMemory, CauseHang, CauseNeverUsed, CauseUnusedGPUs, CauseIdle, CauseStartup, CauseThrottling, CauseLaggingGPU,
+	CauseCommunication, CausePCIe, CauseCheckpoint, CauseDataLoading, CauseCPU, CauseIO, CauseCompile, CauseOneProcess, CauseHostWait,
+	CauseSmallKernels, CauseMemoryBandwidth, CausePrecision, CauseGPU,
+}
+
 // Verdict is what holds a job back.
 type Verdict struct {
 	Cause       string `json:"cause"`
@@ -43,6 +50,8 @@ type Verdict struct {
 	Brief string `json:"-"`
 	// Advice is what to try next.
 	Advice string `json:"advice,omitempty"`
+	// Warning is what Advice begins with, apart from the cause.
+	Warning string `json:"-"`
 	// Speedup is how many times as fast the work would run without the cause, at most. It is 0 where there is no bound.
 	Speedup float64 `json:"speedup,omitempty"`
 	// Culprit is nil unless one host, GPU or rank is at fault.

@@ -72,9 +72,12 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	r.Notes = append(r.Notes, s.counterNotes(active)...)
 	s.addStages(r, o.Stages, bounds)
 	r.GPUs, r.Processes, r.Plots = s.gpuRows(active), s.processRows(), s.plots(bounds)
+	s.addMemory(r, active)
 	if s.engine == nil {
 		r.Job = s.describeJob(r.Processes)
 		s.addVerdict(r, active, o)
+		r.Stages = s.marks.markCutStages(addUpStages(r.Stages))
+		r.Notes = append(r.Notes, s.stackNotes()...)
 	}
 	s.addPayloads(r, &o.Selector)
 	r.addSweep()

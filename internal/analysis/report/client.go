@@ -233,7 +233,7 @@ func (r *Report) AddClient(client *Client) {
 		if at := partners[i]; at >= 0 && r.Stages[at].ClientSummary == nil {
 			r.Stages[at].ClientSummary = stage.values
 		} else {
-			r.Stages = append(r.Stages, Period{Name: r.unusedStageName(stage.name), ClientSummary: stage.values})
+			r.Stages = append(r.Stages, Period{Name: unusedName(r.stageNames(), stage.name), ClientSummary: stage.values})
 		}
 	}
 	if alone := len(r.Stages) - own; alone > 0 && own > 0 {

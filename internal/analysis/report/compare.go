@@ -21,14 +21,14 @@ type Comparison struct {
 	Simulated bool      `json:"simulated"`
 	// CauseBefore is the earlier limit.cause, if it was another.
 	CauseBefore string `json:"cause_before,omitempty"`
-	// Changes has the largest first.
+	// Changes has the whole run's before the stages', and of each the largest first.
 	Changes []Change `json:"changes"`
 }
 
 // Change is one value in two reports.
 type Change struct {
 	Stage string `json:"stage,omitempty"`
-	// Key is one of the cost or the summary, PeakVRAMKey, or a name after ClassPrefix or StartupPrefix.
+	// Key is one of the cost or the summary, PeakVRAMKey, or a name after one of the prefixes.
 	Key    string   `json:"key"`
 	Before *float64 `json:"before,omitempty"`
 	Now    *float64 `json:"now,omitempty"`
@@ -45,11 +45,13 @@ const (
 	PeakVRAMKey   = "peak_vram_bytes"
 	ClassPrefix   = "class."
 	StartupPrefix = "startup."
+	BudgetPrefix  = BudgetKey + "."
 )
 
 // IsRatio reports whether a key's value is a part of a whole, from 0 to 1.
 func IsRatio(key string) bool {
-	return strings.HasSuffix(key, "utilization") || key == "share" || strings.HasPrefix(key, ClassPrefix)
+	return strings.HasSuffix(key, "utilization") || key == "share" || strings.HasPrefix(key, ClassPrefix) ||
+		strings.HasPrefix(key, BudgetPrefix)
 }
 
 // Compare adds what has changed since an earlier report, and a note for each way in which the two runs are not alike.
@@ -65,7 +67,9 @@ func (r *Report) Compare(old *Report) {
 			c.Changes = append(c.Changes, changesOf(stage.Name, old.Stages[at].comparable(), stage.comparable())...)
 		}
 	}
-	slices.SortStableFunc(c.Changes, func(a, b Change) int { return cmp.Compare(b.size(), a.size()) })
+	slices.SortStableFunc(c.Changes, func(a, b Change) int {
+		return cmp.Or(cmp.Compare(min(len(a.Stage), 1), min(len(b.Stage), 1)), cmp.Compare(b.size(), a.size()))
+	})
 	if r.Limit != nil && old.Limit != nil && r.Limit.Cause != old.Limit.Cause {
 		c.CauseBefore = text.Clean(old.Limit.Cause)
 	}
@@ -78,7 +82,8 @@ func (r *Report) Compare(old *Report) {
 
 // coversOtherTime reports whether an earlier version gave a value of a whole job for less than its held time.
 func (r *Report) coversOtherTime(key string) bool {
-	overHeldTime := slices.Contains(CostKeys, key) || key == "cost" || strings.HasPrefix(key, ClassPrefix)
+	overHeldTime := slices.Contains(CostKeys, key) || key == "cost" || strings.HasPrefix(key, ClassPrefix) ||
+		strings.HasPrefix(key, BudgetPrefix)
 	return (r.Version == 1 || r.Version == 2) && r.Engine == nil && overHeldTime
 }
 
@@ -91,6 +96,14 @@ func (p *Period) comparable() map[string]markedValue {
 	values := map[string]markedValue{}
 	for _, v := range slices.Concat(p.Cost, p.Summary) {
 		values[v.Key] = markedValue{number: v.Number, marks: p.Of(v.Key)}
+	}
+	for _, v := range p.ClientSummary {
+		values[ClientPrefix+v.Key] = markedValue{number: v.Number}
+	}
+	for _, part := range p.Budget {
+		if share := p.Share(part.Key); share.OK {
+			values[BudgetPrefix+part.Key] = markedValue{number: share.Value, marks: p.BudgetMarks(part.Key)}
+		}
 	}
 	// Classes are compared by their share of the time, because runs differ in length.
 	var total float64
@@ -107,8 +120,11 @@ func (p *Period) comparable() map[string]markedValue {
 
 func (r *Report) comparable() map[string]markedValue {
 	values := r.Period.comparable()
-	for _, p := range r.Processes {
-		values[PeakVRAMKey] = markedValue{number: max(p.Peak, values[PeakVRAMKey].number)}
+	if peak, _, marks := r.PeakVRAM(); peak.OK {
+		values[PeakVRAMKey] = markedValue{number: peak.Value, marks: marks}
+	}
+	for _, v := range r.Client {
+		values[ClientPrefix+v.Key] = markedValue{number: v.Number}
 	}
 	for _, phase := range r.Startup {
 		if phase.Seconds != nil {

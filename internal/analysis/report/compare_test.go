@@ -1,6 +1,8 @@
 package report
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,4 +79,49 @@ func TestRules(t *testing.T) {
 	}
 	_, err := ParseRule("joules>+5%", nil)
 	require.ErrorContains(t, err, "add --compare")
+}
+
+func TestRulesOnStagesTheBudgetTheCauseMemoryAndTheClient(t *testing.T) {
+	run := func(evalSeconds float64) *Report {
+		return &Report{
+			Period: Period{Budget: Values{{"compute", 60}, {"data_loading", 40}, {"host", 0}}},
+			Stages: []Period{
+				{Name: "eval: val", Cost: Values{{"seconds", evalSeconds}}, ClientSummary: Values{{"p99_request_latency", 3}}},
+				{Name: "cut", Budget: Values{{"host", 0}, {"unmeasured", 9}}, Marks: Marks{Partial: []string{BudgetKey}}},
+			},
+			Limit: &Limit{Cause: "data_loading"}, Client: Values{{"p99_request_latency", 2}},
+			Processes: []Process{{Peak: 20 << 30}}, GPUs: []GPU{{Figures: Values{{GPUPeakKey, 40 << 30}}}},
+		}
+	}
+	for text, fails := range map[string]bool{
+		"eval: val:seconds>+10%": true, "eval: val:seconds>13": false, "test:seconds>13": true,
+		"budget.data_loading>30%": true, "budget.compute<0.5": false, "budget.host>+10%": false, "cut:budget.host>5%": true,
+		"cause=data_loading": true, "cause=hang,cpu": false, "cause!=gpu": true, "Cause != gpu, data_loading": false,
+		"peak_vram_bytes>39GiB": true, "peak_vram_bytes>41GB": true, "peak_vram_bytes>41GiB": false,
+		"client_p99_request_latency>2.5": false, "eval: val:client.p99_request_latency>2.5": true, "client_avg_request_latency>9": true,
+	} {
+		rule, err := ParseRule(text, run(10))
+		require.NoError(t, err, text)
+		assert.Equal(t, fails, len(run(12).Check([]Rule{rule})) == 1, text)
+	}
+	for text, complaint := range map[string]string{
+		"cause=slow": "no cause", "budget.loading>5%": "use one of", "budget.host>5": "write 0.05", "joules>5GiB": "not in bytes",
+		"cut:peak_vram_bytes>1": "whole run", "test:seconds>+5%": "has no test:seconds",
+	} {
+		_, err := ParseRule(text, run(10))
+		require.ErrorContains(t, err, complaint, text)
+	}
+	rule, err := ParseRule("cause=hang", nil)
+	require.NoError(t, err)
+	assert.Len(t, (&Report{Limit: &Limit{Cause: "unknown"}}).Check([]Rule{rule}), 1, "no verdict passes no gate")
+}
+
+func TestAnOlderReportsNumberedStagesAreAddedUp(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "old.json")
+	require.NoError(t, os.WriteFile(path, []byte(`{"format": "gpuproc-report", "version": 2, "stages": [
+		{"name": "eval", "cost": {"joules": 5}}, {"name": "train"}, {"name": "eval (2)", "cost": {"joules": 7}}]}`), 0o600))
+	old, err := Load(path)
+	require.NoError(t, err)
+	require.Len(t, old.Stages, 2)
+	assert.InDelta(t, 12, old.Stages[0].Cost.Get("joules").Value, 0)
 }

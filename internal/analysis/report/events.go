@@ -125,7 +125,7 @@ func chunksOf(batch pmetric.Metrics) (chunks []stacks.Chunk) {
 		for _, p := range points.All() {
 			var chunk stacks.Chunk
 			if json.Unmarshal([]byte(series.Text(p.Attributes(), stackChunk)), &chunk) != nil {
-				chunk = stacks.Chunk{Problem: "some of them are damaged in the recording"}
+				chunk = stacks.Chunk{Problem: "a part of the run, since the recording is damaged"}
 			}
 			chunks = append(chunks, chunk)
 		}

@@ -8,18 +8,19 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 )
 
 // Rule is a condition of --fail-if.
 type Rule struct {
-	// Key is one of the cost or the summary.
+	// Key is one of ruleKeys, or causeKey.
 	Key string
 
-	text, operator string
-	limit          float64
-	// baseline is the earlier report, if the limit is relative to it.
-	baseline *Report
+	text, stage, operator string
+	limit                 float64
+	// before is the earlier report's value, if the limit is relative to it.
+	before markedValue
+	causes []string
 }
 
 // Gate is the outcome of a rule.
@@ -29,18 +30,39 @@ type Gate struct {
 	Text   string `json:"text"`
 }
 
-var rulePattern = regexp.MustCompile(`^\s*(\w+)\s*([<>]=?)?\s*([+-]?)\s*([\d.]+(?:[eE][+-]?\d+)?)\s*(%?)\s*$`)
+const causeKey = "cause"
 
-// ParseRule reads KEY>VALUE or KEY<VALUE. A value such as +10% is relative to old, which is nil without --compare.
+var (
+	rulePattern  = regexp.MustCompile(`^\s*(?:(.*\S)\s*:)?\s*([\w.]+)\s*([<>]=?)?\s*([+-]?)\s*([\d.]+(?:[eE][+-]?\d+)?)\s*(%|[KMGT]i?B)?\s*$`)
+	causePattern = regexp.MustCompile(`(?i)^\s*(?:limit\.)?cause\s*(!=|==?)([\w\s,]+)$`)
+)
+
+func ruleKeys() []string {
+	keys := append(Keys(), PeakVRAMKey)
+	for part := range judge.NumParts {
+		keys = append(keys, BudgetPrefix+part.String())
+	}
+	for _, key := range SummaryKeys {
+		keys = append(keys, ClientPrefix+key)
+	}
+	return keys
+}
+
+// ParseRule reads [STAGE:]KEY>VALUE, the same with <, or cause=NAME. A value such as +10% is relative to old,
+// which is nil without --compare.
 func ParseRule(text string, old *Report) (Rule, error) {
-	const forms = "use KEY>VALUE or KEY<VALUE, or with --compare KEY>+10% or KEY<-10%, in quotes so that the shell leaves it alone"
+	const forms = "use KEY>VALUE, KEY<VALUE or cause!=NAME, or with --compare KEY>+10% or KEY<-10%, in quotes so that the shell leaves it alone"
+	if parts := causePattern.FindStringSubmatch(text); parts != nil {
+		return parseCauseRule(parts[1], parts[2])
+	}
 	parts := rulePattern.FindStringSubmatch(text)
 	if parts == nil {
 		return Rule{}, fmt.Errorf("%q is no rule; %s", text, forms)
 	}
-	rule, sign := Rule{Key: strings.ToLower(parts[1]), text: strings.Join(strings.Fields(text), ""), operator: parts[2]}, parts[3]
-	number, err := strconv.ParseFloat(sign+parts[4], 64)
-	isPercent := parts[5] != ""
+	rule, sign, suffix := Rule{stage: parts[1], Key: strings.Replace(strings.ToLower(parts[2]), "client.", ClientPrefix, 1), operator: parts[3]}, parts[4], parts[6]
+	rule.text = rule.qualified(strings.Join(parts[2:], ""))
+	number, err := strconv.ParseFloat(sign+parts[5], 64)
+	isPercent := suffix == "%"
 	isRelative := isPercent && sign != ""
 	if isRelative && rule.operator == "" {
 		rule.operator = map[string]string{"+": ">", "-": "<"}[sign]
@@ -48,21 +70,22 @@ func ParseRule(text string, old *Report) (Rule, error) {
 	switch {
 	case err != nil || rule.operator == "":
 		return rule, fmt.Errorf("%q is no rule; %s", text, forms)
-	case !slices.Contains(Keys(), rule.Key):
-		return rule, fmt.Errorf("%q is no key of the cost or the summary; use one of %s", parts[1], strings.Join(Keys(), ", "))
-	case isRelative && old == nil:
-		return rule, fmt.Errorf("%q is relative to an earlier run; add --compare FILE", text)
-	case isRelative && old.coversOtherTime(rule.Key):
-		return rule, fmt.Errorf("in the report of --compare, which is of version %d, %s leaves out start-up and rest; "+
-			"make that report again, from its recording if there is one, or give a fixed limit", old.Version, rule.Key)
-	case isRelative && !old.value(rule.Key).OK:
-		return rule, fmt.Errorf("the report of --compare has no %s; compare with one that has, or give a fixed limit", rule.Key)
+	case !slices.Contains(ruleKeys(), rule.Key):
+		return rule, fmt.Errorf("%q is no key of the cost or the summary; use one of %s, %s, budget.PART such as budget.data_loading, "+
+			"or client_KEY, and STAGE:KEY for a stage", parts[2], strings.Join(Keys(), ", "), PeakVRAMKey)
+	case rule.Key == PeakVRAMKey && rule.stage != "":
+		return rule, fmt.Errorf("%s is known only for the whole run; leave the stage out", PeakVRAMKey)
 	case isRelative:
-		rule.limit, rule.baseline = old.value(rule.Key).Value*(1+number/100), old
+		return rule, rule.relateTo(old, number)
 	case isPercent && !IsRatio(rule.Key):
 		return rule, fmt.Errorf("%q has a percentage without a sign; %s", text, forms)
 	case isPercent:
 		rule.limit = number / 100
+	case suffix != "" && rule.Key != PeakVRAMKey:
+		return rule, fmt.Errorf("%s is not in bytes; leave %s out", rule.Key, suffix)
+	case suffix != "":
+		base := map[bool]float64{false: 1000, true: 1024}[suffix[1] == 'i']
+		rule.limit = number * math.Pow(base, float64(1+strings.IndexByte("KMGT", suffix[0])))
 	case IsRatio(rule.Key) && number > 1:
 		return rule, fmt.Errorf("%s runs from 0 to 1; write %g or %g%%", rule.Key, number/100, number)
 	default:
@@ -71,12 +94,63 @@ func ParseRule(text string, old *Report) (Rule, error) {
 	return rule, nil
 }
 
-func (p *Period) value(key string) opt.Float { return p.Cost.Get(key).Or(p.Summary.Get(key)) }
+func parseCauseRule(operator, list string) (Rule, error) {
+	causes := strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
+	rule := Rule{Key: causeKey, text: causeKey + operator + strings.Join(causes, ","), operator: operator, causes: causes}
+	if len(causes) == 0 || slices.ContainsFunc(causes, func(cause string) bool { return !slices.Contains(judge.Causes, cause) }) {
+		return rule, fmt.Errorf("%q has a name that is no cause; use some of %s", rule.text, strings.Join(judge.Causes, ", "))
+	}
+	return rule, nil
+}
+
+func (rule *Rule) qualified(key string) string { return strings.TrimPrefix(rule.stage+":"+key, ":") }
+
+func (rule *Rule) relateTo(old *Report, percent float64) error {
+	if old == nil {
+		return fmt.Errorf("%q is relative to an earlier run; add --compare FILE", rule.text)
+	}
+	if rule.stage == "" && old.coversOtherTime(rule.Key) {
+		return fmt.Errorf("in the report of --compare, which is of version %d, %s leaves out start-up and rest; "+
+			"make that report again, from its recording if there is one, or give a fixed limit", old.Version, rule.Key)
+	}
+	before, absent := rule.valueIn(old)
+	if absent != "" {
+		return fmt.Errorf("the report of --compare has no %s; compare with one that has, or give a fixed limit", rule.qualified(rule.Key))
+	}
+	rule.before, rule.limit = before, before.number*(1+percent/100)
+	return nil
+}
+
+// valueIn returns the rule's value in a report, or what completes "KEY is absent".
+func (rule *Rule) valueIn(r *Report) (v markedValue, absent string) {
+	values, p := r.comparable(), &r.Period
+	if rule.stage != "" {
+		at := slices.IndexFunc(r.Stages, func(p Period) bool { return p.Name == rule.stage })
+		if at < 0 {
+			return v, ": the run has no such stage"
+		}
+		values, p = r.Stages[at].comparable(), &r.Stages[at]
+	}
+	v, known := values[rule.Key]
+	switch {
+	case known:
+		return v, ""
+	case p.Absent[rule.Key] != "":
+		return v, ": " + p.Absent[rule.Key]
+	default:
+		return v, " from this kind of run"
+	}
+}
 
 // Check adds the outcome of each rule to the report, and returns those that failed.
 func (r *Report) Check(rules []Rule) (failed []Gate) {
 	for _, rule := range rules {
-		gate := rule.check(r)
+		gate := Gate{Rule: rule.text}
+		if rule.Key == causeKey {
+			gate.Failed, gate.Text = rule.checkCause(r)
+		} else {
+			gate.Failed, gate.Text = rule.check(r)
+		}
 		r.Gates = append(r.Gates, gate)
 		if gate.Failed {
 			failed = append(failed, gate)
@@ -86,23 +160,30 @@ func (r *Report) Check(rules []Rule) (failed []Gate) {
 }
 
 // check fails a value that is absent or partial, because nothing shows that the run kept to the limit.
-func (rule *Rule) check(r *Report) Gate {
-	v, gate := r.value(rule.Key), Gate{Rule: rule.text, Failed: true}
-	switch {
-	case !v.OK && r.Absent[rule.Key] != "":
-		gate.Text = fmt.Sprintf("%s is absent: %s", rule.Key, r.Absent[rule.Key])
-	case !v.OK:
-		gate.Text = rule.Key + " is absent from this kind of run"
-	case slices.Contains(r.Partial, rule.Key):
-		gate.Text = fmt.Sprintf("%s is %.6g, but partial, so it cannot be judged", rule.Key, v.Value)
-	case rule.baseline != nil && slices.Contains(rule.baseline.Partial, rule.Key):
-		gate.Text = fmt.Sprintf("%s is partial in the earlier report, so it cannot be judged", rule.Key)
+func (rule *Rule) check(r *Report) (failed bool, why string) {
+	key := rule.qualified(rule.Key)
+	switch v, absent := rule.valueIn(r); {
+	case absent != "":
+		return true, key + " is absent" + absent
+	case slices.Contains(v.marks, MarkPartial):
+		return true, fmt.Sprintf("%s is %.6g, but partial, so it cannot be judged", key, v.number)
+	case slices.Contains(rule.before.marks, MarkPartial):
+		return true, key + " is partial in the earlier report, so it cannot be judged"
 	default:
-		gate.Failed = rule.holds(v.Value)
-		value := strings.Join(append([]string{fmt.Sprintf("%.6g", v.Value)}, r.Of(rule.Key)...), ", ")
-		gate.Text = fmt.Sprintf("%s is %s, and the limit is %.6g", rule.Key, value, rule.limit)
+		value := strings.Join(append([]string{fmt.Sprintf("%.6g", v.number)}, v.marks...), ", ")
+		return rule.holds(v.number), fmt.Sprintf("%s is %s, and the limit is %.6g", key, value, rule.limit)
 	}
-	return gate
+}
+
+func (rule *Rule) checkCause(r *Report) (failed bool, why string) {
+	switch {
+	case r.Limit == nil || r.Limit.Cause == judge.CauseUnknown:
+		return true, "the run has no verdict, so it cannot be judged"
+	case slices.Contains(r.Partial, BudgetKey):
+		return true, "the cause is " + r.Limit.Cause + ", but of a part of the run, so it cannot be judged"
+	default:
+		return slices.Contains(rule.causes, r.Limit.Cause) != (rule.operator == "!="), "the cause is " + r.Limit.Cause
+	}
 }
 
 func (rule *Rule) holds(v float64) bool {

@@ -33,6 +33,10 @@ func (s *target) addVerdict(r *Report, held timerange.Window, o *Options) {
 	if job == nil {
 		job = s.evidence(gpus, held, r.Stages, o)
 	}
+	var sampled *sampled
+	if !o.NoStacks {
+		sampled = s.addWaits(job)
+	}
 	r.Account = judge.Judge(job)
 	r.Limit, r.Findings = &r.Account.Verdict, r.Account.Findings
 	if s.several {
@@ -40,6 +44,9 @@ func (s *target) addVerdict(r *Report, held timerange.Window, o *Options) {
 	}
 	if len(s.gpus) == 0 {
 		return
+	}
+	if sampled != nil {
+		sampled.addLines(r)
 	}
 	interval := s.ofEachGPU(s.readings).Step() * float64(len(s.gpus))
 	r.addBudget(r.Account, interval, s.trust.Partial)
@@ -71,6 +78,20 @@ func (p *Period) addBudget(account *judge.Result, interval float64, inDoubt bool
 			p.markCoverage(v.Key, coverage)
 		}
 	}
+}
+
+// Share returns a part's share of the held time.
+func (p *Period) Share(part string) opt.Float {
+	var held float64
+	for _, v := range p.Budget {
+		held += v.Number
+	}
+	return p.Budget.Get(part).Over(opt.Some(held))
+}
+
+// BudgetMarks returns the marks of a part of the budget.
+func (p *Period) BudgetMarks(part string) []string {
+	return slices.Concat(p.Of(BudgetKey), p.Of(BudgetPrefix+part))
 }
 
 // maxSteps bounds the judge's cost. A time range keeps about as many points of each series.

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 const maxFile = 16 << 20
+
+var numbered = regexp.MustCompile(` \(\d+\)$`)
 
 // readJSON decodes a user's file, which may have a byte-order mark.
 func readJSON[T any](path string) (value T, err error) {
@@ -42,6 +45,12 @@ func Load(path string) (*Report, error) {
 		return nil, fmt.Errorf("%s is no gpuproc report; give a file that `gpuproc report --json` wrote", path)
 	case r.Version > version:
 		return nil, fmt.Errorf("%s is of version %d; use a newer gpuproc", path, r.Version)
+	}
+	if r.Version < 3 && r.Engine == nil { // These numbered a stage that came again.
+		for i, p := range r.Stages {
+			r.Stages[i].repeats = numbered.ReplaceAllString(p.Name, "")
+		}
+		r.Stages = addUpStages(r.Stages)
 	}
 	return &r, nil
 }

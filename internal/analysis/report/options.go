@@ -31,8 +31,8 @@ type Options struct {
 	Price float64
 	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
 	JustWatched bool
-	// Stacks says that a watch of this host samples Python stacks.
-	Stacks bool
+	// NoStacks keeps a watch from sampling Python stacks, and a report from using those of a recording.
+	NoStacks bool
 	// Evidence is set by a caller that has read the judge's series from a server itself.
 	Evidence *judge.Job
 

@@ -51,6 +51,7 @@ type Report struct {
 	// Account has a job's budget for any GPU and time.
 	Account *judge.Result `json:"-"`
 	Scheduled
+	Stacks
 }
 
 // Engine is the engine that the report is about.
@@ -67,6 +68,10 @@ type Period struct {
 	Name string    `json:"name,omitempty"`
 	From time.Time `json:"from,omitzero"`
 	To   time.Time `json:"to,omitzero"`
+	// Spans are the times of a stage that came more than once. Its values are of all of them together.
+	Spans []Span `json:"spans,omitempty"`
+	// repeats is the name that a marked stage had before it was numbered.
+	repeats string
 	// Summary has inference-perf's keys, and Cost the GPUs' side.
 	Summary Values `json:"summary,omitempty"`
 	Cost    Values `json:"cost,omitempty"`
@@ -77,6 +82,12 @@ type Period struct {
 	// Classes is GPU-seconds by workload class.
 	Classes Values `json:"class_seconds,omitempty"`
 	Marks
+}
+
+// Span is a time.
+type Span struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
 }
 
 // GPU is a GPU that was counted.

@@ -71,26 +71,17 @@ func (l *Labelled) Put(key string, v timerange.Measure, reason string) {
 // MarkEstimated marks those of the keys that have a value.
 func (l *Labelled) MarkEstimated(keys ...string) { l.markEstimated(l.Figures, keys...) }
 
-// The keys that AddMemory gives each GPU.
+// The keys of each GPU's memory.
 const (
 	GPUPeakKey  = "peak_vram_bytes"
 	GPULimitKey = "vram_limit_bytes"
 )
 
-// AddMemory gives each GPU the most memory that a job has held on it, and its size.
-func (r *Report) AddMemory(data *timerange.Data, job string) {
-	ofGPUs := func(m ...*schema.Metric) map[[2]string]timerange.Set {
-		sets := map[[2]string]timerange.Set{}
-		for _, set := range data.Of(m...).By(host, id) {
-			sets[[2]string{set.Get(host), set.Get(id)}] = set
-		}
-		return sets
-	}
-	processes, limits := ofGPUs(schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak), ofGPUs(schema.HWGPUMemoryLimit)
-	run := timerange.Window{From: timerange.Seconds(r.From), To: timerange.Seconds(r.To)}
-	for i := range r.GPUs {
+// addMemory gives each GPU the most memory that the job has held on it, and its size.
+func (s *target) addMemory(r *Report, run timerange.Window) {
+	for i, device := range s.gpus {
 		g := &r.GPUs[i]
-		own := processes[[2]string{g.Host, g.ID}].With(schema.AttrHPCJobID, job)
+		own := s.ofGPU(device, schema.ProcessGPUMemoryUsage, schema.ProcessGPUMemoryPeak).Where(s.owns)
 		peak, held := own.Peak(), own.Where(func(s *timerange.Series) bool { return s.Metric == schema.ProcessGPUMemoryUsage })
 		if len(held) > 1 {
 			for _, bin := range run.Bins(120) {
@@ -98,8 +89,25 @@ func (r *Report) AddMemory(data *timerange.Data, job string) {
 			}
 		}
 		g.put(&g.Figures, GPUPeakKey, timerange.Measure{Float: peak, Coverage: timerange.Whole}, "no process of the job was seen on it")
-		g.Figures.set(GPULimitKey, limits[[2]string{g.Host, g.ID}].Peak())
+		g.Figures.set(GPULimitKey, s.ofGPU(device, schema.HWGPUMemoryLimit).Peak())
 	}
+}
+
+// PeakVRAM returns the most memory that the run has held on one GPU, and that GPU's size. A peak may lie in a gap, so it is
+// partial if the time is. Reports before version 3 have only the peaks of single processes.
+func (r *Report) PeakVRAM() (peak, limit opt.Float, marks []string) {
+	for _, p := range r.Processes {
+		peak = peak.Max(opt.Some(p.Peak))
+	}
+	for _, g := range r.GPUs {
+		if own := g.Figures.Get(GPUPeakKey); own.AtLeast(peak.Value) {
+			peak, limit = own, g.Figures.Get(GPULimitKey)
+		}
+	}
+	if slices.Contains(r.Partial, "gpu_seconds") {
+		marks = []string{MarkPartial}
+	}
+	return peak, limit, marks
 }
 
 // AddHosts sums up the GPUs of each host.

@@ -2,15 +2,17 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
-// MaxStages bounds the stages of the flags, and those of the marks.
+// MaxStages bounds the stages of the flags, and the names of those of the marks.
 const MaxStages = 64
+
+// maxMarkedStages bounds how often a command begins a stage.
+const maxMarkedStages = 1000
 
 // endOfTime ends a marked stage until the next one begins.
 var endOfTime = time.Unix(1<<33, 0)
@@ -24,10 +26,19 @@ func (r *watchedRun) beginStage(e Event) {
 		r.stages[n-1].edges[1].at = e.At
 	}
 	at := timerange.Seconds(e.At)
-	if len(r.stages) == MaxStages {
-		r.noteMark(at, fmt.Sprintf("The command marked more than %d stages. The later ones count only in the whole run.", MaxStages))
+	if r.isWhole == nil {
+		r.isWhole = map[string]bool{}
+	}
+	_, known := r.isWhole[e.Text]
+	if len(r.stages) == maxMarkedStages || (!known && len(r.isWhole) == MaxStages) {
+		const form = "The command began a stage more than %d times, or by more than %d names. The later ones count only in the whole run."
+		r.noteMark(at, fmt.Sprintf(form, maxMarkedStages, MaxStages))
+		if known {
+			r.isWhole[e.Text] = false
+		}
 		return
 	}
+	r.isWhole[e.Text] = true
 	r.stages = append(r.stages, Stage{Name: e.Text, edges: [2]edge{{at: e.At}, {at: endOfTime}}})
 	r.steps.edges, r.tokens.edges = append(r.steps.edges, at), append(r.tokens.edges, at)
 }
@@ -50,21 +61,44 @@ func (s *target) addStages(r *Report, stages []Stage, bounds timerange.Window) {
 		}
 		r.Stages = append(r.Stages, s.period(name, w, w))
 	}
+	taken := r.stageNames()
 	for _, stage := range s.marks.stages {
 		if w := stage.window(0).Within(s.run); w.Length() > 0 {
 			active := s.loadedPart(w)
-			p := s.period(r.unusedStageName(stage.Name), w, active.Window)
+			p := s.period(unusedName(taken, stage.Name), w, active.Window)
+			p.repeats = stage.Name
 			active.markRates(&p)
 			r.Stages = append(r.Stages, p)
 		}
 	}
 }
 
-// unusedStageName numbers a stage that comes again, as in "eval (2)", because a comparison pairs stages by name.
-func (r *Report) unusedStageName(name string) string {
-	unused := name
-	for n := 2; slices.ContainsFunc(r.Stages, func(p Period) bool { return p.Name == unused }); n++ {
-		unused = fmt.Sprintf("%s (%d)", name, n)
+func (r *Report) stageNames() map[string]int {
+	taken := map[string]int{}
+	for _, p := range r.Stages {
+		taken[p.Name] = 1
 	}
+	return taken
+}
+
+// unusedName numbers a name that is taken, as in "eval (2)", because a comparison pairs stages by name.
+func unusedName(taken map[string]int, name string) string {
+	unused := name
+	for taken[unused] > 0 {
+		taken[name]++
+		unused = fmt.Sprintf("%s (%d)", name, taken[name])
+	}
+	taken[unused] = 1
 	return unused
+}
+
+// markCutStages marks the sums of the stages that came again after the limit was reached.
+func (r *watchedRun) markCutStages(stages []Period) []Period {
+	for i := range stages {
+		if p := &stages[i]; p.repeats != "" && !r.isWhole[p.repeats] {
+			p.markPartial(p.Cost, Keys()...)
+			p.Partial = union(p.Partial, []string{BudgetKey, ClassesKey})
+		}
+	}
+	return stages
 }

@@ -1,14 +1,20 @@
 package report
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
+)
 
 // SweepAxis is the key against which a sweep shows the others.
 const SweepAxis = "output_tokens_per_second"
 
-// ClientPrefix begins the key of a sweep's value that is the load generator's.
+// ClientPrefix begins the key of a value that is the load generator's.
 const ClientPrefix = "client_"
 
 var sweepKeys = []string{SweepAxis, "avg_request_latency", "avg_time_to_first_token", "joules_per_1000_output_tokens", outputMoneyKey}
+
+func (p *Period) value(key string) opt.Float { return p.Cost.Get(key).Or(p.Summary.Get(key)) }
 
 // addSweep gives a point to each stage in which the engine made tokens, if there are several.
 // The client's latencies stand in for those that the engine does not report.

@@ -28,7 +28,9 @@ type watchedRun struct {
 	inContainer bool
 	survivors   []Event
 
-	stages        []Stage
+	stages []Stage
+	// isWhole says of each stage's name whether all of its times were kept.
+	isWhole       map[string]bool
 	steps, tokens progress
 	markNotes     []Note
 	stacks        stacks.Samples

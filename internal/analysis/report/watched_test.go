@@ -173,10 +173,14 @@ func TestMarks(t *testing.T) {
 	t.Run("stages", func(t *testing.T) {
 		r := report(stageAt(10, "train"), stageAt(10, "train"), counts(EventSteps, 10, 50, 0, 2), stageAt(50, "eval"),
 			stageAt(60, "train"), counts(EventSteps, 60, 100, 80, 4))
-		require.Len(t, r.Stages, 3)
-		assert.Equal(t, "train (2)", r.Stages[2].Name)
-		assertFigures(t, map[string]float64{"steps": 80, "steps_per_second": 2, "joules_per_step": 200}, &r.Stages[0])
-		assertFigures(t, map[string]float64{"steps": 160, "steps_per_second": 4, "joules_per_step": 100}, &r.Stages[2])
+		require.Len(t, r.Stages, 2)
+		assert.Len(t, r.Stages[0].Spans, 2)
+		// 80 steps in 40 s and 160 in 40 s, at 400 W, and 2 s more before the command's end.
+		assertFigures(t, map[string]float64{
+			"steps": 240, "steps_per_second": 3, "joules_per_step": 400.0 / 3, "seconds": 82, "joules": 32800, "avg_gpu_utilization": 0.9,
+		}, &r.Stages[0])
+		assert.InEpsilon(t, 0.9*82, r.Stages[0].Budget.Get("compute").Value, 0.01)
+		assert.Empty(t, r.Stages[0].Partial)
 		assertFigures(t, map[string]float64{"steps": 240}, &r.Period)
 		assert.Equal(t, "the command counted no steps in that time", r.Stages[1].Absent["joules_per_step"])
 	})
@@ -209,7 +213,17 @@ func TestMarks(t *testing.T) {
 		r := report(events)
 		require.Len(t, r.Stages, MaxStages)
 		assertFigures(t, map[string]float64{"seconds": 1}, &r.Stages[MaxStages-1])
-		assert.Contains(t, noteOfKind(r, NoteMarks), "more than 64 stages")
+		assert.Contains(t, noteOfKind(r, NoteMarks), "more than 64 names")
+	})
+	t.Run("a stage that comes too often", func(t *testing.T) {
+		events := stageAt(3, "load")
+		for i := range 1100 {
+			events = append(events, stageAt(4+float64(i)/20, []string{"train", "eval"}[i%2])...)
+		}
+		r := report(events)
+		require.Len(t, r.Stages, 3)
+		assert.NotContains(t, r.Stages[0].Partial, "seconds")
+		assert.Contains(t, r.Stages[1].Partial, "seconds")
 	})
 }
 

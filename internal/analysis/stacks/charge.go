@@ -3,6 +3,8 @@ package stacks
 import (
 	"math"
 	"slices"
+
+	"github.com/gpuproc/gpuproc/internal/model/stack"
 )
 
 // GPU is one of a job's GPUs.
@@ -84,17 +86,38 @@ func (c *Charges) waiting(gpu, step int) (shares []weighted, forPeer float64) {
 	return shares, peer / idle
 }
 
-// Waits returns the shares of a GPU's idle time in a step that the stacks give to each part. What they leave is unexplained.
-func (c *Charges) Waits(gpu, step int) map[Part]float64 {
+// Wait is what the stacks show of one GPU in one step.
+type Wait struct {
+	// Parts has each part's share of the idle time. What they leave is unexplained.
+	Parts map[Part]float64
+	// Sleeping is the share of the idle time within Host in which the rank slept.
+	Sleeping float64
+	// ForWorkers is that within DataLoading in which it waited for workers or threads, and did not load itself.
+	ForWorkers float64
+	// Blocked is the share of the whole step in which the rank waited for the GPU, a peer, or a worker that slept. One at rest does not.
+	Blocked float64
+}
+
+// Wait returns what a GPU waited for in a step.
+func (c *Charges) Wait(gpu, step int) Wait {
 	shares, forPeer := c.waiting(gpu, step)
-	parts := map[Part]float64{}
+	w := Wait{Parts: map[Part]float64{}}
 	if forPeer > 0 {
-		parts[Communication] = forPeer
+		w.Parts[Communication] = forPeer
 	}
 	for _, s := range shares {
-		parts[s.part] += s.weight
+		w.Parts[s.part] += s.weight
+		if s.part == Host && s.sleeps() {
+			w.Sleeping += s.weight
+		} else if s.part == DataLoading && (s.trainer.waitsForInput() || s.restarts() || len(s.other) > 0) {
+			w.ForWorkers += s.weight
+		}
 	}
-	return parts
+	w.Blocked = total(where(c.seenIn(c.gpus[gpu], step), func(m *moment) bool {
+		forLoader := m.trainer.waitsForInput() && m.trainer.part() == DataLoading && m.sleeps()
+		return forLoader || m.activity == Syncs || m.part == Communication || (m.activity != Works && m.state != stack.Interpreting)
+	}))
+	return w
 }
 
 // seenIn returns the samples of a GPU's ranks in a step, as shares of it.

@@ -16,8 +16,10 @@ type Cost struct {
 	Call string
 	// Frames are the rank's, followed by those of the worker that it waited for.
 	Frames []stack.Frame
-	// Launches says that the line queues kernels.
-	Launches bool
+	// Outline has the user's frames, and of each run of a library's frames the first and the last.
+	Outline []stack.Frame
+	// Launches says that the line queues kernels, and Sleeps that whoever runs it was asleep.
+	Launches, Sleeps bool
 	// Seconds includes PeerSeconds, in which other GPUs waited for this rank.
 	Seconds, PeerSeconds float64
 
@@ -30,48 +32,65 @@ type Lost func(gpu, step int, part Part) float64
 // Costs shares the budget's losses out among the stacks, the most costly first.
 // Time that the budget has elsewhere, such as start-up, goes to none.
 func (c *Charges) Costs(lost Lost) (costs []Cost) {
-	var own, peers pool
+	own, peers := map[Part]*pool{}, map[Part]*pool{}
+	for _, part := range budgetParts {
+		own[part], peers[part] = &pool{}, &pool{}
+	}
 	for gpu := range c.gpus {
 		for step := range c.gpus[gpu].Idle {
-			shares, _ := c.waiting(gpu, step)
-			byPart := map[Part]float64{Host: 1}
-			for part, share := range c.Waits(gpu, step) {
-				if part.inBudget() != Host {
-					byPart[part], byPart[Host] = share, byPart[Host]-share
-				}
-			}
 			forPeer := min(lost(gpu, step, Communication), c.behind(gpu, step)*c.length(step))
-			if forPeer > slack*c.length(step) {
-				slowest := slices.DeleteFunc(slices.Clone(c.shares[c.slowest[step]][step]), func(s weighted) bool { return !s.isOwnWork() })
-				own.add(scaled(slowest, forPeer), 1)
-				peers.add(slowest, 1)
-			} else {
+			if forPeer <= slack*c.length(step) {
 				forPeer = 0
 			}
-			for part, share := range byPart {
-				seconds := lost(gpu, step, part)
-				if part == Communication {
-					seconds -= forPeer
-				}
-				byPart[part] = seconds / max(share, 1e-9)
+			for _, s := range scaled(where(c.shares[c.slowest[step]][step], (*moment).isOwnWork), forPeer) {
+				own[s.part.inBudget()].add([]weighted{s}, 1)
+				peers[s.part.inBudget()].add([]weighted{s}, 1)
 			}
-			for i, s := range shares {
-				own.add(shares[i:i+1], byPart[s.part.inBudget()])
+			shares, waited := c.waiting(gpu, step)
+			unexplained := max(1-waited-total(shares), 0)
+			for _, part := range budgetParts {
+				seconds, samples := lost(gpu, step, part), where(shares, func(m *moment) bool { return m.part.inBudget() == part })
+				switch {
+				case part == Host:
+					seconds *= total(samples) / max(total(samples)+unexplained, 1e-9)
+				case part == Communication:
+					seconds -= forPeer
+				case part == Checkpoint && len(samples) == 0: // A save that no framework makes is known by its writes.
+					samples = where(shares, func(m *moment) bool { return m.part == Host && m.isOwnWork() })
+				}
+				own[part].add(scaled(samples, seconds), 1)
 			}
 		}
 	}
-	for _, s := range own.samples {
-		if s.weight > 0 {
+	for _, part := range budgetParts {
+		for _, s := range own[part].samples {
+			if s.weight <= 0 {
+				continue
+			}
 			cost := s.cost()
 			cost.Seconds = s.weight
-			if at, waitedFor := peers.at[s.moment]; waitedFor {
-				cost.PeerSeconds = peers.samples[at].weight
+			if s.part != Compile {
+				cost.Part = part
+			}
+			if at, waitedFor := peers[part].at[s.moment]; waitedFor {
+				cost.PeerSeconds = peers[part].samples[at].weight
 			}
 			costs = append(costs, cost)
 		}
 	}
 	slices.SortStableFunc(costs, func(a, b Cost) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return costs
+}
+
+var budgetParts = []Part{Host, DataLoading, Checkpoint, Communication, Transfer}
+
+func where(samples []weighted, keep func(*moment) bool) (kept []weighted) {
+	for _, s := range samples {
+		if keep(s.moment) && s.weight > 0 {
+			kept = append(kept, s)
+		}
+	}
+	return kept
 }
 
 func (p Part) inBudget() Part {
@@ -83,9 +102,12 @@ func (p Part) inBudget() Part {
 
 func (m *moment) cost() Cost {
 	line, whole := m.line(), slices.Concat(m.trainer, m.other)
-	cost := Cost{PID: m.pid, Part: m.part, Line: line.Frame, Launches: m.activity == Launches, moment: m}
-	for _, f := range whole {
+	cost := Cost{PID: m.pid, Part: m.part, Line: line.Frame, Launches: m.activity == Launches, Sleeps: m.sleeps(), moment: m}
+	for i, f := range whole {
 		cost.Frames = append(cost.Frames, f.Frame)
+		if f.own || f == line || i == 0 || i == len(whole)-1 || whole[i-1].own || whole[i+1].own {
+			cost.Outline = append(cost.Outline, f.Frame)
+		}
 	}
 	if inner := whole[len(whole)-1]; inner != line {
 		cost.Call = inner.Function
@@ -96,10 +118,8 @@ func (m *moment) cost() Cost {
 // Position is where a rank stayed.
 type Position struct {
 	Cost
-	// Share is that of the rank's samples which were at this line.
-	Share float64
-	// Stuck says that the rank waited there for the GPU, a peer or its input, as one at rest does not.
-	Stuck bool
+	// ForOthers says that it waited there for the GPU or a peer.
+	ForOthers bool
 }
 
 // Positions returns the line at which each rank was the most between two times.
@@ -121,8 +141,7 @@ func (s *Samples) Positions(from, to float64) (positions []Position) {
 		most := slices.MaxFunc(usual.samples, func(a, b weighted) int {
 			return cmp.Or(cmp.Compare(shareOf(a), shareOf(b)), cmp.Compare(a.weight, b.weight))
 		})
-		stuck := most.activity != Works || most.part == DataLoading || most.part == Checkpoint
-		positions = append(positions, Position{Cost: most.cost(), Share: shareOf(most), Stuck: stuck})
+		positions = append(positions, Position{Cost: most.cost(), ForOthers: most.activity != Works})
 	}
 	return positions
 }

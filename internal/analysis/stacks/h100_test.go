@@ -17,10 +17,10 @@ import (
 // realRun is the steady part of a job on an H100: py-spy's samples at 25 Hz, which have no states, of the main thread
 // and of one that loads for it, and the driver's graphics activity in percent.
 type realRun struct {
-	Start, End      float64
-	Frames          []stack.Frame
-	Threads         [][][]int
-	Graphics []float64
+	Start, End float64
+	Frames     []stack.Frame
+	Threads    [][][]int
+	Graphics   []float64
 }
 
 func (r *realRun) thread(of, at int) (t stack.Thread) {

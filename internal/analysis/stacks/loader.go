@@ -73,7 +73,7 @@ func (s *Samples) Loader(costs []Cost) (l Loader, ok bool) {
 		if !m.restarts() {
 			workers[int(m.workers)] += share
 		}
-		if (len(m.other) > 0 && m.helperState == stack.Asleep) || (!m.trainer.waitsForInput() && !m.restarts() && m.state == stack.Asleep) {
+		if m.sleeps() && !m.restarts() && (len(m.other) > 0 || !m.trainer.waitsForInput()) {
 			l.Sleeping += share
 		}
 	}
@@ -82,7 +82,7 @@ func (s *Samples) Loader(costs []Cost) (l Loader, ok bool) {
 			l.Workers = n
 		}
 	}
-	l.Restarting = min(l.Restarting, 1)
+	l.Restarting, l.Sharing = min(l.Restarting, 1), max(l.Sharing, 1)
 	if len(s.loaders) == 1 && l.IsDataLoader {
 		l.Made = s.loaders[0]
 	}

@@ -203,6 +203,14 @@ func (s *Samples) momentOf(pid int32, of sample) *moment {
 	return m
 }
 
+// sleeps reports whether the time goes to a wait in the kernel, as for a timer, a socket or a disk.
+func (m *moment) sleeps() bool {
+	if len(m.other) > 0 {
+		return m.helperState == stack.Asleep
+	}
+	return m.state == stack.Asleep && m.activity == Works
+}
+
 // line is where the time of a moment is spent: in the worker that the trainer waits for, if that runs the user's code.
 func (m *moment) line() *place {
 	if len(m.other) > 0 {

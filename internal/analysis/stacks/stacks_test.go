@@ -31,7 +31,7 @@ func samplesOf(w *Writer) *Samples {
 func costsOf(s *Samples, edges []float64, gpus ...GPU) []Cost {
 	c := s.Charge(edges, gpus)
 	return c.Costs(func(gpu, step int, part Part) float64 {
-		waits := c.Waits(gpu, step)
+		waits := c.Wait(gpu, step).Parts
 		waits[Host] = 1 - waits[DataLoading] - waits[Checkpoint] - waits[Communication] - waits[Transfer]
 		return waits[part] * gpus[gpu].Idle[step] * (edges[step+1] - edges[step])
 	})
@@ -163,7 +163,7 @@ func TestAWaitForAPeerGoesToThePeersLine(t *testing.T) {
 	edges, fast, _ := play(w, 1, []statement{forward(0.04), wait("loss.item()"), reduce}, 30, random)
 	_, slow, truth := play(w, 2, []statement{forward(0.04), wait("loss.item()"), work(0), load(0.06)}, 30, random)
 	s := samplesOf(w)
-	assert.Greater(t, s.Charge(edges, []GPU{fast, slow}).Waits(0, 10)[Communication], 0.8)
+	assert.Greater(t, s.Charge(edges, []GPU{fast, slow}).Wait(0, 10).Parts[Communication], 0.8)
 	first := costsOf(s, edges, fast, slow)[0]
 	assert.Equal(t, []any{2, 4, DataLoading}, []any{first.PID, first.Line.Line, first.Part})
 	assert.InEpsilon(t, 2*truth[4], first.Seconds, 0.1)

@@ -25,8 +25,9 @@ type Chunk struct {
 
 // Rank is what advice needs to know of a process that uses a GPU.
 type Rank struct {
-	// CPUs is how many it may use, perhaps together with other ranks.
-	CPUs float64 `json:"cpus,omitempty"`
+	// CPUs is how many it may use, and Sharing the most ranks that have had those together.
+	CPUs    float64 `json:"cpus,omitempty"`
+	Sharing int     `json:"sharing,omitempty"`
 	// WorkersStarted counts the loader workers that it has ever had.
 	WorkersStarted int `json:"workers_started,omitempty"`
 }

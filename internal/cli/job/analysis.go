@@ -52,12 +52,11 @@ func (a *analysis) report(ctx context.Context) (r *report.Report, err error) {
 		r, data, err = a.fromSamples(ctx)
 	}
 	if err == nil && (!small || data.Dropped) {
-		r, data, err = a.fromSteps(ctx)
+		r, _, err = a.fromSteps(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.AddMemory(data, subjectID)
 	r.AddHosts()
 	return r, nil
 }

@@ -119,6 +119,7 @@ func (m *model) describe(p *live.Process, room int) (lines []factLine) {
 	add("Notebook", plain, d.Notebook)
 	add("Directory", plain, d.Directory)
 	add("Command", plain, cmp.Or(d.Command, unit.Dash+" (shown only on its host, to those who may read it)"))
+	add("Python", plain, m.options.pythonLine(p))
 	for _, use := range p.Uses {
 		if g := m.now.GPU(use.GPU); g != nil {
 			pcie := "↓" + unit.Rate(use.PCIe[0]) + " ↑" + unit.Rate(use.PCIe[1])

@@ -12,9 +12,11 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/analysis/stacks"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/cli/trouble"
+	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
@@ -58,6 +60,21 @@ func (o *Options) details(p *live.Process) inspect.Details {
 		return inspect.Details{}
 	}
 	return o.Inspector.Details(p.PID, p.Started)
+}
+
+// pythonLine says at which line of the user's a process is, or why that cannot be read.
+func (o *Options) pythonLine(p *live.Process) string {
+	if o.Inspector == nil {
+		return ""
+	}
+	switch s := o.Inspector.Stack(p.PID, p.Started); {
+	case s.Problem != "":
+		return unit.Dash + " (" + s.Problem + ")"
+	case len(s.Frames) > 0:
+		line := stacks.Line(s.Frames)
+		return join(line.Where(), line.Source)
+	}
+	return ""
 }
 
 // narrow applies a filter, whose words may also be in a process's details.

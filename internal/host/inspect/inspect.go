@@ -1,5 +1,5 @@
 // Package inspect reads what tells this host's processes apart and must never be part of a metric:
-// their command lines, working directories, notebooks and parents. It reads only what its user may read anyway.
+// their command lines, working directories, notebooks, parents and Python stacks. It reads only what its user may read anyway.
 package inspect
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/host/python"
 )
 
 // Details describe a process. Their text is safe to show, and what could not be read is empty.
@@ -42,7 +43,8 @@ const (
 
 // Inspector keeps the details of the processes that it is asked about. It is safe for concurrent use.
 type Inspector struct {
-	fs *proc.FS
+	fs     *proc.FS
+	stacks stackReader
 
 	mu           sync.Mutex
 	known        map[int]*entry
@@ -60,7 +62,9 @@ type entry struct {
 }
 
 // New returns an inspector of a /proc.
-func New(fs *proc.FS) *Inspector { return &Inspector{fs: fs, known: map[int]*entry{}} }
+func New(fs *proc.FS) *Inspector {
+	return &Inspector{fs: fs, known: map[int]*entry{}, stacks: stackReader{reader: python.NewReader(fs)}}
+}
 
 // Details returns what is known of the process with a PID and a start time. It is nothing for any other process with that PID.
 func (i *Inspector) Details(pid int, started time.Time) Details {

@@ -1,6 +1,11 @@
 // Package stack is a Python thread's stack, as the reader gives it and the analysis takes it.
 package stack
 
+import (
+	"fmt"
+	"path"
+)
+
 // Frame is a place in a program. Its text is masked and safe to show.
 type Frame struct {
 	File     string `json:"file"`
@@ -8,6 +13,17 @@ type Frame struct {
 	Line     int    `json:"line"`
 	// Source is the line's text, if its file could be read.
 	Source string `json:"source,omitempty"`
+}
+
+// Place is the short form, such as "dataset.py:31".
+func (f Frame) Place() string { return fmt.Sprintf("%s:%d", path.Base(f.File), f.Line) }
+
+// Where adds the function to the place.
+func (f Frame) Where() string {
+	if f.Function == "" || f.Function == "<module>" {
+		return f.Place()
+	}
+	return f.Place() + " in " + f.Function
 }
 
 // State is what a thread did at the moment of a sample. Recordings store these numbers.

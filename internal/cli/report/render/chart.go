@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +39,7 @@ type stageBand struct {
 	Number, Lane int
 	// Label is the name if that has room, and else the number, which the legend explains.
 	Label string
+	span  report.Span
 }
 
 func bandOf(w timerange.Window, from, to time.Time) band {
@@ -51,25 +53,36 @@ func stageBands(w timerange.Window, stages []report.Period) (bands []stageBand) 
 	// A character takes about this percentage of the narrowest chart.
 	const characterWidth = 2.8
 	var laneEnds []time.Time
-	for i, stage := range stages {
-		if stage.From.IsZero() {
-			continue // only the client knows of it
-		}
-		b := stageBand{band: bandOf(w, stage.From, stage.To), Name: stage.Name, Number: i + 1}
-		for _, label := range []string{fmt.Sprint(b.Number), stage.Name} {
+	for _, b := range occurrences(w, stages) {
+		for _, label := range []string{fmt.Sprint(b.Number), b.Name} {
 			if float64(len(label))*characterWidth <= b.Width {
 				b.Label = label
 			}
 		}
-		for b.Lane < len(laneEnds) && laneEnds[b.Lane].After(stage.From) {
+		for b.Lane < len(laneEnds) && laneEnds[b.Lane].After(b.span.From) {
 			b.Lane++
 		}
 		if b.Lane == len(laneEnds) {
-			laneEnds = append(laneEnds, stage.To)
+			laneEnds = append(laneEnds, b.span.To)
 		}
-		laneEnds[b.Lane] = stage.To
+		laneEnds[b.Lane] = b.span.To
 		bands = append(bands, b)
 	}
+	return bands
+}
+
+// occurrences returns a band for each time of each stage, the earliest first. A stage that only the client knows of has none.
+func occurrences(w timerange.Window, stages []report.Period) (bands []stageBand) {
+	for i, stage := range slices.DeleteFunc(slices.Clone(stages), func(p report.Period) bool { return p.From.IsZero() }) {
+		spans := stage.Spans
+		if len(spans) == 0 {
+			spans = []report.Span{{From: stage.From, To: stage.To}}
+		}
+		for _, span := range spans {
+			bands = append(bands, stageBand{band: bandOf(w, span.From, span.To), Name: stage.Name, Number: i + 1, span: span})
+		}
+	}
+	slices.SortStableFunc(bands, func(a, b stageBand) int { return a.span.From.Compare(b.span.From) })
 	return bands
 }
 

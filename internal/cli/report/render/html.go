@@ -2,6 +2,7 @@ package render
 
 import (
 	_ "embed" // for the page
+	"fmt"
 	"html/template"
 	"io"
 	"slices"
@@ -20,9 +21,14 @@ type pageContent struct {
 	Title, Subtitle string
 	Notes           []string
 	Verdict         *verdict
+	Changes         []table
+	Timelines       []timeline
+	Parts           []path
+	Flames          []*flame
 	Tiles           []tile
 	Charts          []chart
 	Stages          []stageBand
+	StageNames      []string
 	Sweep           []sweepChart
 	Tables          []table
 }
@@ -53,12 +59,22 @@ func HTML(w io.Writer, r *report.Report) error {
 	content := pageContent{
 		Title: title(r), Subtitle: subtitle(r), Notes: noteTexts(r), Verdict: verdictOf(r.Limit), Tiles: tiles(r), Tables: tables(r),
 	}
+	if r.Comparison != nil {
+		content.Changes, content.Tables = content.Tables[:1], content.Tables[1:]
+	}
+	content.Timelines, content.Parts = timelines(r)
+	content.Flames = flameGraph(r)
 	content.Sweep = sweepCharts(r.Sweep)
 	for _, plot := range r.Plots {
 		content.Charts = append(content.Charts, draw(plot, r))
 	}
 	if len(r.Plots) > 0 {
 		content.Stages = stageBands(r.Plots[0].Window, r.Stages)
+		for _, stage := range r.Stages {
+			if !stage.From.IsZero() {
+				content.StageNames = append(content.StageNames, fmt.Sprint(len(content.StageNames)+1, " ", stageLabel(stage)))
+			}
+		}
 	}
 	return page.Execute(w, content)
 }

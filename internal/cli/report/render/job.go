@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 
@@ -15,47 +14,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// mostRows keeps a job on one screen.
+// mostRows is how many hosts, tasks or pods the screen lists, and half as many as it does GPUs.
 const mostRows = 8
-
-// Job writes the report of a job that was looked up by its id on one screen, or with all on as many as its rows need.
-func Job(w io.Writer, r *report.Report, all bool) error {
-	var b strings.Builder
-	fmt.Fprintln(&b, title(r))
-	writeProse(&b, "", subtitle(r))
-	for _, note := range noteTexts(r) {
-		writeProse(&b, "- ", note)
-	}
-	v := verdictOf(r.Limit)
-	fmt.Fprintf(&b, "\n%s\n", v.Heading)
-	writeProse(&b, "", v.Explanation)
-	writeProse(&b, "Where: ", v.Culprit)
-	writeProse(&b, "Try: ", v.Advice)
-	for _, f := range otherFindings(r) {
-		writeProse(&b, "Also: ", f.Explanation())
-	}
-	writeProse(&b, "Not judged: ", notJudged(r.Limit))
-
-	// The tables share their footnotes.
-	t := efficiency(r)
-	fmt.Fprintln(&b)
-	writeRows(&b, t)
-	places := placeRows
-	if len(r.Members) > 1 {
-		places = memberRows
-	}
-	t.Numbers, t.Prose = 1, 99
-	rows, left := places(&t, r, all)
-	t.Rows = rows
-	fmt.Fprintln(&b)
-	writeRows(&b, t)
-	writeProse(&b, "", left)
-	for _, note := range t.Notes {
-		writeProse(&b, "", note)
-	}
-	_, err := io.WriteString(w, b.String())
-	return err
-}
 
 // ShortJob writes a few lines for the end of a job's output or for a mail.
 func ShortJob(w io.Writer, r *report.Report) error {
@@ -73,7 +33,7 @@ func ShortJob(w io.Writer, r *report.Report) error {
 	v := verdictOf(r.Limit)
 	writeProse(&b, "", v.Heading+". "+v.Explanation)
 	writeProse(&b, "Try: ", v.Advice)
-	for _, f := range otherFindings(r) {
+	for _, f := range head(otherFindings(r), 3) {
 		writeProse(&b, "Also: ", f.Brief()+".")
 	}
 	for _, n := range r.Notes {
@@ -130,7 +90,7 @@ func otherFindings(r *report.Report) []judge.Finding {
 	others := slices.DeleteFunc(slices.Clone(r.Findings), func(f judge.Finding) bool {
 		return strings.Contains(r.Limit.Explanation, f.Explanation())
 	})
-	return others[:min(len(others), 3)]
+	return others
 }
 
 // notJudged names the causes that the data says nothing of.
@@ -152,14 +112,12 @@ type measure struct {
 	label, key, text string
 	value            opt.Float
 	marks            *report.Marks
-	// share is what its bar shows, if it has one.
-	share opt.Float
 }
 
 func measuresOf(r *report.Report) (all []measure) {
 	for _, key := range []string{"avg_gpu_utilization", "avg_real_utilization", "avg_flop_utilization"} {
 		v := r.Cost.Get(key)
-		all = append(all, measure{label: labelOf(key), key: key, text: unit.Percent(v), value: v, marks: &r.Marks, share: v})
+		all = append(all, measure{label: labelOf(key), key: key, text: unit.Percent(v), value: v, marks: &r.Marks})
 	}
 	if len(r.GPUs) > 0 {
 		g := slices.MaxFunc(r.GPUs, func(a, b report.GPU) int {
@@ -168,7 +126,7 @@ func measuresOf(r *report.Report) (all []measure) {
 		peak, limit := g.Figures.Get(report.GPUPeakKey), g.Figures.Get(report.GPULimitKey)
 		words := strings.TrimSuffix(unit.Bytes(peak)+" of "+unit.Bytes(limit), " of "+unit.Dash)
 		all = append(all, measure{
-			label: "Peak VRAM", key: report.GPUPeakKey, text: words, value: peak, marks: &g.Marks, share: peak.Over(limit),
+			label: "Peak VRAM", key: report.GPUPeakKey, text: words, value: peak, marks: &g.Marks,
 		})
 	}
 	a := r.Allocation
@@ -180,58 +138,42 @@ func measuresOf(r *report.Report) (all []measure) {
 	return all
 }
 
-func efficiency(r *report.Report) table {
-	const width = 30
-	t := table{Numbers: 1, Prose: 2}
-	for _, m := range measuresOf(r) {
-		cell, bar := t.marked(m.marks.Of(m.key), m.text), ""
-		if reason := m.marks.Absent[m.key]; reason != "" {
-			cell = t.absent(reason) + " " + unit.Dash
-		}
-		if m.share.OK {
-			filled := int(math.Round(width * min(max(m.share.Value, 0), 1)))
-			bar = "[" + strings.Repeat("|", filled) + strings.Repeat(" ", width-filled) + "]"
-		}
-		t.Rows = append(t.Rows, []string{m.label, cell, bar})
-	}
-	return t
-}
-
-// placeRows has a row for each GPU, or for each host if the GPUs are many. left says what it leaves out.
-func placeRows(t *table, r *report.Report, all bool) (rows [][]string, left string) {
-	places, first := slices.Clone(r.Hosts), "host"
-	if all || len(r.GPUs) <= 2*mostRows {
-		places, first = nil, "GPU"
+// placeRows has a row for each GPU, or for each host if the GPUs are more than fit. left says what it leaves out.
+func placeRows(t *table, r *report.Report, room int) (rows [][]string, left string) {
+	places, kind := slices.Clone(r.Hosts), "host"
+	if len(r.GPUs) <= room || len(r.Hosts) == 1 {
+		places, kind = nil, "GPU"
 		for _, g := range r.GPUs {
 			if g.Shared {
 				t.footnote("~", "In the row of a shared GPU, the watts and both utilizations are the whole GPU's.")
 			}
 			places = append(places, report.Labelled{Name: g.Host + " GPU " + g.Name, Figures: g.Figures, Marks: g.Marks})
 		}
-	} else if len(places) > mostRows {
+	} else {
+		room = min(room, mostRows)
+	}
+	if len(places) > room {
 		// A straggler is the busiest, or the least busy.
 		use := func(l report.Labelled) float64 {
 			return l.Figures.Get("avg_real_utilization").Or(l.Figures.Get("avg_gpu_utilization")).Value
 		}
 		slices.SortStableFunc(places, func(a, b report.Labelled) int { return cmp.Compare(use(a), use(b)) })
-		left = fmt.Sprintf("These are the least and the most busy of %d hosts; --all shows each GPU.", len(places))
-		places = slices.Delete(places, mostRows/2, len(places)-mostRows/2)
+		left = fmt.Sprintf("These are the least and the most busy of %s; --all shows each GPU.", counted(len(places), kind))
+		places = slices.Delete(places, room/2, len(places)-(room+1)/2)
 	}
-	rows = [][]string{{first, "utilization", "Real Util.", "peak VRAM", "watts per GPU"}}
+	rows = [][]string{{kind, "utilization", "Real Util.", "peak VRAM", "watts per GPU"}}
 	for _, p := range places {
 		rows = append(rows, t.rowOf(p, "avg_gpu_utilization", "avg_real_utilization", report.GPUPeakKey, "avg_watts"))
 	}
 	return rows, left
 }
 
-func memberRows(t *table, r *report.Report, all bool) (rows [][]string, left string) {
-	members := r.Members
-	if !all && len(members) > mostRows {
-		left = fmt.Sprintf("These have the most idle GPU-hours of %d; --all shows each.", len(members))
-		members = members[:mostRows]
+func memberRows(t *table, r *report.Report, room int) (rows [][]string, left string) {
+	if len(r.Members) > room {
+		left = fmt.Sprintf("These have the most idle GPU-hours of %d; --all shows each.", len(r.Members))
 	}
 	rows = [][]string{{"member", "GPUs", "GPU-hours", "idle", "kWh"}}
-	for _, m := range members {
+	for _, m := range head(r.Members, room) {
 		rows = append(rows, t.rowOf(m, "gpus", "gpu_hours", "idle_gpu_hours", "kwh"))
 	}
 	return rows, left

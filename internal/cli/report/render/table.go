@@ -52,7 +52,7 @@ func (t *table) marked(marks []string, cell string) string {
 	for _, mark := range marks {
 		switch mark {
 		case report.MarkPartial:
-			signs += t.footnote("!", "Partial: some of its data is missing or doubtful. See the notes at the top.")
+			signs += t.footnote("!", "Partial: some of its data is missing or doubtful. See the notes.")
 		case report.MarkCoarse:
 			signs += t.footnote("*", "Coarse: the histogram's bucket is too wide to place it well.")
 		case report.MarkEstimated:

@@ -14,16 +14,16 @@ import (
 
 func tables(r *report.Report) []table {
 	all := slices.Concat(
-		[]table{gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
+		[]table{changes(r), gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
 		scheduledTables(r),
-		[]table{budget(r)},
+		[]table{budget(r)}, lineTables(r),
 		// What a scheduler bills stands in place of the cost of the run.
 		periods(r, "Cost", slices.DeleteFunc(slices.Concat(report.CostKeys, report.OptionalCostKeys), func(key string) bool {
 			return key == "cost" && r.Allocation != nil
 		}), nil),
 		periods(r, "Summary", report.SummaryKeys, r.Client),
 		[]table{
-			changes(r), checks(r.Limit), startup(r.Startup), classes(r), gpus(r.GPUs), processes(r.Processes),
+			checks(r.Limit), startup(r.Startup), classes(r), gpus(r.GPUs), processes(r.Processes),
 			labelled("Omni stages", "stage/replica", r.Pipeline), labelled("Omni transfers", "stages", r.Transfers),
 			labelled("NeMo-RL payloads", "boundary", r.Payloads),
 		},
@@ -39,7 +39,7 @@ func budget(r *report.Report) table {
 	}
 	for _, part := range r.Budget {
 		if share := opt.Some(part.Number).Over(opt.Some(held)); share.AtLeast(0.005) {
-			marks := slices.Concat(r.Of(report.BudgetKey), r.Of(report.BudgetKey+"."+part.Key))
+			marks := r.BudgetMarks(part.Key)
 			t.Rows = append(t.Rows, []string{labelOf(part.Key), t.marked(marks, significant(part.Number)), unit.Percent(share)})
 		}
 	}
@@ -61,7 +61,7 @@ func periods(r *report.Report, name string, keys []string, client report.Values)
 			t.Title += ", continued"
 		}
 		for _, p := range part {
-			t.Rows[0] = append(t.Rows[0], cmp.Or(p.Name, "run"))
+			t.Rows[0] = append(t.Rows[0], cmp.Or(stageLabel(p), "run"))
 		}
 		for _, key := range keys {
 			row := []string{labelOf(key)}
@@ -99,25 +99,12 @@ func changes(r *report.Report) table {
 		return table{}
 	}
 	t := table{Title: "Changes", Rows: [][]string{{"", "before", "now", "change"}}, Keys: []string{""}, Numbers: 1, Prose: 4}
-	t.Lead = "The largest come first. The earlier report is from " + c.Source
-	if !c.From.IsZero() {
-		t.Lead += ", " + c.From.Format(dateLayout)
-	}
-	if c.Simulated {
-		t.Lead += ", with SIMULATED GPUs"
-	}
-	t.Lead += "."
+	t.Lead = "These are against " + earlierRun(c) + ", which is from " + c.Source + ". The whole run's come first, by their size."
 	if c.CauseBefore != "" {
-		t.Lead += fmt.Sprintf(" The verdict was %s, and is now %s.", c.CauseBefore, r.Limit.Cause)
+		t.Lead += fmt.Sprintf(" Before: %s. Now: %s.", lowerFirst(headingOf(c.CauseBefore)), lowerFirst(headingOf(r.Limit.Cause)))
 	}
 	for _, change := range c.Changes[:min(len(c.Changes), maxChangeRows)] {
-		label := labelOf(change.Key)
-		if change.Stage != "" {
-			label = change.Stage + ": " + label
-		}
-		before := t.marked(change.MarksBefore, valueText(change.Key, optional(change.Before)))
-		now := t.marked(change.MarksNow, valueText(change.Key, optional(change.Now)))
-		t.Rows, t.Keys = append(t.Rows, []string{label, before, now, t.amountOf(change)}), append(t.Keys, change.Key)
+		t.Rows, t.Keys = append(t.Rows, t.changeRow(change)), append(t.Keys, change.Key)
 	}
 	if extra := len(c.Changes) - maxChangeRows; extra > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("The JSON has %d smaller changes too.", extra))
@@ -126,6 +113,15 @@ func changes(r *report.Report) table {
 		t.Rows, t.Notes = nil, []string{"No value has changed."}
 	}
 	return t
+}
+
+func (t *table) changeRow(c report.Change) []string {
+	label := labelOf(c.Key)
+	if c.Stage != "" {
+		label = c.Stage + ": " + label
+	}
+	before := t.marked(c.MarksBefore, valueText(c.Key, optional(c.Before)))
+	return []string{label, before, t.marked(c.MarksNow, valueText(c.Key, optional(c.Now))), t.amountOf(c)}
 }
 
 // amountOf writes a change, which is no surer than either of its values.
@@ -215,15 +211,21 @@ func processes(all []report.Process) table {
 	return t
 }
 
-func labelled(name, first string, rows []report.Labelled) table {
-	var keys []string
-	heading := []string{first}
+func keysOf(rows []report.Labelled) (keys []string) {
 	for _, row := range rows {
 		for _, v := range row.Figures {
 			if !slices.Contains(keys, v.Key) {
-				keys, heading = append(keys, v.Key), append(heading, strings.ToLower(labelOf(v.Key)))
+				keys = append(keys, v.Key)
 			}
 		}
+	}
+	return keys
+}
+
+func labelled(name, first string, rows []report.Labelled) table {
+	keys, heading := keysOf(rows), []string{first}
+	for _, key := range keys {
+		heading = append(heading, strings.ToLower(labelOf(key)))
 	}
 	t := table{Title: name, Rows: [][]string{heading}, Numbers: 1, Prose: len(heading)}
 	for _, row := range rows {

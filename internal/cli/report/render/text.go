@@ -19,7 +19,7 @@ func JSON(w io.Writer, r *report.Report) error {
 	return encoder.Encode(r)
 }
 
-// Text writes a report as plain text.
+// Text writes all of a report as plain text.
 func Text(w io.Writer, r *report.Report) error {
 	var b strings.Builder
 	fmt.Fprintln(&b, title(r))
@@ -48,17 +48,19 @@ func Text(w io.Writer, r *report.Report) error {
 	return err
 }
 
-// writeProse wraps a paragraph at spaces alone, so that a flag stays whole. An empty one is left out with its prefix.
-func writeProse(b *strings.Builder, prefix, paragraph string) {
+func writeProse(b *strings.Builder, prefix, paragraph string) { wrap(b, "  ", prefix, paragraph) }
+
+// wrap breaks a paragraph at spaces alone, so that a flag stays whole. An empty one is left out with its prefix.
+func wrap(b *strings.Builder, indent, prefix, paragraph string) {
 	const width = 100
-	line, isBegun := "  "+prefix, false
+	line, isBegun := indent+prefix, false
 	for word := range strings.FieldsSeq(paragraph) {
 		switch {
 		case !isBegun:
 			line, isBegun = line+word, true
 		case ansi.StringWidth(line+" "+word) > width:
 			fmt.Fprintln(b, line)
-			line = strings.Repeat(" ", 2+len(prefix)) + word
+			line = strings.Repeat(" ", len(indent)+min(len(prefix), len("Where: "))) + word
 		default:
 			line += " " + word
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,6 +52,9 @@ func labelOf(key string) string {
 	}
 	if phase, ok := strings.CutPrefix(key, report.StartupPrefix); ok {
 		return "Start-up: " + phase
+	}
+	if part, ok := strings.CutPrefix(key, report.BudgetPrefix); ok {
+		return "Share of " + partLabel(part)
 	}
 	words := strings.Split(key, "_")
 	for i, word := range words {
@@ -101,6 +105,55 @@ func significant(v float64) string {
 	return strconv.FormatFloat(v, 'f', 0, 64)
 }
 
+// brief keeps two digits, and all before the point.
+func brief(v float64) string {
+	const mostDecimals = 6
+	if v == 0 {
+		return "0"
+	}
+	return strconv.FormatFloat(v, 'f', min(max(1-int(math.Floor(math.Log10(math.Abs(v)))), 0), mostDecimals), 64)
+}
+
+// lowerFirst lets a label stand inside a sentence. One that begins with an abbreviation stays.
+func lowerFirst(label string) string {
+	if len(label) < 2 || label[0] < 'A' || label[0] > 'Z' || (label[1] >= 'A' && label[1] <= 'Z') {
+		return label
+	}
+	return strings.ToLower(label[:1]) + label[1:]
+}
+
+func stageLabel(p report.Period) string {
+	if len(p.Spans) > 1 {
+		return fmt.Sprintf("%s ×%d", p.Name, len(p.Spans))
+	}
+	return p.Name
+}
+
+func earlierRun(c *report.Comparison) string {
+	name := "the earlier run"
+	if c.From.Year() > 1970 {
+		name = "the run of " + c.From.Format(dateLayout)
+	}
+	if c.Simulated {
+		name += " on SIMULATED GPUs"
+	}
+	return name
+}
+
+var chip = regexp.MustCompile(`\bRTX (PRO )?\w+|\b[A-Z]+\d+[A-Z]*\b`)
+
+// shortTitle names the GPUs of a plain command by their model, in place of its user and host.
+func shortTitle(r *report.Report) string {
+	if r.Job == nil || r.Allocation != nil || r.Job.ID+r.Job.Pod != "" || len(r.Job.Hosts) != 1 || len(r.GPUs) == 0 {
+		return title(r)
+	}
+	model := chip.FindString(r.GPUs[0].Model)
+	if model == "" || slices.ContainsFunc(r.GPUs, func(g report.GPU) bool { return g.Model != r.GPUs[0].Model || strings.Contains(g.Name, "mig") }) {
+		model = "GPU"
+	}
+	return cmp.Or(r.Job.Command, "GPU run") + " on " + counted(len(r.GPUs), model)
+}
+
 func counted(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -147,7 +200,7 @@ func title(r *report.Report) string {
 const dateLayout = time.DateTime + " MST"
 
 func roundLength(d time.Duration) time.Duration {
-	if d >= 10*time.Minute {
+	if d >= time.Minute {
 		return d.Round(time.Second)
 	}
 	return d.Round(100 * time.Millisecond)
@@ -178,11 +231,15 @@ func subtitle(r *report.Report) string {
 	return strings.Join(sentences, " ")
 }
 
+func gateText(g report.Gate) string {
+	return text.Clean(fmt.Sprintf("The run fails --fail-if %s: %s.", g.Rule, g.Text))
+}
+
 // noteTexts returns the notes, after the rules of --fail-if that failed.
 func noteTexts(r *report.Report) (texts []string) {
 	for _, gate := range r.Gates {
 		if gate.Failed {
-			texts = append(texts, fmt.Sprintf("The run fails --fail-if %s: %s.", gate.Rule, gate.Text))
+			texts = append(texts, gateText(gate))
 		}
 	}
 	for _, n := range r.Notes {
@@ -220,12 +277,14 @@ var causeHeadings = map[string]string{
 	"precision":        "Limited by precision",
 }
 
+func headingOf(cause string) string { return cmp.Or(causeHeadings[cause], labelOf(cause)) }
+
 func verdictOf(l *report.Limit) *verdict {
 	if l == nil {
 		return nil
 	}
 	v := &verdict{
-		Heading: cmp.Or(causeHeadings[l.Cause], labelOf(l.Cause)), Explanation: l.Explanation, Culprit: culpritText(l.Culprit), Advice: l.Advice,
+		Heading: headingOf(l.Cause), Explanation: l.Explanation, Culprit: culpritText(l.Culprit), Advice: l.Advice,
 	}
 	if l.Speedup > 1 {
 		v.Explanation += fmt.Sprintf(" Without that, it would be up to %.1f times as fast.", l.Speedup)

@@ -29,6 +29,7 @@ type member struct {
 	// helpers are a rank's descendants, and facts what was last said of it.
 	helpers              []*member
 	facts                stacks.Rank
+	allowance            proc.Allowance
 	started              int
 	turn, looks, samples int
 	// served counts, for each stack at which the rank waits, how much more often this helper was at work than not.
@@ -81,6 +82,23 @@ func (s *sampler) look() {
 	for _, pid := range slices.Sorted(maps.Keys(found)) {
 		s.assign(found[pid])
 	}
+	s.describeRanks()
+}
+
+func (s *sampler) describeRanks() {
+	sharing := map[string]int{}
+	for _, m := range s.ranks {
+		if m.allowance.CPUs == 0 {
+			m.allowance = s.procs.AllowanceOf(m.pid)
+		}
+		sharing[m.allowance.Pool]++
+	}
+	for _, m := range s.ranks {
+		facts := stacks.Rank{CPUs: m.allowance.CPUs, Sharing: max(m.facts.Sharing, sharing[m.allowance.Pool]), WorkersStarted: m.started}
+		if facts != m.facts {
+			m.facts, s.writer.Ranks[int32(m.pid)] = facts, facts
+		}
+	}
 }
 
 // childrenOf asks the main thread each time, and all threads now and then: there may be hundreds, and few ever start a process.
@@ -128,13 +146,6 @@ func (s *sampler) assign(m *member) {
 	if m.isRank {
 		if len(s.ranks) < maxSampled {
 			s.ranks = append(s.ranks, m)
-		}
-		facts := stacks.Rank{CPUs: m.facts.CPUs, WorkersStarted: m.started}
-		if facts.CPUs == 0 {
-			facts.CPUs = s.procs.AllowanceOf(m.pid).CPUs
-		}
-		if facts != m.facts {
-			m.facts, s.writer.Ranks[int32(m.pid)] = facts, facts
 		}
 		return
 	}

@@ -32,6 +32,8 @@ type sampler struct {
 	searched      map[string]bool
 	complained    bool
 	turn          int
+	// missesHelper says that a rank waits for somebody unknown, who may be a worker that has just started.
+	missesHelper bool
 	// now gives the time on the run's timeline, and deliver takes the samples.
 	now     func() time.Time
 	deliver func(stacks.Chunk)
@@ -75,12 +77,12 @@ func (s *sampler) run() {
 			pause = lookInterval
 		}
 		timer.Reset(pause)
-		if !running || time.Since(looked) >= lookInterval {
+		if !running || time.Since(looked) >= lookInterval || (s.missesHelper && time.Since(looked) >= lookInterval/5) {
 			if chunk, filled := s.writer.Take(); filled {
 				s.deliver(chunk)
 			}
 			s.look()
-			looked = time.Now()
+			looked, s.missesHelper = time.Now(), false
 		}
 		s.turn++
 		for _, rank := range s.ranks {
@@ -126,6 +128,7 @@ func (s *sampler) sample(m *member) {
 		var workers int
 		if seen.Waits() {
 			helper, workers = s.helperOf(m, seen)
+			s.missesHelper = s.missesHelper || (helper.ID == 0 && m.isRank)
 		}
 		if m.isRank {
 			s.writer.Add(at, m.pid, seen, helper, workers)

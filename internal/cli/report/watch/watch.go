@@ -121,7 +121,7 @@ func (w *Watch) isLocal() bool {
 func (w *Watch) begin(program string, visible gpu.Selection) {
 	w.began = time.Now()
 	w.emit(report.EventStart, program, 0)
-	if w.isLocal() && w.options.Stacks {
+	if w.isLocal() && !w.options.NoStacks {
 		w.sampler = newSampler(w.family.procs, w.now, w.addStacks)
 		go w.sampler.run()
 	}
