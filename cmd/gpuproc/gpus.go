@@ -16,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/gpus"
 	"github.com/gpuproc/gpuproc/internal/cli/listing"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
+	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -44,7 +45,7 @@ func gpusCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.host, "host", "", "of a source with several hosts, list the one of this `name`, or CLUSTER/NAME")
 	flags.BoolVar(&f.free, "free", false, "list the GPUs that can be used")
-	flags.BoolVar(&f.unhealthy, "unhealthy", false, "list the GPUs that are broken, degraded, missing or silent")
+	flags.BoolVar(&f.unhealthy, "unhealthy", false, "list the GPUs that are broken, degraded, drained, missing or silent")
 	flags.IntVar(&f.pick, "pick", 0, "print this `number` of free GPUs for CUDA_VISIBLE_DEVICES, or exit with 1")
 	cmd.MarkFlagsMutuallyExclusive("pick", "unhealthy")
 	cmd.MarkFlagsMutuallyExclusive("pick", "csv", "json")
@@ -69,6 +70,12 @@ func (f *gpusFlags) run(cmd *cobra.Command) error {
 	}
 	if len(warnings) > 0 {
 		inv.Doubt = "the server's answer may lack its holder"
+	}
+	// A file is no present.
+	if f.given() || f.replay+f.source == "" || strings.Contains(f.source, "://") {
+		if err := gpus.AskSlurm(cmd.Context(), inv); err != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "gpuproc: A free GPU may be on a drained node: %s.\n", text.Clean(err.Error()))
+		}
 	}
 	inv.Judge()
 	// CUDA may skip a GPU that is critical.

@@ -60,7 +60,7 @@ func (d *dashboard) add(s *live.Snapshot) {
 	if len(problems) == 0 {
 		problems = gpuProblems(s, h.collects && s.At.Sub(h.began) >= settling)
 	}
-	problems = append(problems, hostProblems(s)...)
+	problems = append(problems, hostProblems(s, s.At.Sub(h.began) >= settling)...)
 	h.latest, h.problems, h.framed = s, problems, s.At
 	h.history.Add(s, problems...)
 }

@@ -38,9 +38,13 @@ func missingIndices(s *live.Snapshot) (missing []string) {
 	return missing
 }
 
-func hostProblems(s *live.Snapshot) []string {
-	if s.System.MemoryUsed.Over(s.System.MemoryTotal).AtLeast(0.95) {
-		return []string{"The host's memory is 95% full or more, so the kernel may soon end a process."}
+func hostProblems(s *live.Snapshot, settled bool) (problems []string) {
+	if s.HoldersUnreadable && settled {
+		problems = append(problems, "Holders are not known: the scheduler does not tell all of its allocations, so a GPU that looks free may be held. "+
+			"gpuproc doctor on that host says why.")
 	}
-	return nil
+	if s.System.MemoryUsed.Over(s.System.MemoryTotal).AtLeast(0.95) {
+		problems = append(problems, "The host's memory is 95% full or more, so the kernel may soon end a process.")
+	}
+	return problems
 }

@@ -277,6 +277,20 @@ metrics:
     unit: "{fault}"
     gauge: {value_type: int}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, gpu.fault.kind]
+  gpu.fault.time:
+    enabled: true
+    description: When the Xid in gpu.fault.xid came, in seconds since 1970.
+    stability: development
+    unit: s
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
+  gpu.fault.xid:
+    enabled: true
+    description: The number of the last Xid that calls for a reset, until that reset, and otherwise absent.
+    stability: development
+    unit: "{xid}"
+    gauge: {value_type: int}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
   gpu.nvlink.links:
     enabled: true
     description: Number of NVLink links by state.

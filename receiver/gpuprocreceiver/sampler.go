@@ -166,6 +166,9 @@ func (s *sampler) sample(ctx context.Context, round device.Round, wait time.Dura
 	naming, cancel := context.WithTimeout(ctx, wait/2)
 	defer cancel()
 	s.processes.begin(s.tracker.Update(naming, round, pids, s.matcher.Found()), round.Now)
+	for _, p := range s.tracker.All() {
+		p.Info.Job = s.schedulers.JobOf(&p.Info)
+	}
 	used := make(map[string]energy, len(readings))
 	for i := range readings {
 		if r := &readings[i]; s.selected(r) {

@@ -25,6 +25,11 @@ func TestTheChartsValues(t *testing.T) {
 		values       string
 		want, absent []string
 	}{
+		"the Operator's DRA stack": {
+			values: platform("gpu-operator-dra"),
+			want:   []string{"adminAccess: true", `"claims":[{"name":"admin-gpus"}]`, "gpu.deploy.dra-validator"},
+			absent: []string{"runtimeClassName"},
+		},
 		"defaults": {
 			values: "{}",
 			want:   []string{`"appArmorProfile":{"type":"Unconfined"}`, "/host/var/lib/kubelet/pod-resources"},

@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,6 +88,51 @@ func TestARealSLURM(t *testing.T) {
 		s.With("gpu.allocation", "hpc.job.id", job, "process.owner", "daemon", "hpc.job.account", "physics")
 		s.cancel(job)
 	}
+}
+
+func TestWhoHoldsAGPUOnTwoRealNodes(t *testing.T) {
+	t.Parallel()
+	if inside, _ := testkit.InSlurmNamespaces(t, false); !inside {
+		return
+	}
+	s := startRealSlurm(t, testkit.SlurmOptions{TwoNodes: true, Shards: 8, Conf: "ProctrackType=proctrack/linuxproc\nPrivateData=jobs"})
+	host, sink := testkit.NewHost(t, "h100", "h100", "h100", "h100"), testkit.NewSink(t)
+	cmd := testkit.CollectorCommand(host, sink, "receivers::gpuproc::slurm: {poll_interval: 1s, node_name: "+testkit.SecondSlurmNode+"}")
+	cmd.Env = append(cmd.Env, s.Env...)
+	testkit.Start(t, cmd)
+	holds := func(sink *testkit.Sink, job string, gpus float64) {
+		sink.Until(fmt.Sprint(gpus, " GPUs of job ", job), func(b flat.Points) bool {
+			return b.Named("gpu.allocation", "hpc.job.id", job).Live().Sum() == gpus
+		})
+	}
+
+	mixed := s.Submit("sleep 300", "--uid=daemon", "-w", testkit.SlurmNode, "--gres=gpu:2", ":", "-w", testkit.SecondSlurmNode, "--gres=gpu:3")
+	holds(s.Sink, mixed, 2)
+	holds(sink, mixed, 3)
+	holds(s.Sink, s.Submit("sleep 300", "-w", testkit.SlurmNode, "--gres=shard:1"), 1.0/8)
+	holds(s.Sink, s.Submit("sleep 300", "-w", testkit.SlurmNode, "--gres=shard:2"), 2.0/8)
+	assert.NotContains(t, s.Output(), "SLURM does not say")
+
+	// The user bin must reach the binary, the simulated driver and the cluster.
+	program := filepath.Join(s.host.Dir, "gpuproc")
+	require.NoError(t, exec.Command("cp", testkit.Binary(t, "gpuproc"), program).Run())
+	require.NoError(t, exec.Command("chmod", "-R", "a+rwX", s.host.Dir).Run())
+	require.NoError(t, os.Chmod(filepath.Dir(s.host.Dir), 0o755))
+	as := func(uid uint32, args ...string) string {
+		cmd := testkit.Command(s.host, program, args...)
+		cmd.Env, cmd.SysProcAttr = append(cmd.Env, s.Env...), &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return strings.Join(strings.Fields(string(out)), " ")
+	}
+	assert.Contains(t, as(0, "gpus"), "GPUs: 1 free, 3 allocated.")
+	assert.Contains(t, as(2, "gpus"), "GPUs: 4 unknown.")
+	assert.Regexp(t, `limited scheduler SLURM hides .*adminlevel=operator`, as(2, "doctor"))
+	assert.Contains(t, as(2, "top", "--once"), "HOLDERS NOT KNOWN")
+
+	s.Run("scontrol", "update", "node="+testkit.SlurmNode, "state=drain", "reason=bad fan")
+	assert.Regexp(t, `GPUs: 3 allocated, 1 drained\..* draining: bad fan`, as(0, "gpus"))
+	assert.Contains(t, as(0, "gpus", "--free"), "None.")
 }
 
 func TestARealSLURMWithAccountsAndCgroups(t *testing.T) {

@@ -7,6 +7,9 @@ imagePullSecrets: []
 
 # The runtime class brings the driver into the pod. No GPU is claimed. Empty means the default runtime.
 runtimeClassName: nvidia
+dra:
+  # Gets the driver through a claim with admin access to all of the node's GPUs, which takes none from other pods.
+  enabled: false
 # Helm merges your keys with this one. Set a key to null to remove it.
 nodeSelector:
   nvidia.com/gpu.present: "true"

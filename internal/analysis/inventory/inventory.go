@@ -30,13 +30,15 @@ const (
 	// Allocated is held by a job or a pod, and InUse used outside both.
 	Allocated State = "allocated"
 	InUse     State = "in_use"
-	Unknown   State = "unknown"
-	Free      State = "free"
+	// Drained is unused on a node that its scheduler has closed to new jobs.
+	Drained State = "drained"
+	Unknown State = "unknown"
+	Free    State = "free"
 )
 
 // NeedsAttention reports whether an administrator should look at the GPU.
 func (s State) NeedsAttention() bool {
-	return s == Silent || s == Missing || s == Broken || s == Degraded
+	return s == Silent || s == Missing || s == Broken || s == Degraded || s == Drained
 }
 
 // GPU is a physical GPU or a MIG instance.
@@ -48,7 +50,9 @@ type GPU struct {
 	Gone                bool
 	FirstSeen, LastSeen time.Time
 	Health              classify.Health
-	Holders             []gpu.Holder
+	// Xid is the last one that calls for a reset, and XidAt its time in seconds since 1970.
+	Xid, XidAt opt.Float
+	Holders    []gpu.Holder
 	// Users has the owners of the processes on it. Display servers and NVIDIA's daemons count only in ServiceMemory.
 	Users                   []string
 	ServiceMemory           float64
@@ -60,6 +64,9 @@ type GPU struct {
 	Ahead time.Duration
 	// Doubt, unless it is empty, says why its readings may not be the present.
 	Doubt string
+
+	// Closed, unless it is empty, says why its scheduler gives its host no new jobs.
+	Closed string
 
 	// Judge sets these. Reason is empty where the state says it all.
 	State  State
@@ -101,6 +108,7 @@ func (inv *Inventory) Judge() {
 		physical[[2]string{g.Place(), g.ID}] = g
 		if parent := physical[[2]string{g.Place(), g.Parent}]; g.Parent != "" && parent != nil {
 			parent.Partitioned, g.Health, g.Holders = true, classify.Worse(g.Health, parent.Health), append(g.Holders, parent.Holders...)
+			g.Xid, g.XidAt = parent.Xid, parent.XidAt
 		}
 	}
 	for i := range inv.GPUs {
@@ -155,7 +163,11 @@ func (inv *Inventory) judge(g *GPU) (State, string) {
 	case slices.ContainsFunc(g.Holders, func(h gpu.Holder) bool { return h.Scheduler != gpu.NoScheduler }):
 		return Allocated, ""
 	}
-	return inv.judgeUse(g)
+	state, reason := inv.judgeUse(g)
+	if g.Closed != "" && state != InUse {
+		return Drained, g.Closed
+	}
+	return state, reason
 }
 
 func (inv *Inventory) judgeUse(g *GPU) (State, string) {
@@ -215,7 +227,7 @@ func Summary(gpus []GPU) string {
 		counts[gpus[i].State]++
 	}
 	var parts []string
-	for _, state := range []State{Free, Allocated, InUse, Partitioned, Unknown, Degraded, Broken, Missing, Silent} {
+	for _, state := range []State{Free, Allocated, InUse, Partitioned, Unknown, Drained, Degraded, Broken, Missing, Silent} {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}

@@ -23,6 +23,8 @@ func (s *Snapshot) Supplement(service *Snapshot) {
 		s.Supplemented, s.HoldersUnreadable = true, s.HoldersUnreadable && service.HoldersUnreadable
 		if theirs.Health.Level == classify.LevelCrit || theirs.Health.Level == classify.LevelWarn {
 			g.Health = classify.Worse(g.Health, theirs.Health) // It has seen what happened before this command.
+			g.Set(gpu.FaultXidCode, g.Get(gpu.FaultXidCode).Or(theirs.Get(gpu.FaultXidCode)))
+			g.Set(gpu.FaultXidTime, g.Get(gpu.FaultXidTime).Or(theirs.Get(gpu.FaultXidTime)))
 		}
 		if slices.ContainsFunc(theirs.Holders, isScheduled) {
 			g.Holders = mergeHolders(g.Holders, theirs.Holders)

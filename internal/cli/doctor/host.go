@@ -88,7 +88,10 @@ func checkScheduler(ctx context.Context, root string) Check {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		node := slurm.NodeName(ctx)
-		err := slurm.Ping(ctx, node)
+		err := slurm.Ping(ctx, root, node)
+		if errors.Is(err, slurm.ErrHiddenJobs) {
+			return checkOf(name, Limited, slurm.HiddenJobs)
+		}
 		if err != nil {
 			return limited(name, fmt.Sprintf("SLURM does not answer for node %s (%v), %s", node, err, onlyProcesses),
 				"Check that `squeue -w "+node+"` works for this user, and that SLURM knows this host by that name.")

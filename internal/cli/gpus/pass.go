@@ -208,6 +208,8 @@ func (p *pass) readPresent(ctx context.Context) error {
 			user := cmp.Or(value(r.labels, schema.AttrProcessOwner), "PID "+value(r.labels, schema.AttrProcessPID))
 			addProcess(r.gpu, value(r.labels, schema.AttrProcessExecutableName), user, r.value)
 		}},
+		{p.selector(schema.GPUFaultXid), "", func(r reading) { r.gpu.Xid = opt.Some(r.value) }},
+		{p.selector(schema.GPUFaultTime), "", func(r reading) { r.gpu.XidAt = opt.Some(r.value) }},
 		{p.selector(schema.HWGPUMemoryLimit), "", func(r reading) { r.gpu.MemoryLimit = opt.Some(r.value) }},
 		{p.selector(schema.HWGPUMemoryUsage), "", func(r reading) { r.gpu.MemoryUsed = opt.Some(r.value) }},
 		{p.selector(schema.HWGPUUtilization, is(schema.AttrHWGPUTask, "general")), "", func(r reading) {

@@ -107,6 +107,7 @@ func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 			g := inventory.GPU{
 				Host: s.Host, Device: from.Device, LastSeen: from.At, Health: from.Health, Holders: from.Holders,
 				MemoryUsed: from.Get(gpu.MemoryUsed), MemoryLimit: from.Get(gpu.MemoryLimit), Utilization: from.Busy(),
+				Xid: from.Get(gpu.FaultXidCode), XidAt: from.Get(gpu.FaultXidTime),
 			}
 			if s.Apart(present) > 0 {
 				inv.GPUs = append(inv.GPUs, inventory.GPU{Host: s.Host, Device: from.Device, LastSeen: from.At, Gone: true})

@@ -2,8 +2,10 @@ package listing
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
@@ -37,6 +39,8 @@ func GPUs(inv *inventory.Inventory, wanted func(inventory.State) bool, warnings 
 			{Key: "held_by", Title: "HELD BY", Value: func(g *row) any { return g.HeldBy() }},
 			{Key: "last_seen", Value: func(g *row) any { return g.LastSeen }},
 			{Key: "reason", Title: "REASON", Value: func(g *row) any { return g.Reason }, Text: reasonText},
+			{Key: "xid", Value: func(g *row) any { return g.Xid }},
+			{Key: "xid_at", Value: func(g *row) any { return xidTime(g) }},
 		},
 		Rows:    slices.DeleteFunc(slices.Clone(inv.GPUs), func(g row) bool { return !wanted(g.State) }),
 		Heading: "GPUs: " + inventory.Summary(inv.GPUs) + ".",
@@ -68,5 +72,15 @@ func reasonText(g *inventory.GPU) string {
 	if g.Gone {
 		return "since " + g.LastSeen.Local().Format("15:04") + "; " + g.Reason
 	}
+	if g.Xid.OK && g.XidAt.OK {
+		return fmt.Sprintf("Xid %g at %s; %s", g.Xid.Value, xidTime(g).Local().Format("Jan 02 15:04"), g.Reason)
+	}
 	return g.Reason
+}
+
+func xidTime(g *inventory.GPU) time.Time {
+	if !g.XidAt.OK {
+		return time.Time{}
+	}
+	return time.Unix(int64(g.XidAt.Value), 0)
 }

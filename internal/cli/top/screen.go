@@ -160,6 +160,7 @@ func (m *model) drawHeader(c canvas) {
 		{len(hosts) > 1 && !m.options.still && !all, cyan, fmt.Sprintf("[ ] %d hosts", len(hosts))},
 		{!m.options.Filter.IsZero(), faint, "(" + wantedBy(m.options.Filter) + ")"},
 		{m.options.Visible != "", faint, "(" + m.options.Visible + ")"},
+		{m.now.HoldersUnreadable && !all, yellow, "HOLDERS NOT KNOWN"},
 		{m.now.Supplemented, faint, "+service"},
 	} {
 		if badge.shown {

@@ -26,8 +26,9 @@ func IsGPUResource(resource, deviceID string) bool {
 var (
 	// gkeName is nvidia3, nvidia0/gi7 for a MIG instance, and either with /vgpu1 where it is shared.
 	gkeName = regexp.MustCompile(`^nvidia(\d{1,4})(?:/gi(\d{1,4}))?(?:/vgpu\d+)?$`)
-	// draName is gpu-3, or gpu-3-mig-1g10gb-19-0 for the instance of a profile at a placement.
-	draName = regexp.MustCompile(`^gpu-(\d{1,4})(-mig-.*)?$`)
+	// draName is gpu-3. An instance at the placement 4 is gpu-3-mig-3g40gb-9-4, with its profile's name and id,
+	// or from older drivers gpu-3-mig-9-4-4, with that id, the placement and its size.
+	draName = regexp.MustCompile(`^gpu-(\d{1,4})(?:-mig-(?:(\d+g\d+gb)[a-z-]*-\d+-(\d+)|\d+-(\d+)-\d+))?$`)
 	// oldMIGName is how drivers before R470 name an instance: the GPU's UUID, the GPU instance and the compute instance.
 	oldMIGName = regexp.MustCompile(`^MIG-(GPU-[^/]+/\d+)/\d+$`)
 )
@@ -56,11 +57,17 @@ func AllocatedDevice(name string, devices []*gpu.Device) *gpu.Device {
 		})
 	}
 	if m := draName.FindStringSubmatch(name); m != nil {
-		// Placements are not read from the driver, so an instance is found only if it is its GPU's only one of that profile.
+		placement, err := strconv.Atoi(m[3] + m[4])
 		return find(func(d *gpu.Device) bool {
+			switch {
+			case strconv.Itoa(d.Minor) != m[1] || d.Instance() != (err == nil):
+				return false
+			case !d.Instance() || d.Placement.OK:
+				return d.Placement.Value == float64(placement)
+			}
+			// The driver tells placements only to those who may monitor MIG. An instance that is its GPU's only one of a profile needs none.
 			_, profile, _ := strings.Cut(d.Model, " MIG ")
-			ofProfile := strings.HasPrefix(m[2], "-mig-"+strings.ReplaceAll(profile, ".", "")+"-")
-			return strconv.Itoa(d.Minor) == m[1] && ((m[2] == "" && !d.Instance()) || (d.Instance() && ofProfile))
+			return strings.HasPrefix(strings.ReplaceAll(profile, ".", ""), m[2])
 		})
 	}
 	return nil

@@ -47,6 +47,8 @@ type Status struct {
 	XidAt       time.Time `json:"xid_at,omitzero"`
 	ECCAt       time.Time `json:"ecc_at,omitzero"`
 	LinkErrorAt time.Time `json:"nvlink_error_at,omitzero"`
+	// Xid is the number of that Xid.
+	Xid int `json:"xid,omitzero"`
 }
 
 var criticalFlags = [...]gpu.Field{gpu.ResetRequired, gpu.RowRemapPending, gpu.RowRemapFailure}
@@ -76,8 +78,8 @@ func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) (wasReset boo
 	if linkErrors.OK && s.LinkErrors.Below(linkErrors.Value) {
 		s.LinkErrorAt = now
 	}
-	if slices.ContainsFunc(xids, XidNeedsReset) {
-		s.XidAt = now
+	if at := slices.IndexFunc(xids, XidNeedsReset); at >= 0 {
+		s.XidAt, s.Xid = now, xids[at]
 	}
 	s.Energy, s.Corrected, s.Uncorrected = energy.Or(s.Energy), corrected.Or(s.Corrected), uncorrected.Or(s.Uncorrected)
 	s.LinkErrors, s.MostLinksUp = linkErrors.Or(s.LinkErrors), max(s.MostLinksUp, linksUp.Value)
@@ -109,6 +111,10 @@ func (s *Status) Mark(v *gpu.Values, now time.Time) (faulty bool) {
 		}
 	}
 	mark(gpu.FaultXid, !s.XidAt.IsZero())
+	if !s.XidAt.IsZero() && s.Xid > 0 {
+		v.Set(gpu.FaultXidCode, opt.Some(float64(s.Xid)))
+		v.Set(gpu.FaultXidTime, opt.Some(float64(s.XidAt.Unix())))
+	}
 	mark(gpu.FaultECC, !s.ECCAt.IsZero())
 	mark(gpu.FaultNVLinkDown, v.Get(gpu.NVLinksUp).Below(s.MostLinksUp))
 	mark(gpu.FaultNVLinkErrors, now.Sub(s.LinkErrorAt) < errorMemory)

@@ -32,6 +32,8 @@ type Info struct {
 	ServerPID               int
 	// Rank is the global rank in a distributed job, as a number.
 	Rank string
+	// JobByEnvironment says that the process is in a pod and only a variable names its job. Anyone can set that.
+	JobByEnvironment bool
 }
 
 // Keep fills what a later description lacks from an earlier one: a process
@@ -39,6 +41,7 @@ type Info struct {
 func (i *Info) Keep(earlier Info) {
 	if i.Job == "" || (IsSLUID(i.Job) && i.Scheduler == Slurm && earlier.Scheduler == Slurm) {
 		i.Scheduler, i.Job, i.Step = earlier.Scheduler, earlier.Job, cmp.Or(i.Step, earlier.Step)
+		i.JobByEnvironment = earlier.JobByEnvironment
 	}
 	if i.ServerPID == 0 && earlier.Engine != "" {
 		i.Engine, i.Model, i.ServerPID = earlier.Engine, earlier.Model, earlier.ServerPID
@@ -238,6 +241,7 @@ func (d *Describer) findJob(info *Info, cgroup Cgroup, family []relative) {
 		default:
 			continue
 		}
+		info.JobByEnvironment = cgroup.Job == "" && cgroup.PodUID != ""
 		return
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // MaxDevices bounds the boards and MIG instances of one host.
@@ -24,6 +26,8 @@ type Device struct {
 	Minor int
 	// Aliases are the MIG-… UUIDs of an instance, one per compute instance.
 	Aliases []string
+	// Placement is the first memory slice of an instance, where the driver tells.
+	Placement opt.Float
 	// Partitioned says that the board is in MIG mode.
 	Partitioned bool
 }

@@ -75,6 +75,8 @@ const (
 	FaultNVLinkDown
 	FaultNVLinkErrors
 	FaultSensors
+	FaultXidCode
+	FaultXidTime
 	StatusOK
 	StatusDegraded
 	StatusFailed
@@ -161,6 +163,8 @@ var Specs = [NumFields]Spec{
 	C2CTransmit:               spec(schema.GPUC2CThroughput, schema.AttrNetworkIODirection, "transmit"),
 	ResetRequired:             spec(schema.GPUResetRequired, schema.AttrGPUResetReason, "driver"),
 	RowRemapPending:           spec(schema.GPUResetRequired, schema.AttrGPUResetReason, "row_remap_pending"),
+	FaultXidCode:              {Metric: schema.GPUFaultXid},
+	FaultXidTime:              {Metric: schema.GPUFaultTime},
 	FaultXid:                  kept("xid"),
 	FaultECC:                  kept("ecc_uncorrected"),
 	FaultNVLinkDown:           kept("nvlink_down"),

@@ -32,3 +32,12 @@ func TestSelection(t *testing.T) {
 		assert.Equal(t, want, [2]bool{board.Is(entry), instance.Is(entry)}, entry)
 	}
 }
+
+func TestShareOfBoard(t *testing.T) {
+	for model, want := range map[string]float64{
+		"NVIDIA A100-SXM4-40GB": 1, "NVIDIA A100-SXM4-40GB MIG 1g.5gb": 1.0 / 7, "NVIDIA H100 MIG 1c.3g.40gb": 3.0 / 7,
+		"NVIDIA A30 MIG 2g.12gb": 0.5, "nvidia_a30_1g.6gb": 0.25, "NVIDIA H200 MIG 1g.18gb+me": 1.0 / 7, "": 1,
+	} {
+		assert.Equal(t, want, ShareOfBoard(model), model)
+	}
+}

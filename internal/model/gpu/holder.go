@@ -53,3 +53,12 @@ func (h Holder) String() string {
 		return "pod " + strings.TrimPrefix(h.Namespace+"/"+cmp.Or(h.PodName, h.PodUID[:min(len(h.PodUID), 8)]), "/")
 	}
 }
+
+// ShortHost returns a host's name as a scheduler has it: without a domain or a port.
+func ShortHost(name string) string {
+	name, _, _ = strings.Cut(strings.ToLower(name), ":")
+	if strings.Trim(name, "0123456789.") != "" {
+		name, _, _ = strings.Cut(name, ".")
+	}
+	return name
+}

@@ -272,3 +272,24 @@ func TestTheLedgerMarksEstimatesAndLogsItsLimit(t *testing.T) {
 	assert.Len(t, ledger.Close(asIs, h.findings.notices), gpu.MaxHolders)
 	assert.Equal(t, []string{"allocation.too_many_holders"}, h.logged())
 }
+
+func TestAPodThatIsASlurmNodeLeavesItsGPUsToTheJobs(t *testing.T) {
+	inPod := identity.Info{Scheduler: "slurm", Job: "1", User: "ada", PodUID: "node"}
+	for _, named := range []bool{true, false} {
+		h := newHost()
+		h.askedSlurm.Store(true)
+		h.pods.Store(&podList{at: h.now, pods: []kubelet.Pod{{Holder: gpu.Holder{PodUID: "node"}, Devices: []string{"a", "b", "c"}, Slurmd: named}}})
+		h.setJobs(job("1", 0), job("2", 1))
+		assert.ElementsMatch(t, []string{"a: 1 1", "b: 2 1"}, h.settle(processes{"a": {inPod}}))
+		assert.False(t, h.Incomplete())
+
+		h.slurm.Store(&slurm.State{Unasked: true})
+		assert.ElementsMatch(t, []string{"a: 1 1"}, h.settle(processes{"a": {inPod}}))
+		assert.True(t, h.Incomplete(), "a job without a process may hold the others")
+	}
+
+	h := newHost()
+	h.pods.Store(&podList{at: h.now, pods: []kubelet.Pod{{Holder: gpu.Holder{PodUID: "node"}, Devices: []string{"a", "b"}}}})
+	inPod.JobByEnvironment = true
+	assert.ElementsMatch(t, []string{"a: node 1", "b: node 1"}, h.settle(processes{"a": {inPod}}), "a pod that only sets SLURM_JOB_ID")
+}

@@ -24,6 +24,8 @@ type record struct {
 	firstSeen, lastSeen time.Time
 	// used holds the IDs of the GPUs that its processes have been on.
 	used map[string]bool
+	// runsJobs says that it is a pod in which SLURM has started a job.
+	runsJobs bool
 	// indices are the GRES indices that SLURM had given it then.
 	indices map[int]float64
 }

@@ -34,6 +34,11 @@ func (p *placement) grantPods() {
 		if len(pod.Devices) == 0 {
 			continue
 		}
+		// Such a pod has all of its node's GPUs, and only SLURM knows which of them are held.
+		if r := p.remember(pod.Holder, p.now); pod.Slurmd || r.runsJobs {
+			p.unmatched = p.unmatched || p.jobs.Unasked
+			continue
+		}
 		g := p.addGrant(pod.Holder)
 		for _, id := range pod.Devices {
 			if d := nvidia.AllocatedDevice(id, p.devices); d != nil {

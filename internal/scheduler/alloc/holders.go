@@ -11,6 +11,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/scheduler/kubelet"
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
 )
 
@@ -28,7 +29,7 @@ type placement struct {
 	// present holds, by GPU ID, the keys of the holders that have a process there.
 	present map[string][]gpu.Holder
 	grants  []*grant
-	// unmatched says that a scheduler has allocated a device that is none of the GPUs.
+	// unmatched says that a scheduler has allocated a device that is none of the GPUs, or to a SLURM that cannot be asked.
 	unmatched bool
 }
 
@@ -107,6 +108,9 @@ func (p *placement) findProcesses(readings []device.Reading, infoOf func(pid int
 				slurmJobs = append(slurmJobs, info.Job)
 			}
 			holder, ok := p.holderOf(&info)
+			if holder.Scheduler == identity.Slurm && info.PodUID != "" {
+				p.remember(gpu.Holder{PodUID: info.PodUID}, p.now).runsJobs = true
+			}
 			if ok && !slices.Contains(p.present[r.ID], keyOf(holder)) {
 				p.present[r.ID] = append(p.present[r.ID], keyOf(holder))
 				p.remember(holder, p.now).used[r.ID] = true
@@ -128,13 +132,25 @@ func (p *placement) holderOf(info *identity.Info) (holder gpu.Holder, ok bool) {
 			return user, true
 		}
 		return job.Holder, true
-	case info.Job != "":
+	case info.Job != "" && (info.PodUID == "" || !info.JobByEnvironment || p.isSlurmd(info.PodUID)):
 		return gpu.Holder{Scheduler: info.Scheduler, Job: info.Job, User: info.User}, true
 	case info.PodUID != "":
 		return gpu.Holder{PodUID: info.PodUID}, true
 	default:
 		return user, info.User != ""
 	}
+}
+
+func (p *placement) isSlurmd(uid string) bool {
+	return slices.ContainsFunc(p.pods.Load().pods, func(pod kubelet.Pod) bool { return pod.Slurmd && pod.Holder.PodUID == uid })
+}
+
+// JobOf returns the id of a process's job. For a component of a heterogeneous job that is the leader's, once SLURM has told.
+func (s *Schedulers) JobOf(info *identity.Info) string {
+	if job := s.slurm.Load().Jobs[info.Job]; job != nil && info.Scheduler == identity.Slurm && !identity.IsSLUID(info.Job) {
+		return job.Holder.Job
+	}
+	return info.Job
 }
 
 // mayRun reports whether a user's process can be a job's. Anyone can set SLURM_JOB_ID, which must not move

@@ -54,6 +54,8 @@ type Pod struct {
 	Holder gpu.Holder
 	// Devices are the ids of its GPUs, as the device plugin or the DRA driver spells them.
 	Devices []string
+	// Slurmd says that it is a SLURM node, as under Slinky.
+	Slurmd bool
 }
 
 // Watcher joins what the kubelet tells in several places. The PodResources API has names and devices but no UIDs,
@@ -81,7 +83,7 @@ func (w *Watcher) Incomplete() bool { return w.incomplete }
 // Update returns the pods that hold GPUs, and the other running pods whose names are known.
 func (w *Watcher) Update(ctx context.Context, now time.Time) []Pod {
 	socket := filepath.Join(w.root, Socket)
-	var answer map[podName][]string
+	var answer map[podName]holding
 	_, apiErr := os.Stat(socket)
 	if apiErr == nil {
 		answer, apiErr = listPods(ctx, socket)
@@ -103,7 +105,7 @@ func (w *Watcher) Update(ctx context.Context, now time.Time) []Pod {
 	pods := map[string]Pod{}
 	for uid, name := range names {
 		if running[uid] {
-			pods[uid] = newPod(uid, name, nil)
+			pods[uid] = newPod(uid, name, holding{})
 		}
 	}
 	if apiErr != nil {
@@ -135,7 +137,7 @@ func (w *Watcher) addFromCheckpoint(pods map[string]Pod, running map[string]bool
 }
 
 // identify finds the UIDs of the pods in the API's answer, and returns the pods that have none.
-func (w *Watcher) identify(answer map[podName][]string, running map[string]bool, names map[string]podName, now time.Time) []Pod {
+func (w *Watcher) identify(answer map[podName]holding, running map[string]bool, names map[string]podName, now time.Time) []Pod {
 	uidsByDevice, uidsByName := map[string][]string{}, map[podName][]string{}
 	for uid, devices := range w.checkpoint.devices {
 		for _, id := range devices {
@@ -147,9 +149,9 @@ func (w *Watcher) identify(answer map[podName][]string, running map[string]bool,
 	}
 	var nameOnly []Pod
 	listed, withoutUID := map[string]Pod{}, map[podName]time.Time{}
-	for name, devices := range answer {
+	for name, held := range answer {
 		uids := uidsByName[name]
-		for _, id := range devices {
+		for _, id := range held.devices {
 			uids = slices.Concat(uidsByDevice[id], uids)
 		}
 		// An earlier pod can have had the name or the device. Where no cgroup is visible, the checkpoint's pod is the likeliest.
@@ -159,13 +161,13 @@ func (w *Watcher) identify(answer map[podName][]string, running map[string]bool,
 		})
 		switch {
 		case at >= 0:
-			listed[uids[at]] = newPod(uids[at], name, devices)
+			listed[uids[at]] = newPod(uids[at], name, held)
 		case len(uids) > 0: // The pod has not started, or has ended. Kubelets before 1.34 list those too.
 		default:
 			withoutUID[name] = cmp.Or(w.withoutUID[name], now)
 			if now.Sub(withoutUID[name]) >= uidWait {
 				w.notices.Report(noUID)
-				nameOnly = append(nameOnly, newPod("", name, devices))
+				nameOnly = append(nameOnly, newPod("", name, held))
 			}
 		}
 	}
@@ -173,8 +175,8 @@ func (w *Watcher) identify(answer map[podName][]string, running map[string]bool,
 	return nameOnly
 }
 
-func newPod(uid string, name podName, devices []string) Pod {
-	pod := Pod{Holder: gpu.Holder{PodUID: uid}, Devices: devices}
+func newPod(uid string, name podName, held holding) Pod {
+	pod := Pod{Holder: gpu.Holder{PodUID: uid}, Devices: held.devices, Slurmd: held.slurmd}
 	pod.Holder.PodName, _ = text.Label(name.name)
 	pod.Holder.Namespace, _ = text.Label(name.namespace)
 	return pod

@@ -135,3 +135,25 @@ func TestTheCheckpointAlone(t *testing.T) {
 	assert.ElementsMatch(t, want, n.Update(t.Context(), time.Now()))
 	assert.Equal(t, 1, n.logs.FilterMessageSnippet("checkpoint cannot be read").Len())
 }
+
+func TestAClaimWithAdminAccessHoldsNothing(t *testing.T) {
+	claiming := func(pod, claim string, devices ...string) *api.PodResources {
+		resources := &api.DynamicResource{ClaimName: claim}
+		for _, device := range devices {
+			resources.ClaimResources = append(resources.ClaimResources, &api.ClaimResource{DriverName: "gpu.nvidia.com", DeviceName: device})
+		}
+		container := &api.ContainerResources{Name: pod, DynamicResources: []*api.DynamicResource{resources}}
+		return &api.PodResources{Name: pod, Containers: []*api.ContainerResources{container}}
+	}
+	assert.Equal(t, map[podName]holding{
+		{name: "train"}: {devices: []string{"gpu-0", "gpu-1"}}, {name: "admin"}: {devices: []string{"gpu-2"}},
+		{name: "beside"}: {devices: []string{"gpu-2"}}, {name: "slurmd"}: {devices: []string{"gpu-3"}, slurmd: true},
+	}, holdingsOf([]*api.PodResources{
+		claiming("nvidia-dcgm-exporter-x2x7q", "nvidia-dcgm-exporter-x2x7q-admin-gpus-k8d2f", "gpu-0", "gpu-1", "gpu-2", "gpu-3"),
+		claiming("nvidia-dra-validator-abcde", "nvidia-dra-validator-abcde-validation-gpu-fghij", "gpu-0"),
+		claiming("our-monitor", "all", "gpu-0", "gpu-1", "gpu-2", "gpu-3"),
+		claiming("train", "train-gpus", "gpu-0", "gpu-1"),
+		claiming("admin", "one-for-two", "gpu-2"), claiming("beside", "one-for-two", "gpu-2"),
+		claiming("slurmd", "node", "gpu-3"),
+	}))
+}

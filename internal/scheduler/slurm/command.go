@@ -1,12 +1,15 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -36,12 +39,6 @@ func nodeName(ctx context.Context, run runner) string {
 	return host
 }
 
-// Ping reports why the controller cannot be asked about a node, or nil.
-func Ping(ctx context.Context, node string) error {
-	_, err := run(ctx, "squeue", "--noheader", "--nodelist="+node, "--format=%A")
-	return err
-}
-
 // runBesideScontrol runs the command from scontrol's directory. That of another installation on the PATH may ask another cluster.
 func runBesideScontrol(ctx context.Context, command string, args ...string) (string, error) {
 	scontrol, err := exec.LookPath("scontrol")
@@ -52,17 +49,40 @@ func runBesideScontrol(ctx context.Context, command string, args ...string) (str
 }
 
 func run(ctx context.Context, command string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, command, args...)
-	cmd.WaitDelay = time.Second
-	// A user's SQUEUE_USERS and the like would filter the answer.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCONTROL_") || strings.HasPrefix(v, "SINFO_")
-	})
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s: %w: %s", command, err, strings.ReplaceAll(strings.TrimSpace(string(exit.Stderr)), "\n", "; "))
+	var out strings.Builder
+	err := stream(ctx, commandTimeout, &out, command, args...)
+	if err != nil {
+		return "", err
 	}
-	return string(out), err
+	return out.String(), nil
 }
+
+// ErrAbsent says that SLURM's commands are not installed here, or belong to no cluster.
+var ErrAbsent = errors.New("SLURM is not set up here")
+
+func stream(ctx context.Context, timeout time.Duration, out io.Writer, command string, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var complaints strings.Builder
+	cmd := exec.CommandContext(ctx, command, args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, &complaints, time.Second
+	// A user's SQUEUE_USERS and the like would filter the answer.
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), userSetting.MatchString), "TZ=UTC", "SLURM_TIME_FORMAT=standard")
+	err := cmd.Run()
+	said := strings.ReplaceAll(strings.TrimSpace(complaints.String()), "\n", "; ")
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, exec.ErrNotFound), unconfigured.MatchString(said):
+		return fmt.Errorf("%s: %w: %s", command, ErrAbsent, cmp.Or(said, err.Error()))
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%s has not answered in time", command)
+	default:
+		return fmt.Errorf("%s: %w: %s", command, err, said)
+	}
+}
+
+var (
+	userSetting  = regexp.MustCompile(`^(SQUEUE_|SCONTROL_|SINFO_|SACCT_|SLURM_CLUSTERS=)`)
+	unconfigured = regexp.MustCompile(`establish a configuration source|Unable to process configuration file`)
+)

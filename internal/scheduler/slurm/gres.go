@@ -37,6 +37,8 @@ type Layout struct {
 	Order Order
 	// Minors are the minor numbers of the device files that gres.conf lists, in its order.
 	Minors []int
+	// shared counts, by kind, the GPUs that gres.conf gives shards or MPS shares. It is 0 where they are spread over all.
+	shared gresCounts
 	// DeviceFiles counts the host's GPU device files.
 	DeviceFiles int
 	// Err says why gres.conf could not be read in full, which makes Order a guess.
@@ -84,9 +86,14 @@ func parseLayout(lines []confLine, node string) (layout Layout) {
 			continue
 		}
 		local = cmp.Or(keys["autodetect"], local)
-		if strings.EqualFold(keys["name"], "gpu") {
-			for _, file := range splitList(keys["file"]) {
+		kind, ofGPUs := gresKinds[strings.ToLower(keys["name"])]
+		for _, file := range splitList(keys["file"]) {
+			switch {
+			case !ofGPUs || file == "":
+			case kind == wholeGPUs:
 				layout.Minors = append(layout.Minors, expand(group(deviceFile, file, 1))...)
+			default:
+				layout.shared[kind] += len(expandHostlist(file))
 			}
 		}
 	}

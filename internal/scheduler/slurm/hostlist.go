@@ -1,7 +1,8 @@
-// Package slurm asks SLURM which jobs hold which of this node's GPUs.
+// Package slurm asks SLURM which jobs hold which of this node's GPUs, and what it has allocated in the past.
 package slurm
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -91,4 +92,41 @@ func expand(ranges string) (indices []int) {
 		}
 	}
 	return indices
+}
+
+// countRanges returns how many numbers 7-9,12 has.
+func countRanges(ranges string) (count int) {
+	for r := range strings.SplitSeq(ranges, ",") {
+		if low, high, ok := parseRange(r); ok {
+			count += high - low + 1
+		}
+	}
+	return count
+}
+
+// maxHosts bounds the nodes of one job.
+const maxHosts = 1 << 16
+
+// expandHostlist lists the nodes of gpu[01-04,07],big2.
+func expandHostlist(list string) (hosts []string) {
+	var add func(done, rest string)
+	add = func(done, rest string) {
+		prefix, rest, open := strings.Cut(rest, "[")
+		ranges, suffix, _ := strings.Cut(rest, "]")
+		if !open {
+			hosts = append(hosts, done+prefix)
+			return
+		}
+		for r := range strings.SplitSeq(ranges, ",") {
+			first, _, _ := strings.Cut(r, "-")
+			low, high, ok := parseRange(r)
+			for n := low; ok && n <= high && n < low+maxHosts && len(hosts) < maxHosts; n++ {
+				add(fmt.Sprintf("%s%s%0*d", done, prefix, len(first), n), suffix)
+			}
+		}
+	}
+	for _, pattern := range splitList(list) {
+		add("", pattern)
+	}
+	return hosts
 }

@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,6 +25,10 @@ type Job struct {
 	// Unreadable says why the record does not tell which GPUs the job holds here, or is empty.
 	Unreadable string
 	counts     gresCounts
+	// pieces holds the shards and MPS shares of each GRES index where the record does not say how many make a GPU. Shares lacks those.
+	pieces map[int]gresCounts
+	// leader is the id of the heterogeneous job whose other components the record lacks, or empty.
+	leader string
 	// run changes when the job is requeued or resized, which are the only ways for it to get other GPUs.
 	run string
 }
@@ -31,10 +36,14 @@ type Job struct {
 // gresCounts is how many GPUs, shards and MPS shares are in use.
 type gresCounts [3]int
 
-var gresKinds = map[string]int{"gpu": 0, "shard": 1, "mps": 2}
+const wholeGPUs, shards, mpsShares = 0, 1, 2
+
+var gresKinds = map[string]int{"gpu": wholeGPUs, "shard": shards, "mps": mpsShares}
 
 var (
 	idLine        = regexp.MustCompile(`^JobId=(\d+) (?:ArrayJobId=(\d+) ArrayTaskId=(\S+) )?(?:.*?JobName=(.*))?`)
+	hetLine       = regexp.MustCompile(`^JobId=\d+ HetJobId=(\d+) `)
+	hetSetLine    = regexp.MustCompile(`(?m)^\s+HetJobIdSet=(\S+)`)
 	sluidLine     = regexp.MustCompile(`(?m)^\s+SLUID=(\w+)`)
 	userLine      = regexp.MustCompile(`(?m)^\s+UserId=(.+?)\((\d+)\) GroupId=`)
 	accountLine   = regexp.MustCompile(`(?m)^\s+Priority=.*? Account=(.*) QOS=(\S*)`)
@@ -54,10 +63,55 @@ var errNoJob = errors.New("scontrol's answer is not one job's record")
 // ParseJob reads what `scontrol --details show job NAME` prints. A job's name and comment can hold line breaks
 // and so forge lines. A record with two owners, states or grants on this node is therefore refused.
 func ParseJob(output, name, node string) (Job, error) {
-	record, err := recordOf(output, name)
+	records := strings.Split(strings.ReplaceAll(output, "\n\nJobId=", "\n\x00JobId="), "\x00")
+	if len(records) > 1 && group(hetLine, output, 1) == name {
+		return parseComponents(records, node)
+	}
+	record, err := recordOf(records, name)
 	if err != nil {
 		return Job{}, err
 	}
+	job, err := parseRecord(record, node)
+	if leader := group(hetLine, record, 1); leader != name {
+		job.leader = leader
+	}
+	return job, err
+}
+
+// parseComponents makes one job of a heterogeneous job's records, all of which scontrol prints for its leader's id.
+func parseComponents(records []string, node string) (Job, error) {
+	var whole Job
+	here := false
+	for i, record := range records {
+		part, err := parseRecord(record, node)
+		// A record that a job's name or comment imitates is one more than the set has.
+		sets := hetSetLine.FindAllStringSubmatch(record, 2)
+		if err != nil || len(sets) != 1 || countRanges(sets[0][1]) != len(records) {
+			return Job{}, errNoJob
+		}
+		if i == 0 {
+			whole = Job{Holder: part.Holder, SLUID: part.SLUID, UID: part.UID, Shares: map[int]float64{}, pieces: map[int]gresCounts{}}
+		}
+		whole.Running, whole.run = whole.Running || part.Running, whole.run+part.run
+		if !part.Running || strings.HasPrefix(part.Unreadable, elsewhere) {
+			continue
+		}
+		here, whole.Unreadable = true, cmp.Or(whole.Unreadable, part.Unreadable)
+		maps.Copy(whole.Shares, part.Shares)
+		maps.Copy(whole.pieces, part.pieces)
+		for kind, count := range part.counts {
+			whole.counts[kind] += count
+		}
+	}
+	if whole.Running && !here {
+		whole.Unreadable = elsewhere + node
+	}
+	return whole, nil
+}
+
+const elsewhere = "no line of the record names the node "
+
+func parseRecord(record, node string) (Job, error) {
 	id := idLine.FindStringSubmatch(record)
 	users, states := userLine.FindAllStringSubmatch(record, 2), stateLine.FindAllStringSubmatch(record, 2)
 	if id == nil || len(users) != 1 || len(states) != 1 {
@@ -91,7 +145,7 @@ func ParseJob(output, name, node string) (Job, error) {
 	case len(details) == 1:
 		job.readDetail(details[0])
 	case job.Running:
-		job.Unreadable = "no line of the record names the node " + node
+		job.Unreadable = elsewhere + node
 	}
 	return job, nil
 }
@@ -109,8 +163,7 @@ func withoutUsersText(output, jobName string) string {
 }
 
 // recordOf picks a job's record. For the task that has its array's id, scontrol prints the records of all tasks.
-func recordOf(output, name string) (string, error) {
-	records := strings.Split(strings.ReplaceAll(output, "\n\nJobId=", "\n\x00JobId="), "\x00")
+func recordOf(records []string, name string) (string, error) {
 	if len(records) == 1 {
 		return records[0], nil
 	}
@@ -143,7 +196,8 @@ func (j *Job) readDetail(detail string) {
 	understood := m != nil
 	if understood {
 		j.Shares, understood = parseGRES(m[1])
-		j.counts = countGRES(m[1])
+		j.counts, j.pieces = countGRES(m[1]), piecesOf(m[1])
+		maps.DeleteFunc(j.Shares, func(index int, _ float64) bool { return j.pieces[index] != gresCounts{} })
 	}
 	if !understood {
 		j.Unreadable = label(detail)
@@ -174,6 +228,22 @@ func parseGRES(list string) (shares map[int]float64, understood bool) {
 		understood = understood && found
 	}
 	return shares, understood
+}
+
+// piecesOf reads shard:2(IDX:7), which is all that SLURM says of shards before 23.11, and of MPS.
+func piecesOf(list string) map[int]gresCounts {
+	pieces := map[int]gresCounts{}
+	for _, item := range splitList(list) {
+		kind, indices := gresKinds[gresName(item)], expand(group(gresItem, item, 1))
+		for _, index := range indices {
+			if kind != wholeGPUs {
+				counts := pieces[index]
+				counts[kind] += max(countGRES(item)[kind]/len(indices), 1)
+				pieces[index] = counts
+			}
+		}
+	}
+	return pieces
 }
 
 // countGRES adds up the GRES of a job's detail line, or of a node's GresUsed.

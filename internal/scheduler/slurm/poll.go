@@ -30,22 +30,47 @@ func (w *Watcher) poll(ctx context.Context, now time.Time) {
 		return
 	}
 	used, err := w.usedOnNode(ctx)
-	w.recheckJobs(ctx, now, err == nil && used != w.held())
-	if err == nil {
-		held, accounted := w.held(), true
-		for kind := range used {
-			accounted = accounted && used[kind] <= held[kind]
-		}
-		if accounted {
-			w.unaccounted = false
-			return
-		}
+	w.recheckJobs(ctx, now, err == nil && used.counts != w.held())
+	explained := func() bool { return err == nil && w.explains(&used) }
+	// sinfo counts the GPUs that have shards in use and not the shards, so only the queue shows a further job there.
+	if explained() && len(used.pieces) == 0 {
+		w.unaccounted = false
+		return
 	}
 	// Without the node's record, the last listing stands until the next one is due.
-	w.unaccounted = w.unaccounted || err == nil || now.Before(w.quietUntil)
-	if !now.Before(w.nextListing) && !now.Before(w.quietUntil) {
-		w.unaccounted = !w.listQueue(ctx, now)
+	w.unaccounted = !explained() && (w.unaccounted || err == nil || now.Before(w.quietUntil))
+	if now.Before(w.nextListing) || now.Before(w.quietUntil) {
+		return
 	}
+	listed := w.listQueue(ctx, now)
+	w.askDue(ctx, now)
+	if listed && err == nil && !explained() {
+		used, err = w.usedOnNode(ctx) // A job may have ended meanwhile.
+	}
+	// The queue lacks the jobs that are hidden from us, and says nothing of that.
+	w.unaccounted = !listed || !explained() && (err == nil || w.hidden)
+}
+
+// nodeUse is what the node's record says is in use.
+type nodeUse struct {
+	counts gresCounts
+	pieces map[int]gresCounts
+}
+
+// explains reports whether the known jobs hold all that is in use.
+func (w *Watcher) explains(used *nodeUse) bool {
+	jobs := w.running()
+	for index := range used.pieces {
+		if !slices.ContainsFunc(jobs, func(job *Job) bool { return job.Shares[index] > 0 }) {
+			return false
+		}
+	}
+	for kind, held := range w.held() {
+		if used.counts[kind] > held {
+			return false
+		}
+	}
+	return true
 }
 
 // recheckJobs asks whether the known jobs with GPUs still run: all of them if the node's record has changed. Otherwise a few
@@ -68,18 +93,18 @@ func (w *Watcher) recheckJobs(ctx context.Context, now time.Time, all bool) {
 }
 
 // usedOnNode asks for this node's record alone, as sinfo does for a single name. `scontrol show node` loads every node.
-func (w *Watcher) usedOnNode(ctx context.Context) (gresCounts, error) {
+func (w *Watcher) usedOnNode(ctx context.Context) (nodeUse, error) {
 	out, err := w.run(ctx, "sinfo", "--noheader", "--all", "--Node", "--nodes="+w.options.Node, "--Format=NodeList:256,GresUsed:4096")
 	if err != nil {
-		return gresCounts{}, err
+		return nodeUse{}, err
 	}
 	// A node has a line per partition, and none if PrivateData hides it.
 	line, _, _ := strings.Cut(out, "\n")
 	fields := strings.Fields(line)
 	if len(fields) != 2 || fields[0] != w.options.Node {
-		return gresCounts{}, errNoNode
+		return nodeUse{}, errNoNode
 	}
-	return countGRES(fields[1]), nil
+	return nodeUse{countGRES(fields[1]), piecesOf(fields[1])}, nil
 }
 
 // held adds up what the known jobs hold.

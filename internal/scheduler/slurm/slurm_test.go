@@ -169,3 +169,24 @@ func TestACommandsComplaintsAreOneLine(t *testing.T) {
 	_, err := run(t.Context(), "sh", "-c", "echo first >&2; echo second >&2; exit 3")
 	assert.EqualError(t, err, "sh: exit status 3: first; second")
 }
+
+func TestAHeterogeneousJobIsOneJob(t *testing.T) {
+	component := func(id, node, indices string) string {
+		return "JobId=" + id + " HetJobId=7 HetJobOffset=0 JobName=x\n   HetJobIdSet=7-9\n   UserId=ada(1) GroupId=a\n   JobState=RUNNING \n" +
+			"     Nodes=" + node + " CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:" + indices + ")\n\n"
+	}
+	all := component("7", "n1", "0") + component("8", "n2", "1") + component("9", "n2", "3")
+	job, err := ParseJob(all, "7", "n2")
+	require.NoError(t, err)
+	assert.Equal(t, []any{"7", map[int]float64{1: 1, 3: 1}, ""}, []any{job.Holder.Job, job.Shares, job.Unreadable})
+	job, err = ParseJob(component("8", "n2", "1"), "8", "n2")
+	require.NoError(t, err)
+	assert.Equal(t, "7", job.leader)
+	_, err = ParseJob(all+component("10", "n2", "5"), "7", "n2")
+	assert.Error(t, err, "a comment that imitates a component")
+}
+
+func TestExpandHostlist(t *testing.T) {
+	assert.Equal(t, []string{"g08", "g09", "g10", "g3", "r1n1", "r2n1", "big"}, expandHostlist("g[08-10,3],r[1-2]n[1],big"))
+	assert.Len(t, expandHostlist("a[1-999999999]b[1-999999999]"), maxHosts)
+}

@@ -55,8 +55,8 @@ var (
 	noAnswer = notice.Notice{
 		Key:       "slurm.no_answer",
 		Problem:   "SLURM does not say which GPUs a job holds, so such a job " + onlyProcesses,
-		Remedy:    "Check that squeue and `scontrol show job` work for the collector's user (see PrivateData), and slurm.node_name.",
-		CLIRemedy: "Check that squeue and `scontrol show job` work for you (see PrivateData).",
+		Remedy:    "Check that squeue and `scontrol show job` work for the collector's user, and slurm.node_name.",
+		CLIRemedy: "Check that squeue and `scontrol show job` work for you.",
 	}
 	unreadableRecord = notice.Notice{
 		Key:       "slurm.unreadable_record",
@@ -83,6 +83,10 @@ type Watcher struct {
 	// containsJobs says that every job gets a cgroup, and sawCgroup that we can see those.
 	containsJobs, sawCgroup bool
 	nextPoll, nextListing   time.Time
+	// hidden says that the controller shows us only our own user's jobs.
+	hidden bool
+	// node is this node's record, once a job's shards have called for it.
+	node *Node
 	// quietUntil keeps us from pressing a controller that does not answer.
 	quietUntil time.Time
 	// unaccounted says that the last poll could not rule out a job that is not known, and overflowed that the last update left one out.
@@ -114,14 +118,15 @@ type State struct {
 	Jobs map[string]*Job
 	// Incomplete says that Running may lack a job, or a job's GPUs, because SLURM has failed to tell.
 	Incomplete bool
-	// failed holds the names of which SLURM could not tell, and noCommands says that it cannot be asked at all.
-	failed     map[string]bool
-	noCommands bool
+	// Unasked says that SLURM's commands are missing.
+	Unasked bool
+	// failed holds the names of which SLURM could not tell.
+	failed map[string]bool
 }
 
 // Awaits reports whether an answer about a job is still to come.
 func (s *State) Awaits(name string) bool {
-	return !s.noCommands && s.Jobs[name] == nil && !s.failed[name] && isJobName(name)
+	return !s.Unasked && s.Jobs[name] == nil && !s.failed[name] && isJobName(name)
 }
 
 // Update asks what has to be asked. seen are the jobs of the processes on GPUs.
@@ -136,13 +141,19 @@ func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) Stat
 		if len(local) > 0 {
 			w.notices.Report(noCommands)
 		}
-		return State{noCommands: true, Incomplete: w.sawCgroup || len(local) > 0}
+		return State{Unasked: true, Incomplete: w.sawCgroup || len(local) > 0}
 	}
 	if w.options.Node == "" {
 		w.options.Node = nodeName(ctx, w.run)
 	}
 	if w.reading.Due(now, rereadEvery) {
 		w.layout, w.containsJobs = readLayout(ctx, w.run, w.options.Root, w.options.Node), containsJobs(w.options.Root)
+		w.node, w.hidden = nil, hidesJobs(ctx, w.run, w.options.Root)
+		if w.hidden {
+			w.notices.ReportFailure(notice.Scheduler, HiddenJobs)
+		} else {
+			w.notices.Resolve(HiddenJobs.Key)
+		}
 	}
 	w.overflowed = false
 	w.markLocal(now, local)
@@ -224,7 +235,7 @@ func (w *Watcher) ask(ctx context.Context, now time.Time, name string, e *entry)
 		return
 	}
 	e.askedAt = now
-	job, err := w.fetch(ctx, name, e.job)
+	job, err := w.fetch(ctx, name, e.job, false)
 	e.failed = err != nil
 	if e.failed {
 		w.fail(ctx, now, err)
@@ -245,7 +256,7 @@ func (w *Watcher) ask(ctx context.Context, now time.Time, name string, e *entry)
 
 // fetch returns a job as it is now. Only --details tells its GPUs, but scontrol then loads every node of the cluster.
 // A job that is known is therefore checked without it, which costs the controller one record.
-func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error) {
+func (w *Watcher) fetch(ctx context.Context, name string, known Job, isLeader bool) (Job, error) {
 	show := func(option string) (Job, error) {
 		out, err := w.run(ctx, "scontrol", option, "show", "job", name)
 		if err != nil {
@@ -253,9 +264,12 @@ func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error
 		}
 		job, err := ParseJob(out, name, w.options.Node)
 		if errors.Is(err, errNoJob) {
-			return w.parseForged(ctx, out, name)
+			job, err = w.parseForged(ctx, out, name)
 		}
-		return job, err
+		if err == nil && job.leader != "" && !isLeader {
+			return w.fetch(ctx, job.leader, known, true)
+		}
+		return job, cmp.Or(err, w.sharePieces(ctx, &job))
 	}
 	if known.Holder.Job == "" {
 		return show("--details")
@@ -274,6 +288,29 @@ func (w *Watcher) fetch(ctx context.Context, name string, known Job) (Job, error
 	default:
 		return show("--details")
 	}
+}
+
+// sharePieces turns a job's shards and MPS shares into parts of its GPUs.
+func (w *Watcher) sharePieces(ctx context.Context, job *Job) error {
+	if len(job.pieces) > 0 && w.node == nil {
+		nodes, err := listNodes(ctx, w.run, "--nodes="+w.options.Node)
+		if err != nil {
+			return err
+		}
+		w.node = &append(nodes, Node{})[0]
+	}
+	for index, counts := range job.pieces {
+		for kind, count := range counts {
+			switch all := w.node.perGPU(kind, w.layout.shared[kind]); {
+			case count == 0:
+			case all == 0:
+				job.Unreadable = "sinfo does not say how many shards or MPS shares the node has"
+			default:
+				job.Shares[index] = min(job.Shares[index]+float64(count)/all, 1)
+			}
+		}
+	}
+	return nil
 }
 
 // parseForged reads a record in which the job's name or comment imitates SLURM's own lines.
@@ -309,7 +346,9 @@ func (w *Watcher) fail(ctx context.Context, now time.Time, err error) {
 	if !errors.Is(err, errNoJob) && !isUnknownJob(err) {
 		w.quietUntil = now.Add(retryFailed)
 	}
-	w.notices.ReportFailure(notice.Scheduler, noAnswer, zap.Error(err))
+	if !w.hidden || !isUnknownJob(err) {
+		w.notices.ReportFailure(notice.Scheduler, noAnswer, zap.Error(err))
+	}
 }
 
 // running returns copies of the jobs that hold resources. A job that is known by both its id and its SLUID is there once.

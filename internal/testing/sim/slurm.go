@@ -38,6 +38,7 @@ func (h *Host) installSlurm() error {
 	return errors.Join(
 		h.Install("squeue", `ls "$dir/slurm" | sed -n 's/^job-\(.*\)/\1 RUNNING sim[01-02]/p'`),
 		h.Install("sinfo", `echo "sim01 gpu:$(cat "$dir"/slurm/job-* 2>/dev/null | awk -F'GRES=gpu:' '{n += $2} END {print n + 0}')"`),
+		h.Install("sacct", `echo "sacct: fatal: Could not establish a configuration source" >&2; exit 1`),
 		h.Install("scontrol", `case "$*" in
 "show aliases"*) echo sim01 ;;
 *) cat "$dir/slurm/job-$4" 2>/dev/null || { echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1; } ;;

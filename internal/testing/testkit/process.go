@@ -37,7 +37,11 @@ func Command(host *Host, program string, args ...string) *exec.Cmd {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.Contains(v, "_VISIBLE_DEVICES=") || strings.HasPrefix(v, "SLURM_")
 	})
-	cmd.Env = append(cmd.Env, "GPUPROC_SERVICE=off") // the machine's own service is not asked
+	// The machine's own service and SLURM are not asked.
+	cmd.Env = append(cmd.Env, "GPUPROC_SERVICE=off")
+	if host == nil {
+		cmd.Env = append(cmd.Env, "SLURM_CONF="+os.DevNull)
+	}
 	if host != nil {
 		cmd.Env = append(append(cmd.Env, host.Env()...), "XDG_STATE_HOME="+host.Dir+"/home")
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// SlurmNode is the name of the one node of a test's cluster that has a slurmd.
-const SlurmNode = "gpu0007"
+// SlurmNode is the name of a test's host and of its cluster's first node. SecondSlurmNode is a node with a slurmd of its own on that host.
+const SlurmNode, SecondSlurmNode = "gpu0007", "gpu0008"
 
 const slurmNamespaces = "GPUPROC_TEST_SLURM_NAMESPACES"
 
@@ -77,8 +77,11 @@ func newFreezerCgroup(t testing.TB) string {
 type SlurmOptions struct {
 	// GPUs is the number of GPUs of each node.
 	GPUs int
-	// Nodes is the number of nodes that are defined. Only SlurmNode runs.
-	Nodes int
+	// Nodes is the number of nodes that are defined. Only SlurmNode runs, and with TwoNodes SecondSlurmNode as well.
+	Nodes    int
+	TwoNodes bool
+	// Shards is the number of shards of each GPU.
+	Shards int
 	// Accounts holds what follows `sacctmgr add`, such as "account physics". With any, slurmdbd and its database run too.
 	Accounts []string
 	// Conf holds further lines of slurm.conf.
@@ -92,6 +95,8 @@ type Slurm struct {
 	Dir string
 	// Env makes a program ask this cluster.
 	Env []string
+	// Controller is slurmctld.
+	Controller *Process
 }
 
 const slurmConf = `ClusterName=test
@@ -100,14 +105,16 @@ SlurmctldPort=6817
 AuthInfo=socket=DIR/munge.socket
 SlurmUser=root
 StateSaveLocation=DIR
-SlurmdSpoolDir=DIR
+SlurmdSpoolDir=DIR/%n
+SlurmdPidFile=DIR/%n.pid
 SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
+SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 SlurmdTimeout=0
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
+DefMemPerCPU=1000
 MailProg=/bin/true
-GresTypes=gpu
+GresTypes=gpu,shard
 `
 
 const slurmdbdConf = `AuthInfo=socket=DIR/munge.socket
@@ -128,7 +135,15 @@ func StartSlurm(t testing.TB, dir string, options SlurmOptions) *Slurm {
 		conf += "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStoragePass=DIR/munge.socket\n"
 	}
 	// Nothing listens on the port of the nodes that do not run.
-	conf += fmt.Sprintf("NodeName=DEFAULT CPUs=16 Gres=gpu:h100:%d\nNodeName=NODE NodeAddr=127.0.0.1\n", options.GPUs)
+	gres, gresConf := fmt.Sprint("gpu:h100:", options.GPUs), fmt.Sprintf("Name=gpu Type=h100 File=%s/nvidia[0-%d]\n", dir, options.GPUs-1)
+	if shards := options.Shards * options.GPUs; shards > 0 {
+		gres, gresConf = fmt.Sprint(gres, ",shard:", shards), fmt.Sprintf("%sName=shard Count=%d\n", gresConf, shards)
+	}
+	conf += "NodeName=DEFAULT CPUs=16 RealMemory=64000 Gres=" + gres + "\nNodeName=NODE NodeAddr=127.0.0.1\n"
+	nodes := []string{SlurmNode}
+	if options.TwoNodes {
+		nodes, conf = append(nodes, SecondSlurmNode), conf+"NodeName="+SecondSlurmNode+" NodeHostname=second NodeAddr=127.0.0.1 Port=6828\n"
+	}
 	if options.Nodes > 1 {
 		addresses := strings.Repeat(",127.0.0.1", options.Nodes-1)[1:]
 		conf += fmt.Sprintf("NodeName=down[1-%d] NodeAddr=%s Port=9 State=DOWN\n", options.Nodes-1, addresses)
@@ -137,7 +152,7 @@ func StartSlurm(t testing.TB, dir string, options SlurmOptions) *Slurm {
 	files := map[string]string{
 		"slurm.conf":    fill(conf + "PartitionName=main Nodes=ALL Default=YES\n"),
 		"slurmdbd.conf": fill(slurmdbdConf),
-		"gres.conf":     fmt.Sprintf("Name=gpu Type=h100 File=%s/nvidia[0-%d]\n", dir, options.GPUs-1),
+		"gres.conf":     gresConf,
 		"cgroup.conf":   "CgroupPlugin=cgroup/v1\n",
 		"munge.key":     strings.Repeat("a key for this test only ", 4),
 	}
@@ -159,10 +174,12 @@ func StartSlurm(t testing.TB, dir string, options SlurmOptions) *Slurm {
 			s.Run("sacctmgr", strings.Fields("--immediate add "+entry)...)
 		}
 	}
-	s.daemon("slurmctld", "-D")
-	s.daemon("slurmd", "-D", "-N", SlurmNode)
-	Eventually(t, "an idle node", func() bool {
-		state, _ := s.command("sinfo", "--noheader", "--nodes="+SlurmNode, "--format=%t").Output()
+	s.Controller = s.daemon("slurmctld", "-D")
+	for _, node := range nodes {
+		s.daemon("slurmd", "-D", "-N", node)
+	}
+	Eventually(t, "idle nodes", func() bool {
+		state, _ := s.command("sinfo", "--noheader", "--nodes="+strings.Join(nodes, ","), "--format=%t").Output()
 		return strings.TrimSpace(string(state)) == "idle"
 	})
 	return s

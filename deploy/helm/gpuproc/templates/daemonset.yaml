@@ -19,6 +19,10 @@ spec:
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
+      {{- if .Values.dra.enabled }}
+      resourceClaims: # the collector knows by this name that the claim allocates nothing
+        - {name: admin-gpus, resourceClaimTemplateName: {{ include "gpuproc.name" . }}}
+      {{- end }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ include "gpuproc.nodeSelector" . }}
       affinity: {{ toJson .Values.affinity }}
@@ -55,7 +59,8 @@ spec:
           {{- end }}
           readinessProbe:
             httpGet: {port: 13133}
-          resources: {{ toJson .Values.resources }}
+          {{- $claims := ternary (dict "claims" (list (dict "name" "admin-gpus"))) dict .Values.dra.enabled }}
+          resources: {{ merge $claims (.Values.resources | default dict) | toJson }}
           securityContext: {{ include "gpuproc.securityContext" . }}
           volumeMounts:
             - {name: config, mountPath: /etc/gpuproc, readOnly: true}

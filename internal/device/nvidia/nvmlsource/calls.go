@@ -41,6 +41,8 @@ const (
 	callMIGCount
 	callMIGHandle
 	callMIGInstanceID
+	callMIGInstance
+	callMIGPlacement
 	callGPMSupport
 	callGPMSample
 	callGPMMIGSample
@@ -88,6 +90,8 @@ var calls = [numCalls]struct{ symbol, gives string }{
 	callMIGCount:           {"nvmlDeviceGetMaxMigDeviceCount", "list of MIG instances"},
 	callMIGHandle:          {"nvmlDeviceGetMigDeviceHandleByIndex", "list of MIG instances"},
 	callMIGInstanceID:      {"nvmlDeviceGetGpuInstanceId", "list of MIG instances"},
+	callMIGInstance:        {"nvmlDeviceGetGpuInstanceById", ""},
+	callMIGPlacement:       {"nvmlGpuInstanceGetInfo", ""},
 	callGPMSupport:         {"nvmlGpmQueryDeviceSupport", ""},
 	callGPMSample:          {"nvmlGpmSampleGet", "profiling counters"},
 	callGPMMIGSample:       {"nvmlGpmMigSampleGet", "profiling counters"},

@@ -447,6 +447,27 @@ int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) {
 	return d->parent < 0 ? NOT_SUPPORTED : OK;
 }
 
+/* A GPU instance has its device's handle, and is placed in the order in which it was added. */
+int nvmlDeviceGetGpuInstanceById(handle h, unsigned id, handle *out) {
+	PHYSICAL(GetGpuInstanceId);
+	for (unsigned i = 0; i < s->world.device_count; i++)
+		if (s->world.devices[i].parent == position_of(h) && s->world.devices[i].instance_id == id) {
+			*out = handle_of(i);
+			return OK;
+		}
+	return NOT_FOUND;
+}
+
+struct gpu_instance_info { handle device; uint32_t id, profile, start, size; };
+
+int nvmlGpuInstanceGetInfo(handle h, struct gpu_instance_info *out) {
+	DEVICE(GetGpuInstanceId);
+	*out = (struct gpu_instance_info){.device = handle_of(d->parent), .id = d->instance_id, .profile = 19, .size = 1};
+	for (int i = 0; i < position_of(h); i++)
+		out->start += s->world.devices[i].parent == d->parent;
+	return OK;
+}
+
 int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out) {
 	PHYSICAL(GetMigDeviceHandleByIndex);
 	for (unsigned i = 0; i < s->world.device_count; i++)
