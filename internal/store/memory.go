@@ -79,6 +79,8 @@ func reduce(set timerange.Set, how Reduce, edges []float64) []float64 {
 			values[i] = totals[i] / seconds[i]
 		case how == Rate:
 			values[i] = totals[i] / length
+		case how == Total:
+			values[i] = set.Increase(timerange.Window{From: edges[0], To: edges[i+1]}).Value
 		case how == Count:
 			values[i] = seconds[i] / length
 		}
@@ -108,7 +110,11 @@ func (c *Copying) Read(ctx context.Context, grid Grid, queries ...Query) error {
 					row.Values[i] = 0
 				}
 			}
-			if q.Reduce != Count && c.Keep(q, &row) {
+			switch {
+			case q.Reduce == Count || !c.Keep(q, &row):
+			case q.Reduce == Total:
+				c.Data.AddTotals(q.Metric, row.Host, row.Attributes, edges, row.Values)
+			default:
 				c.Data.AddSteps(q.Metric, row.Host, row.Attributes, edges, row.Values)
 			}
 		}

@@ -117,6 +117,8 @@ func (s *Server) expression(g promquery.Grid, q *Query, hosts string) string {
 		aggregation, each = "max", g.Over("max_over_time", selector)
 	case Rate:
 		aggregation, each = "sum", g.Rate(selector, window)
+	case Total:
+		aggregation, each = "max", g.Over("last_over_time", selector)
 	case Count:
 		aggregation, each = "sum", g.Over("count_over_time", selector)
 	}

@@ -28,6 +28,8 @@ const (
 	Peak
 	// Rate is what the counters rose together in a second, through resets.
 	Rate
+	// Total is a counter at the end of each step. Unlike its rate, it shows what was counted across a gap.
+	Total
 	// Count is how many series there were on average. For one series, it is the share of the step that is no gap.
 	Count
 )

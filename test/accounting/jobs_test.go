@@ -17,7 +17,7 @@ func TestJobsAreListedByWasteWithTheirReasons(t *testing.T) {
 	t.Parallel()
 	span := recently(30 * time.Hour)
 	period := clustersim.Span{From: span.From + 6*hour, To: span.To}
-	history := &clustersim.History{Span: span, Interval: 60, AccountingOnly: true}
+	history := &clustersim.History{Span: span, Interval: 60}
 	at := func(hours int64) int64 { return period.From + hours*hour }
 	add := func(from, to int64, hosts int, load *clustersim.Load) *clustersim.Job {
 		id := strconv.Itoa(len(history.Jobs) + 1)

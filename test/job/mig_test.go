@@ -26,5 +26,5 @@ func TestJobsOnInstancesOfOneGPUAreKeptApart(t *testing.T) {
 
 	// The energy is a share of the physical GPU's.
 	assert.Regexp(t, `(?s)kept busy.*~[\d.]+\s+kWh.*Real\s+Utilization\s+\S*62%.*GPU 0-mig7`, s.text(t, "job", "1"))
-	assert.Equal(t, "never_used", s.job(t, "2").Limit.Cause)
+	assert.Equal(t, "idle", s.job(t, "2").Limit.Cause)
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // check is one row of the table of causes, with the verdict that it gives if it is the first to hold.
@@ -195,14 +197,14 @@ func (t *trial) perKernel(of func(*card) Track) float64 {
 const noDensity = "how full the GPUs are, which takes profiling counters, or power and its limit"
 
 func (t *trial) seesDensity() bool {
-	return !math.IsNaN(t.mean(t.cards, func(c *card, i int) float64 { return c.density[i] }, whileWorking))
+	return t.mean(t.cards, func(c *card, i int) float64 { return opt.Flag(c.knowsDensity(i)).Value }, in(Compute, Communication)) >= leastCoverage
 }
 
 // isSparse reports whether most of the working time goes to steps whose kernels leave the GPU mostly empty.
 func (t *trial) isSparse() bool {
-	return t.mean(t.cards, func(c *card, i int) float64 {
+	return t.seesDensity() && t.mean(t.cards, func(c *card, i int) float64 {
 		switch {
-		case math.IsNaN(c.density[i]):
+		case !c.knowsDensity(i):
 			return math.NaN()
 		case c.density[i] < sparseDensity && c.waited[i] == 0 && !(c.DRAM.At(i)/c.kernels[i] >= busyMemory):
 			return 1

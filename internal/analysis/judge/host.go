@@ -1,5 +1,9 @@
 package judge
 
+import (
+	"math"
+)
+
 // runnable is the time in which processes wanted a CPU. Unlike CPU time, it does not shrink on a crowded host.
 func (u *Use) runnable(i int) float64 { return u.CPU.Or(i, 0) + u.RunQueue.Or(i, 0) }
 
@@ -53,38 +57,56 @@ func (c *card) trainerRests(i int) bool {
 // splitHostTime is the third layer: what /proc says of the time in which the GPUs waited for the host.
 func (t *trial) splitHostTime() {
 	t.findCheckpoints()
-	for i := range t.steps {
-		var resting []*card
-		var fullest float64
-		late := false
-		for _, c := range t.cards {
-			if c.density[i] >= fullDensity {
-				fullest = max(fullest, c.shares[i][Compute])
-			}
-			if c.Crew == nil || !c.measured(i) {
-				continue
-			}
-			switch waits := c.shares[i][Host] >= lagWait; {
-			case c.loads(i):
-				c.shares[i].move(1, Host, DataLoading)
-				late = late || waits
-			case waits && c.trainerRests(i) && c.Crew.Workers.occupancy(i) < atRest:
-				resting = append(resting, c)
-			case waits:
-				late = late || c.Crew.Trainers.occupancy(i) >= occupied*c.shares[i][Host]
-			}
+	for _, role := range t.roles {
+		for i := range t.steps {
+			t.splitStep(role, i)
 		}
-		// Ranks that exchange data through the host, as with gloo, wait with their GPUs idle: surely for a rank whose host is late,
-		// and maybe for one that computes for longer.
-		for _, c := range resting {
-			switch {
-			case !t.ranked || t.Serves:
-			case late:
-				c.waited[i] += c.shares[i][Host]
-				c.shares[i].move(1, Host, Communication)
-			default:
-				c.waited[i] += max(fullest-c.active[i], 0)
-			}
+	}
+}
+
+func (t *trial) splitStep(role []*card, i int) {
+	var resting []*card
+	// late is the least busy of the GPUs whose host is at something, and fullest the most time for which one surely computed.
+	var late *card
+	var fullest float64
+	for _, c := range role {
+		if c.density[i] >= fullDensity {
+			fullest = max(fullest, c.shares[i][Compute])
+		}
+		isLate := c.shares[i][Host] >= lagWait
+		switch {
+		case !c.measured(i):
+		case c.Crew == nil:
+			isLate = isLate && len(role) > 2
+		case c.loads(i):
+			c.shares[i].move(1, Host, DataLoading)
+		case isLate && c.trainerRests(i) && c.Crew.Workers.occupancy(i) < atRest:
+			resting, isLate = append(resting, c), false
+		default:
+			isLate = isLate && c.Crew.Trainers.occupancy(i) >= occupied*c.shares[i][Host]
+		}
+		if isLate && (late == nil || c.active[i] < late.active[i]) {
+			late = c
+		}
+	}
+	if !t.together || t.Serves {
+		return
+	}
+	// Ranks that exchange data through the host, as with gloo, wait with their GPUs idle: surely for a rank whose host is late,
+	// and maybe for one that computes for longer.
+	for _, c := range resting {
+		if late != nil && late.Crew != nil {
+			c.waited[i] += c.shares[i][Host]
+			c.shares[i].move(1, Host, Communication)
+		} else {
+			c.waited[i] += max(fullest-c.active[i], 0)
+		}
+	}
+	// Ranks do the same work. So where it cannot be seen how full a GPU is, one that stays busy beside a late one waits for it.
+	for _, c := range role {
+		if s := &c.shares[i]; late != nil && t.ranked && c.active[i] >= 1-leastWait && math.IsNaN(c.density[i]) && late.active[i] >= leastWork {
+			s.move(s[Compute]-late.active[i], Compute, Communication)
+			c.waited[i] = s[Communication]
 		}
 	}
 }
@@ -103,7 +125,7 @@ func (t *trial) findCheckpoints() {
 	}
 	for _, c := range t.cards {
 		saving := saves[c.Crew]
-		if t.ranked {
+		if t.together {
 			saving = anySaves // All ranks wait for the one that saves.
 		}
 		var usual average

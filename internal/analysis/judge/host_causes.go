@@ -21,7 +21,7 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 	}
 	loading := t.mean(cards, func(c *card, i int) float64 { return c.shares[i][DataLoading] / c.shares[i].sum(DataLoading, Host) }, weight)
 	wanted, got, cores := t.allowance(cards)
-	computes := max(ofWait((*Use).runnable, 1), ofWait(func(u *Use, i int) float64 { return u.runnable(i) - u.Timer.Or(i, 0) }, 0.5))
+	computes := ofWait((*Use).runnable, 1)
 	if sleeps >= 0 {
 		computes = 1 - sleeps
 	}
@@ -90,7 +90,8 @@ func loaderCause(mean func(func(*Crew, int) float64) float64, spare, forWorkers 
 	}
 	cpu, queued := of(func(u *Use) Track { return u.CPU }), of(func(u *Use) Track { return u.RunQueue })
 	storage, timer := of(func(u *Use) Track { return u.Storage }), of(func(u *Use) Track { return u.Timer })
-	doing, raise := "wait for the network", fmt.Sprintf("Raise num_workers from %.0f", workers)
+	doing, raise := "wait for the network", fmt.Sprintf("Raise num_workers from %.0f",
+		workers/mean(func(crew *Crew, i int) float64 { return max(crew.Trainers.Count.Or(i, 1), 1) }))
 	v.Advice = raise + ", since they need little CPU, or move the data closer."
 	switch most := max(cpu, queued, storage, timer, mostOfTheWait*occupied); most {
 	case cpu:

@@ -56,16 +56,23 @@ func (c *card) densityAt(i int) float64 {
 		return min(c.SM[i]/kernels, 1)
 	case c.Score.Has(i):
 		return scaled(c.Score[i], waitScore, fullScore)
-	case c.PowerLimit > 0 && kernels >= mostlyBusy && c.slowed[i] == 0 && !(c.Braked.At(i) > 0):
+	case c.PowerLimit > 0 && kernels >= costlyLoss && c.slowed[i] == 0 && !(c.Braked.At(i) > 0):
 		return scaled(c.Watts.At(i)/c.PowerLimit-restPower*(1-kernels), waitPower, fullPower)
 	}
 	return math.NaN()
 }
 
-// exchanges reports whether data moves as it does between ranks.
-func (c *card) exchanges(i int) bool {
-	return c.NVLink.At(i) >= exchangeRate || c.PCIe.At(i) >= exchangeRate || (c.Crew != nil && c.Crew.Trainers.TCP.At(i) >= streamRate)
+// knowsDensity is false where density rests on the power of a GPU that is mostly idle, which serves only to compare peers with.
+func (c *card) knowsDensity(i int) bool {
+	return !math.IsNaN(c.density[i]) && (c.SM.Has(i) || c.Score.Has(i) || c.kernels[i] >= mostlyBusy)
 }
+
+// talks reports whether data goes to other ranks. exchanges also counts PCIe, which carries InfiniBand's traffic and the loader's.
+func (c *card) talks(i int) bool {
+	return c.NVLink.At(i) >= exchangeRate || (c.Crew != nil && c.Crew.Trainers.TCP.At(i) >= streamRate)
+}
+
+func (c *card) exchanges(i int) bool { return c.talks(i) || c.PCIe.At(i) >= exchangeRate }
 
 // findWaits is the second layer. A rank that waits for a peer is busy in a collective, which leaves the GPU nearly empty.
 // So the more its density falls short of that of full kernels, the more of its busy time is communication.
@@ -98,13 +105,12 @@ func (t *trial) findWaitsOf(c *card, peers int, densest []float64, anyIdle []boo
 			ownDensity, ownMemory = density, c.Memory.Or(i, 0)
 		}
 		// Ranks that wait keep their memory. A task that has gone on to a smaller model does not.
-		if math.IsNaN(density) || c.Memory.At(i) < (1-sameMemory)*ownMemory {
+		if !c.knowsDensity(i) || c.Memory.At(i) < (1-sameMemory)*ownMemory {
 			continue
 		}
-		talks := peers > 1 && (c.NVLink.At(i) >= exchangeRate || (c.Crew != nil && c.Crew.Trainers.TCP.At(i) >= streamRate))
 		var full float64
 		switch {
-		case t.ranked || t.hosts > 1 || talks:
+		case t.together:
 			// Where every rank is as empty as a wait and nothing moves, their kernels are small.
 			waitsForIdlePeer := anyIdle[i] && c.kernels[i] >= spinning
 			if densest[i] > mostWaitDensity || c.Tensor.At(i) >= tensorWork || c.exchanges(i) || waitsForIdlePeer {

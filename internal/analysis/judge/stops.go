@@ -76,7 +76,7 @@ func (t *trial) findHang() *Finding {
 	for _, c := range t.cards {
 		for i := range t.steps {
 			whole.seconds[i] += c.seconds[i]
-			still[i] = still[i] && (!c.measured(i) || c.stands(i)) && t.Edges[i+1] > t.Advanced
+			still[i] = still[i] && (!c.measured(i) || c.stands(i)) && t.Edges[i]+t.length(i)/2 > t.Advanced
 		}
 		if c.worked() {
 			whole.first = min(whole.first, c.first)
@@ -129,17 +129,20 @@ func (t *trial) isTeardown(s stretch) bool {
 
 // explainHang reports false if the standstill may be rest, or kernels that are merely small.
 func (t *trial) explainHang(f *Finding, waiting, absent []*card, s stretch) bool {
-	const dump = "Run `py-spy dump` on %s to see where it is stuck, or read its log if it has exited. Then restart from the last checkpoint."
+	const dump = "Run `py-spy dump` on %s to see where it is stuck. Then restart from the last checkpoint."
 	computedBefore := slices.ContainsFunc(t.cards, func(c *card) bool {
 		return slices.ContainsFunc(c.density[:s.from], func(density float64) bool { return density > sparseDensity })
 	})
 	isEmpty := len(waiting) == 1 && waiting[0].mostly(s, func(i int) bool { return waiting[0].SM.At(i) < noActivity })
 	f.Advice = fmt.Sprintf(dump, "the job's processes")
 	switch {
-	case len(waiting) > 0 && len(absent) > 0 && (t.ranked || t.hosts > 1 || computedBefore):
+	case len(waiting) > 0 && len(absent) > 0 && (t.together || computedBefore):
 		f.blame(absent)
 		f.Evidence = fmt.Sprintf("%s has not joined the others, which wait for it in a kernel.", f.Where()) + t.unlessIndependent()
 		f.Advice = fmt.Sprintf(dump, "that rank")
+		if absent[0].Program != "" && absent[0].Memory.At(s.to-1) == 0 {
+			f.Advice = "That rank's process has exited. Read its log for why it ended, and restart from the last checkpoint."
+		}
 	case len(waiting) > 0 && computedBefore && (t.ranked || len(waiting) > 1 || isEmpty || t.failed()):
 		f.Evidence = "The GPUs stay in a kernel that computes nothing, as in a collective that never completes."
 	case len(waiting) == 0 && t.failed() && s.from > 0:

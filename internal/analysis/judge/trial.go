@@ -3,6 +3,8 @@ package judge
 import (
 	"math"
 	"slices"
+
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
 // trial is the working state of one judgement.
@@ -14,9 +16,11 @@ type trial struct {
 	roles [][]*card
 	// ranked says that the job's processes have ranks, and hosts how many hosts it has.
 	ranked bool
-	hosts  int
-	total  Budget
-	hang   *Finding
+	// together says that its GPUs are known to work on one task: they have ranks, are on several hosts, or talk to each other.
+	together bool
+	hosts    int
+	total    Budget
+	hang     *Finding
 	// stoppedAt is when a failed GPU or a hang stopped the job, or +Inf.
 	stoppedAt float64
 }
@@ -83,6 +87,10 @@ func newTrial(job *Job) *trial {
 			t.read(c)
 		}
 	}
+	t.together = t.ranked || t.hosts > 1 || (len(t.cards) > 1 && slices.ContainsFunc(t.cards, func(c *card) bool {
+		talks := func(c *card, i int) float64 { return opt.Flag(c.talks(i)).Value }
+		return t.mean([]*card{c}, talks, func(c *card, i int) float64 { return c.active[i] }) >= costlyPart
+	}))
 	return t
 }
 

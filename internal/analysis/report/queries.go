@@ -25,16 +25,20 @@ func Queries(allocated func(evidence.Seat, gpu.Holder)) []store.Query {
 	allocations := of(schema.GPUAllocation, store.Mean, evidence.HolderAttributes...)
 	allocations.Take = func(row store.Row) {
 		var share opt.Mean
+		var peak float64
 		for _, v := range row.Values {
-			share.Add(opt.Float{Value: v, OK: v > 0})
+			if v > 0 {
+				share.Add(opt.Some(v))
+				peak = max(peak, v)
+			}
 		}
 		if mean := share.Take(); mean.OK {
-			allocated(evidence.Seat{Host: row.Host, Device: evidence.DeviceOf(&row), Share: mean.Value}, gpu.HolderOf(row.Get))
+			allocated(evidence.Seat{Host: row.Host, Device: evidence.DeviceOf(&row), Share: steadyShare(mean.Value, peak)}, gpu.HolderOf(row.Get))
 		}
 	}
 	classes := of(schema.GPUWorkloadTime, store.Rate, schema.AttrGPUWorkloadClass)
 	classes.Sparse = true
 	return []store.Query{
-		allocations, classes, of(schema.GPUFLOPUtilization, store.Mean), of(schema.HWEnergy, store.Rate, schema.AttrGPUAttribution),
+		allocations, classes, of(schema.GPUFLOPUtilization, store.Mean), of(schema.HWEnergy, store.Total, schema.AttrGPUAttribution),
 	}
 }

@@ -48,8 +48,9 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 		energy, u.fromPower = power, true
 	}
 	u.held, u.gpuWatts = u.share, energy.Rate(w)
-	if allocated := s.ofGPU(g, schema.GPUAllocation).Where(s.isAllocation).Mean(w); allocated.OK && !s.several && u.share.OK {
-		u.held.Float = allocated.Float
+	allocations := s.ofGPU(g, schema.GPUAllocation).Where(s.isAllocation)
+	if allocated := allocations.Mean(w); allocated.OK && !s.several && u.share.OK {
+		u.held.Float = opt.Some(steadyShare(allocated.Value, allocations.Peak().Value))
 	}
 	u.watts = u.gpuWatts.By(u.share)
 	u.joules = u.watts.Times(w.Length())
@@ -57,6 +58,14 @@ func (s *target) usage(g *timerange.Series, w timerange.Window) usage {
 		u.joules = energy.Increase(w).By(u.share)
 	}
 	return u
+}
+
+// steadyShare leaves out that an allocation's first and last reading are of an interval that it held in part.
+func steadyShare(mean, peak float64) float64 {
+	if mean > nearlyAll*peak {
+		return max(mean, peak)
+	}
+	return mean
 }
 
 // isAllocation reports whether a scheduler's allocation is the target's.

@@ -112,12 +112,12 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 	}
 	bill := billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)
 	columns = slices.Concat(columns, bill, []Column[job]{
-		{Key: "cause", Value: func(j *job) any { return j.Verdict.Cause }},
 		{
-			Key: accounting.KeyLostHours, Title: "LOST", Numeric: true, Value: func(j *job) any { return j.LostHours },
-			Text: func(j *job) string { return unit.Number(j.LostHours, 2, "") },
+			Title: "LOST", MarksOf: accounting.KeyLostHours, Numeric: true, Text: func(j *job) string { return unit.Number(j.LostHours, 2, "") },
 		},
+		{Key: "cause", Value: func(j *job) any { return j.Verdict.Cause }},
 		{Key: "reason", Title: "REASON", Value: func(j *job) any { return j.Verdict.Brief }},
+		{Key: accounting.KeyLostHours, Value: func(j *job) any { return j.LostHours }},
 		{Key: accounting.KeyUtilization, Value: func(j *job) any { return j.Utilization }},
 		{Key: accounting.KeyPeakVRAM, Value: func(j *job) any { return j.PeakVRAM }},
 		{Key: "idle_since", Value: func(j *job) any { return j.IdleSince }},

@@ -3,6 +3,7 @@ package listing
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -26,6 +27,8 @@ import (
 type Column[T any] struct {
 	// Key names it in CSV and JSON, and Title in the table. It is left out where it has no name.
 	Key, Title string
+	// MarksOf is the key whose marks the table shows, for a column that CSV has elsewhere.
+	MarksOf string
 	// Value returns a string, []string, bool, int, opt.Float or time.Time. The last two can be absent.
 	Value func(*T) any
 	// Text, if set, returns the table's cell.
@@ -232,11 +235,11 @@ func (l *Listing[T]) cell(c Column[T], row *T, legend map[string]bool) string {
 		cell = spell(c.Value(row))
 	}
 	cell = ansi.Truncate(text.Clean(cell), widestCell, "…")
-	marks := l.marksOf(row)
-	for _, mark := range marks.Of(c.Key) {
+	marks, key := l.marksOf(row), cmp.Or(c.MarksOf, c.Key)
+	for _, mark := range marks.Of(key) {
 		cell, legend[signs[mark].sign+" "+signs[mark].meaning] = signs[mark].sign+cell, true
 	}
-	if reason := marks.Absent[c.Key]; reason != "" {
+	if reason := marks.Absent[key]; reason != "" {
 		legend[unit.Dash+" Absent: "+reason+"."] = true
 	}
 	return cell

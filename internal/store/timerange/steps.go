@@ -43,6 +43,33 @@ func (d *Data) AddSteps(m *schema.Metric, host string, attributes map[string]str
 		s.curve, s.measured = append(s.curve, Point{At: step.To, Total: total + v*step.Length()}), s.measured.extended(step)
 		s.Peak, s.Last = s.Peak.Max(opt.Some(v)), opt.Some(v)
 	}
+	d.addWhole(s)
+}
+
+// AddTotals is AddSteps for a counter's values at the ends of the steps.
+func (d *Data) AddTotals(m *schema.Metric, host string, attributes map[string]string, edges, values []float64) {
+	s, before := &Series{Series: reader.Described(m, host, attributes, edges[1]-edges[0]), data: d}, -1
+	for i, v := range values {
+		switch {
+		case math.IsNaN(v):
+			continue
+		case before < 0:
+			s.curve = curve{{At: edges[i+1]}}
+		case reader.Fell(values[before], v):
+			since := Window{From: edges[before+1], To: edges[i+1]}
+			s.resets = s.resets.extended(since)
+			s.skip(since, opt.Some(v))
+		case before < i-1:
+			s.skip(Window{From: edges[before+1], To: edges[i+1]}, opt.Some(v-values[before]))
+		default:
+			s.measure(Window{From: edges[i], To: edges[i+1]}, max(v-values[before], 0))
+		}
+		before = i
+	}
+	d.addWhole(s)
+}
+
+func (d *Data) addWhole(s *Series) {
 	if len(s.curve) == 0 {
 		return
 	}
