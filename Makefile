@@ -41,7 +41,7 @@ dist: $(NFPM) $(if $(findstring .tools/cc,$(DIST_CC)),.tools/cc .tools/wheel)
 
 # Installs the packages and a clone, checks the unit, the chart and the release workflow, and pushes to current servers.
 # It needs root, rpm, systemd and helm.
-dist-test: dist build bin/otelcol-gpu-k8s .tools/actionlint .tools/servers/prometheus .tools/servers/victoria-metrics
+dist-test: dist build bin/otelcol-gpu-k8s .tools/old-pip .tools/trackers .tools/actionlint .tools/servers/prometheus .tools/servers/victoria-metrics
 	scripts/test-deps
 	PATH=$(CURDIR)/.tools/actionlint/bin:$$PATH actionlint .github/workflows/*.yml
 	go test -tags dist -count=1 -v -timeout 30m ./test/dist
@@ -80,7 +80,7 @@ race-binaries: $(OCB)
 	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpusim-cluster gpucheck)
 
 # What .ci/run needs after the tests.
-ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/old-pip .tools/trackers .tools/python-lint .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
 
 RUNS ?= $(wildcard $(DATA)/../runs)
 conformance: build
@@ -106,7 +106,7 @@ bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
 	done
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m ./test/bench
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $$(grep -rl --include='*_test.go' '^func Benchmark' \
-		internal receiver processor exporter connector extension | xargs dirname | sort -u | sed 's,^,./,')
+		internal receiver processor exporter connector extension test/python | xargs dirname | sort -u | sed 's,^,./,')
 
 gpu-check: bin/otelcol-gpu bin/gpucheck
 	mkdir -p dist
@@ -114,11 +114,13 @@ gpu-check: bin/otelcol-gpu bin/gpucheck
 	@ls -lh dist/gpu-check.tar.gz
 	@echo "On the GPU host: tar -xzf gpu-check.tar.gz && gpu-check/gpucheck"
 
-# tsc needs Node.
-lint: $(LINT)
+# tsc needs Node, and ruff and mypy come through micromamba.
+lint: $(LINT) .tools/python-lint
 	go vet -tags conformance,dist ./...
 	$(LINT) run ./...
 	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
+	.tools/python-lint/bin/ruff check --no-cache .
+	cd python && ../.tools/python-lint/bin/mypy --cache-dir ../build/mypy
 
 # mdatagen's metrics builder has no staleness markers and no start time per point, so
 # only its reference page, status and tests are kept. internal/otlp/series writes the points.
@@ -168,7 +170,18 @@ $(BIN)/otelcol-floor: $(OCB) builder-config.yaml $(wildcard test/bench/floorrece
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm
 
 .tools/wheel:
-	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 pip wheel
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 pip wheel twine
+
+# The Python and the pip of Ubuntu 20.04.
+.tools/old-pip:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.8 pip=20.0.2
+
+.tools/trackers:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 pytorch-cpu lightning transformers accelerate \
+		tensorboard wandb=0.25 ipykernel jupyter_client
+
+.tools/python-lint:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge python=3.12 ruff=0.16 mypy=1.20
 
 .tools/actionlint:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge actionlint=1.7 shellcheck

@@ -28,7 +28,7 @@ type reportFlags struct {
 	stages, failIf                      []string
 	pids                                []uint
 	profile                             string
-	payloads, full, stacks              bool
+	payloads, full, stacks, guests      bool
 	// relay is set when a command is watched.
 	relay *launch.Relay
 }
@@ -79,6 +79,8 @@ func reportCommand() *cobra.Command {
 	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the run's cost")
 	flags.StringArrayVar(&f.failIf, "fail-if", nil, "exit with 3 if a `rule` holds: "+
 		"'[STAGE:]KEY>VALUE', 'cause!=gpu', or with --compare 'KEY>+10%'")
+	flags.BoolVar(&f.guests, "guests", false, "watch for the Python package, which gives its socket as standard input")
+	flags.Lookup("guests").Hidden = true
 	return cmd
 }
 

@@ -44,6 +44,8 @@ func (f *reportFlags) gather(cmd *cobra.Command, command []string) (r *report.Re
 		r, err = f.fromPrometheus(ctx, cfg)
 	case f.recording != "":
 		r, err = f.fromRecording(ctx, cfg)
+	case f.guests:
+		err = f.serveGuests(ctx, cfg)
 	case len(command) > 0 || f.duration > 0 || (len(f.pids) > 0 && f.connect == ""):
 		r, status, err = f.fromWatching(ctx, cfg, command)
 	default:
@@ -209,6 +211,16 @@ func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, com
 		}
 	}
 	return r, status, errors.Join(err, stopErr)
+}
+
+// serveGuests watches the blocks of gpuproc.watch(), which ask for their reports themselves.
+func (f *reportFlags) serveGuests(ctx context.Context, cfg pipeline.Config) error {
+	f.engineFlags.apply(&cfg)
+	w, err := watch.Start(ctx, watch.ThisHost(cfg), &f.options, stderrLog(), "")
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.Serve(ctx, os.Stdin, f.watchedCommand(ctx, nil).Visible), w.Stop())
 }
 
 func (f *reportFlags) watchedCommand(ctx context.Context, command []string) watch.Command {

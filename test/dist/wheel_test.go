@@ -29,3 +29,24 @@ func TestPipInstallsAndRemovesTheWheel(t *testing.T) {
 	assert.NoFileExists(t, venv+"/bin/gpuproc")
 	assert.NoFileExists(t, venv+"/share/gpuproc/configs/default.yaml")
 }
+
+func TestTheWheelIsFitForPyPI(t *testing.T) {
+	shell(t, `"$1" check --strict gpuproc-*.whl`, testkit.Path(".tools/wheel/bin/twine"))
+	assert.Empty(t, shell(t, `find . -name 'gpuproc-*.whl' -size +95M`), "PyPI takes files of 100 MB")
+}
+
+func TestAnOldPipInstallsAWheelThatWatches(t *testing.T) {
+	python, target := testkit.Path(".tools/old-pip/bin/python"), t.TempDir()
+	log := shell(t, `"$1" -m pip --version; "$1" -m pip install --no-index --target "$2" gpuproc-*.whl`, python, target)
+	assert.Contains(t, log, "pip 20.0.")
+	assert.FileExists(t, target+"/gpuproc/py.typed")
+	cmd := testkit.Command(testkit.NewHost(t, "h100"), python, "-c", `
+import gpuproc, time
+with gpuproc.watch() as run:
+    time.sleep(1)
+print(run.report["format"])`)
+	cmd.Dir = target
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Equal(t, "gpuproc-report\n", string(out))
+}

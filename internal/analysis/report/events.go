@@ -40,6 +40,8 @@ const (
 	EventSteps   EventKind = "steps"
 	EventTokens  EventKind = "tokens"
 	EventBadMark EventKind = "bad_mark"
+	// EventFromZero says that the steps and tokens began at 0, so they are no resumed job's.
+	EventFromZero EventKind = "from_zero"
 	// EventBuffered says that lines of the kind in its text have come out of a buffer, so their times are late.
 	EventBuffered EventKind = "buffered"
 	// EventMarksCut says that the command wrote more lines than could be read.

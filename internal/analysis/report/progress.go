@@ -31,7 +31,7 @@ func (p *progress) origin() (total, since float64) {
 	switch {
 	case aloneInStage && stage > 0 && first.At-p.edges[stage-1] >= leastProgressSpan:
 		return 0, p.edges[stage-1]
-	case len(p.points) == 1 || first.Total <= 2*(p.points[1].Total-first.Total):
+	case p.fromZero || len(p.points) == 1 || first.Total <= 2*(p.points[1].Total-first.Total):
 		return 0, first.At
 	default:
 		return first.Total, first.At

@@ -5,6 +5,8 @@ import "github.com/gpuproc/gpuproc/internal/store/timerange"
 // progress is a running total that a job wrote to GPUPROC_MARKS, made to rise only.
 type progress struct {
 	points []timerange.Point
+	// fromZero says that the total is known to have begun at 0.
+	fromZero bool
 	// written is the value of the latest line.
 	written float64
 	// spacing is the least time between the points that are kept. It grows with the run.

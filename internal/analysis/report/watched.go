@@ -82,6 +82,8 @@ func (r *watchedRun) add(e Event) {
 		r.steps.add(at, e.Number)
 	case EventTokens:
 		r.tokens.add(at, e.Number)
+	case EventFromZero:
+		r.steps.fromZero, r.tokens.fromZero = true, true
 	case EventBuffered:
 		r.steps.buffered = r.steps.buffered || e.Text == string(EventSteps)
 		r.tokens.buffered = r.tokens.buffered || e.Text == string(EventTokens)
@@ -183,7 +185,7 @@ func (s *target) commandNotes(o *Options) (notes []Note) {
 		notes = append(notes,
 			noteOver(NoteCommandFailed, end, "The command failed with exit status %d%s.", *o.ExitStatus, signalOf(*o.ExitStatus)))
 	}
-	if o.run.program != "" && math.IsInf(o.run.window.To, 1) {
+	if o.run.program != "" && o.To.IsZero() {
 		notes = append(notes, noteOver(NoteGap, end, "The recording ends before the command did, so its exit status is not known."))
 	}
 	if o.headless {

@@ -51,6 +51,9 @@ func (w *Watch) Run(c Command) (status launch.Status, err error) {
 		spec.Tap = tap
 	}
 	var command *launch.Command
+	if marks.file != nil {
+		defer w.receiveAt(filepath.Base(marks.file.Name()))()
+	}
 	w.locked(func() {
 		// Only the program is named, since its arguments may hold a token.
 		w.begin(filepath.Base(c.Argv[0]), c.Visible)

@@ -201,13 +201,17 @@ func (w *Watch) addStacks(chunk stacks.Chunk) {
 	}
 }
 
+// patience is how long data may take to come.
+func (w *Watch) patience() time.Duration {
+	if w.isLocal() {
+		return 10 * Interval
+	}
+	return 20 * time.Second
+}
+
 // awaitData waits until the data has reached a time. A host whose clock is behind, or that is silent, is given up on.
 func (w *Watch) awaitData(until time.Time) {
-	patience := 10 * Interval
-	if !w.isLocal() {
-		patience = 20 * time.Second
-	}
-	deadline := time.After(patience)
+	deadline := time.After(w.patience())
 	for reached := false; !reached; {
 		select {
 		case <-w.collected:
