@@ -42,12 +42,14 @@ exporters:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
     import: github.com/gpuproc/gpuproc/exporter/queuedremotewriteexporter # the stock prometheus_remote_write, with a sending_queue
     path: .
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/exporter/scrapedprometheusexporter # the stock prometheus, which notes its scrapes
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/nopexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter v0.165.0
-  - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter v0.165.0
 
 extensions:
   - gomod: github.com/gpuproc/gpuproc v0.0.0
@@ -69,6 +71,11 @@ telemetry: # the stock one, which masks credentials and counts dropped points
   import: github.com/gpuproc/gpuproc/internal/service/telemetry
   name: ourtelemetry
   path: .
+
+converters:
+  - gomod: github.com/gpuproc/gpuproc v0.0.0
+    import: github.com/gpuproc/gpuproc/internal/service/tuning
+    path: .
 
 providers:
   - gomod: go.opentelemetry.io/collector/confmap/provider/envprovider v1.71.0

@@ -23,7 +23,6 @@ receivers:
 
 processors:
   gpuclassify:
-    sparse_classes: true
     metrics:
       gpu.workload.time: {enabled: false}
     # The class and health are judged from these, so they are dropped here and not in the receiver.

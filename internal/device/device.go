@@ -25,6 +25,8 @@ type Reading struct {
 	// Late says that the GPU has not answered yet. Only Device is set.
 	Late   bool
 	Values gpu.Values
+	// EnergyLater says that the GPU has an energy counter, which a later reading will give.
+	EnergyLater bool
 	// PCIeBytes is the traffic since the last reading, received then transmitted.
 	PCIeBytes [2]opt.Float
 	// PCIeSpot says that the PCIe values come from brief spot readings.
@@ -56,7 +58,7 @@ func Find(readings []Reading, id string) *Reading {
 type Round struct {
 	Now time.Time
 	// Full asks for every field. Other rounds need only what must not be missed
-	// between collections: processes, their memory, energy and utilization.
+	// between collections: processes, their memory, power and utilization.
 	Full bool
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/scrapes"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/metadata"
 )
 
@@ -54,6 +55,8 @@ type batch struct {
 	*classifier
 	metrics pmetric.Metrics
 	now     time.Time
+	// hold is how long a new counter of a class stays at 0.
+	hold    time.Duration
 	writers map[*host]*series.Writer
 	// homes holds the resource in this batch where each host's results go.
 	homes       map[*host]pmetric.ResourceMetrics
@@ -95,6 +98,9 @@ func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmet
 	b := &batch{
 		classifier: c, metrics: metrics, now: c.clock(),
 		writers: map[*host]*series.Writer{}, homes: map[*host]pmetric.ResourceMetrics{},
+	}
+	if c.cfg.SparseClasses {
+		b.hold = max(c.cfg.ScrapeInterval, scrapes.Endpoints.Interval(b.now)) * 5 / 4 // A scrape can be late.
 	}
 	b.decode()
 	inboxes := c.inboxes[:b.inboxesUsed]

@@ -168,10 +168,10 @@ func TestBatchingChangesNoResult(t *testing.T) {
 func TestAGapIsUnknownTime(t *testing.T) {
 	b := newBench(t, nil)
 	var out flat.Points
-	for _, second := range []int{0, 10, 20, 30, 130} {
+	for _, second := range []int{0, 10, 20, 30, 130, 140} {
 		out = b.send(append(idle("a", second), fmt.Sprintf("a %d gpu.allocation hw.id=GPU-1 hpc.job.id=7 0.5", second))...)
 	}
-	assert.Equal(t, 40.0, out.Named("gpu.workload.time", "gpu.workload.class", "idle").Sum())
+	assert.Equal(t, 50.0, out.Named("gpu.workload.time", "gpu.workload.class", "idle").Sum())
 	assert.Equal(t, 90.0, out.Named("gpu.workload.time", "gpu.workload.class", "unknown").Sum())
 	assert.Equal(t, 45.0, out.Named("gpu.allocation.time", "hpc.job.id", "7", "gpu.workload.class", "unknown").Sum())
 }

@@ -29,8 +29,10 @@ type Config struct {
 	HealthRecovery time.Duration `mapstructure:"health_recovery"`
 	// MaxGPUs is the most GPUs that the processor keeps state for.
 	MaxGPUs int `mapstructure:"max_gpus"`
-	// SparseClasses opens a holder's counter of a class only once it has time in that class.
+	// SparseClasses opens a counter of a class only once there is time in that class.
 	SparseClasses bool `mapstructure:"sparse_classes"`
+	// ScrapeInterval is how often the points are scraped from a gateway. That of this collector's own endpoint is known.
+	ScrapeInterval time.Duration `mapstructure:"scrape_interval"`
 	// Drop lists metrics that are removed once they have been read.
 	Drop []string `mapstructure:"drop"`
 	// Metrics switches single metrics off.
@@ -64,6 +66,9 @@ func (c *Config) Validate() error {
 	}
 	if c.HealthRecovery <= 0 {
 		errs = append(errs, fmt.Errorf("health_recovery: %s is not positive; use a duration such as 10m", c.HealthRecovery))
+	}
+	if c.ScrapeInterval < 0 || c.ScrapeInterval > 5*time.Minute {
+		errs = append(errs, fmt.Errorf("scrape_interval: %s is out of range; use 0s to 5m, such as 30s", c.ScrapeInterval))
 	}
 	if c.MaxGPUs < 1 {
 		errs = append(errs, fmt.Errorf("max_gpus: %d is below 1; set it above the number of GPUs that report here", c.MaxGPUs))

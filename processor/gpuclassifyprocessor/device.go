@@ -60,6 +60,7 @@ type progress struct {
 	// spent is the time of the latest round, and unreported the time in which the GPU has had no readings.
 	spent      spans
 	unreported time.Duration
+	times      classTimes
 	holders    map[string]*holder
 	group      *series.Group
 	writtenAt  time.Time

@@ -27,6 +27,7 @@ func createDefaultConfig() component.Config {
 		StaleAfter:     2 * time.Minute,
 		Linger:         time.Minute,
 		HealthRecovery: 10 * time.Minute,
+		SparseClasses:  true,
 		MaxGPUs:        200_000,
 	}
 }

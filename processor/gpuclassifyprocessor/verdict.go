@@ -91,6 +91,10 @@ func hasReadings(v *gpu.Values) bool {
 	return false
 }
 
+func (d *device) moment(b *batch, at time.Time) moment {
+	return moment{at: at, elapsed: d.elapsed, hold: b.hold, dense: !b.cfg.SparseClasses}
+}
+
 // write adds the verdict and the time spent to the batch.
 func (d *device) write(b *batch, at time.Time, spent spans) {
 	if v := &d.verdict; v.present {
@@ -98,7 +102,7 @@ func (d *device) write(b *batch, at time.Time, spent spans) {
 		d.group.Set(schema.GPURealUtilization, series.Labels{}, opt.Float{Value: score.Value / 100, OK: score.OK})
 		d.group.Set(schema.GPUFLOPUtilization, estimatedLabels, v.flops)
 		d.group.Set(schema.GPUWorkloadState, v.stateLabels, opt.Some(1))
-		spent.addTo(d.group, schema.GPUWorkloadTime, 1, at, nil)
+		d.times.add(d.group, schema.GPUWorkloadTime, spent, 1, d.moment(b, at))
 		d.group.Set(schema.GPUHealth, v.healthLabels, opt.Float{Value: 1, OK: v.health.Level != ""})
 	}
 	// Backends refuse a second point of a series at one timestamp.

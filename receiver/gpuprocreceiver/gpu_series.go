@@ -64,7 +64,9 @@ type gpuState struct {
 	// integral stands in for the energy counter until the GPU has shown one.
 	integral   powerIntegral
 	hasCounter bool
-	xids       []xidSeries
+	// advanced is the energy that was handed out by the power, ahead of the counter.
+	advanced float64
+	xids     []xidSeries
 	// sampled is when the GPU last answered.
 	sampled time.Time
 }
@@ -132,8 +134,12 @@ func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 		s.latest[f] = v
 		rise, known := s.counters[f].Observe(v.Value, now, g.origin)
 		if f == gpu.Energy {
-			used.joules, used.restarted, s.hasCounter = opt.Float{Value: rise, OK: known}, !known, true
+			used.joules, used.restarted, s.hasCounter = s.settle(opt.Float{Value: rise, OK: known}), !known, true
 		}
+	}
+	if r.EnergyLater && s.hasCounter {
+		used.joules = used.watts.Times(now.Sub(since).Seconds())
+		s.advanced += used.joules.Value
 	}
 	if used.watts.OK && !s.hasCounter {
 		joules, known := s.integral.add(used.watts.Value, now)
@@ -163,6 +169,17 @@ func (g *gpuSeries) sample(r *device.Reading, now time.Time) (used energy) {
 		group.Add(schema.GPUXid, labels, 1, since)
 	}
 	return used
+}
+
+// settle returns the part of the counter's rise that has not been handed out yet, so that the sum is the counter's.
+func (s *gpuState) settle(rise opt.Float) opt.Float {
+	if !rise.OK {
+		s.advanced = 0
+		return rise
+	}
+	left := rise.Value - s.advanced
+	s.advanced = max(-left, 0)
+	return opt.Some(max(left, 0))
 }
 
 // collect sets the current readings, and forgets the GPUs that are no longer listed.

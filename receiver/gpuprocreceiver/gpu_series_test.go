@@ -72,3 +72,20 @@ func TestAMissedReadingOfTheCounterStartsNoEstimate(t *testing.T) {
 	points := energyOf(zap.NewNop(), []float64{100, 100, 100}, []float64{5000, -1, 5200})
 	assert.Empty(t, points.Named("hw.energy", "gpu.attribution", "estimated"))
 }
+
+func TestEnergyThatIsHandedOutByThePowerAddsUpToTheCounter(t *testing.T) {
+	for _, watts := range []float64{80, 100, 130} { // The GPU truly draws 100 W, and 400 W in the last stretch.
+		g := newGPUSeries(series.NewRegistry(&series.Scope{}, 0), series.Labels{}, atSecond(0), notice.NewBoard(zap.NewNop()))
+		counter, sum := map[int]float64{0: 5000, 10: 6000, 20: 7000, 30: 11000}, 0.0
+		for second := range 31 {
+			joules, read := counter[second]
+			r := device.Reading{Device: gpu.Device{ID: "GPU-a"}, EnergyLater: !read}
+			r.Values.Set(gpu.Power, opt.Some(watts))
+			r.Values.Set(gpu.Energy, opt.Float{Value: joules, OK: read})
+			used := g.sample(&r, atSecond(float64(second)))
+			assert.Equal(t, second > 0, used.joules.AtLeast(0) && !used.fromPower && !used.restarted)
+			sum += used.joules.Value
+		}
+		assert.InDelta(t, 6000, sum, 1e-6)
+	}
+}

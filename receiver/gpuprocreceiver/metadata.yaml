@@ -545,7 +545,7 @@ metrics:
     attributes: [process.pid, process.executable.name, process.title, process.rank, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, inference.engine, inference.server.pid, gen_ai.request.model, disk.io.direction]
   process.io.wait.time:
     enabled: false
-    description: Time that the main thread was blocked on IO, estimated from its state at each sample. Reports need it to find a job that waits for storage.
+    description: Time that the main thread was blocked on IO, estimated from samples of its state. Reports need it to find a job that waits for storage.
     stability: development
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
@@ -587,7 +587,7 @@ metrics:
     attributes: [process.pid, process.owner, hpc.scheduler, hpc.job.id, hpc.job.step, container.id, k8s.pod.uid, disk.io.direction]
   process.wait.time:
     enabled: false
-    description: Time that the main thread waited. The kernel counts the wait for a CPU; the others are estimated from its state at each sample. Reports need it to tell a starved or blocked process from an idle one.
+    description: Time that the main thread waited. The kernel counts the wait for a CPU; the others are estimated from samples of its state. Reports need it to tell a starved or blocked process from an idle one.
     stability: development
     unit: "s"
     sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}

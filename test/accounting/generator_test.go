@@ -89,7 +89,11 @@ func TestTheGeneratorsSeriesAreTheRealCollectors(t *testing.T) {
 
 	assert.Greater(t, len(generated), 50)
 	for _, shape := range generated {
-		assert.Contains(t, emitted, shape)
+		// The generator can also write the counters of classes that never occur, as earlier releases did.
+		if !strings.Contains(shape, "_time_seconds_total") || !strings.Contains(shape, "gpu_workload_class") ||
+			strings.Contains(shape, "tensor_heavy_compute") {
+			assert.Contains(t, emitted, shape)
+		}
 	}
 	for _, shape := range emitted {
 		if strings.HasPrefix(shape, "__name__=gpu_allocation") && strings.Contains(shape, "hpc_job_account") {

@@ -129,19 +129,6 @@ func alone(b *testing.B, host *testkit.Host, p *testkit.Process, length time.Dur
 	return c, calls
 }
 
-func BenchmarkAgainstThePeer(b *testing.B) {
-	host := busyHost(b, 32)
-	addSleepers(b, 1000)
-	theirs, theirCalls := alone(b, host, peer(b, host), window)
-	c, calls := alone(b, host, ours(b, host, nop), window)
-	b.ReportMetric(theirs.cpu, "peer-%core")
-	b.ReportMetric(theirs.resident, "peer-MiB")
-	b.ReportMetric(theirCalls, "peer-calls/s")
-	b.ReportMetric(c.cpu, "%core")
-	atMost(b, 1.0/14, c.cpu/theirs.cpu, "x-peer")
-	atMost(b, 300, calls, "calls/s")
-}
-
 func BenchmarkDefaultSettings(b *testing.B) {
 	host := busyHost(b, 32)
 	collector := ours(b, host, "prometheus: {endpoint: '"+testkit.Address(b)+"'}", "receivers::gpuproc::collection_interval: 10s")

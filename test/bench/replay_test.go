@@ -56,3 +56,17 @@ func BenchmarkReportOfAFile(b *testing.B) {
 		})
 	}
 }
+
+// The positions in a pair of values.
+const (
+	today = iota
+	released
+)
+
+// compare reports a value of both versions, and today's as a multiple of the release's.
+func compare(b *testing.B, limit float64, unit string, values [2]float64) {
+	b.Helper()
+	b.ReportMetric(values[today], unit)
+	b.ReportMetric(values[released], "release-"+unit)
+	atMost(b, limit, values[today]/values[released], "x-release-"+unit)
+}

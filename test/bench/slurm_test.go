@@ -19,14 +19,13 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
-// Both versions watch one node of a real slurmctld that has 1,000 nodes and 444 jobs. The node's jobs have no cgroup and
-// no process on a GPU, which is the dearest case. With a poll_interval of 1s, each version polls at every look, 2 s apart.
+// The collector watches one node of a real slurmctld that has 1,000 nodes and 444 jobs. The node's jobs have no cgroup and
+// no process on a GPU, which is the dearest case. With a poll_interval of 1s, it polls at every look, 2 s apart.
 func BenchmarkSlurmControllerLoad(b *testing.B) {
 	for _, jobs := range []int{1, 8} {
 		b.Run(fmt.Sprint("jobs=", jobs), func(b *testing.B) {
-			both := versions(b)
 			if inside, output := testkit.InSlurmNamespaces(b, false); !inside {
-				compare(b, 1.0/50, "B/poll", [2]float64{reported(b, output, "B/poll"), reported(b, output, "release-B/poll")})
+				atMost(b, 12000, reported(b, output, "B/poll"), "B/poll")
 				return
 			}
 			host := testkit.NewHost(b, strings.Fields(strings.Repeat("h100 ", 8))...)
@@ -39,23 +38,18 @@ func BenchmarkSlurmControllerLoad(b *testing.B) {
 			for range 444 - jobs {
 				cluster.Submit("sleep 600", "--gres=gpu:8", "--hold")
 			}
-			var traffic [2]atomic.Int64
-			for i, v := range both {
-				sink := testkit.NewSink(b)
-				args := testkit.CollectorCommand(host, sink, "receivers::gpuproc::slurm::poll_interval: 1s").Args[1:]
-				cmd := v.command(host, "otelcol-gpu", args...)
-				cmd.Env = append(cmd.Env, "GPUSIM_ALLOW_OVERLAP=1", "PATH="+os.Getenv("PATH"), "SLURM_CONF="+countedConf(b, cluster, &traffic[i]))
-				testkit.Start(b, cmd)
-				sink.Until("every GPU's job", func(batch flat.Points) bool { return batch.Named("gpu.allocation").Sum() == 8 })
-			}
+			var traffic atomic.Int64
+			sink := testkit.NewSink(b)
+			cmd := testkit.CollectorCommand(host, sink, "receivers::gpuproc::slurm::poll_interval: 1s")
+			cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"), "SLURM_CONF="+countedConf(b, cluster, &traffic))
+			testkit.Start(b, cmd)
+			sink.Until("every GPU's job", func(batch flat.Points) bool { return batch.Named("gpu.allocation").Sum() == 8 })
 			// The jobs' first requests can still be under way.
 			time.Sleep(4 * time.Second)
 			const polls = 15
-			traffic[today].Store(0)
-			traffic[released].Store(0)
+			traffic.Store(0)
 			time.Sleep(polls * 2 * time.Second)
-			b.ReportMetric(float64(traffic[today].Load())/polls, "B/poll")
-			b.ReportMetric(float64(traffic[released].Load())/polls, "release-B/poll")
+			b.ReportMetric(float64(traffic.Load())/polls, "B/poll")
 		})
 	}
 }

@@ -126,7 +126,7 @@ func requireDashboardData(t *testing.T, server *testkit.Prometheus, names ...str
 
 func requireReport(t *testing.T, server *testkit.Prometheus) {
 	t.Helper()
-	testkit.AwaitText(t, `output_tokens_per_second +(9[5-9]\d|10[0-4]\d)\b`, func() string {
+	testkit.AwaitText(t, `(?i)output.tokens.per.second +(9[5-9]\d|10[0-4]\d)\b`, func() string {
 		report := testkit.Command(nil, testkit.Binary(t, "gpuproc"), "report", "--prometheus", server.URL, "--from", "-1m")
 		out, _ := report.CombinedOutput() // it fails until there is data
 		return string(out)

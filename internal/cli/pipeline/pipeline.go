@@ -40,6 +40,7 @@ func NewConfig() Config {
 	}
 	c.Classifier.Annotate, c.Engines.CollectionInterval = nil, time.Second
 	c.Receiver.Linger, c.Classifier.Linger, c.Engines.Linger = 0, 0, 0
+	c.Classifier.SparseClasses = false // so that a class's first seconds come with their own collection
 	c.Receiver.StateDirectory, c.Receiver.StateReadOnly = faults.ServiceDirectory(), true
 	return c
 }

@@ -33,7 +33,8 @@ type Account struct {
 	pause      time.Duration
 }
 
-// The bounds of the time between two searches of a process's files. A connection that is found late loses
+// The bounds of the time between two searches of a process's files. At the longest, it waits for a full update.
+// A connection that is found late loses
 // nothing, since the kernel counts from its beginning.
 const (
 	shortestPause = 200 * time.Millisecond
@@ -80,7 +81,7 @@ func NewMeter(fs *proc.FS, notices *notice.Board) *Meter {
 func (m *Meter) Update(accounts []*Account, now time.Time, full bool) {
 	m.updates++
 	for _, account := range accounts {
-		if !now.Before(account.nextSearch) {
+		if !now.Before(account.nextSearch) && (full || account.pause < longestPause) {
 			m.search(account, now)
 		}
 		for _, inode := range account.inodes {

@@ -48,7 +48,7 @@ type Tracker struct {
 	unsorted bool
 	// refused holds the PIDs turned away at the last search, so that each counts once.
 	refused, refusing map[int]bool
-	search            pace.Clock
+	search, states    pace.Clock
 	self              int
 	created           time.Time
 }
@@ -81,9 +81,9 @@ func (t *Tracker) All() []*Process { return t.order }
 // processes' names.
 //
 // Between full rounds, processes are read only for the last counters of one that
-// ends, so only while one is young or has left its GPU.
+// ends, so only while one is young or has left its GPU. Their states are sampled more often.
 func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched []int) (ended []*Process) {
-	now, due := round.Now, round.Full || t.options.IOWaits || t.options.Waits
+	now, due := round.Now, round.Full
 	listed := make(map[int]bool, len(onGPU))
 	for _, pid := range onGPU {
 		listed[pid] = true
@@ -100,6 +100,11 @@ func (t *Tracker) Update(ctx context.Context, round device.Round, onGPU, matched
 			}
 		}
 		t.settleLedgers()
+		t.states.Last = now
+	} else if (t.options.IOWaits || t.options.Waits) && t.states.Due(now, statesEvery) {
+		for _, p := range t.order {
+			t.readState(p, now)
+		}
 	}
 	// The driver can list a process, and its memory, after /proc has lost it.
 	ended = t.drop(ended, func(p *Process) bool {
@@ -163,13 +168,10 @@ func (t *Tracker) read(p *Process, now time.Time) (replaced bool) {
 		return err == nil
 	default:
 		t.record(p, &stat, io, ioErr)
-		if stat.State == 'D' {
-			p.Waited += now.Sub(p.read).Seconds()
-		}
+		t.countState(p, stat.State, now)
 		if t.options.Waits {
-			p.readWaits(now.Sub(p.read))
+			p.readRunQueueWait()
 		}
-		p.read = now
 	}
 	return false
 }

@@ -17,13 +17,35 @@ const (
 	ForTimer
 )
 
-// readWaits takes the sample to stand for the time since the one before.
-func (p *Process) readWaits(elapsed time.Duration) {
+// statesEvery is the least time between two samples of a process's state that no collection asks for.
+const statesEvery = 3 * time.Second
+
+func (p *Process) readRunQueueWait() {
 	wait, err := p.files.RunQueueWait()
 	if err == nil {
 		p.Waits[ForCPU], p.HasWaits = max(wait, p.Waits[ForCPU]), true
 	}
-	if p.Stat.State != 'S' {
+}
+
+// readState samples what a process waits for, and leaves its counters and its end to the next whole reading.
+func (t *Tracker) readState(p *Process, now time.Time) {
+	if p.Anonymous() {
+		return
+	}
+	stat, err := p.files.Stat()
+	if err == nil && stat.Start == p.Stat.Start {
+		t.countState(p, stat.State, now)
+	}
+}
+
+// countState takes a sample to stand for the time since the one before.
+func (t *Tracker) countState(p *Process, state byte, now time.Time) {
+	elapsed := now.Sub(p.read)
+	p.read = now
+	if state == 'D' {
+		p.Waited += elapsed.Seconds()
+	}
+	if state != 'S' || !t.options.Waits {
 		return
 	}
 	switch p.files.Sleep() {

@@ -15,6 +15,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/scheduler/kubelet"
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // Checkpoint is where the kubelet writes down which pod got which device.
@@ -39,6 +40,8 @@ type Schedulers struct {
 
 	records  map[gpu.Holder]*record
 	findings findings
+	// looks lets the looks go with a sample, since waking the process costs more than they do.
+	looks pace.Clock
 	// order replaces the configured order of SLURM's indices once the jobs' processes have shown that one to be wrong.
 	order *slurm.Order
 	// incomplete is about the last call of Holders.
@@ -103,13 +106,11 @@ func (s *Schedulers) tellSlurm(jobs []string) {
 }
 
 func repeat(ctx context.Context, wake <-chan struct{}, look func(context.Context, time.Time)) {
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
 	for ctx.Err() == nil {
 		look(ctx, time.Now())
 		select {
 		case <-ctx.Done():
-		case <-ticker.C:
+		case <-time.After(lookEvery * 5 / 4): // Holders comes first, unless samples are far apart.
 		case <-wake:
 		}
 	}

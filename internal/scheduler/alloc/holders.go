@@ -39,6 +39,10 @@ type placement struct {
 // have said nothing of a GPU, the jobs, pods and users with a process there hold it.
 func (s *Schedulers) Holders(now time.Time, readings []device.Reading, infoOf func(pid int) identity.Info) map[string]Shares {
 	s.incomplete = !s.Asked() || s.pods.Load().incomplete
+	if s.looks.Due(now, lookEvery) {
+		signal(s.wakeSlurm)
+		signal(s.wakeKubelet)
+	}
 	s.updateRecords(now)
 	s.findings.beginSample(now)
 	p := &placement{Schedulers: s, now: now, jobs: s.slurm.Load(), present: map[string][]gpu.Holder{}}

@@ -39,8 +39,9 @@ func (r *reader) recount() error {
 		}
 		reset += fmt.Sprintf(" or group by (%s) %s", suspect, fell(r.held(named(schema.GPUAllocationTime), there), r.window()))
 	}
-	// A holding's counters are stored twice or not as a whole, so its idle time and its energy stand for the rest.
-	some := over("count_over_time", r.held(counters, idleOrClassless), r.window())
+	// A holding's counters are stored twice or not as a whole, so its share, its idle time and its energy stand for the rest.
+	standIns := named(schema.GPUAllocation, schema.GPUAllocationTime, schema.GPUAllocationEnergy)
+	some := over("count_over_time", r.held(standIns, idleOrClassless), r.window())
 	doubled := fmt.Sprintf("group by (%[1]s) (%[2]s and on (%[3]s) count by (%[3]s) (%[2]s) > 1)",
 		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
 

@@ -56,11 +56,28 @@ type fieldReader struct {
 	links  linkReader
 	// recoveryNeedsReset is 1 while the driver's recovery action is a reset or a reboot, or a page waits to be retired.
 	recoveryNeedsReset opt.Float
+	// metered says that the last request for the energy counter was answered.
+	metered bool
 	// marginAtLimit is what GetMarginTemperature gives at the maximum operating temperature.
 	marginAtLimit opt.Float
 }
 
-// readFields gets all fields that are due in one call: energy and power in every round, the rest now and then.
+// energyWaits reports whether this round can do with the power. The energy counter takes milliseconds, and the power
+// microseconds, so the counter is read only for a collection, and when it must be divided between two sets of processes.
+func (r *gpuReader) energyWaits(round device.Round) bool {
+	f := &r.fields
+	if round.Full || !f.metered || r.processes.changed || f.health.skipped || f.links.state.skipped || f.links.traffic.skipped {
+		return false
+	}
+	power := number(&r.caller, callPower, r.handle().GetPowerUsage)
+	if power.OK {
+		r.values.Set(gpu.Energy, opt.Float{})
+		r.values.Set(gpu.Power, opt.Some(power.Value/1000))
+	}
+	return power.OK
+}
+
+// readFields gets all fields that are due in one call.
 func (r *gpuReader) readFields(round device.Round) {
 	f := &r.fields
 	batch := &f.batch
@@ -115,6 +132,7 @@ func (r *gpuReader) storePower(batch *fieldBatch) {
 	if !power.OK {
 		power = number(&r.caller, callPower, r.handle().GetPowerUsage)
 	}
+	r.fields.metered = energy.OK
 	r.values.Set(gpu.Energy, energy.Times(1e-3))
 	r.values.Set(gpu.Power, opt.Float{Value: power.Value / 1000, OK: power.OK})
 }

@@ -45,6 +45,8 @@ type processReader struct {
 	usage               usageReader
 	// refused says that the last request for the compute list has failed.
 	refused bool
+	// changed says that a process has come or gone in the last round.
+	changed bool
 }
 
 func (p *processReader) read(d *target, round device.Round) (_ []device.Process, refused bool) {
@@ -54,6 +56,7 @@ func (p *processReader) read(d *target, round device.Round) (_ []device.Process,
 	if !used.OK { // unified memory gives no hint
 		every = searchEvery
 	}
+	p.changed = false
 	var read [len(lists)]bool
 	if p.busy.Due(now, every) || used != p.used {
 		for i := range lists {
@@ -104,7 +107,11 @@ func (p *processReader) readLists(d *target, which [len(lists)]bool) {
 		}
 	}
 	// A process with a compute and a graphics context is in both lists, with its whole memory in each.
-	p.merged = p.merged[:0]
+	before := p.merged
+	p.merged = nil
+	defer func() {
+		p.changed = p.changed || !slices.EqualFunc(before, p.merged, func(a, b device.Process) bool { return a.PID == b.PID })
+	}()
 	for _, info := range slices.Concat(p.entries[:]...) {
 		var memory opt.Float
 		if info.UsedGpuMemory != math.MaxUint64 {

@@ -114,7 +114,10 @@ func (r *gpuReader) readMetrics(round device.Round, reading *device.Reading) {
 	if !r.gpmKnown {
 		r.askGPMSupport()
 	}
-	r.readFields(round)
+	reading.EnergyLater = r.energyWaits(round)
+	if !reading.EnergyLater {
+		r.readFields(round)
+	}
 	if r.sensors.due(round, sensorsEvery) {
 		r.sensors.done(round.Now)
 		r.readSensors()

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
+	"github.com/gpuproc/gpuproc/internal/service/pace"
 )
 
 // Options configure a Source.
@@ -46,6 +47,8 @@ type Source struct {
 	began   time.Time
 	// tried closes after the first attempt to open the driver, and done when the driver is released.
 	tried, stop, done chan struct{}
+	check             chan struct{}
+	checks            pace.Clock
 	roster            roster
 	xids              xidInbox
 	// opened says that Read has been called.
@@ -62,7 +65,7 @@ func New(options Options, notices *notice.Board) *Source {
 	s := &Source{
 		options: options, notices: notices, began: time.Now(),
 		tried: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
-		err: errNoAnswer,
+		check: make(chan struct{}), err: errNoAnswer,
 	}
 	go s.supervise()
 	return s
@@ -162,9 +165,9 @@ func (s *Source) supervise() {
 		})
 		markTried()
 
-		running := s.sleep(retryEvery)
+		running := s.awaitCheck()
 		for running && ((time.Since(session.began) < patience && !session.broken.Load()) || !session.outdated()) {
-			running = s.sleep(retryEvery)
+			running = s.awaitCheck()
 		}
 		s.set(nil, errReopening)
 		session.close()
@@ -181,6 +184,17 @@ func (s *Source) sleep(d time.Duration) (running bool) {
 	case <-time.After(d):
 		return true
 	}
+}
+
+// awaitCheck waits until an open driver is to be checked. That goes with a Read, since waking the process costs more than the check.
+func (s *Source) awaitCheck() (running bool) {
+	select {
+	case <-s.stop:
+		return false
+	case <-s.check:
+	case <-time.After(retryEvery * 5 / 4):
+	}
+	return true
 }
 
 // Read implements device.Source.
@@ -206,6 +220,12 @@ func (s *Source) Read(ctx context.Context, round device.Round) []device.Reading 
 		readings, state = session.read(ctx, request)
 	} else if time.Since(s.began) >= hangAfter && !closed(s.tried) {
 		s.complain(err)
+	}
+	if s.checks.Due(round.Now, retryEvery) && s.opened {
+		select {
+		case s.check <- struct{}{}:
+		default:
+		}
 	}
 	s.opened = true
 	return s.roster.complete(readings, state, &s.xids, round.Now)

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// Utilization per process is read twice per collection, within these bounds. The driver keeps 12 s of samples.
+	// Utilization per process is read twice per collection, within these bounds, and half as often for a lone process.
+	// The driver keeps 12 s of samples.
 	usageEvery, usageAtLeastEvery = time.Second, 5 * time.Second
 	// The driver takes six samples a second and credits each to one process, so
 	// the processes of a shared GPU are averaged over at least sharedWindow.
@@ -50,6 +51,9 @@ func (u *usageReader) fill(d *target, processes []device.Process, mpsClients []n
 	now, interval := round.Now, d.session.options.Interval
 	urgent := round.Full || u.awaitsNewcomer || slices.ContainsFunc(processes, u.isNewcomer)
 	period := clamp(interval/2, usageEvery, usageAtLeastEvery)
+	if len(processes) == 1 { // Its share of the GPU is known without.
+		period = clamp(interval, usageEvery, 2*usageAtLeastEvery)
+	}
 	if urgent {
 		period = usageEvery
 	}

@@ -154,3 +154,23 @@ func TestRefusedSamplingAsksForAnotherSource(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEnergyCounterIsReadBetweenCollectionsOnlyWhenTheGPUChangesHands(t *testing.T) {
+	r := newRig(t, 10*time.Second, nil, "h100")
+	r.with(gpu.Energy, gpu.NVLinksUp)
+	sample := func() device.Reading {
+		r.skipped += time.Second
+		return r.source.Read(t.Context(), device.Round{Now: time.Now().Add(r.skipped)})[0]
+	}
+	sample() // It may find the answer to an earlier round.
+	before := r.Calls()["GetFieldValues"]
+	for range 5 {
+		got := sample()
+		assert.True(t, got.EnergyLater && has(&got, gpu.Power) && !has(&got, gpu.Energy))
+	}
+	assert.Equal(t, before, r.Calls()["GetFieldValues"])
+
+	r.change(func(w *sim.World) { w.GPUs[0].Place(sim.Process{PID: 7, Memory: sim.GiB}) })
+	got := sample()
+	assert.True(t, !got.EnergyLater && has(&got, gpu.Energy))
+}
