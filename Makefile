@@ -98,7 +98,7 @@ fuzz:
 # NVITOP_PYTHON names a Python that has nvitop-exporter, to run beside that. BENCH_SCALE=0.1 shortens every wait, to try the benchmarks out.
 # The binaries are first dropped from the page cache: Linux can keep a file that was just written
 # in large pages, and then counts all of it as resident.
-bench: build bin/gpusim bin/otelcol-floor $(if $(PEER),,.tools/python)
+bench: build bin/gpusim bin/otelcol-floor .tools/trackers $(if $(PEER),,.tools/python)
 	scripts/build-commit 34e947e
 	for file in $$(find bin build/34e947e/bin -type f 2>/dev/null); do \
 		sync $$file && dd if=$$file iflag=nocache count=0 status=none || exit 1; \

@@ -17,7 +17,7 @@ import (
 )
 
 func trainersPython(b *testing.B) string {
-	python := testkit.Path(".tools/trainers/bin/python3")
+	python := testkit.Path(".tools/trackers/bin/python3")
 	_, err := os.Stat(python)
 	testkit.Need(b, err == nil, "Lightning and transformers, which `make bench` installs")
 	return python

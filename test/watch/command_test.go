@@ -35,7 +35,8 @@ func differ(t *testing.T, flags []string, scenario func(start starter) string) s
 	t.Helper()
 	host := testkit.NewHost(t, "h100")
 	var outcomes []string
-	for _, prefix := range [][]string{nil, slices.Concat([]string{testkit.Binary(t, "gpuproc"), "report", "--discover=false"}, flags, []string{"--"})} {
+	watching := slices.Concat([]string{testkit.Binary(t, "gpuproc"), "report", "--discover=false"}, flags, []string{"--"})
+	for _, prefix := range [][]string{nil, watching} {
 		outcomes = append(outcomes, scenario(func(line string) *run {
 			cmd := testkit.Command(host, "sh", append([]string{"-c", line, "sh"}, prefix...)...)
 			cmd.Dir, cmd.SysProcAttr = t.TempDir(), &syscall.SysProcAttr{Setpgid: true}

@@ -91,6 +91,24 @@ func TestAWaitForAPeerAndAHangLeadToTheRanksLine(t *testing.T) {
 	})
 }
 
+func TestInAContainerTheStacksSayWhoTrains(t *testing.T) {
+	t.Parallel()
+	testkit.NeedRoot(t)
+	dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"own.py": `import time, simgpu
+simgpu.hold(30000)
+def get_batch(): time.sleep(0.2)
+for _ in range(30):
+    get_batch(); simgpu.launch("transformer", 0.1)
+    simgpu.synchronize()
+`})
+	cmd := testkit.Command(testkit.NewHost(t, "h100").WithCUDA(), "sh", "-c", `mount -t proc proc /proc && exec "$@"`, "sh",
+		testkit.Binary(t, "gpuproc"), "report", "--discover=false", "--", tool(t, "python3.12/bin/python3"), dir+"/own.py")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	assert.Regexp(t, `(?s)limited by data loading.*own.py:3 in get_batch.*In this container`, string(output))
+}
+
 const sleeper = `import time
 def wait(): time.sleep(600)
 print("ready", flush=True); wait()
@@ -162,5 +180,6 @@ for _ in range(20):
 	assert.Contains(t, asNobody("--", dir+"/python/bin/python3", "own.py"), "own.py:5 time.sleep(0.2)")
 
 	roots := startSleeper(t, host)
-	assert.Regexp(t, `at rest.*Python stacks are missing for PID \d+: .* as root`, asNobody("--pid", strconv.Itoa(roots.PID()), "--duration", "2s"))
+	assert.Regexp(t, `at rest.*Python stacks are missing for PID \d+: .* as root`,
+		asNobody("--pid", strconv.Itoa(roots.PID()), "--duration", "2s"))
 }

@@ -8,6 +8,8 @@ import (
 // hostCause says what the host did while some GPUs waited for it. weight chooses the steps.
 func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdict {
 	compiles, sleeps := t.ofPart(Host, cards, compiling), t.ofPart(Host, cards, sleeping)
+	loading := t.mean(cards, func(c *card, i int) float64 { return c.shares[i][DataLoading] / c.shares[i].sum(DataLoading, Host) }, weight)
+	byWorkers := t.ofPart(DataLoading, cards, forWorkers)
 	cards = where(cards, func(c *card) bool { return c.Crew != nil })
 	mean := func(of func(crew *Crew, step int) float64) float64 {
 		return t.mean(cards, func(c *card, i int) float64 { return of(c.Crew, i) }, weight)
@@ -19,14 +21,13 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 			return min((u.each(i, seconds(u, i))-spins*c.active[i])/(1-c.active[i]), 1)
 		}, weight)
 	}
-	loading := t.mean(cards, func(c *card, i int) float64 { return c.shares[i][DataLoading] / c.shares[i].sum(DataLoading, Host) }, weight)
 	wanted, got, cores := t.allowance(cards)
 	computes := ofWait((*Use).runnable, 1)
 	if sleeps >= 0 {
 		computes = 1 - sleeps
 	}
 	switch {
-	case math.IsNaN(mean(func(crew *Crew, i int) float64 { return crew.Trainers.CPU.At(i) })):
+	case math.IsNaN(mean(func(crew *Crew, i int) float64 { return crew.Trainers.CPU.At(i) })) && math.IsNaN(sleeps) && math.IsNaN(byWorkers):
 		return Verdict{
 			Cause: CauseHostWait, Explanation: "The job's processes were not measured, so what the host does meanwhile is not known.",
 			Advice: "Run `gpuproc report --job ID --duration 2m` on one of its hosts, or start it with `gpuproc report -- COMMAND`.",
@@ -42,7 +43,7 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 		}
 		return v
 	case loading >= mostOfTheWait:
-		return loaderCause(mean, cores-got, t.ofPart(DataLoading, cards, forWorkers))
+		return loaderCause(mean, cores-got, byWorkers)
 	case ofWait(func(u *Use, i int) float64 { return u.Storage.Or(i, 0) }, 0) >= mostOfTheWait:
 		return Verdict{
 			Cause: CauseIO, Explanation: "Meanwhile the process that feeds them waits for storage.",
@@ -80,8 +81,10 @@ func loaderCause(mean func(func(*Crew, int) float64) float64, spare, forWorkers 
 		return v
 	}
 	if forWorkers < mostOfTheWait || !(workers >= mostOfTheWait) {
-		v.Explanation = fmt.Sprintf("The trainer loads its input itself, with no loader workers, and reads %s.",
-			rate(mean(func(crew *Crew, i int) float64 { return crew.Trainers.Reads.Or(i, 0) })))
+		v.Explanation = "The trainer loads its input itself, with no loader workers."
+		if reads := mean(func(crew *Crew, i int) float64 { return crew.Trainers.Reads.Or(i, 0) }); reads >= streamRate {
+			v.Explanation += " It reads " + rate(reads) + "."
+		}
 		v.Advice = "Load the next batches in worker processes while a step runs: set num_workers in the DataLoader."
 		return v
 	}

@@ -428,7 +428,7 @@ func TestARankThatHasBeenSlowForTheLastSixthIsNamed(t *testing.T) {
 
 func TestStacksSayWhatTheHostDid(t *testing.T) {
 	job := story{ranks: 1, step: 1, signal: fromProfiling, at: always(starved(0.3), func(m *moment) { m.trainer.cpu = 1 })}.job()
-	job.GPUs[0].Waits = map[judge.Part]judge.Track{judge.DataLoading: slices.Repeat(judge.Track{0.9}, storyLength)}
+	job.GPUs[0].Stacks = slices.Repeat([]judge.Wait{{Parts: judge.Budget{judge.DataLoading: 0.9}}}, storyLength)
 	r := judge.Judge(job)
 	assert.Equal(t, "data_loading", r.Verdict.Cause)
 	assert.InEpsilon(t, 0.9*0.7*storyLength, r.Budget[judge.DataLoading], 0.02)

@@ -13,8 +13,8 @@ type Wait struct {
 	Compiling, Sleeping float64
 	// ForWorkers lies within DataLoading, and is the time in which the trainer waited for others to load.
 	ForWorkers float64
-	// Blocked is the share of the step in which the trainer waited for its GPU, a peer or a loader that slept.
-	Blocked float64
+	// Stuck says that the trainer stayed in one wait for its GPU, a peer or a loader that slept.
+	Stuck bool
 }
 
 // IdleShare is the share of a step in which the GPU ran no kernel, or NaN.
@@ -59,10 +59,16 @@ func compiling(w *Wait) float64  { return w.Compiling }
 func forWorkers(w *Wait) float64 { return w.ForWorkers }
 func sleeping(w *Wait) float64   { return w.Sleeping }
 
-// isBlocked reports whether the stacks show a trainer stuck in a wait through a stretch. One at rest sleeps, or waits for its user.
-func (t *trial) isBlocked(s stretch) bool {
-	return slices.ContainsFunc(t.cards, func(c *card) bool {
-		return c.Stacks != nil && c.mostly(s, func(i int) bool { return c.Stacks[i].Blocked >= occupied })
+// isStuck reports whether the stacks show a trainer in one wait through a stretch. One at rest sleeps, or waits for its user.
+func (t *trial) isStuck(s stretch) bool {
+	return t.between(s.from, s.to) >= stuckThroughout && slices.ContainsFunc(t.cards, func(c *card) bool {
+		var stuck float64
+		for i := s.from; i < min(s.to, len(c.Stacks)); i++ {
+			if c.Stacks[i].Stuck {
+				stuck += t.length(i)
+			}
+		}
+		return stuck >= stuckShare*t.between(s.from, s.to)
 	})
 }
 

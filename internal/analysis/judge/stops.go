@@ -90,7 +90,7 @@ func (t *trial) findHang() *Finding {
 	}
 	s := all[at]
 	// A job that was already stuck when the watch began shows no work before.
-	if whole.first == t.steps && (t.Began || t.between(s.from, s.to) < stuckThroughout || !t.isBlocked(s)) {
+	if whole.first == t.steps && (t.Began || !t.isStuck(s)) {
 		return nil
 	}
 	least := max(shortestStandstill, min(lasting, lastingShare*t.between(whole.first, t.steps)),
@@ -129,7 +129,8 @@ func (t *trial) isTeardown(s stretch) bool {
 
 // explainHang reports false if the standstill may be rest, or kernels that are merely small.
 func (t *trial) explainHang(f *Finding, waiting, absent []*card, s stretch) bool {
-	const dump = "Run `py-spy dump` on %s to see where it is stuck. Then restart from the last checkpoint."
+	const dump = "Run `gpuproc report --job ID --duration 15s` on the host of %s to see at which line it is stuck. " +
+		"Then restart from the last checkpoint."
 	computedBefore := slices.ContainsFunc(t.cards, func(c *card) bool {
 		return slices.ContainsFunc(c.density[:s.from], func(density float64) bool { return density > sparseDensity })
 	})
@@ -147,7 +148,7 @@ func (t *trial) explainHang(f *Finding, waiting, absent []*card, s stretch) bool
 		f.Evidence = "The GPUs stay in a kernel that computes nothing, as in a collective that never completes."
 	case len(waiting) == 0 && t.failed() && s.from > 0:
 		f.Evidence = "Its processes neither computed nor moved data until it failed."
-	case t.isBlocked(s) && t.between(s.from, s.to) >= stuckThroughout:
+	case len(waiting) != 1 && t.isStuck(s): // A single GPU may replay a graph of tiny kernels, which looks the same.
 		f.Evidence = "Its Python stacks show a wait that does not end."
 	default:
 		return false

@@ -123,7 +123,8 @@ const (
 	// On the H100, no line of a healthy job had as much. leastLineSeconds is ten samples.
 	notableLine, leastLineSeconds = 0.03, 0.2
 	// stuckThroughout is how long a trainer must wait, with nothing else going on, for that alone to be a hang.
-	stuckThroughout = 8
+	// stuckShare leaves room for the moments at which the wait begins and ends.
+	stuckThroughout, stuckShare = 8, 0.8
 )
 
 // Memory.

@@ -161,7 +161,7 @@ func waitingFinding(s subject, all []subject) Finding {
 		Kind: WaitsForPeers,
 		Text: fmt.Sprintf("%s keeps GPU %s busy but computes next to nothing, as if it waits for its peers.", s, s.gpu.Name()),
 		Advice: "A checkpoint or an evaluation on another rank ends by itself. " +
-			fmt.Sprintf("Otherwise `py-spy dump --pid %d` shows where it waits.", s.PID),
+			fmt.Sprintf("Otherwise `gpuproc report --pid %d --duration 15s` shows where it waits.", s.PID),
 	}
 	others := slices.DeleteFunc(s.peers(all), func(p subject) bool { return p.spinning.began.OK })
 	switch {
@@ -170,7 +170,8 @@ func waitingFinding(s subject, all []subject) Finding {
 		f.Text += fmt.Sprintf(" Rank %s on GPU %s does not wait, but may be of another run.", others[0].Rank, others[0].gpu.Name())
 	default:
 		f.Text += fmt.Sprintf(" Rank %s on GPU %s does not wait.", others[0].Rank, others[0].gpu.Name())
-		f.Advice = fmt.Sprintf("A checkpoint or an evaluation ends by itself. Otherwise `py-spy dump --pid %d` shows what rank %s does.",
+		f.Advice = fmt.Sprintf("A checkpoint or an evaluation ends by itself. "+
+			"Otherwise `gpuproc report --pid %d --duration 15s` shows what rank %s does.",
 			others[0].PID, others[0].Rank)
 	}
 	return f

@@ -34,10 +34,10 @@ func (j *sampled) adviseOnLine(r *Report) string {
 		return ""
 	}
 	first := r.Lines[0]
-	var all, sleeping, launching, compiling float64
+	var all, ofPeers, sleeping, launching, compiling float64
 	for _, c := range r.Costs {
 		if c.Line == first.Frame {
-			all += c.Seconds
+			all, ofPeers = all+c.Seconds, ofPeers+c.PeerSeconds
 			switch {
 			case c.Part == stacks.Compile:
 				compiling += c.Seconds
@@ -49,7 +49,7 @@ func (j *sampled) adviseOnLine(r *Report) string {
 		}
 	}
 	place, who := first.Place(), ""
-	if r.Limit.Cause == judge.CauseLaggingGPU && first.Rank != nil {
+	if first.Rank != nil && (r.Limit.Cause == judge.CauseLaggingGPU || ofPeers > all/3) {
 		who = fmt.Sprintf("The others wait for rank %d. ", *first.Rank)
 	}
 	switch {
@@ -142,7 +142,8 @@ func (j *sampled) adviseOnLoader(r *Report) string {
 	case l.Restarting > 0.5 && l.WorkersStarted > 2*max(l.Workers, 1):
 		return fmt.Sprintf("%s starts its workers anew for each pass, %d so far. Set persistent_workers=True.", name, l.WorkersStarted)
 	case l.InThreads && l.Sleeping < 0.5:
-		return fmt.Sprintf("The input is made at %s in threads, which share one GIL. Use a DataLoader with num_workers, which are processes.", at)
+		return fmt.Sprintf("The input is made at %s in threads, which share one GIL. "+
+			"Use a DataLoader with num_workers, which are processes.", at)
 	case l.InThreads:
 		return fmt.Sprintf("The threads that load the input mostly wait at %s. Use more of them, or move the data closer.", at)
 	case !l.IsDataLoader:
@@ -154,9 +155,11 @@ func (j *sampled) adviseOnLoader(r *Report) string {
 	case l.CPUs == 0 || needed <= spare:
 		return fmt.Sprintf("%s has %s, and the job has %s. Set num_workers=%d.", name, has, cpus, needed)
 	case spare > l.Workers && r.Limit.Cause != judge.CauseCPU:
-		return fmt.Sprintf("%s has %s, and would need %d, but the job has %s. Set num_workers=%d, and "+ahead+".", name, has, needed, cpus, spare, at)
+		return fmt.Sprintf("%s has %s, and would need %d, but the job has %s. Set num_workers=%d, and "+ahead+".",
+			name, has, needed, cpus, spare, at)
 	case l.Workers == 0:
-		return fmt.Sprintf("%s has no workers, and the job has only %s. Ask for more and set num_workers=%d, or "+ahead+".", name, cpus, needed, at)
+		return fmt.Sprintf("%s has no workers, and the job has only %s. Ask for more and set num_workers=%d, or "+ahead+".",
+			name, cpus, needed, at)
 	default:
 		return fmt.Sprintf("%s has %s, and the job has only %s, so more workers will not help. Ask for more CPUs, or "+ahead+".",
 			name, has, cpus, at)

@@ -51,7 +51,8 @@ func ruleKeys() []string {
 // ParseRule reads [STAGE:]KEY>VALUE, the same with <, or cause=NAME. A value such as +10% is relative to old,
 // which is nil without --compare.
 func ParseRule(text string, old *Report) (Rule, error) {
-	const forms = "use KEY>VALUE, KEY<VALUE or cause!=NAME, or with --compare KEY>+10% or KEY<-10%, in quotes so that the shell leaves it alone"
+	const forms = "use KEY>VALUE, KEY<VALUE or cause!=NAME, or with --compare KEY>+10% or KEY<-10%, " +
+		"in quotes so that the shell leaves it alone"
 	if parts := causePattern.FindStringSubmatch(text); parts != nil {
 		return parseCauseRule(parts[1], parts[2])
 	}
@@ -59,7 +60,8 @@ func ParseRule(text string, old *Report) (Rule, error) {
 	if parts == nil {
 		return Rule{}, fmt.Errorf("%q is no rule; %s", text, forms)
 	}
-	rule, sign, suffix := Rule{stage: parts[1], Key: strings.Replace(strings.ToLower(parts[2]), "client.", ClientPrefix, 1), operator: parts[3]}, parts[4], parts[6]
+	key := strings.Replace(strings.ToLower(parts[2]), "client.", ClientPrefix, 1)
+	rule, sign, suffix := Rule{stage: parts[1], Key: key, operator: parts[3]}, parts[4], parts[6]
 	rule.text = rule.qualified(strings.Join(parts[2:], ""))
 	number, err := strconv.ParseFloat(sign+parts[5], 64)
 	isPercent := suffix == "%"

@@ -82,7 +82,7 @@ func (s *target) addWaits(job *judge.Job) *sampled {
 		g.Stacks = make([]judge.Wait, steps)
 		for step := range steps {
 			w := j.charges.Wait(i, step)
-			seen := judge.Wait{Compiling: w.Parts[stacks.Compile], Sleeping: w.Sleeping, ForWorkers: w.ForWorkers, Blocked: w.Blocked}
+			seen := judge.Wait{Compiling: w.Parts[stacks.Compile], Sleeping: w.Sleeping, ForWorkers: w.ForWorkers, Stuck: w.Stuck}
 			for part, share := range w.Parts {
 				seen.Parts[budgetParts[part]] += share
 			}
@@ -107,13 +107,10 @@ func (j *sampled) addLines(r *Report) {
 		return r.Account.OfGPU(gpu, edges[step], edges[step+1])[budgetParts[part]]
 	})
 	r.Lines = j.costliest(r)
-	since := r.Account.IdleSince
-	if r.Limit.Cause == judge.CauseHang {
-		since = timerange.Seconds(r.Limit.Since)
-	} else if r.Limit.Cause == judge.CauseNeverUsed {
-		since = edges[0]
+	stopped := map[string]float64{
+		judge.CauseHang: timerange.Seconds(r.Limit.Since), judge.CauseIdle: r.Account.IdleSince, judge.CauseNeverUsed: edges[0],
 	}
-	if slices.Contains([]string{judge.CauseHang, judge.CauseIdle, judge.CauseNeverUsed}, r.Limit.Cause) && since > 0 {
+	if since := stopped[r.Limit.Cause]; since > 0 {
 		r.RankLines = j.standing(since, edges[len(edges)-1])
 	}
 	if advice := j.advise(r); advice != "" {
@@ -148,7 +145,12 @@ func (j *sampled) costliest(r *Report) (lines []SourceLine) {
 		totals[at] += c.Seconds
 		lines[entries[at][c.PID]].GPUSeconds += c.Seconds
 	}
+	// What the samples of a costly line miss by chance goes to others, which must not be named for it.
+	const leastOfCostliest = 0.1
 	least := r.Account.LeastLineCost()
+	for _, seconds := range totals {
+		least = max(least, leastOfCostliest*seconds)
+	}
 	lines = slices.DeleteFunc(lines, func(l SourceLine) bool {
 		return totals[place{l.Frame, l.Part}] < least || l.GPUSeconds < least/maxLines
 	})

@@ -94,8 +94,8 @@ type Wait struct {
 	Sleeping float64
 	// ForWorkers is that within DataLoading in which it waited for workers or threads, and did not load itself.
 	ForWorkers float64
-	// Blocked is the share of the whole step in which the rank waited for the GPU, a peer, or a worker that slept. One at rest does not.
-	Blocked float64
+	// Stuck says that the rank has not moved since the step before from a wait for the GPU, a peer or a loader that sleeps.
+	Stuck bool
 }
 
 // Wait returns what a GPU waited for in a step.
@@ -113,10 +113,11 @@ func (c *Charges) Wait(gpu, step int) Wait {
 			w.ForWorkers += s.weight
 		}
 	}
-	w.Blocked = total(where(c.seenIn(c.gpus[gpu], step), func(m *moment) bool {
-		forLoader := m.trainer.waitsForInput() && m.trainer.part() == DataLoading && m.sleeps()
-		return forLoader || m.activity == Syncs || m.part == Communication || (m.activity != Works && m.state != stack.Interpreting)
-	}))
+	now, before := c.seenIn(c.gpus[gpu], step), c.seenIn(c.gpus[gpu], max(step-1, 0))
+	w.Stuck = len(now) > 0 && !slices.ContainsFunc(append(before, now...), func(s weighted) bool {
+		forLoader := s.trainer.waitsForInput() && s.trainer.part() == DataLoading && s.sleeps()
+		return !forLoader && (s.activity == Works || s.state == stack.Interpreting || s.stack != now[0].stack)
+	})
 	return w
 }
 

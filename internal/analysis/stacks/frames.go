@@ -64,7 +64,8 @@ var (
 		`|-packages/(jax|flax|optax|timm|triton|apex|flash_attn|deepspeed|diffusers|peft|cupy)/`)
 	distributed = regexp.MustCompile(`/torch/(distributed/|nn/parallel/distributed)|/deepspeed/|/horovod/`)
 	trainer     = regexp.MustCompile(`-packages/(lightning|pytorch_lightning|transformers|accelerate|torchmetrics)/`)
-	sync        = regexp.MustCompile(`:(synchronize|block_until_ready)$|/torch/_tensor(_str\.py|\.py:__(format|repr)__)|/jax/_src/array\.py:_value`)
+	sync        = regexp.MustCompile(`:(synchronize|block_until_ready)$` +
+		`|/torch/_tensor(_str\.py|\.py:__(format|repr)__)|/jax/_src/array\.py:_value`)
 
 	// These are for a line's text, since a call into C leaves no frame.
 	syncCall  = regexp.MustCompile(`\.item\(\)|\bsynchronize\(|\bblock_until_ready\(`)
@@ -72,7 +73,8 @@ var (
 	hostCall  = regexp.MustCompile(`\b(np|numpy|scipy|cv2|hashlib|zlib|pickle|json|os)\.|\.(read|write|flush|sleep)\(`)
 	readsBack = regexp.MustCompile(`\.(tolist|numpy|nonzero)\(|\b(float|int|bool|print|isnan|isinf|isfinite)\(|^(if|elif|while|assert)\b`)
 
-	waitsForInput  = regexp.MustCompile(`/dataloader\.py:_(try_)?get_data$|/(queue|multiprocessing/queues)\.py:get$|/multiprocessing/pool\.py:next$`)
+	waitsForInput = regexp.MustCompile(`/dataloader\.py:_(try_)?get_data$|/(queue|multiprocessing/queues)\.py:get$` +
+		`|/multiprocessing/pool\.py:next$`)
 	waitsForHelper = regexp.MustCompile(`/(queue|multiprocessing/queues)\.py:(put|join)$|/concurrent/futures/_base\.py` +
 		`|/(threading|multiprocessing/process)\.py:join$|/multiprocessing/(pool\.py:get|connection\.py:recv)$`)
 	rests   = regexp.MustCompile(`/(threading|queue|selectors|multiprocessing/(connection|queues|synchronize))\.py:`)

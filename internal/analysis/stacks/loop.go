@@ -12,16 +12,14 @@ import (
 //  1. host code that follows a wait for the GPU, the earliest first,
 //  2. host code that follows a launch, the latest first, unless the queue outlasts it,
 //  3. the launches themselves,
-//  4. copies and other calls that wait first and work then,
-//  5. the host code that the queue seemed to outlast.
+//  4. copies and other calls that wait first and work then.
 //
-// A line that only waits for the GPU gets nothing.
+// A line that only waits for the GPU gets nothing, and neither does host code that the queue outlasts.
 const (
 	afterWait = iota
 	afterLaunch
 	launching
 	blocking
-	overlapped
 	tiers
 )
 
@@ -105,11 +103,10 @@ func arrange(samples []weighted, busy float64) (all [tiers][]sequence) {
 			if before.activity == Launches {
 				slices.Reverse(q)
 				tier = afterLaunch
-				if outlasted(samples, (first+i+1)%len(samples), busy, activityOf) {
-					tier = overlapped
-				}
 			}
-			all[tier] = append(all[tier], q)
+			if tier == afterWait || !outlasted(samples, (first+i+1)%len(samples), total(run), busy, activityOf) {
+				all[tier] = append(all[tier], q)
+			}
 		}
 		i = next
 	}
@@ -139,7 +136,8 @@ func hiddenWait(samples []weighted, busy float64) (line *place) {
 func (m *moment) waits() bool { return m.activity == Syncs || m.activity == Blocks }
 
 // outlasted reports whether the GPU was busy for long enough to cover the loop from a sample up to the end of the next wait.
-func outlasted(samples []weighted, from int, busy float64, activityOf func(weighted) Activity) bool {
+// own is the share of the host code that begins there. A wait ends late on a crowded host, so it need not be covered whole.
+func outlasted(samples []weighted, from int, own, busy float64, activityOf func(weighted) Activity) bool {
 	covered, waited := 0.0, 0.0
 	for i := range samples {
 		s := samples[(from+i)%len(samples)]
@@ -149,11 +147,8 @@ func outlasted(samples []weighted, from int, busy float64, activityOf func(weigh
 			break
 		}
 		covered += s.weight
-		if covered > busy+slack {
-			return false
-		}
 	}
-	return waited > slack
+	return waited > slack && covered <= busy+slack+min(own, waited)/4
 }
 
 // statementsOf groups host code by the statement of the loop that it is part of. Deeper down there may be other loops,

@@ -136,6 +136,9 @@ func TestOnlyTheGPUsIdleTimeIsCharged(t *testing.T) {
 		"a pause now and then": func(k float64) []statement {
 			return []statement{forward(k), work(0.7 * k), item, periodic(work(10*k), 20)}
 		},
+		"a pause before a copy": func(k float64) []statement {
+			return []statement{wait("x = x.to(device)"), forward(k), periodic(work(4*k), 10)}
+		},
 		"launches are not seen": func(k float64) []statement {
 			return []statement{work(k / 2), {source: "launch()", kernel: k}, work(0.8 * k), item}
 		},

@@ -109,13 +109,13 @@ func (w *Writer) Add(at time.Time, pid int, rank, helper Stack, workers int) {
 	}
 }
 
-// Trains reports whether the thread runs a model.
+// Trains reports whether the thread runs a model, or waits for the GPU.
 func (s Stack) Trains() bool {
 	if s.ID == 0 || s.IsWorker() {
 		return false
 	}
 	_, activity := s.path.classify(s.state)
-	return activity == Launches
+	return activity == Launches || activity == Syncs
 }
 
 // Waits reports whether the thread waits for a worker or another thread.

@@ -8,6 +8,8 @@ import (
 // The minor versions of Python 3 that can be read.
 const oldest, newest = 9, 15
 
+var errUnknownLayout = fmt.Errorf("%w; gpuproc reads the usual builds of CPython 3.%d to 3.%d", ErrVersion, oldest, newest)
+
 // layout has the offsets of the fields that lead from _PyRuntime to a line, on a 64-bit machine.
 // A field that a version lacks is 0, which none of those that are optional can be.
 type layout struct {
@@ -62,7 +64,7 @@ func (l *layout) publishedAt() map[*uint64][3]uint64 {
 // layoutOf returns the layout of a version. From 3.13 on, the interpreter has it at the start of _PyRuntime.
 func layoutOf(minor int, m *memory, runtime uint64) (layout, error) {
 	if minor < oldest || minor > newest {
-		return layout{}, fmt.Errorf("%w: gpuproc reads CPython 3.%d to 3.%d", ErrVersion, oldest, newest)
+		return layout{}, errUnknownLayout
 	}
 	l, fixed := fixedLayouts[minor]
 	l.minor = minor
@@ -71,7 +73,7 @@ func layoutOf(minor int, m *memory, runtime uint64) (layout, error) {
 	}
 	const finalRelease, largestOffset = 0xc0, 1 << 20 // A release candidate has the final layout.
 	if !strings.HasPrefix(string(m.bytes(runtime, 8)), "xdebugpy") {
-		return l, errTorn
+		return l, errUnknownLayout
 	}
 	if m.word(runtime+8)&0xf0 < finalRelease {
 		return l, fmt.Errorf("%w: it is an alpha or a beta of 3.%d", ErrVersion, minor)
@@ -82,11 +84,11 @@ func layoutOf(minor int, m *memory, runtime uint64) (layout, error) {
 			*field = m.word(runtime + 8*position)
 		}
 		if *field > largestOffset {
-			return l, errTorn
+			return l, errUnknownLayout
 		}
 	}
 	l.compactText = l.asciiText + 16
-	return l, m.err
+	return l, nil
 }
 
 // objectHead is the size of what every object begins with. The length of a string or of bytes comes next.

@@ -54,6 +54,9 @@ func (r *Reader) locate(pid int) (found image, base uint64, err error) {
 			return found, uint64(m.StartAddr), err
 		}
 	}
+	if name := filepath.Base(program); len(maps) > 0 && (strings.HasPrefix(name, "python") || strings.HasPrefix(name, "pypy")) {
+		return found, 0, errUnknownLayout
+	}
 	return found, 0, ErrNotPython
 }
 

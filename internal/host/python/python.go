@@ -79,8 +79,9 @@ func (r *Reader) Open(pid int) (*Process, error) {
 	if found.version != 0 {
 		found.minor = int(uint8(p.memory.word(base+found.version) >> 16))
 	}
-	if err = p.memory.err; err == nil {
-		p.layout, err = layoutOf(found.minor, &p.memory, p.runtime)
+	p.layout, err = layoutOf(found.minor, &p.memory, p.runtime)
+	if p.memory.err != nil {
+		err = ErrGone
 	}
 	if err != nil {
 		p.Close()
@@ -110,7 +111,7 @@ func (p *Process) Threads(wanted func(id uint64, main bool) bool) (threads []sta
 		states = append(states, state)
 	}
 	if m.err != nil || len(states) == maxThreads {
-		return nil, nil
+		return nil, nil //nolint:nilerr // A thread began or ended meanwhile, which costs this one sample.
 	}
 	for i, state := range slices.Backward(states) {
 		thread := stack.Thread{ID: state, Main: i == len(states)-1}

@@ -4,6 +4,7 @@ It trains for a time with the fault and then, if asked, for a time without. The 
 Each fault's line ends in a comment with its name.
 """
 
+import contextlib
 import itertools
 import json
 import os
@@ -41,7 +42,7 @@ BATCH, EVERY = 4, chance.choice([1, 3, 10])
 WORKERS = {"remote_read": 2, "worker_decode": 1, "worker_start": 1, "healthy_workers": 2}.get(job.fault, 0)
 FIXED = os.path.join(job.directory, "fixed")
 times: dict[bool, list[float]] = {False: [], True: []}
-server, _ = pair = socket.socketpair()
+server, silent_peer = socket.socketpair()
 
 
 def has(*faults: str) -> bool:
@@ -89,7 +90,7 @@ def make_loader() -> DataLoader[Batch]:
 
 class SlowFile:
     def write(self, data: bytes) -> int:
-        time.sleep(EVERY * STALL * len(data) / (1 << 20))
+        time.sleep(EVERY * STALL * len(data) / (1 << 20))  # checkpoint
         return len(data)
 
     def flush(self) -> None:
@@ -115,16 +116,14 @@ def end_step() -> bool:
     if len(times[fixed]) % EVERY == 0:
         if has("logging"):
             server.settimeout(EVERY * STALL)
-            try:
+            with contextlib.suppress(TimeoutError):
                 server.recv(1)  # logging
-            except TimeoutError:
-                pass
         if has("metric"):
             end = deadline(EVERY * STALL)
             any(time.perf_counter() > end for _ in itertools.count())  # metric
         if has("checkpoint"):
             file: Any = SlowFile()
-            torch.save(torch.empty(1 << 20, dtype=torch.uint8), file)  # checkpoint
+            torch.save(torch.empty(1 << 20, dtype=torch.uint8), file)
     if time.time() - times[fixed][0] < (job.fixed_seconds if fixed else job.seconds):
         return False
     open(FIXED, "w").close()

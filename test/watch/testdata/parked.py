@@ -34,7 +34,8 @@ def far():
 
 
 def spin():
-    while True: pass  # noqa: E701
+    while True:
+        pass
 
 
 def stacks():

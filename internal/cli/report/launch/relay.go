@@ -41,7 +41,7 @@ func NewRelay() *Relay {
 func (r *Relay) Start(spec Spec) (*Command, error) {
 	var err error
 	// With the command's words, the witness is also met by whatever `pkill -f` meets both gpuproc and the command with.
-	r.witness, err = startHelper("witness", spec.Argv, none, none)
+	r.witness, err = startHelper("witness", append([]string{"--of"}, spec.Argv...), none, none)
 	if err == nil {
 		r.command, err = start(spec)
 	}

@@ -249,7 +249,8 @@ var columnLabels = map[string]string{
 func (s *screen) writeStages() {
 	var stages []report.Labelled
 	for _, p := range s.Stages {
-		row := report.Labelled{Name: stageLabel(p), Figures: slices.Clone(p.Cost), Marks: report.Marks{Partial: p.Partial, Estimated: p.Estimated}}
+		row := report.Labelled{Name: stageLabel(p), Figures: slices.Clone(p.Cost)}
+		row.Partial, row.Estimated = p.Partial, p.Estimated
 		if share := p.Share(judge.Compute.String()); share.OK {
 			row.Figures = append(row.Figures, report.Value{Key: "budget.compute", Number: share.Value})
 			if slices.Contains(p.Partial, report.BudgetKey) {
@@ -258,9 +259,8 @@ func (s *screen) writeStages() {
 		}
 		stages = append(stages, row)
 	}
-	known := keysOf(stages)
-	s.rowsOf("stage", stages, slices.DeleteFunc([]string{"seconds", "budget.compute", "steps_per_second", "tokens_per_second", "joules", "cost"},
-		func(key string) bool { return !slices.Contains(known, key) })...)
+	wanted, known := []string{"seconds", "budget.compute", "steps_per_second", "tokens_per_second", "joules", "cost"}, keysOf(stages)
+	s.rowsOf("stage", stages, slices.DeleteFunc(wanted, func(key string) bool { return !slices.Contains(known, key) })...)
 }
 
 var servingKeys = []string{
@@ -319,8 +319,9 @@ func (s *screen) totals() string {
 	for _, part := range s.Budget {
 		lost.Value += part.Number
 	}
+	lostMarks := slices.Compact(slices.Sorted(slices.Values(slices.Concat(hourMarks, s.BudgetMarks(judge.Compute.String())))))
 	// The budget of an array is that of the members that were judged.
-	if lostText := s.signed(s.BudgetMarks(judge.Compute.String()), brief(max(lost.Value, 0)/3600)); lost.OK && len(s.Members) < 2 {
+	if lostText := s.signed(lostMarks, brief(max(lost.Value, 0)/3600)); lost.OK && len(s.Members) < 2 {
 		say("%s GPU-hours, of which "+lostText+" lost.", hours, hourMarks)
 	} else {
 		say("%s GPU-hours.", hours, hourMarks)

@@ -18,7 +18,7 @@ import (
 var opening = stack.Frame{File: "/src/dataset.py", Function: "__getitem__", Line: 31, Source: "img = Image.open(path) # </span><script>"}
 
 func starvedReport() *report.Report {
-	loop := stack.Frame{File: "/src/train.py", Function: "<module>", Line: 70}
+	frames := []stack.Frame{{File: "/src/train.py", Function: "<module>", Line: 70}, opening}
 	return &report.Report{
 		Source: "a test", Job: &report.Job{Command: "train.py", Hosts: []string{"gpu17"}},
 		GPUs: []report.GPU{{
@@ -32,7 +32,7 @@ func starvedReport() *report.Report {
 		},
 		Stacks: report.Stacks{
 			Lines: []report.SourceLine{{Frame: opening, Part: "data_loading", GPUSeconds: 370}},
-			Costs: []stacks.Cost{{Part: stacks.DataLoading, Seconds: 370, Frames: []stack.Frame{loop, opening}, Outline: []stack.Frame{loop, opening}}},
+			Costs: []stacks.Cost{{Part: stacks.DataLoading, Seconds: 370, Frames: frames, Outline: frames}},
 		},
 	}
 }
@@ -72,8 +72,10 @@ func TestACrowdedScreenKeepsWhatMattersInThirtyLines(t *testing.T) {
 	r.Compare(old)
 	text := screenOf(t, r)
 	assert.LessOrEqual(t, strings.Count(text, "\n"), 30)
-	assert.Regexp(t, `(?s)^The command failed.\ntrain.py on 1 H100, against the earlier run:\n.*change\n +Steps per second +3.4 +3.1 +-8.8%\n.*`+
-		`Now: limited by data loading. Before: limited by the GPUs themselves.*dataset.py:31.*Try:.*more notes in --full.*--full has the tables`, text)
+	assert.Regexp(t, `(?s)^The command failed.\ntrain.py on 1 H100, against the earlier run:\n`+
+		`.*change\n +Steps per second +3.4 +3.1 +-8.8%\n.*`+
+		`Now: limited by data loading. Before: limited by the GPUs themselves.*`+
+		`dataset.py:31.*Try:.*more notes in --full.*--full has the tables`, text)
 }
 
 func TestTheProfileAndTheFlameGraphHaveTheLostTime(t *testing.T) {
@@ -86,6 +88,7 @@ func TestTheProfileAndTheFlameGraphHaveTheLostTime(t *testing.T) {
 	assert.Equal(t, []any{int64(370e9), "__getitem__", int64(31)}, []any{p.Sample[0].Value[0], leaf.Function.Name, leaf.Line})
 
 	require.NoError(t, HTML(&page, starvedReport()))
-	assert.Regexp(t, `(?s)class="flames".*>data loading<.*>train.py:70<.*width: 100%.*370 GPU-seconds.*>dataset.py:31 in __getitem__<`, page.String())
+	assert.Regexp(t, `(?s)class="flames".*>data loading<.*>train.py:70<.*width: 100%.*`+
+		`370 GPU-seconds.*>dataset.py:31 in __getitem__<`, page.String())
 	assert.NotContains(t, page.String(), "<script>")
 }

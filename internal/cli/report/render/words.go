@@ -148,7 +148,8 @@ func shortTitle(r *report.Report) string {
 		return title(r)
 	}
 	model := chip.FindString(r.GPUs[0].Model)
-	if model == "" || slices.ContainsFunc(r.GPUs, func(g report.GPU) bool { return g.Model != r.GPUs[0].Model || strings.Contains(g.Name, "mig") }) {
+	isOther := func(g report.GPU) bool { return g.Model != r.GPUs[0].Model || strings.Contains(g.Name, "mig") }
+	if model == "" || slices.ContainsFunc(r.GPUs, isOther) {
 		model = "GPU"
 	}
 	return cmp.Or(r.Job.Command, "GPU run") + " on " + counted(len(r.GPUs), model)

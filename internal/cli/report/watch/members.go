@@ -118,7 +118,7 @@ func (s *sampler) childrenOf(m *member) []int {
 // memberOf returns a process, opened if it runs Python, or nil if it has ended.
 func (s *sampler) memberOf(pid int) *member {
 	stat, err := s.procs.StatOf(pid)
-	if err != nil || stat.Exited() {
+	if err != nil || stat.Exited() || stat.Resident == 0 { // One that is giving its GPU back has no memory left.
 		return nil
 	}
 	m, image := s.members[pid], [2]uint64{stat.Start, stat.Stack}
@@ -137,7 +137,8 @@ func (s *sampler) memberOf(pid int) *member {
 // assign makes a process a rank, a rank's helper, or one that may yet become either.
 func (s *sampler) assign(m *member) {
 	if m.python == nil {
-		if m.onGPU && !s.complained && !errors.Is(m.err, python.ErrNotPython) && !errors.Is(m.err, python.ErrGone) && !proc.Gone(m.err) {
+		isGone := m.samples > 0 || errors.Is(m.err, python.ErrGone) || proc.Gone(m.err)
+		if m.onGPU && !s.complained && !isGone && !errors.Is(m.err, python.ErrNotPython) {
 			s.complained = true
 			s.writer.Problem = fmt.Sprintf("PID %d: %s", m.pid, python.Explain(m.err))
 		}
