@@ -28,6 +28,14 @@ import (
 //go:embed train.py
 var script string
 
+// quickTorchrun is torchrun without the unloading of PyTorch at its exit, which takes a busy machine longer than the job.
+const quickTorchrun = `
+import os, sys
+from torch.distributed.run import main
+sys.excepthook = lambda _, error, __: (print(error, flush=True), os._exit(1))
+main()
+os._exit(0)`
+
 // Everyone is the culprit of a fault that all ranks have.
 const Everyone = -1
 
@@ -71,6 +79,7 @@ func (j Job) Cause() string {
 }
 
 // Run watches the job, and leaves its report and its recording in dir under the job's name.
+// The report begins with the first batch, since on a busy machine importing PyTorch outweighs so short a job.
 func (j Job) Run(t testing.TB, dir string) *report.Report {
 	t.Helper()
 	launcher := testkit.Path(".tools/torch/bin/torchrun")
@@ -98,17 +107,23 @@ func (j Job) Run(t testing.TB, dir string) *report.Report {
 	testkit.WriteFiles(t, host.Dir, map[string]string{"train.py": script})
 	_, port, _ := net.SplitHostPort(testkit.Address(t))
 	out := filepath.Join(dir, j.Name())
-	args := []string{"report", "--discover=false", "--json", out + ".json", "--record", out + ".jsonl", "--"}
+	args := []string{"report", "--discover=false", "--record", out + ".jsonl", "--"}
 	if j.Fault == "few_cpus" {
 		args = append(args, "taskset", "-c", strconv.Itoa(FirstCPU(t)))
 	}
-	args = append(args, launcher, "--master-addr=127.0.0.1", "--master-port="+port, "--nproc-per-node="+strconv.Itoa(j.Ranks),
+	args = append(args, filepath.Join(filepath.Dir(launcher), "python3"), "-c", quickTorchrun,
+		"--master-addr=127.0.0.1", "--master-port="+port, "--nproc-per-node="+strconv.Itoa(j.Ranks),
 		filepath.Join(host.Dir, "train.py"), string(argument))
 	cmd := exec.CommandContext(t.Context(), testkit.Binary(t, "gpuproc"), args...)
 	cmd.Env = slices.Concat(os.Environ(), host.Env(), []string{"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo"})
 	output, err := cmd.CombinedOutput()
 	dies := j.Fault == "hang" || j.Fault == "leak"
 	require.Equal(t, dies, err != nil, "%v\n%s", err, output)
+	began, err := os.ReadFile(filepath.Join(host.Dir, "began-0"))
+	require.NoError(t, err, "%s", output)
+	output, err = testkit.Command(nil, testkit.Binary(t, "gpuproc"),
+		"report", "--recording", out+".jsonl", "--from", string(began), "--json", out+".json").CombinedOutput()
+	require.NoError(t, err, "%s", output)
 	r, err := report.Load(out + ".json")
 	require.NoError(t, err, "%s", output)
 	return r

@@ -4,6 +4,7 @@ Each rank queues its kernels and its all-reduce on a simulated GPU, goes on, and
 The argument is a torchrun.Job as JSON.
 """
 
+import atexit
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import sys
 import time
 import urllib.request
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import simgpu
@@ -39,6 +41,12 @@ at_fault = job.culprit in (rank, -1)
 chance = random.Random(job.seed * 100 + rank)
 kernel_seconds = random.Random(job.seed).uniform(0.2, 0.35)
 vram_mib = 30000.0 + (15000 * rank if job.fault == "pipeline" else chance.uniform(0, 600))
+
+
+@atexit.register
+def exit_at_once() -> None:
+    """Unloading PyTorch takes a busy machine longer than the job."""
+    os._exit(int(hasattr(sys, "last_value")))
 
 
 def has(*faults: str) -> bool:
@@ -138,10 +146,13 @@ def main() -> None:
         persistent_workers=job.seed % 3 == 0 or job.fault not in ("cpu_loader", "remote_loader", "sleeping_loader", "few_cpus"),
     )
     simgpu.hold(vram_mib, rank)
-    dist.barrier()
-    began = saved = time.monotonic()
+    began = saved = 0.0
     while True:
         for batch in loader:
+            if not began:
+                dist.barrier()
+                began = saved = time.monotonic()
+                Path(job.directory, f"began-{rank}").write_text(f"{time.time():.3f}")
             if step(model, batch, (time.monotonic() - began) / job.seconds):
                 return
             if has("checkpoint") and time.monotonic() - saved > 3:
@@ -150,4 +161,3 @@ def main() -> None:
 
 
 main()
-dist.destroy_process_group()
