@@ -162,7 +162,8 @@ func (p *retryPolicy) intercept(
 	err := invoke(ctx, method, request, reply, conn, options...)
 	kind := grpcFailures[status.Code(err)]
 	// The same code refuses a message that is too large, which no retry mends. With details, the server names a delay.
-	if s := status.Convert(err); s.Code() == codes.ResourceExhausted && len(s.Details()) == 0 && !strings.Contains(s.Message(), "larger than max") {
+	s := status.Convert(err)
+	if s.Code() == codes.ResourceExhausted && len(s.Details()) == 0 && !strings.Contains(s.Message(), "larger than max") {
 		kind = tooManyRequests
 	}
 	if !p.shouldRetry(kind) {

@@ -92,7 +92,7 @@ func TestLinksAndClocksAgainstPeersAndTheMaximum(t *testing.T) {
 		"a low clock":               {own: fields{gpu.SMClock: 345e6}, alone: true, want: "low_clock"},
 		"lower than its peers":      {own: fields{gpu.SMClock: 1100e6}, want: "low_clock"},
 		"30% under the maximum":     {own: fields{gpu.SMClock: 1380e6}, want: "none"},
-		"capped at 200 W":           {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: 1, gpu.Power: 199, gpu.PowerLimit: 200}, want: "none"},
+		"at its power cap":          {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: 1, gpu.PowerLimit: 650}, want: "none"},
 		"capped far below its cap":  {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: 1, gpu.Power: 130}, want: "low_clock"},
 		"a clock that is set":       {own: fields{gpu.SMClock: 345e6, gpu.ThrottleApplicationClocks: 1}, want: "none"},
 		"a log without the reasons": {own: fields{gpu.SMClock: 345e6, gpu.ThrottlePowerCap: absent}, want: "none"},

@@ -26,6 +26,8 @@ type healthHistory struct {
 	mostLinksUp float64
 	// symptoms holds the beginning of each one that the last round showed.
 	symptoms [classify.NumSymptoms]incident
+	// firstLook is the first round with a utilization. A GPU that was late has rounds of counters before it.
+	firstLook incident
 	// recentReplays holds the last minute's PCIe replays, oldest first.
 	recentReplays []replayBurst
 }
@@ -89,6 +91,7 @@ func (h *healthHistory) observe(r *round.Round, peers classify.Peers, now time.D
 	h.xid.recall(v.Get(gpu.FaultXid), now)
 	h.ecc.recall(v.Get(gpu.FaultECC), now)
 	h.linkError.recall(v.Get(gpu.FaultNVLinkErrors), now)
+	h.firstLook.recall(v.Get(gpu.Utilization), now)
 	linksUp := v.Get(gpu.NVLinksUp)
 	h.mostLinksUp = max(h.mostLinksUp, linksUp.Value)
 
@@ -108,14 +111,14 @@ func (h *healthHistory) observe(r *round.Round, peers classify.Peers, now time.D
 // settles is longer than a receiver repeats a clock or a link's state between two readings of them.
 const settles = 3 * time.Second
 
-// passing returns the symptoms that are too young to count. One that the first round shows is of any age.
+// passing returns the symptoms that are too young to count. One that the first look shows is of any age.
 func (h *healthHistory) passing(shown classify.Symptoms, now time.Duration) (young classify.Symptoms) {
 	for s := range shown {
 		began := &h.symptoms[s]
 		if !shown[s] || !began.happened {
 			*began = incident{happened: shown[s], at: now}
 		}
-		young[s] = began.at > 0 && began.within(settles, now)
+		young[s] = began.at > h.firstLook.at && began.within(settles, now)
 	}
 	return young
 }

@@ -46,6 +46,7 @@ func TestHealthOverTime(t *testing.T) {
 		"an old Xid and a reset":            {"new-energy=1 old-xid=1 none", "new-energy=2 old-xid=1 none", "new-energy=3 old-xid=2 xid"},
 		"an Xid that the receiver has kept": {"energy=5 kept-xid=1 xid", "energy=6 kept-xid=1 xid", "energy=1 kept-xid=ended none"},
 		"a slow link from the start":        {"busy=1 gen=2 max-gen=5 link_degraded", "busy=0 gen=2 max-gen=5 none"},
+		"a slow link after a late start":    {"energy=1 none", "energy=2 busy=1 gen=2 max-gen=5 link_degraded"},
 		"a job ends between two readings":   {"busy=1 gen=5 none", "busy=0.9 gen=1 none", "busy=0 gen=1 none"},
 		"a link slows down":                 {"busy=1 gen=5 none", "busy=1 gen=2 none", "busy=1 gen=2 link_degraded"},
 		"only new ECC errors count": {

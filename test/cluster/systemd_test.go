@@ -66,7 +66,9 @@ func TestTheDebUnderSystemd(t *testing.T) {
 		w.GPUs[0].Place(sim.Process{PID: job, Memory: 4096, Load: sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}})
 	})
 
-	secrets := []string{"/etc/shadow", "/etc/ssl/private/key", "/var/lib/other/key", "/scratch/key", "/run/secrets/key", "/var/run/secrets/key"}
+	secrets := []string{
+		"/etc/shadow", "/etc/ssl/private/key", "/var/lib/other/key", "/scratch/key", "/run/secrets/key", "/var/run/secrets/key",
+	}
 	run(t, enter+"ln -sfn /run /var/run")
 	for _, path := range secrets {
 		run(t, enter+`install -D -m 600 /etc/hosts "$1"`, path)

@@ -57,7 +57,8 @@ type file struct {
 func newFile(options Options, notices *notice.Board) *file {
 	// Without it, a reboot still shows in the GPUs' counters.
 	bootID, _ := os.ReadFile(filepath.Join("/", options.RootPath, "proc/sys/kernel/random/boot_id"))
-	return &file{Options: options, path: filepath.Join(options.Directory, FileName), bootID: string(bytes.TrimSpace(bootID)), notices: notices}
+	path := filepath.Join(options.Directory, FileName)
+	return &file{Options: options, path: path, bootID: string(bytes.TrimSpace(bootID)), notices: notices}
 }
 
 // load returns the records of this boot.

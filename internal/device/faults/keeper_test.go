@@ -82,8 +82,10 @@ func TestAFaultLastsUntilAResetOrAReboot(t *testing.T) {
 		xid       int
 		status    gpu.Field
 	}{
-		gpu.FaultXid:        {sound(200), sound(900), 48, gpu.StatusDegraded},
-		gpu.FaultECC:        {fields{gpu.Energy: 200, gpu.ECCUncorrected: 1}, fields{gpu.Energy: 900, gpu.ECCUncorrected: 1}, 0, gpu.StatusDegraded},
+		gpu.FaultXid: {sound(200), sound(900), 48, gpu.StatusDegraded},
+		gpu.FaultECC: {
+			fields{gpu.Energy: 200, gpu.ECCUncorrected: 1}, fields{gpu.Energy: 900, gpu.ECCUncorrected: 1}, 0, gpu.StatusDegraded,
+		},
 		gpu.FaultNVLinkDown: {fields{gpu.Energy: 200, gpu.NVLinksUp: 14}, fields{gpu.Energy: 900, gpu.NVLinksUp: 14}, 0, gpu.StatusOK},
 		gpu.RowRemapPending: {fields{gpu.Energy: 200, gpu.RowRemapPending: 1}, fields{gpu.Energy: 900}, 0, gpu.StatusDegraded},
 	} {

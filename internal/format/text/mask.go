@@ -154,7 +154,8 @@ func maskQuery(query string) string {
 }
 
 // yamlExcerpt matches the places where a YAML parser's errors repeat a value, or what it has taken for a key or an anchor.
-var yamlExcerpt = regexp.MustCompile("(?s)(!!\\w+ `).*?(` (?:into|as) )|(field ).*?( (?:not found|already set) )|(anchor ').*?(' )|(key \").*?(\" )")
+var yamlExcerpt = regexp.MustCompile("(?s)(!!\\w+ `).*?(` (?:into|as) )" +
+	"|(field ).*?( (?:not found|already set) )|(anchor ').*?(' )|(key \").*?(\" )")
 
 // MaskYAMLExcerpts hides the pieces of a file in the error of parsing it. A malformed file can have its secret in any of them.
 func MaskYAMLExcerpts(s string) string {

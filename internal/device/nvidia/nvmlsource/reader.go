@@ -149,7 +149,7 @@ func (r *gpuReader) identify() bool {
 		if !refused && !r.resetReported && !r.session.broken.Load() {
 			r.session.notices.ReportFailure(notice.Driver, notice.Notice{
 				Key:     keyLost + r.id,
-				Problem: r.id + " is lost and gives no UUID, so it has no series.",
+				Problem: r.id + " is lost and gives no UUID.",
 				Remedy:  "See dmesg for Xid 79; it needs a reset or a reboot.",
 			})
 		}

@@ -25,7 +25,7 @@ type driverState struct {
 	reopening bool
 }
 
-// complete adds a reading for each GPU that the driver no longer shows, and gives the others their Xids, and the status of a GPU that answers.
+// complete adds a reading for each GPU that the driver no longer shows, and gives the others their Xids and the status ok.
 func (r *roster) complete(readings []device.Reading, state driverState, xids *xidInbox, now time.Time) []device.Reading {
 	for i := range readings {
 		d := &readings[i].Device

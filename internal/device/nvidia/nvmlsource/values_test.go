@@ -84,7 +84,8 @@ func TestWhatNeedsAReset(t *testing.T) {
 	}, append(eightHoppers(), "h100", "h100", "h100")...)
 	for range 3 { // The state must hold in rounds that do not repeat the call.
 		for i, got := range r.with(gpu.RowRemapPending) {
-			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), raised(&got, gpu.RowRemapPending) || raised(&got, gpu.RowRemapFailure)}, i)
+			remap := raised(&got, gpu.RowRemapPending) || raised(&got, gpu.RowRemapFailure)
+			assert.Equal(t, cases[i].want, want{raised(&got, gpu.ResetRequired), remap}, i)
 		}
 	}
 	r.change(func(w *sim.World) { w.GPUs[0].Fields[230], w.GPUs[8].Returns = 0, nil })
