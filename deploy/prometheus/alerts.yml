@@ -293,3 +293,60 @@ groups:
             has not joined the others.{{ end }}
           description: >-
             Run `gpuproc job` with the job's id. See where the ranks stand with py-spy dump, then restart from the last checkpoint.
+
+  # Inference engines. docs/engines.md says what a stall is.
+  - name: gpuproc-engines
+    interval: 15s
+    rules:
+      # It has had requests for all of a minute, and has counted nothing.
+      - record: server:inference_standstill:requests
+        expr: |
+          sum by (instance, server_address, server_port, inference_server_pid, inference_engine) (
+            min_over_time(inference_requests_running[1m]) + min_over_time(inference_requests_waiting[1m])
+            or min_over_time(inference_requests_running[1m])
+          ) > 0
+            and on (instance, server_address, server_port) inference_status{inference_state="up"}
+            and on (instance, server_address, server_port)
+              sum by (instance, server_address, server_port) (increase(inference_tokens_total[1m])) == 0
+            unless on (instance, server_address, server_port)
+              (increase(inference_requests_total[1m]) > 0 or increase(inference_batches_total[1m]) > 0)
+      - record: server:gpu_utilization:max1m
+        expr: |
+          max by (instance, inference_server_pid) (
+            group by (instance, hw_id, inference_server_pid) (process_gpu_memory_usage_bytes{inference_server_pid!=""})
+              * on (instance, hw_id) group_left () max by (instance, hw_id) (
+                avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[1m]) or avg_over_time(gpu_activity_ratio{gpu_unit="graphics"}[1m])
+              )
+          )
+      - record: server:gpu_computes:max1m
+        expr: |
+          max by (instance, inference_server_pid) (
+            group by (instance, hw_id, inference_server_pid) (process_gpu_memory_usage_bytes{inference_server_pid!=""})
+              * on (instance, hw_id) group_left () max by (instance, hw_id) (avg_over_time(gpu_activity_ratio{gpu_unit=~"dram|tensor"}[1m]))
+          )
+      # Gauges that have stayed up after an abort leave the GPUs idle, and the queue as it is. Where a long prompt or a long
+      # request can keep the counters still, the standstill must last ten minutes.
+      - alert: EngineStalls
+        expr: |
+          server:inference_standstill:requests
+            and (
+              (server:inference_standstill:requests and on (instance, inference_server_pid) server:gpu_utilization:max1m >= 0.5)
+              or (server:inference_standstill:requests and on (instance, server_address, server_port)
+                inference_requests_waiting >= (inference_requests_waiting offset 1m) + 1)
+              or (server:inference_standstill:requests{server_address=~"localhost|127.0.0.1|::1"}
+                and on (instance) min by (instance) (avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[1m])) >= 0.5)
+            )
+            and (
+              (server:inference_standstill:requests and on (instance, inference_server_pid) server:gpu_computes:max1m < 0.02)
+              or (server:inference_standstill:requests{inference_engine!~"llama_cpp|tgi|tensorrt_llm|vllm_omni|sglang"}
+                unless on (instance, inference_server_pid) server:gpu_computes:max1m >= 0.05
+                unless on (instance, server_address, server_port) abs(delta(inference_kv_cache_utilization_ratio[1m])) > 0.01)
+              or (server:inference_standstill:requests and server:inference_standstill:requests offset 9m
+                and on (instance, server_address, server_port)
+                  sum by (instance, server_address, server_port) (increase(inference_tokens_total[10m])) == 0)
+            )
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.inference_engine }} on port {{ $labels.server_port }} of {{ $labels.instance }} has requests, and makes no tokens.
+          description: See where its workers wait with py-spy dump, and look for NCCL errors and Xids. Then restart it.

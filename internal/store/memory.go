@@ -15,11 +15,19 @@ type Memory struct {
 	Data *timerange.Data
 	// JobOf, if set, gives the job's id of each series of a process, for a caller that knows more than its attributes say.
 	JobOf func(*timerange.Series) string
+	// Only, if set, says which series count.
+	Only func(*timerange.Series) bool
 }
 
 // Read implements Store. It never fails.
 func (m *Memory) Read(_ context.Context, grid Grid, queries ...Query) error {
-	edges, onGPU := grid.Edges(), m.Data.OnGPUs()
+	m.ReadBetween(grid.Edges(), queries...)
+	return nil
+}
+
+// ReadBetween is Read for steps of any lengths.
+func (m *Memory) ReadBetween(edges []float64, queries ...Query) {
+	onGPU := m.Data.OnGPUs()
 	for _, q := range queries {
 		for _, g := range m.groups(&q, onGPU) {
 			g.Values = reduce(g.series, q.Reduce, edges)
@@ -28,7 +36,6 @@ func (m *Memory) Read(_ context.Context, grid Grid, queries ...Query) error {
 			}
 		}
 	}
-	return nil
 }
 
 type group struct {
@@ -40,6 +47,9 @@ func (m *Memory) groups(q *Query, onGPU func(*timerange.Series) bool) (groups []
 	byKey, values := map[string]*group{}, make([]string, len(q.By))
 	for _, s := range m.Data.Of(q.Metric) {
 		if (q.Key != "" && !slices.Contains(q.Values, s.Get(q.Key))) || (q.Place != Anywhere && onGPU(s) != (q.Place == OnGPU)) {
+			continue
+		}
+		if m.Only != nil && !m.Only(s) {
 			continue
 		}
 		for i, attribute := range q.By {

@@ -81,7 +81,7 @@ func TestAReleasedReportIsComparedWithAndMadeAgain(t *testing.T) {
 	t.Parallel()
 	changes := succeed(t, gpuproc(t, nil, "report", "--full", "--recording", releasedPath("export.csv"),
 		"--compare", releasedPath("report.json")))
-	for _, before := range []string{"122.6", "2400", "2057", "2.25 s", "sim/chat-8b"} {
+	for _, before := range []string{"122.6", "2400", "2.25 s", "sim/chat-8b"} {
 		assert.Contains(t, changes, before)
 	}
 
@@ -108,7 +108,10 @@ func TestAReleasedReportIsComparedWithAndMadeAgain(t *testing.T) {
 			assert.InEpsilon(t, value, pair[1].Summary[key], 0.02, "%s %s", pair[0].Name, key)
 		}
 		for key, value := range pair[0].Cost {
-			assert.InEpsilon(t, value, pair[1].Cost[key], 0.02, "%s %s", pair[0].Name, key)
+			// A run's totals now have the time before and after its load too.
+			if pair[0].Name != "" || strings.HasSuffix(key, "output_tokens") {
+				assert.InEpsilon(t, value, pair[1].Cost[key], 0.02, "%s %s", pair[0].Name, key)
+			}
 		}
 	}
 }

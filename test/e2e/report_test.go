@@ -178,7 +178,7 @@ func TestStartUpPhasesAndThePage(t *testing.T) {
 
 	page := testkit.NewBrowser(t, 1200, 1700, "file://"+html)
 	page.Await("body", `(?s)SIMULATED.*joules per 1,000 output tokens.*Tokens per second.*<i>late.*reading weights`)
-	assert.Equal(t, "10 0",
+	assert.Equal(t, "11 0",
 		page.Eval(`document.querySelectorAll("svg").length + " " + document.querySelectorAll("i, script, [src], [href]").length`))
 	page.Picture("report")
 }

@@ -19,7 +19,8 @@ const states = {
 };
 
 /**
- * Returns the other tracks of an engine's server. An engine that does not answer may be known under another name, or none.
+ * Returns the other tracks of an engine's server. An engine that does not answer may be known under another name, or none,
+ * and one that restarts keeps only its address.
  * @param {Store} store
  * @param {Track<"e">} engine
  */
@@ -27,7 +28,7 @@ function siblingsOf(store, engine) {
   const own = store.entity(engine.id);
   return [...store.table("e").values()].filter((other) => {
     const { serverPid, address } = store.entity(other.id);
-    return other !== engine && serverPid === own.serverPid && (serverPid !== undefined || address === own.address);
+    return other !== engine && (address === own.address || (serverPid !== undefined && serverPid === own.serverPid));
   });
 }
 

@@ -27,9 +27,11 @@ type card struct {
 // user is the processes of one role on a GPU.
 type user struct {
 	gpu.Holder
-	rank            int
-	title           string
-	serves          bool
+	rank   int
+	title  string
+	serves bool
+	// servers are the PIDs of the engines that the processes work for.
+	servers         []string
 	memory, present judge.Track
 	// utilization and watts split the GPU's work among its users.
 	utilization, watts judge.Track
@@ -54,7 +56,7 @@ func (r *Reader) ofCards(m *schema.Metric, how store.Reduce, take func(*card, st
 }
 
 func (r *Reader) track(m *schema.Metric, how store.Reduce, of func(*card) *judge.Track, by ...string) store.Query {
-	return r.ofCards(m, how, func(c *card, row store.Row) { *of(c) = raise(*of(c), row.Values) }, by...)
+	return r.ofCards(m, how, func(c *card, row store.Row) { *of(c) = Raise(*of(c), row.Values) }, by...)
 }
 
 func (r *Reader) limit(m *schema.Metric, of func(*card) *float64) store.Query {
@@ -67,7 +69,8 @@ func with(q store.Query, key string, values ...string) store.Query {
 }
 
 func (r *Reader) ofUsers(m *schema.Metric, how store.Reduce, take func(*user, store.Row)) store.Query {
-	by := slices.Concat([]string{schema.AttrHWID, schema.AttrGPUIndex, schema.AttrInferenceEngine}, roleAttributes)
+	by := slices.Concat([]string{schema.AttrHWID, schema.AttrGPUIndex, schema.AttrInferenceEngine, schema.AttrInferenceServerPID},
+		roleAttributes)
 	return store.Query{Metric: m, By: by, Reduce: how, Take: func(row store.Row) {
 		c := r.card(row.Host, DeviceOf(&row))
 		u := &user{Holder: holderOf(&row), rank: number(row.Get(schema.AttrProcessRank)), title: row.Get(schema.AttrProcessTitle)}
@@ -78,6 +81,9 @@ func (r *Reader) ofUsers(m *schema.Metric, how store.Reduce, take func(*user, st
 			at, c.users = len(c.users), append(c.users, u)
 		}
 		c.users[at].serves = c.users[at].serves || row.Get(schema.AttrInferenceEngine) != ""
+		if pid := row.Get(schema.AttrInferenceServerPID); pid != "" && !slices.Contains(c.users[at].servers, pid) {
+			c.users[at].servers = append(c.users[at].servers, pid)
+		}
 		take(c.users[at], row)
 	}}
 }
@@ -91,7 +97,7 @@ var units = map[string]func(*card) *judge.Track{
 func (r *Reader) activity(names ...string) store.Query {
 	return with(r.ofCards(schema.GPUActivity, store.Mean, func(c *card, row store.Row) {
 		if of := units[row.Get(schema.AttrGPUUnit)]; of != nil {
-			*of(c) = raise(*of(c), row.Values)
+			*of(c) = Raise(*of(c), row.Values)
 		}
 	}, schema.AttrGPUUnit), schema.AttrGPUUnit, names...)
 }
@@ -103,13 +109,13 @@ func (r *Reader) firstQueries() []store.Query {
 		with(r.track(schema.HWGPUUtilization, store.Mean, func(c *card) *judge.Track { return &c.Busy }, task), task, "general"),
 		with(r.track(schema.HWGPUUtilization, store.Count, func(c *card) *judge.Track { return &c.counted }), task, "general"),
 		r.activity("sm", "tensor", "dram", "fp32"),
-		r.ofUsers(schema.ProcessGPUMemoryUsage, store.Peak, func(u *user, row store.Row) { u.memory = raise(u.memory, row.Values) }),
+		r.ofUsers(schema.ProcessGPUMemoryUsage, store.Peak, func(u *user, row store.Row) { u.memory = Raise(u.memory, row.Values) }),
 		with(r.ofCards(schema.GPUHealth, store.Peak, func(c *card, row store.Row) {
 			if c.faults == nil {
 				c.faults = map[string]judge.Track{}
 			}
 			reason := row.Get(schema.AttrGPUHealthReason)
-			c.faults[reason] = raise(c.faults[reason], row.Values)
+			c.faults[reason] = Raise(c.faults[reason], row.Values)
 		}, schema.AttrGPUHealthLevel, schema.AttrGPUHealthReason), schema.AttrGPUHealthLevel, "crit"),
 	}
 }
@@ -123,7 +129,7 @@ func (r *Reader) furtherQueries() (queries []store.Query) {
 	if lacksUtilization {
 		queries = append(queries, with(r.ofCards(schema.GPUActivity, store.Count, func(c *card, row store.Row) {
 			if c.Busy == nil {
-				c.counted = raise(c.counted, row.Values)
+				c.counted = Raise(c.counted, row.Values)
 			}
 		}), schema.AttrGPUUnit, "graphics"))
 	}
@@ -135,8 +141,8 @@ func (r *Reader) furtherQueries() (queries []store.Query) {
 	}
 	if anySeat((*seat).hasNeighbour) {
 		queries = append(queries,
-			r.ofUsers(schema.ProcessGPUUtilization, store.Mean, func(u *user, row store.Row) { u.utilization = raise(u.utilization, row.Values) }),
-			r.ofUsers(schema.ProcessGPUUtilization, store.Count, func(u *user, row store.Row) { u.present = raise(u.present, row.Values) }))
+			r.ofUsers(schema.ProcessGPUUtilization, store.Mean, func(u *user, row store.Row) { u.utilization = Raise(u.utilization, row.Values) }),
+			r.ofUsers(schema.ProcessGPUUtilization, store.Count, func(u *user, row store.Row) { u.present = Raise(u.present, row.Values) }))
 	}
 	if anySeat((*seat).hasNeighbour) && !r.Coarse {
 		queries = append(queries, r.ofUsers(schema.ProcessGPUEnergy, store.Rate, func(u *user, row store.Row) { u.watts = add(u.watts, row.Values) }))

@@ -139,7 +139,7 @@ func (c *crew) cut(first, end int) *judge.Crew {
 		for _, track := range []*judge.Track{&u.Count, &u.CPU, &u.RunQueue, &u.Storage, &u.Network, &u.Timer, &u.Reads, &u.Writes, &u.TCP} {
 			*track = cutTrack(*track, first, end)
 		}
-		u.Reads, u.Writes = raise(u.Reads, cutTrack(c.disk[side].reads, first, end)), raise(u.Writes, cutTrack(c.disk[side].writes, first, end))
+		u.Reads, u.Writes = Raise(u.Reads, cutTrack(c.disk[side].reads, first, end)), Raise(u.Writes, cutTrack(c.disk[side].writes, first, end))
 	}
 	return &part
 }

@@ -17,14 +17,14 @@ import (
 )
 
 // Metrics lists what is read. The judge does without any but utilization, and says what it then cannot tell.
-var Metrics = []*schema.Metric{
+var Metrics = append([]*schema.Metric{
 	schema.GPUAllocation, schema.HWGPUUtilization, schema.GPUActivity, schema.GPURealUtilization, schema.HWPower, schema.GPUPowerLimit,
 	schema.GPUClockFrequency, schema.GPUClockLimit, schema.GPUThrottled, schema.GPUHealth, schema.HWGPUMemoryUsage, schema.HWGPUMemoryLimit,
 	schema.GPUPCIeThroughput, schema.GPUNVLinkThroughput, schema.GPUC2CThroughput,
 	schema.ProcessGPUMemoryUsage, schema.ProcessGPUUtilization, schema.ProcessGPUEnergy, schema.ProcessCPUTime, schema.ProcessCPULimit,
 	schema.ProcessMemoryUsage, schema.ProcessWaitTime, schema.ProcessIOWaitTime, schema.ProcessIO, schema.ProcessDiskIO,
 	schema.ProcessNetworkIO, schema.ProcessTreeIO,
-}
+}, EngineMetrics...)
 
 // Reader reads jobs on one grid.
 type Reader struct {
@@ -33,10 +33,11 @@ type Reader struct {
 	// Coarse leaves out all but the GPUs' activity, memory and health, which makes a long period of a large cluster affordable.
 	Coarse bool
 
-	edges []float64
-	steps int
-	jobs  []*Job
-	cards map[cardKey]*card
+	edges   []float64
+	steps   int
+	jobs    []*Job
+	cards   map[cardKey]*card
+	servers map[[2]string]*server
 }
 
 // Job is a job's evidence.
@@ -47,6 +48,8 @@ type Job struct {
 	Holder gpu.Holder
 	// Running says that it held a GPU when that was last measured.
 	Running bool
+	// Server is set for an engine whose GPUs are not known.
+	Server Server
 
 	seats []*seat
 }
@@ -115,7 +118,7 @@ func (r *Reader) All(ctx context.Context, keyOf func(Holding) string) ([]*Job, e
 		by := slices.Concat(DeviceAttributes, HolderAttributes, []string{workloadAttribute, schema.AttrHPCScheduler})
 		return store.Query{Metric: schema.GPUAllocation, By: by, Reduce: how, Take: func(row store.Row) {
 			if s := seatOf(Holding{Holder: holderOf(&row), Host: row.Host, Workload: row.Get(workloadAttribute)}, DeviceOf(&row)); s != nil {
-				raise(of(s), row.Values)
+				Raise(of(s), row.Values)
 			}
 		}}
 	}
@@ -145,6 +148,9 @@ func (r *Reader) finish(ctx context.Context) error {
 		}
 	}
 	err := r.Store.Read(ctx, r.Grid, r.furtherQueries()...)
+	if err == nil && !r.Coarse {
+		err = r.readEngines(ctx)
+	}
 	for _, job := range r.jobs {
 		r.assemble(job)
 	}
@@ -208,8 +214,8 @@ func isSame(a, b gpu.Holder) bool {
 	}
 }
 
-// raise gives each step of a track the higher of its value and another.
-func raise(track judge.Track, values []float64) judge.Track {
+// Raise gives each step of a track the higher of its value and another.
+func Raise(track judge.Track, values []float64) judge.Track {
 	if track == nil {
 		return slices.Clone(values)
 	}

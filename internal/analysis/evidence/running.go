@@ -37,13 +37,19 @@ func Running(ctx context.Context, s store.Store, first, now, leastStep float64) 
 	const steps = 60
 	from := max(first, now-Lately)
 	grid := store.Cover(from, now, steps, leastStep).Closer(Lately/6, max(leastStep, Lately/6/steps)).Closer(steps, leastStep)
-	jobs, err := (&Reader{Store: s, Grid: grid}).All(ctx, Key)
+	reader := &Reader{Store: s, Grid: grid}
+	jobs, err := reader.All(ctx, Key)
 	if err != nil {
 		return nil, err
 	}
 	for _, job := range jobs {
 		if job.Running {
 			running = append(running, Judged{job, judge.Judge(&job.Job)})
+		}
+	}
+	for _, job := range reader.unplaced() {
+		if result := judge.Judge(&job.Job); result.Verdict.Cause == judge.CauseEngineStall {
+			running = append(running, Judged{job, result})
 		}
 	}
 	return running, nil

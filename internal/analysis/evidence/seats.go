@@ -99,7 +99,8 @@ func (r *Reader) assemble(job *Job) {
 		job.Began = job.Began || counted.Has(first-1) || counted.At(first) > 2*s.present.At(first)
 		job.Over = job.Over || slices.ContainsFunc(counted[min(end, len(counted)):], func(share float64) bool { return share > 0 })
 	}
-	job.Running = !job.Over
+	job.Engine = r.engineOf(job, first, end)
+	job.Running, job.Serves = !job.Over, job.Serves || job.Engine != nil
 	settleRanks(job.GPUs)
 	job.seats = nil
 }
@@ -200,7 +201,7 @@ func (s *seat) memory(users []*user, first, end int) judge.Track {
 	}
 	for _, u := range users {
 		if s.has(u) {
-			raise(memory, u.memory[first:end])
+			Raise(memory, u.memory[first:end])
 		}
 	}
 	return memory

@@ -34,7 +34,7 @@ func (old verdicts) update(s *live.Snapshot) verdicts {
 			Budget: map[string]float64{},
 		}
 		for part, seconds := range j.Budget {
-			if share := math.Round(100 * seconds / j.Budget.Held()); share > 0 {
+			if share := math.Round(100 * seconds / max(j.Budget.Held(), 1e-9)); share > 0 {
 				v.Budget[judge.Part(part).String()] = share
 			}
 		}

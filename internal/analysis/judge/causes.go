@@ -41,11 +41,15 @@ func speedup(lost, all float64) float64 {
 // decide goes through the table of causes. Only the rows up to the one that holds are evidence for the verdict.
 func (t *trial) decide(stragglers []Finding) (v Verdict) {
 	var checks []Check
-	for _, row := range []func() check{
+	rows := []func() check{
 		t.checkFailure, t.checkCoverage, t.checkMemory, t.checkHang, t.checkUse, t.checkRest, t.checkThrottling,
 		func() check { return t.checkLagging(stragglers) },
 		t.checkLoss, t.checkSmallKernels, t.checkBandwidth, t.checkPrecision, t.checkGPU,
-	} {
+	}
+	if t.engine != nil {
+		rows = t.engineRows()
+	}
+	for _, row := range rows {
 		c := row()
 		if c.Name != CauseUnknown {
 			checks = append(checks, c.Check)
@@ -308,7 +312,7 @@ func (t *trial) addContext(v *Verdict) {
 			v.Advice = "Read the command's output for why it failed."
 		}
 	}
-	if !slices.ContainsFunc(v.Checks, func(c Check) bool { return c.Name == CauseThrottling }) {
+	if t.engine != nil || !slices.ContainsFunc(v.Checks, func(c Check) bool { return c.Name == CauseThrottling }) {
 		return // The cause is one of the whole time, and not of the work.
 	}
 	for _, part := range []Part{Startup, Idle} {

@@ -20,6 +20,8 @@ type Job struct {
 	Advanced float64
 	// Serves says that it runs an inference engine, whose GPUs follow the requests.
 	Serves bool
+	// Engine is nil unless that gives metrics.
+	Engine *Engine
 }
 
 // GPU is one GPU of a job. Only Held and Busy are needed, and each other track refines what they show.

@@ -135,3 +135,22 @@ const (
 	// leastGrowth is the share of the memory by which a leak grows in each sixth of a run.
 	leastGrowth = 0.005
 )
+
+// Inference engines. None of these has been held against an engine on a real GPU, apart from the decoding above.
+const (
+	// shortestRest is longer than a client takes between one answer and its next request.
+	shortestRest = 1
+	// An engine that counts tokens as it makes them does so many times a second. One that has not for shortestStall has stalled,
+	// unless its GPUs compute, as on a long prompt. Then it gets longestRequest, which is the default timeout of OpenAI's client.
+	shortestStall, longestRequest = 15, 600
+	// A rate must last shortestLoad to be the best load, and lumpyLoad where tokens are counted when a request ends.
+	shortestLoad, lumpyLoad = 10, 60
+	// smallBatch is the requests at a time, and lightLoad the share of its best rate, under which an engine without a queue lacks requests.
+	smallBatch, lightLoad = 4, 0.5
+	// longQueue is the waiting requests, as a share of those that run, that are more than the arrivals of one step.
+	longQueue = 0.1
+	// fullCache is the use of the KV cache at which the next request seldom fits.
+	fullCache = 0.9
+	// busyTensor is the tensor activity of large matrix products. Below it, DRAM activity of decodingMemory times as much is the limit.
+	busyTensor, decodingMemory = 0.4, 1.5
+)

@@ -21,6 +21,8 @@ type trial struct {
 	hosts    int
 	total    Budget
 	hang     *Finding
+	// engine is the job's, with its account, if that is known.
+	engine *Engine
 	// stoppedAt is when a failed GPU or a hang stopped the job, or +Inf.
 	stoppedAt float64
 }
@@ -52,6 +54,7 @@ func Judge(job *Job) *Result {
 	t.splitHostTime()
 	t.findPhases()
 	t.findStop()
+	t.accountForEngine()
 	t.applyStacks()
 
 	r := &Result{trial: t}

@@ -60,7 +60,9 @@ type Verdict struct {
 	Since time.Time `json:"since,omitzero"`
 	// LostGPUSeconds is what the cause has cost, over all of the job's GPUs.
 	LostGPUSeconds float64 `json:"estimated_lost_gpu_seconds,omitempty"`
-	Checks         []Check `json:"checks,omitempty"`
+	// BestLoad is set for an engine that has served.
+	BestLoad *BestLoad `json:"best_load,omitempty"`
+	Checks   []Check   `json:"checks,omitempty"`
 }
 
 // CannotTell returns the verdict for a job whose data is missing.

@@ -31,6 +31,8 @@ type cell struct {
 	fresh bool
 	rate  rate
 	stall stall
+	// rested is for how many seconds a count of tokens has stood still.
+	rested float64
 
 	// The rest is worked out from the attributes of one revision.
 	revision int
@@ -53,6 +55,9 @@ func (c *cell) add(sample *reader.Sample) {
 	c.value, c.at, c.fresh = opt.Some(sample.Value), sample.At, true
 	if c.IsCounter() {
 		c.rate.add(sample)
+	}
+	if c.Metric == schema.InferenceTokens {
+		c.startAtLoad(sample)
 	}
 }
 

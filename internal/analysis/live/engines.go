@@ -114,6 +114,21 @@ func (b *engineBuilder) list() (list []Engine) {
 	return list
 }
 
+// startAtLoad lets a rate begin anew after the scrape in which a load has begun, so that the rest before it does not dilute it.
+func (c *cell) startAtLoad(sample *reader.Sample) {
+	switch interval := sample.At - sample.From; {
+	case sample.Value == 0:
+		c.rested = engineSpan
+	case sample.Rise.Value == 0:
+		c.rested += interval
+	default:
+		if c.rested >= engineSpan && interval < engineSpan {
+			c.rate = rate{span: c.rate.span}
+		}
+		c.rested = 0
+	}
+}
+
 // stall watches a token counter for the standstills and jumps of an engine that counts a request only at its end.
 type stall struct {
 	value float64
@@ -149,7 +164,7 @@ func (d *engineDraft) outputRate() opt.Float {
 		return opt.Float{}
 	case c.at < s.until && idle && !moved:
 		return opt.Some(0)
-	case c.at < s.until, !idle && (c.at-s.since >= longest || c.rate.Value == 0):
+	case c.at < s.until, c.rate.Value > 0 && c.rate.older.seconds < engineSpan-1, !idle && (c.at-s.since >= longest || c.rate.Value == 0):
 		return opt.Float{}
 	default:
 		return c.rate.Float

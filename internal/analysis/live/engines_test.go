@@ -32,7 +32,7 @@ func TestALiveRateIsRightOrAbsent(t *testing.T) {
 			draft := engineDraft{output: &c.cell}
 			draft.Running = opt.Some(float64(min(max(busy-second, 0), 1)))
 			switch got := draft.outputRate(); {
-			case second > 0 && second < busy && shown:
+			case second > 3 && second < busy && shown:
 				assert.Equal(t, opt.Some(rate), got)
 			case second <= busy && !shown:
 				assert.False(t, got.OK, "%v at %d s of requests of %d s", got, second, requestSeconds)
@@ -40,6 +40,24 @@ func TestALiveRateIsRightOrAbsent(t *testing.T) {
 				assert.Equal(t, opt.Some(0), got, "at rest")
 			}
 		}
+	}
+}
+
+func TestALoadsFirstSecondsHaveNoLowRate(t *testing.T) {
+	// TGI's counters appear with its first answer, and open with a 0.
+	for engine, first := range map[string]int{"vllm": 0, "tgi": 10} {
+		var c counterCell
+		var got opt.Float
+		r := reader.New(reader.Options{Metrics: []*schema.Metric{schema.InferenceTokens}, MaxSeries: 9}, &c)
+		for second := first; second < 20; second++ {
+			tokens := 1000 * max(float64(second)-10.8, 0)
+			r.Read(batch.Of("a", batch.Point{Series: "inference.tokens inference.engine=" + engine, At: 1e9 + float64(second), Value: tokens}))
+			got = (&engineDraft{output: &c.cell}).outputRate()
+			if second > 10 && got.OK {
+				assert.InEpsilon(t, 1000, got.Value, 1e-6, "%s at %d s", engine, second)
+			}
+		}
+		assert.True(t, got.OK, engine)
 	}
 }
 

@@ -25,6 +25,8 @@ type Job struct {
 	Verdict  judge.Verdict
 	Budget   judge.Budget
 	Findings []judge.Finding
+	// Server is set for a stalled engine whose GPUs are not known.
+	Server evidence.Server
 	// From and To are the time that was judged.
 	From, To time.Time
 }
@@ -44,7 +46,9 @@ func JobsOf(judged []evidence.Judged) (jobs []*Job) {
 			Holder: j.Holder, Name: j.Holder.String(), GPUs: map[string][]string{}, Verdict: j.Verdict, Budget: j.Budget,
 			From: reader.Time(j.Edges[0]), To: reader.Time(j.Edges[len(j.Edges)-1]),
 		}
-		if h := j.Holder; h.Job+h.PodUID+h.PodName == "" {
+		if job.Server = j.Server; j.Server.Host != "" {
+			job.Name = strings.TrimSpace(j.Server.Name + " at " + j.Server.Address)
+		} else if h := j.Holder; h.Job+h.PodUID+h.PodName == "" {
 			job.Name = strings.TrimSpace(h.User + " " + j.GPUs[0].Program)
 		}
 		for _, g := range j.GPUs {
@@ -111,7 +115,8 @@ func (c *court) judge() {
 // jobsOn returns the jobs that still have a process or an allocation on a host.
 func jobsOn(s *Snapshot, jobs []*Job) (here []*Job) {
 	for _, j := range jobs {
-		if slices.ContainsFunc(j.GPUs[s.Host], func(id string) bool { return s.isHeldBy(id, j.Holder) }) {
+		isEngine := j.Server.Host == s.Host && slices.ContainsFunc(s.Engines, func(e Engine) bool { return e.Address == j.Server.Address })
+		if isEngine || slices.ContainsFunc(j.GPUs[s.Host], func(id string) bool { return s.isHeldBy(id, j.Holder) }) {
 			here = append(here, j)
 		}
 	}

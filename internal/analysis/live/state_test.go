@@ -132,11 +132,11 @@ func TestAnEngineThatIsDownShowsNoValues(t *testing.T) {
 	const engine = " server.address=h server.port=1"
 	const status, tokens = "inference.status" + engine + " inference.state=", "inference.tokens gen_ai.token.type=output" + engine
 	s := NewState()
-	apply(s, "h", 0, map[string]float64{status + "up": 1, tokens: 0})
-	now := apply(s, "h", 1, map[string]float64{status + "up": 1, tokens: 40})
+	apply(s, "h", 0, map[string]float64{status + "up": 1, tokens: 10})
+	now := apply(s, "h", 1, map[string]float64{status + "up": 1, tokens: 50})
 	assert.False(t, now.Collected)
 	assert.Equal(t, []Engine{{Address: "h:1", State: "up", OutputRate: opt.Some(40)}}, now.Engines)
-	now = apply(s, "h", 2, map[string]float64{status + "up": ended, status + "down": 1, tokens: 40})
+	now = apply(s, "h", 2, map[string]float64{status + "up": ended, status + "down": 1, tokens: 50})
 	assert.Equal(t, []Engine{{Address: "h:1", State: "down"}}, now.Engines)
 }
 

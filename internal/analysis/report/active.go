@@ -16,10 +16,14 @@ type activeTime struct {
 	doubt float64
 }
 
-// activeTime returns the part of a window from the first token to the last.
+// activeTime returns the part of a window from the first token to the last, or to the end of a stall.
 // The first and the last scrape interval are seldom full, so each is cut to the
 // time that its tokens take at the rate between them.
-func (s *target) activeTime(whole timerange.Window) activeTime { return s.activeWithin(whole, false) }
+func (s *target) activeTime(whole timerange.Window) activeTime {
+	active := s.activeWithin(whole, false)
+	active.Window = s.withStalls(active.Window, whole)
+	return active
+}
 
 // activeWithin is activeTime for a window whose edges may be marks. A load may begin or end at a mark with no rest around it.
 func (s *target) activeWithin(whole timerange.Window, marked bool) activeTime {
@@ -116,7 +120,7 @@ func (s *target) loadedPart(stage timerange.Window) activeTime {
 		to = rested
 	}
 	active := s.activeWithin(timerange.Window{From: from, To: to}, true)
-	active.Window = active.Within(stage)
+	active.Window = s.withStalls(active.Within(stage), stage)
 	if active.Length() == 0 {
 		return activeTime{Window: stage}
 	}

@@ -56,7 +56,8 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	var load activeTime
 	bounds := run
 	if s.engine != nil {
-		r.Engine, r.Notes = s.describeEngine(), append(r.Notes, s.engineNotes()...)
+		s.accountForEngine(asked)
+		r.Engine, r.Notes = s.describeEngine(), slices.Concat(r.Notes, s.engineNotes(), s.timeNotes())
 		load = s.activeTime(run)
 		active = load.Window
 		r.Start = timerange.Time(asked.From)
@@ -69,6 +70,9 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 	}
 	r.Period = s.period("", run, active)
 	load.markRates(&r.Period)
+	if s.engine != nil {
+		active = s.held
+	}
 	r.Notes = append(r.Notes, s.counterNotes(active)...)
 	s.addStages(r, o.Stages, bounds)
 	r.GPUs, r.Processes, r.Plots = s.gpuRows(active), s.processRows(), s.plots(bounds)
@@ -78,6 +82,9 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		s.addVerdict(r, active, o)
 		r.Stages = s.marks.markCutStages(addUpStages(r.Stages))
 		r.Notes = append(r.Notes, s.stackNotes()...)
+	}
+	if s.engine != nil {
+		s.addEngineVerdict(r, o)
 	}
 	s.addPayloads(r, &o.Selector)
 	r.addSweep()
@@ -110,17 +117,32 @@ func isSimulated(data *timerange.Data) bool {
 	})
 }
 
-// period returns the values of a window, with rates and costs over its active part.
+// period returns the values of a window. active is a job's held time in it, or an engine's load.
 func (s *target) period(name string, w, active timerange.Window) Period {
-	p := Period{Name: name, From: timerange.Time(active.From), To: timerange.Time(active.To)}
 	if s.engine != nil {
-		s = s.onGPUsOf(active)
-		s.summarize(&p, s.tally(w, active))
+		return s.enginePeriod(name, w, active)
 	}
-	s.cost(&p, w, active)
+	p := Period{Name: name, From: timerange.Time(active.From), To: timerange.Time(active.To)}
+	s.cost(&p, active)
 	s.addProgress(&p, w)
-	if s.engine != nil {
-		s.qualify(&p, w, active)
+	return p
+}
+
+// enginePeriod has totals over all of the held time, and rates and costs per token over the time in which the engine had requests.
+func (s *target) enginePeriod(name string, w, load timerange.Window) Period {
+	held := w
+	if w == s.run {
+		held = s.held
+	}
+	p, t := Period{Name: name, From: timerange.Time(held.From), To: timerange.Time(held.To)}, s.tally(w, load)
+	s = s.onGPUsOf(load)
+	s.summarize(&p, t)
+	s.addTokenCost(&p, t, s.totalUsage(load))
+	s.cost(&p, held)
+	s.addProgress(&p, w)
+	s.qualify(&p, w, t)
+	if s.silence == "" {
+		p.EngineTime = s.engineTime(held, t)
 	}
 	return p
 }

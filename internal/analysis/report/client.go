@@ -1,9 +1,12 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -179,32 +182,71 @@ func LoadClient(path string) (*Client, error) {
 		return nil, fmt.Errorf("%s stands for %d files, and the limit is %d stages; narrow it with a pattern", path, len(paths), MaxStages)
 	}
 	for _, one := range paths {
-		file, err := readJSON[clientFile](one)
+		results, err := readResults(one)
 		if err != nil {
 			return nil, fmt.Errorf("%w; %s", err, clientRemedy)
 		}
-		name := filepath.Base(one)
-		stage := clientStage{name: text.Clean(strings.TrimSuffix(name, ".json"))}
-		switch {
-		case file.number("completed").OK && file.number("duration").OK:
-			stage.values, stage.order = file.benchServe(), fmt.Sprint(file.flat["date"])
-		case file.Successes.Count != nil && file.Successes.Latency != nil:
-			stage.values = file.inferencePerf()
-		default:
-			return nil, fmt.Errorf("%s has no successes with a count and latencies; %s", one, clientRemedy)
+		for i, file := range results {
+			name := filepath.Base(one)
+			stage := clientStage{name: text.Clean(strings.TrimSuffix(name, ".json"))}
+			if len(results) > 1 {
+				name, stage.name = fmt.Sprintf("result %d of %s", i+1, name), fmt.Sprintf("%s-%d", stage.name, i+1)
+			}
+			switch {
+			case file.number("completed").OK && file.number("duration").OK:
+				stage.values, stage.order = file.benchServe(), fmt.Sprint(file.flat["date"])
+			case file.Successes.Count != nil && file.Successes.Latency != nil:
+				stage.values = file.inferencePerf()
+			default:
+				return nil, fmt.Errorf("%s has no successes with a count and latencies; %s", one, clientRemedy)
+			}
+			client.files = append(client.files, file.facts(text.Clean(name), stage.values))
+			if number := stageFile.FindStringSubmatch(name); number != nil {
+				stage.name, stage.order, stage.numbered = "stage_"+number[1], fmt.Sprintf("%9s", number[1]), true
+			}
+			if !stage.numbered && len(results) == 1 && (len(paths) == 1 || name == summaryFile) {
+				client.Summary = stage.values
+			} else {
+				client.stages = append(client.stages, stage)
+			}
 		}
-		client.files = append(client.files, file.facts(text.Clean(name), stage.values))
-		if number := stageFile.FindStringSubmatch(name); number != nil {
-			stage.name, stage.order, stage.numbered = "stage_"+number[1], fmt.Sprintf("%9s", number[1]), true
-		}
-		if !stage.numbered && (len(paths) == 1 || name == summaryFile) {
-			client.Summary = stage.values
-		} else {
-			client.stages = append(client.stages, stage)
+		if len(client.stages) > MaxStages {
+			return nil, fmt.Errorf("%s has more results than the limit of %d stages; split it", path, MaxStages)
 		}
 	}
 	slices.SortStableFunc(client.stages, func(a, b clientStage) int { return cmp.Compare(a.order, b.order) })
 	return client, nil
+}
+
+// pythonNumber matches a text, or a number that Python writes and JSON does not have.
+var pythonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+
+// readResults returns the results in a file, of which --append-result writes one after another.
+func readResults(path string) (results []clientFile, err error) {
+	data, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Contains(data, []byte("Infinity")) || bytes.Contains(data, []byte("NaN")) {
+		data = pythonNumber.ReplaceAllFunc(data, func(match []byte) []byte {
+			if match[0] == '"' {
+				return match
+			}
+			return []byte("null")
+		})
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(data)); len(results) <= MaxStages; {
+		var result clientFile
+		err = decoder.Decode(&result)
+		if errors.Is(err, io.EOF) && len(results) > 0 {
+			break
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s is not whole JSON (%w)", path, err)
+		}
+		results = append(results, result)
+	}
+	return results, nil
 }
 
 // isOf reports whether the file is named after a stage.
@@ -241,6 +283,7 @@ func (r *Report) AddClient(client *Client) {
 			"Of the client's %d results, %d fit no stage of the run and stand alone. Name each file after its stage.",
 			len(client.stages), alone)})
 	}
+	r.compareWithClient()
 	r.addSweep()
 }
 

@@ -64,7 +64,9 @@ func (r *Report) Compare(old *Report) {
 	c.Changes = changesOf("", before, now)
 	for _, stage := range r.Stages {
 		if at := slices.IndexFunc(old.Stages, func(p Period) bool { return p.Name == stage.Name }); at >= 0 {
-			c.Changes = append(c.Changes, changesOf(stage.Name, old.Stages[at].comparable(), stage.comparable())...)
+			changes := changesOf(stage.Name, old.Stages[at].comparable(), stage.comparable())
+			isUnlike := func(c Change) bool { return old.Engine != nil && old.coversOtherTime(c.Key) }
+			c.Changes = append(c.Changes, slices.DeleteFunc(changes, isUnlike)...)
 		}
 	}
 	slices.SortStableFunc(c.Changes, func(a, b Change) int {
@@ -80,11 +82,11 @@ func (r *Report) Compare(old *Report) {
 	}
 }
 
-// coversOtherTime reports whether an earlier version gave a value of a whole job for less than its held time.
+// coversOtherTime reports whether an earlier version gave a value of a whole run for less than its held time.
 func (r *Report) coversOtherTime(key string) bool {
 	overHeldTime := slices.Contains(CostKeys, key) || key == "cost" || strings.HasPrefix(key, ClassPrefix) ||
 		strings.HasPrefix(key, BudgetPrefix)
-	return (r.Version == 1 || r.Version == 2) && r.Engine == nil && overHeldTime
+	return (r.Version == 1 || r.Version == 2) && overHeldTime && !strings.HasSuffix(key, "output_tokens")
 }
 
 type markedValue struct {

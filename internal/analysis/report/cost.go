@@ -90,21 +90,15 @@ func (s *target) absentBecause(u usage, reason string) string {
 	return reason
 }
 
-func (s *target) cost(p *Period, w, active timerange.Window) {
+func (s *target) cost(p *Period, active timerange.Window) {
 	u := s.totalUsage(active)
 	because := func(reason string) string { return s.absentBecause(u, reason) }
 	gpuSeconds := u.held.Times(active.Length())
-	if s.engine != nil {
-		s.addTokenCost(p, s.tally(w, active), u)
-	}
 
 	// The length of a window is only as sure as the clock, which a gap may hide a step of.
 	seconds := timerange.Exact(active.Length())
 	if len(s.gpus) > 0 {
 		seconds.Coverage = u.share.Coverage
-	}
-	if s.engine != nil {
-		seconds.Coverage = seconds.And(s.tally(w, active).rate(s.progressCounters()).Coverage)
 	}
 	if len(s.gpus) > 0 && !u.share.OK && !u.shared && len(p.Summary) == 0 {
 		seconds = timerange.Measure{} // It would be the only value of a window that lies in a gap.

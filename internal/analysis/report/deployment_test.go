@@ -161,7 +161,7 @@ func TestAStageCountsTheGPUsThatTheEngineHadInIt(t *testing.T) {
 	r := s.report(t, o, 80, 1)
 	assertFigures(t, map[string]float64{joulesPerTokens: 300, "gpu_seconds": 20}, &r.Stages[0])
 	assertFigures(t, map[string]float64{joulesPerTokens: 600, "gpu_seconds": 40}, &r.Stages[1])
-	assert.Empty(t, slices.Concat(r.Stages[0].Partial, r.Stages[1].Partial))
+	assert.Subset(t, []string{BudgetKey}, slices.Concat(r.Stages[0].Partial, r.Stages[1].Partial), "it has no utilization")
 	assert.Contains(t, r.Partial, "gpu_seconds")
 }
 
@@ -173,7 +173,8 @@ func TestAnEngineWithoutTokensSaysWhy(t *testing.T) {
 	}
 	r := together(gpu(), status("loading").during(0, 20), server("a", 1, 0, 0, "").during(20, 99)).report(t, Options{}, 30, 1)
 	assert.Contains(t, fmt.Sprint(r.Notes), "got no request")
-	assertFigures(t, map[string]float64{"joules": 3000}, &r.Period)
+	assertFigures(t, map[string]float64{"joules": 9000}, &r.Period)
+	assert.Equal(t, 20.0, r.EngineTime.Seconds.Get("starting").Value)
 
 	r = together(gpu(), status("loading")).report(t, Options{}, 30, 1)
 	assert.Nil(t, r.Limit, "it is no training job")

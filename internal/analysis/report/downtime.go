@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/inference/launch"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -59,22 +60,6 @@ func (s *target) findDowntime() timerange.Windows {
 	return timerange.Union(restarts)
 }
 
-// whileServing returns the mean of a rate over a window without its downtime. It keeps the coverage of the whole window.
-func whileServing(w timerange.Window, downtime timerange.Windows, rate func(timerange.Window) timerange.Measure) timerange.Measure {
-	whole := rate(w)
-	if !downtime.Overlap(w) {
-		return whole
-	}
-	var sum, seconds float64
-	for _, part := range downtime.Missing(w) {
-		if m := rate(part); m.OK {
-			sum, seconds = sum+m.Value*m.Share*part.Length(), seconds+m.Share*part.Length()
-		}
-	}
-	whole.Float, whole.Partial = timerange.Exact(sum).Over(timerange.Exact(seconds)).Float, true
-	return whole
-}
-
 func (s *target) downtimeNotes() (notes []Note) {
 	for _, w := range s.downtime {
 		notes = append(notes, noteOver(NoteRestart, w,
@@ -97,11 +82,14 @@ func (s *target) engineNotes() (notes []Note) {
 	case s.ofEngine(schema.InferenceRequestsRunning).Peak().AtLeast(1):
 		notes = append(notes, noteOver(NoteNoRequests, s.run, "The engine had requests, but it counted no token during the run."))
 	default:
-		notes = append(notes, noteOver(NoteNoRequests, s.run, "The engine got no request. Its cost is that of waiting, from when it was ready."))
+		notes = append(notes, noteOver(NoteNoRequests, s.run, "The engine got no request. Its cost is that of waiting."))
 	}
 	if uncounted := s.uncountedTokens(s.run); uncounted > 0 {
 		notes = append(notes, noteOver(NoteUncounted, s.run, "The engine made at least %.0f output tokens that it did not count, "+
 			"as it does not for requests that are cancelled or still run. Let every request finish.", uncounted))
+	}
+	if engine.OmitsCached(s.engine.Get(engineName)) && s.tokens("input").Increase(s.counted(s.run)).Value > 0 {
+		notes = append(notes, cachedInputNote)
 	}
 	if s.movedIn(s.activeTime(s.run).Window) {
 		notes = append(notes, noteOver(NoteDeployment, s.run, "The engine did not have all of its GPUs all the time. "+

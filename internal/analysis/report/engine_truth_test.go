@@ -47,6 +47,8 @@ func TestAnEnginesValuesAreTrueOrMarkedOrAbsent(t *testing.T) {
 					switch {
 					case !got.OK:
 						assert.NotEmpty(t, p.Absent[key], "%s is absent without a reason", name)
+					case key == "prompt_tokens_per_second" && run.RequestSteps > 0:
+						assert.Contains(t, p.Partial, key, "llama.cpp may leave out what its cache has")
 					case slices.Contains(p.Partial, key):
 						assert.NotEmpty(t, fault, "%s of a sound engine is partial", name)
 						assert.Less(t, got.Value, 2*want, "%s: not even a mark excuses a counter's past", name)

@@ -3,11 +3,12 @@ package report
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/evidence"
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
@@ -23,6 +24,9 @@ type engineTarget struct {
 	silence string
 	// downtime is when the engine was restarting.
 	downtime timerange.Windows
+	// held is all of its time, and spans say what that went to.
+	held  timerange.Window
+	spans []judge.Span
 	// lag is Source.Lag.
 	lag float64
 	// named says that the user has named the GPUs, so they count with or without a process.
@@ -35,10 +39,7 @@ func (s *target) ofEngine(m *schema.Metric) timerange.Set {
 
 // names reports whether an engine is at the address that is asked for.
 func (sel *Selector) names(s *timerange.Series) bool {
-	local := func(name string) bool {
-		return name == "" || name == "localhost" || net.ParseIP(name).IsLoopback() || net.ParseIP(name).IsUnspecified()
-	}
-	address := s.Get(schema.AttrServerAddress)
+	local, address := evidence.IsLocal, s.Get(schema.AttrServerAddress)
 	return sel.Port == "" || (sel.Port == s.Get(serverPort) &&
 		(sel.Address == "" || strings.EqualFold(sel.Address, address) || (local(address) && (local(sel.Address) || sel.Address == s.Host))))
 }
@@ -84,6 +85,9 @@ var ErrAmbiguous = errors.New("several engines fit, and a report is about one. C
 
 // chooseEngine finds the one engine that is meant. It returns nil if the report is about a job.
 func chooseEngine(data *timerange.Data, run timerange.Window, o *Options) (*target, error) {
+	if o.AsJob {
+		return nil, nil
+	}
 	all := o.fitting(data, engines(data, run, &o.Selector))
 	if len(all) == 0 {
 		all = slices.DeleteFunc(o.fitting(data, silentEngines(data, run)), func(s *target) bool { return !o.meansSilent(s) })

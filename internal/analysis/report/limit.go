@@ -3,6 +3,7 @@ package report
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/evidence"
 	"github.com/gpuproc/gpuproc/internal/analysis/judge"
@@ -37,6 +38,9 @@ func (s *target) addVerdict(r *Report, held timerange.Window, o *Options) {
 	if !o.NoStacks {
 		sampled = s.addWaits(job)
 	}
+	if job.Engine != nil {
+		job.Engine.Price = s.price
+	}
 	r.Account = judge.Judge(job)
 	r.Limit, r.Findings = &r.Account.Verdict, r.Account.Findings
 	if s.several {
@@ -48,6 +52,13 @@ func (s *target) addVerdict(r *Report, held timerange.Window, o *Options) {
 	if sampled != nil {
 		sampled.addLines(r)
 	}
+	s.addBudgets(r)
+	if !s.several {
+		r.addJobsTokens(s.price)
+	}
+}
+
+func (s *target) addBudgets(r *Report) {
 	interval := s.ofEachGPU(s.readings).Step() * float64(len(s.gpus))
 	r.addBudget(r.Account, interval, s.trust.Partial)
 	for i := range r.Stages {
@@ -74,7 +85,8 @@ func (p *Period) addBudget(account *judge.Result, interval float64, inDoubt bool
 		return
 	}
 	for _, v := range p.Cost {
-		if !slices.Contains(p.Partial, v.Key) {
+		// An engine's tokens and what they cost need no data of the time in which it had no requests.
+		if !slices.Contains(p.Partial, v.Key) && (p.EngineTime == nil || !strings.Contains(v.Key, "put_tokens")) {
 			p.markCoverage(v.Key, coverage)
 		}
 	}

@@ -16,19 +16,29 @@ const maxFile = 16 << 20
 
 var numbered = regexp.MustCompile(` \(\d+\)$`)
 
-// readJSON decodes a user's file, which may have a byte-order mark.
-func readJSON[T any](path string) (value T, err error) {
+// readText reads a user's file, which may have a byte-order mark.
+func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return value, err
+		return nil, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFile+1), unicode.BOMOverride(transform.Nop)))
 	if len(data) > maxFile {
 		err = errors.New("it is longer than the limit of 16 MiB")
-	} else if err == nil {
-		err = json.Unmarshal(data, &value)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
+}
+
+func readJSON[T any](path string) (value T, err error) {
+	data, err := readText(path)
+	if err != nil {
+		return value, err
+	}
+	err = json.Unmarshal(data, &value)
 	if err != nil {
 		return value, fmt.Errorf("%s: %w", path, err)
 	}

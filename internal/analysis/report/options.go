@@ -29,6 +29,8 @@ type Options struct {
 	ExitStatus *int
 	// Price is money per GPU-hour, or 0.
 	Price float64
+	// AsJob makes it the report of a job, also if that serves a model.
+	AsJob bool
 	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
 	JustWatched bool
 	// NoStacks keeps a watch from sampling Python stacks, and a report from using those of a recording.

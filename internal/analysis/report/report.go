@@ -75,6 +75,8 @@ type Period struct {
 	// Summary has inference-perf's keys, and Cost the GPUs' side.
 	Summary Values `json:"summary,omitempty"`
 	Cost    Values `json:"cost,omitempty"`
+	// EngineTime is set where an engine gave metrics.
+	EngineTime *EngineTime `json:"engine_time,omitempty"`
 	// ClientSummary is the load generator's own summary of a stage.
 	ClientSummary Values `json:"client_summary,omitempty"`
 	// Budget is a job's held GPU-seconds by what they went to.

@@ -122,7 +122,7 @@ var onPaper = map[string]float64{
 
 func TestIdleTimeAndTheLastScrapeDiluteNothing(t *testing.T) {
 	// The load begins and ends between scrapes. Energy between two readings is spread evenly, so only 1 s of them is exact.
-	rates := map[string]float64{"output_tokens_per_second": 1000, "requests_per_second": 10, "total_requests": 600, "seconds": 60}
+	rates := map[string]float64{"output_tokens_per_second": 1000, "requests_per_second": 10, "total_requests": 600}
 	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, Options{}, 150, 15).Period)
 	exact := Options{From: timerange.Time(origin + 37), To: timerange.Time(origin + 97)}
 	assertFigures(t, rates, &serves(8000, 0, 37, 97).report(t, exact, 150, 15).Period)
@@ -142,7 +142,8 @@ func TestAShortLoadInALongRunKeepsItsEdges(t *testing.T) {
 	s["hw.energy hw.id=GPU-0 gpu.index=0"] = func(t float64) float64 { noise += random.Float64() - 0.5; return energy(t) + noise }
 	r := s.report(t, Options{}, 36000, 1)
 	assert.InEpsilon(t, 400, r.Cost.Get("joules_per_1000_output_tokens").Value, 0.005)
-	assertFigures(t, map[string]float64{"seconds": 120, "output_tokens": 120000}, &r.Period)
+	assertFigures(t, map[string]float64{"seconds": 36000, "output_tokens": 120000}, &r.Period)
+	assert.InDelta(t, 120, r.EngineTime.Seconds.Get("serving").Value, 0.01)
 }
 
 func TestStages(t *testing.T) {
@@ -155,11 +156,11 @@ func TestStages(t *testing.T) {
 	}
 	r := serves(8000, 0, 40, 110).report(t, o, 5000.0/4, 1)
 	require.Len(t, r.Stages, 2)
-	assertFigures(t, map[string]float64{"output_tokens_per_second": 500, "total_requests": 400,
-		"joules_per_1000_output_tokens": 500}, &r.Stages[0])
+	assertFigures(t, map[string]float64{"output_tokens_per_second": 1000, "total_requests": 400, "seconds": 80,
+		"joules_per_1000_output_tokens": 400}, &r.Stages[0])
 	assertFigures(t, onPaper, &r.Stages[1])
 	assert.Contains(t, noteOfKind(r, NoteStage), "never lies outside")
-	assert.Contains(t, noteOfKind(r, NoteStage), "no tokens for 40s at the edges of the stage half")
+	assert.InDelta(t, 40, r.Stages[0].EngineTime.Seconds.Get("waiting").Value, 0.01)
 }
 
 // inference-perf published these quantiles.

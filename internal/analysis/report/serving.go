@@ -52,8 +52,19 @@ func rests(points []timerange.Point, i, side int) bool {
 
 // counted returns the window over which to take counters. An edge lies between
 // two scrapes, and the engine may have begun or finished its work between them.
+// A warm-up is left out.
 func (s *target) counted(w timerange.Window) timerange.Window {
 	points := s.progress()
+	counted := s.atScrapes(points, w)
+	if _, rest, ok := s.warmUp(w); ok {
+		if i := slices.IndexFunc(points, func(p timerange.Point) bool { return p.At >= rest.From }); i >= 0 {
+			counted.From = max(counted.From, points[i].At)
+		}
+	}
+	return counted
+}
+
+func (s *target) atScrapes(points []timerange.Point, w timerange.Window) timerange.Window {
 	// A burst between two scrapes belongs to the run, but a stage gets only its part of it.
 	if w == s.run {
 		return timerange.Window{From: runEdge(points, w.From, -1), To: runEdge(points, w.To, 1)}

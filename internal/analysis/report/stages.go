@@ -55,10 +55,6 @@ func (s *target) addStages(r *Report, stages []Stage, bounds timerange.Window) {
 		if cut := asked.Length() - w.Length(); cut > asked.Length()/100 {
 			r.Notes = append(r.Notes, noteOver(NoteStage, asked, "%s of the stage %s lie outside the run, so it is cut.", lengthOf(cut), name))
 		}
-		if idle := w.Length() - s.loadedPart(w).Length(); idle > max(w.Length()/10, 2*s.progressCounters().Step()) {
-			r.Notes = append(r.Notes, noteOver(NoteStage, w,
-				"The engine made no tokens for %s at the edges of the stage %s. That time counts in its rates and costs.", lengthOf(idle), name))
-		}
 		r.Stages = append(r.Stages, s.period(name, w, w))
 	}
 	taken := r.stageNames()

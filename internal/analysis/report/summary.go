@@ -3,8 +3,10 @@ package report
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/gpuproc/gpuproc/internal/inference/engine"
+	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -25,7 +27,9 @@ type tally struct {
 	counted, active timerange.Window
 	// answering says whether the engine answered all the time. Its counters are repeated for a while after it has stopped.
 	answering timerange.Coverage
-	downtime  timerange.Windows
+	// downtime and rests count in no rate. doubt is by how many seconds the rests may be off.
+	downtime, rests timerange.Windows
+	doubt           float64
 	// answers are the series that show when it did.
 	answers timerange.Set
 }
@@ -34,7 +38,28 @@ func (s *target) tally(w, active timerange.Window) tally {
 	// The active time rests on the output counter, so nothing is counted where that has no reading.
 	counted := s.counted(w).Within(s.progressCounters().Span().Hull(active))
 	answers := s.answering()
-	return tally{counted: counted, active: active, answering: answers.Coverage(active).And(s.trust), downtime: s.downtime, answers: answers}
+	t := tally{counted: counted, active: active, answering: answers.Coverage(active).And(s.trust), downtime: s.downtime, answers: answers}
+	t.rests, t.doubt = s.restsIn(w, active)
+	return t
+}
+
+// seconds is the time over which rates are taken.
+func (t tally) seconds() float64 { return t.active.Length() - t.rests.Length() }
+
+// whileLoaded returns the mean of a value over that time, without downtime. It keeps the coverage of the whole.
+func (t tally) whileLoaded(mean func(timerange.Window) timerange.Measure) timerange.Measure {
+	whole, without := mean(t.active), timerange.Union(slices.Concat(t.downtime, t.rests))
+	if !without.Overlap(t.active) {
+		return whole
+	}
+	var sum, seconds float64
+	for _, part := range without.Missing(t.active) {
+		if m := mean(part); m.OK {
+			sum, seconds = sum+m.Value*m.Share*part.Length(), seconds+m.Share*part.Length()
+		}
+	}
+	whole.Float, whole.Partial = opt.Some(sum).Over(opt.Some(seconds)), whole.Partial || t.downtime.Overlap(t.active)
+	return whole
 }
 
 // judge gives a value from some series the coverage of the active time. Idle time around it needs no data.
@@ -62,15 +87,12 @@ func (t tally) mean(histogram timerange.Set) timerange.Measure {
 // rate is per second. With data missing, it is over the measured time alone, and never over downtime.
 func (t tally) rate(counters timerange.Set) timerange.Measure {
 	count := t.count(counters)
-	if t.downtime.Overlap(t.active) {
-		rate := t.judge(whileServing(t.active, t.downtime, counters.Rate), counters)
-		rate.Partial = true
-		return rate
+	if !count.Partial && !t.downtime.Overlap(t.active) {
+		return count.Over(timerange.Exact(t.seconds()))
 	}
-	if count.Partial {
-		return t.judge(counters.Rate(t.active), counters)
-	}
-	return count.Over(timerange.Exact(t.active.Length()))
+	rate := t.judge(t.whileLoaded(counters.Rate), counters)
+	rate.Partial = rate.Partial || t.downtime.Overlap(t.active)
+	return rate
 }
 
 func whyAbsent(set timerange.Set) string {
@@ -105,8 +127,8 @@ func (s *target) summarize(p *Period, t tally) {
 	s.putPerRequest(p, t, "avg_output_tokens", "output")
 
 	waiting, cache := s.ofEngine(schema.InferenceRequestsWaiting), s.ofEngine(schema.InferenceKVCacheUtilization)
-	p.put(&p.Summary, "avg_queue_length", t.judge(waiting.Rate(t.active), waiting), whyAbsent(waiting))
-	p.put(&p.Summary, "avg_kv_cache_utilization", t.judge(cache.Mean(t.active), cache), whyAbsent(cache))
+	p.put(&p.Summary, "avg_queue_length", t.judge(t.whileLoaded(waiting.Rate), waiting), whyAbsent(waiting))
+	p.put(&p.Summary, "avg_kv_cache_utilization", t.judge(t.whileLoaded(cache.Mean), cache), whyAbsent(cache))
 }
 
 // putPerRequest divides two counts of the same requests. An engine counts a prompt with its first token, and output

@@ -24,8 +24,8 @@ var (
 
 // addTokenCost adds what a token costs. u is the usage of the whole active time.
 func (s *target) addTokenCost(p *Period, t tally, u usage) {
-	watts := whileServing(t.active, s.downtime, func(w timerange.Window) timerange.Measure { return s.totalUsage(w).watts })
-	gpus := whileServing(t.active, s.downtime, func(w timerange.Window) timerange.Measure { return s.totalUsage(w).share })
+	watts := t.whileLoaded(func(w timerange.Window) timerange.Measure { return s.totalUsage(w).watts })
+	gpus := t.whileLoaded(func(w timerange.Window) timerange.Measure { return s.totalUsage(w).share })
 	perToken := func(key string, perSecond timerange.Measure, kind string) {
 		reason := s.absentBecause(u, noEnergy)
 		if !t.count(s.tokens(kind)).AtLeast(1) && u.share.OK {
@@ -47,7 +47,15 @@ func (s *target) addTokenCost(p *Period, t tally, u usage) {
 }
 
 // qualify adds the marks and reasons that concern an engine's period as a whole.
-func (s *target) qualify(p *Period, w, active timerange.Window) {
+func (s *target) qualify(p *Period, w timerange.Window, t tally) {
+	active := t.active
+	if engine.OmitsCached(s.engine.Get(engineName)) {
+		p.markCachedInput()
+	}
+	if s.losesSight(w) {
+		p.markPartial(p.Summary, "output_tokens_per_second", "prompt_tokens_per_second", "requests_per_second", "total_requests")
+		p.markPartial(p.Cost, append([]string{"output_tokens", inputMoneyKey}, perOutputTokenKeys...)...)
+	}
 	if s.silence != "" {
 		s.explainSilence(p)
 	}
@@ -58,7 +66,7 @@ func (s *target) qualify(p *Period, w, active timerange.Window) {
 		p.markPartial(p.Summary, "output_tokens_per_second")
 		p.markPartial(p.Cost, append([]string{"output_tokens"}, perOutputTokenKeys...)...)
 	}
-	activeTime{Window: active, doubt: s.lag}.markRates(p)
+	activeTime{Window: timerange.Window{To: t.seconds()}, doubt: s.lag + t.doubt}.markRates(p)
 	// The two edges may each move the count by what was in flight.
 	const tolerance = 0.01
 	if tokens := p.Cost.Get("output_tokens"); tokens.OK && s.countsAtEnd() && s.inFlight(w.From)+s.inFlight(w.To) > tolerance*tokens.Value {

@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -49,9 +48,7 @@ func TestEveryValueIsTrueOrMarkedOrAbsent(t *testing.T) {
 			}
 			require.NoError(t, err)
 			if !damaged {
-				// The stage may begin before the load does.
-				isOfIdleEdges := func(n report.Note) bool { return strings.Contains(n.Text, "made no tokens") }
-				assert.Empty(t, slices.DeleteFunc(slices.Clone(r.Notes), isOfIdleEdges))
+				assert.Empty(t, r.Notes)
 				assert.Len(t, r.Stages, 1)
 			}
 			for _, p := range append(r.Stages, r.Period) {

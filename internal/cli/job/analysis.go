@@ -37,9 +37,9 @@ type analysis struct {
 	warnings []string
 }
 
-// metrics are a report's without those of engines, whose requests `report` is for.
+// metrics are a report's, without the engines' latencies, which `report` is for.
 var metrics = slices.DeleteFunc(slices.Clone(report.Metrics), func(m *schema.Metric) bool {
-	return m.Component != schema.HWPower.Component && m.Component != schema.GPUHealth.Component
+	return m.Component != schema.HWPower.Component && m.Component != schema.GPUHealth.Component && !slices.Contains(evidence.EngineMetrics, m)
 })
 
 func (a *analysis) report(ctx context.Context) (r *report.Report, err error) {
@@ -97,7 +97,7 @@ func (a *analysis) fromSamples(ctx context.Context) (*report.Report, *timerange.
 }
 
 func (a *analysis) build(data *timerange.Data, o report.Options) (*report.Report, error) {
-	o.Job, o.Price = subjectID, a.price
+	o.Job, o.Price, o.AsJob = subjectID, a.price, true
 	from := report.Source{Name: a.client.Name()}
 	a.warnings = append(a.warnings, a.client.TakeWarnings()...)
 	if len(a.warnings) > 0 {

@@ -192,5 +192,6 @@ func (s *subject) keep(labels model.Metric) bool {
 	} else {
 		delete(labels, model.LabelName(jobLabel))
 	}
-	return s.gpus[gpu] || (isOwn && gpu.id == "")
+	ofEngine := gpu.id == "" && labels[model.LabelName(promquery.LabelOf(schema.AttrServerPort))] != ""
+	return s.gpus[gpu] || (isOwn && gpu.id == "") || ofEngine
 }

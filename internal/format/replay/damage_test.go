@@ -102,7 +102,8 @@ func TestAnErrorInPlaceOfAGPU(t *testing.T) {
 		return fmt.Sprintf("170000000%d, %d, 00000000:3%[2]d:00.0, 50\n", second, index)
 	}
 	healthy := header + row(0, 0) + row(0, 1) + row(1, 0) + row(1, 1)
-	for _, name := range []string{"GPU1: 0000:31:00.0: Unknown Error", "GPU 0000:31:00.0: GPU is lost.  Reboot", "GPU0000:31:00.0: Unknown Error"} {
+	for _, name := range []string{"GPU1: 0000:31:00.0: Unknown Error", "GPU 0000:31:00.0: GPU is lost.  Reboot",
+		"GPU0000:31:00.0: Unknown Error"} {
 		message := "Unable to determine the device handle for " + name + "\n"
 		p := play(t, healthy+row(2, 0)+message+row(3, 0)+message, Options{})
 		assert.Equal(t, "0 0=0 1=0; 1 0=0 1=0; 2 0=0 1=1; 3 0=0 1=1", p.summary(gpu.StatusFailed), name)

@@ -20,7 +20,8 @@ type hostCheck struct {
 	// began is the time at which the log began, or last stepped back. covered is the time that it had covered before that step.
 	began   time.Time
 	covered struct{ from, to time.Time }
-	// joined says that the step came with a header, in a log that does not have one for each reading. headed says that the latest tick had one.
+	// joined says that the step came with a header, in a log that does not have one for each reading. headed says that the latest tick
+	// had one.
 	joined, headed bool
 	// firsts holds the first GPU of the first ticks.
 	firsts []timedSample

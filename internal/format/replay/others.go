@@ -15,7 +15,8 @@ func binaryFormat(start []byte) string {
 	for magic, name := range map[string]string{
 		"PK\x03\x04": "a zip archive or an Excel workbook", "\xfd7zXZ": "compressed with xz",
 		"BZh9": "compressed with bzip2", "SQLite format 3": "an SQLite database", "PAR1": "a Parquet file", "%PDF": "a PDF",
-		"\x89PNG": "a picture", "\xff\xd8\xff": "a picture", "\xd0\xcf\x11\xe0": "an Excel workbook", "NVIDIA Tegra Profiler": "an Nsight report",
+		"\x89PNG": "a picture", "\xff\xd8\xff": "a picture", "\xd0\xcf\x11\xe0": "an Excel workbook",
+		"NVIDIA Tegra Profiler": "an Nsight report",
 	} {
 		if bytes.HasPrefix(start, []byte(magic)) {
 			return name

@@ -140,10 +140,13 @@ func (p *pageReader) pageRows() (rows []*smiRow, err error) {
 	seen := map[int]bool{}
 	for len(rows) < maxTickRows {
 		row, err := p.peek()
-		if err != nil && (len(rows) == 0 || !errors.Is(err, io.EOF)) {
+		if errors.Is(err, io.EOF) && len(rows) > 0 {
+			break
+		}
+		if err != nil {
 			return nil, err
 		}
-		if err != nil || (len(rows) > 0 && (row.Begins || (isBoard(row) && seen[row.Index]))) {
+		if len(rows) > 0 && (row.Begins || (isBoard(row) && seen[row.Index])) {
 			break
 		}
 		seen[row.Index] = seen[row.Index] || isBoard(row)
@@ -174,7 +177,8 @@ func (p *pageReader) tickOf(rows []*smiRow) (next *tick, err error) {
 			instance := instanceOf(board, row.Instance)
 			next.samples[next.position(instance)].Fields = row.Fields // Compute instances repeat their GPU instance's memory.
 		default:
-			if instance := instanceOf(board, row.Instance); slices.ContainsFunc(next.samples, func(s dcgm.Sample) bool { return s.ID == instance.ID }) {
+			instance := instanceOf(board, row.Instance)
+			if slices.ContainsFunc(next.samples, func(s dcgm.Sample) bool { return s.ID == instance.ID }) {
 				board = instance
 			}
 			next.addProcess(board, row, p.programs)

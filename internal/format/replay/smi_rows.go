@@ -159,7 +159,7 @@ func (s *smiRows) parse(content string) (*smiRow, error) {
 		return nil, nil
 	case err != nil:
 		s.skip(s.lines.number, err.Error())
-		return nil, nil //nolint:nilerr // It has been reported.
+		return nil, nil
 	case row == nil:
 		return nil, nil
 	}
@@ -177,7 +177,7 @@ func (s *smiRows) place(row *smi.Row, content string) (placed *smiRow, err error
 		placed.at, err = s.clock.Parse(row.Time)
 		if err != nil {
 			s.skip(s.lines.number, err.Error())
-			return nil, nil //nolint:nilerr // It has been reported.
+			return nil, nil
 		}
 	}
 	last, _, _ := cell.Number(row.Last, ',', true)

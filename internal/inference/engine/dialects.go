@@ -95,6 +95,9 @@ func CountsAtEnd(engine string) bool {
 	return slices.Contains([]string{identity.LlamaCpp, identity.TGI, identity.TensorRTLLM, identity.VLLMOmni, identity.SGLang}, engine)
 }
 
+// OmitsCached reports whether an engine's input tokens may lack those from its prompt cache.
+func OmitsCached(engine string) bool { return engine == identity.LlamaCpp }
+
 // vllmRules are for vLLM and for the engines that took over its names, under a prefix of ours.
 func vllmRules(prefix string) []rule {
 	return []rule{

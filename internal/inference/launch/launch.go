@@ -207,13 +207,15 @@ func MetricsRemedy(engine string) string {
 	case identity.LlamaCpp:
 		return "Start it with --metrics. In router mode, each model's own server has the metrics."
 	case identity.TensorRTLLM:
-		return "Set return_perf_metrics in its options, and read the path /prometheus/metrics."
+		return "Set return_perf_metrics in its options, and enable_iter_perf_stats for its queue and KV cache. " +
+			"Read the path /prometheus/metrics."
 	case identity.Triton:
 		return "Its metrics are on --metrics-port, 8002 by default, unless --allow-metrics is false."
 	case identity.Ollama:
 		return "Ollama has no metrics endpoint."
 	case "":
-		return "SGLang needs --enable-metrics, llama.cpp --metrics, and TensorRT-LLM return_perf_metrics and the path /prometheus/metrics."
+		return "SGLang needs --enable-metrics, llama.cpp --metrics, " +
+			"and TensorRT-LLM return_perf_metrics, enable_iter_perf_stats and the path /prometheus/metrics."
 	default:
 		return "Check that this is the port of its HTTP server."
 	}

@@ -23,6 +23,8 @@ type Serving struct {
 	Tokens  float64 `yaml:"tokens"`
 	Waiting float64 `yaml:"waiting"`
 	KVCache float64 `yaml:"kv_cache"`
+	// Stuck is requests that run and get no token.
+	Stuck float64 `yaml:"stuck"`
 }
 
 // Engine serves a metrics endpoint like vLLM's from a socket that its job holds too.
@@ -99,7 +101,7 @@ func (e *Engine) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	tokens := math.Floor(e.total())
 	requests, labels := math.Floor(tokens/100), fmt.Sprintf(`engine="0",model_name=%q`, e.model)
 	for name, v := range map[string]float64{
-		"num_requests_running": math.Round(e.serving.Tokens / 50), "num_requests_waiting": e.serving.Waiting,
+		"num_requests_running": math.Round(e.serving.Tokens/50) + e.serving.Stuck, "num_requests_waiting": e.serving.Waiting,
 		"kv_cache_usage_perc": e.serving.KVCache / 100,
 		"prompt_tokens_total": 200 * requests, "generation_tokens_total": tokens, "num_preemptions_total": 0,
 	} {

@@ -129,10 +129,22 @@ func (r *Run) Values(from, to float64) map[string]float64 {
 	}
 	if r.Tokens != nil {
 		tokens := r.Tokens.Integral(from, to)
-		values["output_tokens"], values["output_tokens_per_second"] = tokens, tokens/seconds
-		values["prompt_tokens_per_second"] = PromptTokensPerOutputToken * tokens / seconds
-		values["joules_per_1000_output_tokens"] = 1000 * joules / tokens
-		values["gpu_seconds_per_1000_output_tokens"] = 1000 * gpus * seconds / tokens
+		// Rates are over the steps that have a load.
+		var loaded, loadedJoules float64
+		for step, rate := range r.Tokens.Values {
+			if begin, end := max(r.Time(step), from), min(r.Time(step+1), to); rate > 0 && end > begin {
+				loaded += end - begin
+				for _, g := range r.GPUs {
+					if g.Counted {
+						loadedJoules += g.Watts.Integral(begin, end)
+					}
+				}
+			}
+		}
+		values["output_tokens"], values["output_tokens_per_second"] = tokens, tokens/loaded
+		values["prompt_tokens_per_second"] = PromptTokensPerOutputToken * tokens / loaded
+		values["joules_per_1000_output_tokens"] = 1000 * loadedJoules / tokens
+		values["gpu_seconds_per_1000_output_tokens"] = 1000 * gpus * loaded / tokens
 	}
 	return values
 }

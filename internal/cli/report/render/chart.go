@@ -35,9 +35,9 @@ type band struct{ From, Width float64 }
 // stageBand is a stage under a chart. Stages that overlap lie in different lanes.
 type stageBand struct {
 	band
-	Name         string
-	Number, Lane int
-	// Label is the name if that has room, and else the number, which the legend explains.
+	Name string
+	Lane int
+	// Label is the name if that has room, and else its tag, which the legend explains.
 	Label string
 	span  report.Span
 }
@@ -53,8 +53,9 @@ func stageBands(w timerange.Window, stages []report.Period) (bands []stageBand) 
 	// A character takes about this percentage of the narrowest chart.
 	const characterWidth = 2.8
 	var laneEnds []time.Time
+	tags := tagsOf(stages)
 	for _, b := range occurrences(w, stages) {
-		for _, label := range []string{fmt.Sprint(b.Number), b.Name} {
+		for _, label := range []string{tags[b.Name], b.Name} {
 			if float64(len(label))*characterWidth <= b.Width {
 				b.Label = label
 			}
@@ -73,13 +74,13 @@ func stageBands(w timerange.Window, stages []report.Period) (bands []stageBand) 
 
 // occurrences returns a band for each time of each stage, the earliest first. A stage that only the client knows of has none.
 func occurrences(w timerange.Window, stages []report.Period) (bands []stageBand) {
-	for i, stage := range slices.DeleteFunc(slices.Clone(stages), func(p report.Period) bool { return p.From.IsZero() }) {
+	for _, stage := range slices.DeleteFunc(slices.Clone(stages), func(p report.Period) bool { return p.From.IsZero() }) {
 		spans := stage.Spans
 		if len(spans) == 0 {
 			spans = []report.Span{{From: stage.From, To: stage.To}}
 		}
 		for _, span := range spans {
-			bands = append(bands, stageBand{band: bandOf(w, span.From, span.To), Name: stage.Name, Number: i + 1, span: span})
+			bands = append(bands, stageBand{band: bandOf(w, span.From, span.To), Name: stage.Name, span: span})
 		}
 	}
 	slices.SortStableFunc(bands, func(a, b stageBand) int { return a.span.From.Compare(b.span.From) })
@@ -91,8 +92,12 @@ func (b stageBand) Row() int { return b.Lane + 1 }
 
 func draw(plot report.Plot, r *report.Report) chart {
 	top, from, to := scaleTop(plot), timerange.Time(plot.Window.From), timerange.Time(plot.Window.To)
+	measuredFrom, measuredTo := r.From, r.To
+	if r.EngineTime != nil {
+		measuredFrom, measuredTo = r.EngineTime.From, r.EngineTime.To
+	}
 	c := chart{
-		Title: plot.Title, Top: significant(top), Half: significant(top / 2), Measured: bandOf(plot.Window, r.From, r.To),
+		Title: plot.Title, Top: significant(top), Half: significant(top / 2), Measured: bandOf(plot.Window, measuredFrom, measuredTo),
 		Begin: from.Format(time.TimeOnly + " MST"), End: "+" + roundLength(to.Sub(from)).String(),
 	}
 	// A single line needs its name if it is of one GPU among several.

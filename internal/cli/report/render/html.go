@@ -2,7 +2,6 @@ package render
 
 import (
 	_ "embed" // for the page
-	"fmt"
 	"html/template"
 	"io"
 	"slices"
@@ -30,6 +29,7 @@ type pageContent struct {
 	Stages          []stageBand
 	StageNames      []string
 	Sweep           []sweepChart
+	SweepNames      []string
 	Tables          []table
 }
 
@@ -64,7 +64,11 @@ func HTML(w io.Writer, r *report.Report) error {
 	}
 	content.Timelines, content.Parts = timelines(r)
 	content.Flames = flameGraph(r)
-	content.Sweep = sweepCharts(r.Sweep)
+	tags := tagsOf(r.Stages)
+	content.Sweep = sweepCharts(r.Sweep, tags)
+	for _, point := range r.Sweep {
+		content.SweepNames = append(content.SweepNames, tags.legend(point.Name, point.Name))
+	}
 	for _, plot := range r.Plots {
 		content.Charts = append(content.Charts, draw(plot, r))
 	}
@@ -72,7 +76,7 @@ func HTML(w io.Writer, r *report.Report) error {
 		content.Stages = stageBands(r.Plots[0].Window, r.Stages)
 		for _, stage := range r.Stages {
 			if !stage.From.IsZero() {
-				content.StageNames = append(content.StageNames, fmt.Sprint(len(content.StageNames)+1, " ", stageLabel(stage)))
+				content.StageNames = append(content.StageNames, tags.legend(stage.Name, stageLabel(stage)))
 			}
 		}
 	}

@@ -67,14 +67,3 @@ func TestALineBreaksWhereDataIsMissing(t *testing.T) {
 	line := report.Line{Values: []opt.Float{v, v, {}, v, v}, Broken: []bool{false, false, true, false, true}}
 	assert.Equal(t, "M0.0 50.0h200.0V50.0H400.0M600.0 50.0h200.0M866.7 50.0h66.7", pathOf(line, 100))
 }
-
-func TestStagesThatLieTogetherInASweepShareALabel(t *testing.T) {
-	point := func(name string, rate, joules float64) report.Labelled {
-		return report.Labelled{Name: name, Figures: report.Values{{Key: report.SweepAxis, Number: rate}, {Key: "joules", Number: joules}}}
-	}
-	charts := sweepCharts([]report.Labelled{point("c1", 100, 900), point("c8", 790, 120), point("c32", 800, 118)})
-	require.Len(t, charts, 1)
-	points := charts[0].Points
-	assert.Equal(t, []string{"c1", "c8, c32", ""}, []string{points[0].Name, points[1].Name, points[2].Name})
-	assert.Contains(t, points[2].Tip, "c32: 118 at 800 tokens/s")
-}

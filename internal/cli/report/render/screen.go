@@ -28,19 +28,23 @@ type screen struct {
 	room
 }
 
-type room struct{ places, rows, changes, lines, notes, findings, gates, parts int }
+type room struct{ places, rows, changes, lines, notes, findings, gates, parts, serving int }
 
 // Screen writes what matters of a report in at most 30 lines.
 func Screen(w io.Writer, r *report.Report) error {
-	limits := room{places: 2 * mostRows, rows: 8, changes: 8, lines: 6, notes: 6, findings: 3, gates: 6, parts: int(judge.NumParts)}
+	limits := room{
+		places: 2 * mostRows, rows: 8, changes: 8, lines: 6, notes: 6, findings: 3, gates: 6, parts: int(judge.NumParts),
+		serving: len(servingKeys),
+	}
 	// Each list first gives up what it can spare, the least important first, and then all but its head.
 	cuts := []struct {
 		limit *int
 		least int
 	}{
 		{&limits.places, 4}, {&limits.rows, 4}, {&limits.changes, 5}, {&limits.lines, 3}, {&limits.notes, 3}, {&limits.findings, 1},
-		{&limits.places, 0}, {&limits.gates, 1}, {&limits.rows, 0}, {&limits.parts, 3}, {&limits.changes, 2}, {&limits.notes, 1},
-		{&limits.lines, 1}, {&limits.findings, 0}, {&limits.notes, 0},
+		{&limits.serving, mainServingRows}, {&limits.places, 0}, {&limits.gates, 1}, {&limits.rows, 0}, {&limits.parts, 3},
+		{&limits.changes, 2}, {&limits.notes, 1}, {&limits.lines, 1}, {&limits.findings, 0}, {&limits.serving, 2}, {&limits.notes, 0},
+		{&limits.serving, 0},
 	}
 	lines := drawScreen(r, limits)
 	for _, cut := range cuts {
@@ -59,7 +63,7 @@ func Screen(w io.Writer, r *report.Report) error {
 // Job writes the screen of a job with a row for each of its GPUs, tasks or pods, however many they are.
 func Job(w io.Writer, r *report.Report) error {
 	const all = math.MaxInt
-	_, err := io.WriteString(w, strings.Join(drawScreen(r, room{all, all, all, all, all, all, all, all}), ""))
+	_, err := io.WriteString(w, strings.Join(drawScreen(r, room{all, all, all, all, all, all, all, all, all}), ""))
 	return err
 }
 
@@ -67,7 +71,10 @@ func drawScreen(r *report.Report, limits room) []string {
 	s := &screen{Report: r, room: limits}
 	s.writeFailures()
 	s.writeHead()
-	s.writeBudget()
+	// An engine has its own account of the time.
+	if r.Engine == nil || r.EngineTime == nil {
+		s.writeBudget()
+	}
 	s.writeRankLines()
 	s.gap()
 	if v := verdictOf(r.Limit); v != nil {
@@ -206,8 +213,9 @@ func (s *screen) writeNotes() {
 // writeValues writes the totals, and the table that this kind of run has.
 func (s *screen) writeValues() {
 	if s.Engine == nil {
-		s.prose("", s.totals())
+		s.prose("", strings.TrimSpace(s.totals()+" "+servingTotals(&s.marks, s.Report)))
 	}
+	s.prose("", engineTimeText(s.Report))
 	switch {
 	case s.Allocation != nil && s.places > 0:
 		rows := placeRows
@@ -216,8 +224,12 @@ func (s *screen) writeValues() {
 		}
 		s.table(rows(&s.marks, s.Report, s.places))
 	case len(s.Sweep) > 0:
-		s.rowsOf("stage", s.Sweep, keysOf(s.Sweep)...)
-	case s.Engine != nil || len(s.Client)+len(s.Summary) > 0:
+		left := ""
+		if len(s.Sweep) > s.serving {
+			left = fmt.Sprintf("and %d more", len(s.Sweep)-s.serving)
+		}
+		s.table(s.marks.sweepRows(head(s.Sweep, s.serving)), left)
+	case s.Engine != nil || (len(s.Client)+len(s.Summary) > 0 && s.Job == nil) || len(s.Client) > 0:
 		s.writeServing()
 	}
 	if s.Engine == nil {
@@ -263,9 +275,13 @@ func (s *screen) writeStages() {
 	s.rowsOf("stage", stages, slices.DeleteFunc(wanted, func(key string) bool { return !slices.Contains(known, key) })...)
 }
 
+// mainServingRows is how many are worth more room than the phases of the start-up.
+const mainServingRows = 6
+
+// servingKeys are cut from the end.
 var servingKeys = []string{
-	"output_tokens_per_second", "requests_per_second", "total_requests", "avg_request_latency", "p99_request_latency",
-	"avg_time_to_first_token", "avg_time_per_output_token", "joules_per_1000_output_tokens", "cost_per_million_output_tokens",
+	"output_tokens_per_second", "cost_per_million_output_tokens", "joules_per_1000_output_tokens", "avg_request_latency",
+	"p99_request_latency", "avg_time_to_first_token", "avg_time_per_output_token", "requests_per_second", "total_requests",
 	"avg_gpu_utilization", "avg_kv_cache_utilization",
 }
 
@@ -288,14 +304,14 @@ func (s *screen) writeServing() {
 			rows = append(rows, row)
 		}
 	}
-	s.table(rows, "")
+	s.table(append(rows[:1], head(rows[1:], s.serving)...), "")
 	var phases []string
 	for _, p := range s.Startup {
 		if p.Seconds != nil && *p.Seconds > 0 {
 			phases = append(phases, strings.TrimSuffix(fmt.Sprintf("%s %.1f s (%s)", p.Name, *p.Seconds, p.Resource), " ()"))
 		}
 	}
-	if len(phases) > 0 {
+	if len(phases) > 0 && s.serving >= mainServingRows {
 		s.gap()
 		s.prose("Start-up, estimated: ", strings.Join(phases, ", ")+".")
 	}

@@ -14,7 +14,7 @@ import (
 
 func tables(r *report.Report) []table {
 	all := slices.Concat(
-		[]table{changes(r), gates(r.Gates), labelled("Sweep", "stage", r.Sweep)},
+		[]table{changes(r), gates(r.Gates), sweepTable(r.Sweep), engineTimeTable(r)},
 		scheduledTables(r),
 		[]table{budget(r)}, lineTables(r),
 		// What a scheduler bills stands in place of the cost of the run.
@@ -163,7 +163,7 @@ func checks(l *report.Limit) table {
 
 func startup(phases []report.Phase) table {
 	t := table{Title: "Start-up", Rows: [][]string{{"phase", "length", "limited by", "evidence"}}, Numbers: 1, Prose: 2,
-		Notes: []string{"The phases are estimated from what the engine's processes used. None of them counts in the cost."}}
+		Notes: []string{"The phases are estimated from what the engine's processes used. None counts in a cost per token."}}
 	for _, p := range phases {
 		t.Rows = append(t.Rows, []string{p.Name, unit.Number(optional(p.Seconds), 1, " s"), cmp.Or(p.Resource, unit.Dash), p.Evidence})
 	}

@@ -39,6 +39,7 @@ var labels = map[string]string{
 	"unknown_gpu_hours":                  "GPU-hours of no known class",
 	"kwh":                                "Energy in kWh",
 	"cpu_cores":                          "CPU cores in use",
+	"kv_cache":                           "KV cache",
 	"io":                                 "Storage",
 	"cpu":                                "CPU allowance",
 }
@@ -276,6 +277,10 @@ var causeHeadings = map[string]string{
 	"small_kernels":    "Limited by small kernels",
 	"memory_bandwidth": "Limited by memory bandwidth",
 	"precision":        "Limited by precision",
+	"engine_stall":     "The engine has stalled",
+	"few_requests":     "Short of requests",
+	"kv_cache":         "Limited by the KV cache",
+	"queue":            "Limited by the queue",
 }
 
 func headingOf(cause string) string { return cmp.Or(causeHeadings[cause], labelOf(cause)) }

@@ -23,14 +23,17 @@ type Table struct {
 var (
 	tableBanner = regexp.MustCompile(`\|\s*NVIDIA-SMI\s+\d`)
 	// nameCells holds the index, the model and the persistence mode, or on Windows the driver model; then the bus id.
-	nameCells = regexp.MustCompile(`^\|\s*(\d+)\s+(.*?)\s*(?:\b(?:On|Off|N/A|TCC|WDDM|MCDM)|ERR!)?\s*\|\s*([[:xdigit:]]+:[[:xdigit:]:.]+)[^|]*\|`)
+	nameCells = regexp.MustCompile(`^\|\s*(\d+)\s+(.*?)\s*(?:\b(?:On|Off|N/A|TCC|WDDM|MCDM)|ERR!)?\s*` +
+		`\|\s*([[:xdigit:]]+:[[:xdigit:]:.]+)[^|]*\|`)
 	// valueCells holds the fan, the temperature, the state, power and its limit; memory and its limit; and utilization.
-	valueCells = regexp.MustCompile(`^\|\s*(?:\d+%|N/A|ERR!)\s*(-?\d+C|N/A|ERR!)\s+(P\d+|N/A|ERR!)\s+(\d+W|N/A|ERR!)\s*/\s*(\d+W|N/A|ERR!)\s*` +
+	valueCells = regexp.MustCompile(`^\|\s*(?:\d+%|N/A|ERR!)\s*(-?\d+C|N/A|ERR!)\s+(P\d+|N/A|ERR!)\s+` +
+		`(\d+W|N/A|ERR!)\s*/\s*(\d+W|N/A|ERR!)\s*` +
 		`\|\s*(?:(\d+Mi?B|N/A)\s*/\s*(\d+Mi?B|N/A)|[A-Za-z/! ]*?)\s*\|\s*(\d+%|N/A|ERR!)[^|]*\|`)
 	// instanceCells holds the GPU, the GPU instance, the compute instance and the MIG device; and memory and its limit.
 	instanceCells = regexp.MustCompile(`^\|\s*(\d+)\s+(\d+)\s+\d+\s+\d+\s*\|\s*(\d+MiB|N/A)\s*/\s*(\d+MiB|N/A)\s*\|`)
 	// processCell holds the GPU, since driver 450 its two instances, the PID, the type, the name and the memory.
-	processCell = regexp.MustCompile(`^\|\s*(\d+)\s+(?:(\d+|N/A)\s+(?:\d+|N/A)\s+)?(\d+)\s+(?:[CGMO](?:\+[CGMO])*\s+)?(.*?)\s*(\d+Mi?B|N/A)\s*\|`)
+	processCell = regexp.MustCompile(`^\|\s*(\d+)\s+(?:(\d+|N/A)\s+(?:\d+|N/A)\s+)?(\d+)\s+` +
+		`(?:[CGMO](?:\+[CGMO])*\s+)?(.*?)\s*(\d+Mi?B|N/A)\s*\|`)
 	// startsWithValue matches the lines that hold a reading, as headings and rules do not.
 	startsWithValue = regexp.MustCompile(`^\|\s*(\d+\s+\S.*|\d+%.*|(N/A|ERR!)\s+\d.*)$`)
 	bar1Cells       = regexp.MustCompile(`^\|\s*\|`)
