@@ -22,7 +22,7 @@ SOURCES := go.mod go.sum deploy/mask-errors.sed build/version $(shell find cmd i
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 
-.PHONY: build install dist dist-test cluster-test run demo demo-cluster test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
+.PHONY: build install dist dist-test servers-test cluster-test run demo demo-cluster test test-fast race-binaries ci-tools conformance fuzz bench gpu-check lint generate clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(BIN)/otelcol-gpu $(BIN)/gpuproc
@@ -46,6 +46,13 @@ dist-test: dist build bin/otelcol-gpu-k8s .tools/old-pip .tools/trackers .tools/
 	PATH=$(CURDIR)/.tools/actionlint/bin:$$PATH actionlint .github/workflows/*.yml
 	go test -tags dist -count=1 -v -timeout 30m ./test/dist
 	go test -tags dist -count=1 -v -run 'Pushed|PrometheusKeeps' ./test/fleet
+
+# Asks the current releases of Prometheus, VictoriaMetrics and Thanos what `make test` asks Debian's servers.
+SERVERS := prometheus victoria-metrics thanos
+servers-test: build $(SERVERS:%=.tools/servers/%)
+	scripts/test-deps
+	PATH=$(CURDIR)/.tools/servers:$$PATH GPUPROC_SERVERS='$(SERVERS)' go test -count=1 -timeout 30m ./test/job ./test/accounting ./test/e2e \
+		-run 'OneAnswer|EveryKindOnRealServers|GapsRestartsAndEdges|OfOneIDAreKeptApart|ListedByWaste'
 
 # Runs the chart on a real Kubernetes and the .deb under a live systemd, each in namespaces of its own.
 # It needs root on Debian, cgroup v1, micromamba, and the packages that `make dist` has written.
@@ -80,7 +87,7 @@ race-binaries: $(OCB)
 	$(MAKE) BIN=build/race GOFLAGS='$(GOFLAGS) -race' $(addprefix build/race/,otelcol-gpu gpuproc gpusim gpusim-cluster gpucheck)
 
 # What .ci/run needs after the tests.
-ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/old-pip .tools/trackers .tools/python-lint .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s .tools/servers/prometheus .tools/servers/victoria-metrics
+ci-tools: build $(LINT) $(NFPM) .tools/cc .tools/wheel .tools/old-pip .tools/trackers .tools/python-lint .tools/actionlint .tools/helm .tools/kubernetes bin/otelcol-gpu-k8s $(SERVERS:%=.tools/servers/%)
 
 RUNS ?= $(wildcard $(DATA)/../runs)
 conformance: build
@@ -203,6 +210,13 @@ $(NFPM):
 
 .tools/servers/victoria-metrics:
 	GOBIN=$(CURDIR)/$(@D) go install github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics@v1.151.0
+
+# Thanos' go.mod has replace lines, which `go install` refuses, so it is built in a copy of its module.
+.tools/servers/thanos:
+	mkdir -p $(@D) && rm -rf $@.src
+	cp -R --no-preserve=mode "$$(cd / && go mod download -json github.com/thanos-io/thanos@v0.42.4 | sed -n 's/.*"Dir": "\(.*\)".*/\1/p')" $@.src
+	cd $@.src && GOWORK=off go build -mod=mod -tags slicelabels -o ../thanos ./cmd/thanos
+	rm -rf $@.src
 
 $(LINT):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

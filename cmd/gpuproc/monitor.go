@@ -158,7 +158,7 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, notices *troub
 	case *feed.Endpoint:
 		lag = server.Interval
 	case *feed.Prometheus:
-		page.JudgeWith(server.Verdicts())
+		page.JudgeWith(server.Verdicts(10 * time.Second))
 		lag = server.Interval
 		review = func(s *live.Snapshot) (*live.Snapshot, []string) {
 			if latest := s.At.Add(storedAfter); latest.Before(s.Heard) {

@@ -55,11 +55,10 @@ func TestJobsOfOneIDAreKeptApart(t *testing.T) {
 			assert.InDelta(t, 3.0/50, got.NoData, 0.003)
 		}
 		rows := jobs.by(name)
-		assert.Equal(t, []string{"", "never_used"}, []string{rows["A 2 twin"].Cause, rows["B 2 twin"].Cause})
+		assert.Equal(t, []string{"gpu", "never_used"}, []string{rows["A 2 twin"].Cause, rows["B 2 twin"].Cause})
 		assert.Equal(t, []string{"running", "unknown"}, []string{rows["A 2 twin"].State, rows["B 3 bo"].State})
 		assert.InDelta(t, at(2, 99).From, rows["A 2 twin"].Start.Unix(), 2*minute)
 		assert.InDelta(t, at(9, 99).From, rows["B 2 twin"].Start.Unix(), 2*minute)
-		assert.Contains(t, jobs.kinds(), "not_judged")
 	})
 }
 

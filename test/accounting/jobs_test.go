@@ -49,16 +49,16 @@ func TestJobsAreListedByWasteWithTheirReasons(t *testing.T) {
 		{Job: "2", State: "ended", Cause: "unused_gpus", GPUs: 3},
 		{Job: "3", State: "ended", Cause: "idle", GPUs: 1, BeganEarlier: true},
 		{Job: "4", State: "running", Cause: "data_loading", GPUs: 1},
-		{Job: "5", State: "ended", Cause: "unknown", GPUs: 1},
-		{Job: "prod/web-0", State: "ended", Cause: "busy_low_sm", GPUs: 1},
-		{Job: "7", State: "unknown", GPUs: 1},
-		{Job: "8", State: "unknown", GPUs: 1},
+		{Job: "5", State: "ended", Cause: "one_process", GPUs: 1},
+		{Job: "prod/web-0", State: "ended", Cause: "small_kernels", GPUs: 1},
+		{Job: "7", State: "unknown", Cause: "gpu", GPUs: 1},
+		{Job: "8", State: "unknown", Cause: "gpu", GPUs: 1},
 	}
 	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
 		got := ask(t, nil, during(server, period, "jobs")...)
 		assertTruth(t, history, period, "job", got, 0)
 		require.Len(t, got.Rows, len(want))
-		assert.Equal(t, []string{"1", "2", "3"}, []string{got.Rows[0].Job, got.Rows[1].Job, got.Rows[2].Job})
+		assert.Equal(t, []string{"1", "2", "4", "3"}, []string{got.Rows[0].Job, got.Rows[1].Job, got.Rows[2].Job, got.Rows[3].Job})
 		for i := range want {
 			r := got.by(keys["job"].ofRow)[want[i].Job]
 			assert.Equal(t, want[i], row{Job: r.Job, State: r.State, Cause: r.Cause, GPUs: r.GPUs, BeganEarlier: r.BeganEarlier})

@@ -24,9 +24,10 @@ import (
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
 
+// releasedPath takes the name of one of the first release's files, or ../COMMIT/NAME.
 func releasedPath(name string) string { return testkit.Path("testdata/released/b849819/" + name) }
 
-// releasedContent returns one of the first release's files, unpacked.
+// releasedContent returns a released file, unpacked.
 func releasedContent(t *testing.T, name string) string {
 	t.Helper()
 	file, err := os.Open(releasedPath(name))
@@ -116,10 +117,28 @@ func TestAReleasedReportIsComparedWithAndMadeAgain(t *testing.T) {
 	}
 }
 
+func TestAReleasedReportOfAJobIsComparedWith(t *testing.T) {
+	t.Parallel()
+	again := []string{
+		"report", "--recording", testkit.Path("testdata/recordings/h100/checkpoints.jsonl.gz"), "--compare", releasedPath("../34e947e/report.json"),
+		"--stage", "steady=1798759728.311..1798759739.247",
+	}
+	assert.Contains(t, succeed(t, gpuproc(t, nil, append(again, "--fail-if", "steady:joules>+1%", "--fail-if", "steady:joules<-1%")...)),
+		"checkpoint")
+	// Its totals began with the first use of the GPU, and today's with the first second that it was held.
+	assert.Contains(t, refuse(t, gpuproc(t, nil, append(again, "--fail-if", "joules>+1%")...)), "leaves out start-up")
+}
+
 func TestAReleasedHistoryReachesTheBrowser(t *testing.T) {
 	t.Parallel()
+	assertHistoryReaches(t, "history.jsonl", 8, "VLLM::EngineCore", "sim/chat-8b", "4310", "Simulated H100", "294.28", "73400", "2382")
+	assertHistoryReaches(t, "../34e947e/history.jsonl", 10, "finetune.py", "sim-notebook job 4311", "Simulated H100", "352.07", "72.93")
+}
+
+func assertHistoryReaches(t *testing.T, name string, frameCount int, missing ...string) {
+	t.Helper()
 	// History older than the window is dropped by design, so all its times move to a minute ago.
-	saved, millis := releasedContent(t, "history.jsonl"), regexp.MustCompile(`\b1\d{12}\b`)
+	saved, millis := releasedContent(t, name), regexp.MustCompile(`\b1\d{12}\b`)
 	first, err := strconv.ParseInt(millis.FindString(saved), 10, 64)
 	require.NoError(t, err)
 	shift := time.Now().Add(-time.Minute).UnixMilli() - first
@@ -127,8 +146,12 @@ func TestAReleasedHistoryReachesTheBrowser(t *testing.T) {
 		at, _ := strconv.ParseInt(digits, 10, 64)
 		return strconv.FormatInt(at+shift, 10)
 	})
+	// A history is loaded only on its own host.
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	saved = strings.Replace(saved, `"version":2,"host":"sim-node"`, `"version":2,"host":`+strconv.Quote(host), 1)
 	frames := regexp.MustCompile(`"t":(\d+)`).FindAllStringSubmatch(saved, -1)
-	require.Len(t, frames, 8)
+	require.Len(t, frames, frameCount)
 
 	path, address := file(t, saved), testkit.Address(t)
 	monitor := testkit.Start(t, gpuproc(t, testkit.NewHost(t), "monitor", "--discover=false", "--history-file", path,
@@ -140,7 +163,6 @@ func TestAReleasedHistoryReachesTheBrowser(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(-1)
-	missing := []string{"VLLM::EngineCore", "sim/chat-8b", "4310", "Simulated H100", "294.28", "73400", "2382"}
 	for _, frame := range frames {
 		missing = append(missing, frame[1])
 	}

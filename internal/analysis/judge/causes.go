@@ -86,7 +86,8 @@ func (t *trial) checkUse() check {
 		}
 	}
 	switch worked := slices.ContainsFunc(t.cards, (*card).worked); {
-	case lost == 0 || (!worked && len(unused) < len(t.cards)):
+	// A job that was not seen to begin may have worked before, so it is at rest.
+	case lost == 0 || (!worked && (len(unused) < len(t.cards) || !(t.Began || unused[0].mostly(all, unused[0].Crew.toils)))):
 		return ruledOut(CauseNeverUsed, "the GPUs have worked, hold a model, or are starting")
 	case worked:
 		return found(CauseUnusedGPUs, Verdict{
@@ -102,6 +103,7 @@ func (t *trial) checkUse() check {
 	}
 	if unused[0].mostly(all, unused[0].Crew.toils) {
 		v.Explanation = fmt.Sprintf("The job worked on the CPU, and gave its GPUs no work in the %s that were measured.", t.perGPU(t.total.Measured()))
+		v.Brief = "worked on the CPU alone"
 		v.Advice = "Check that the model and the batches are moved to the GPU. If the job is preparing data, do that in a job without GPUs."
 	}
 	return found(CauseNeverUsed, v)

@@ -75,11 +75,15 @@ func (p *Period) addBudget(account *judge.Result, interval float64, inDoubt bool
 			p.Estimated = append(p.Estimated, BudgetKey+"."+judge.Part(part).String())
 		}
 	}
-	if !b.IsPartial(interval) && !inDoubt {
+	coverage := timerange.Coverage{Share: opt.Some(b.Measured()).Over(opt.Some(b.Held())).Value, Partial: true}
+	isPartial := b.IsPartial(interval) || inDoubt
+	// A clock that was stepped leaves the held time itself in doubt.
+	if isPartial || slices.Contains(p.Partial, "seconds") {
+		p.markCoverage(BudgetKey, coverage)
+	}
+	if !isPartial {
 		return
 	}
-	coverage := timerange.Coverage{Share: opt.Some(b.Measured()).Over(opt.Some(b.Held())).Value, Partial: true}
-	p.markCoverage(BudgetKey, coverage)
 	// Without utilization, as in a log of power alone, the other readings say for themselves how much of the time they cover.
 	if account.Budget.Measured() == 0 && !inDoubt {
 		return

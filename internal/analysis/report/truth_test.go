@@ -53,11 +53,13 @@ func TestEveryValueIsTrueOrMarkedOrAbsent(t *testing.T) {
 			}
 			for _, p := range append(r.Stages, r.Period) {
 				plain, all := checkPeriod(t, run, r, &p, damaged)
+				checkBudget(t, run, &p, damaged)
 				if damaged {
 					unmarked, checked = unmarked+plain, checked+all
 				}
 			}
 			checkWholeRun(t, run, r)
+			checkGates(t, r)
 		})
 	}
 	// Marking everything would pass too, and would help nobody.
@@ -137,5 +139,53 @@ func checkWholeRun(t *testing.T, run *truth.Run, r *report.Report) {
 	least := run.Values(run.Time(2), run.Time(run.Steps-2))[key]
 	if got := r.Cost.Get(key); got.OK && len(r.Notes) == 0 {
 		assert.GreaterOrEqual(t, got.Value, (1-tolerance)*least, "%s of the whole run", key)
+	}
+}
+
+// checkBudget holds that a job's budget sums to its held time, and that time without readings is unmeasured and marks the totals.
+func checkBudget(t *testing.T, run *truth.Run, p *report.Period, damaged bool) {
+	if run.Tokens != nil {
+		return
+	}
+	want := run.Values(timerange.Seconds(p.From), timerange.Seconds(p.To))
+	held, gpus := want["gpu_seconds"], want["gpu_seconds"]/want["seconds"]
+	var sum float64
+	for _, part := range p.Budget {
+		assert.GreaterOrEqual(t, part.Number, 0.0, part.Key)
+		sum += part.Number
+	}
+	isPartial, unmeasured := slices.Contains(p.Partial, report.BudgetKey), p.Budget.Get("unmeasured").Value
+	// The times of a period are the wall clock's, whose steps are no part of the run.
+	if !isPartial || !slices.ContainsFunc(p.Partial, func(key string) bool { return key == "seconds" }) {
+		assert.InEpsilon(t, held, sum, tolerance, "the parts of %q", p.Name)
+	}
+	if !damaged {
+		assert.False(t, isPartial)
+		assert.InDelta(t, 0, unmeasured, tolerance*held)
+	}
+	if unmeasured > tolerance*held+gpus*run.Step {
+		assert.True(t, isPartial, "%g of %g GPU-seconds are unmeasured", unmeasured, held)
+	}
+	if !isPartial {
+		// What a lost GPU would have done is among the failed time.
+		busy, failed := p.Budget.Get("compute").Value+p.Budget.Get("communication").Value, p.Budget.Get("failed").Value
+		assert.InDelta(t, want["avg_gpu_utilization"]*held, busy+failed/2, 2*tolerance*held+failed/2, "the busy time of %q", p.Name)
+		return
+	}
+	for _, key := range []string{"gpu_seconds", "joules"} {
+		assert.True(t, slices.Contains(p.Partial, key) || !p.Cost.Get(key).OK || unmeasured == sum, "%s of %q has no mark", key, p.Name)
+	}
+}
+
+// checkGates gives each value a limit that every number keeps, so that only a mark can fail it.
+func checkGates(t *testing.T, r *report.Report) {
+	for _, key := range []string{"joules", "gpu_seconds", "budget.idle"} {
+		rule, err := report.ParseRule(key+"<0", nil)
+		require.NoError(t, err)
+		isWhole := r.Cost.Get(key).OK && !slices.Contains(r.Partial, key)
+		if key == "budget.idle" {
+			isWhole = len(r.Budget) > 0 && !slices.Contains(r.Partial, report.BudgetKey)
+		}
+		assert.Equal(t, isWhole, len(r.Check([]report.Rule{rule})) == 0, key)
 	}
 }

@@ -47,7 +47,8 @@ type Prometheus struct {
 	From, To time.Time
 	Interval time.Duration
 	// jobs is set once Verdicts has been called.
-	jobs *atomic.Pointer[[]*live.Job]
+	jobs           *atomic.Pointer[[]*live.Job]
+	awaitsVerdicts time.Duration
 
 	// Lag is set by reading a time range. It is how much older than their samples the engines' values can be.
 	Lag time.Duration
@@ -130,7 +131,12 @@ func (q *querier) follow(ctx context.Context) error {
 			from = now.Add(-longestCatchUp)
 		}
 		if judged.Swap(hosts) == nil && q.jobs != nil {
-			judging.Go(func() { q.judgeJobs(outer, judged.Load) })
+			first := make(chan struct{})
+			judging.Go(func() { q.judgeJobs(outer, judged.Load, sync.OnceFunc(func() { close(first) })) })
+			select {
+			case <-first:
+			case <-time.After(q.awaitsVerdicts):
+			}
 		}
 		if q.Interval == 0 {
 			judging.Wait() // A feed that asks just once has its verdicts before its snapshots.

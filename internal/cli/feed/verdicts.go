@@ -16,15 +16,16 @@ import (
 )
 
 // Verdicts has a live feed judge its hosts' running jobs by the server's last hour. It returns a function that gives the latest verdicts.
-func (p *Prometheus) Verdicts() func() []*live.Job {
-	p.jobs = &atomic.Pointer[[]*live.Job]{}
+// The first batch waits for them for at most a while, which serves a view that is drawn anew only with the next samples.
+func (p *Prometheus) Verdicts(while time.Duration) func() []*live.Job {
+	p.jobs, p.awaitsVerdicts = &atomic.Pointer[[]*live.Job]{}, while
 	p.jobs.Store(new([]*live.Job))
 	return func() []*live.Job { return *p.jobs.Load() }
 }
 
 // judgeJobs runs beside a live feed's refreshes, which do not wait for them.
 // The server reads an hour for each round, so the rounds take a small part of its time.
-func (q *querier) judgeJobs(ctx context.Context, hosts func() *hostSet) {
+func (q *querier) judgeJobs(ctx context.Context, hosts func() *hostSet, done func()) {
 	const soonest, restsFor = 15 * time.Second, 20
 	for {
 		began := time.Now()
@@ -38,6 +39,7 @@ func (q *querier) judgeJobs(ctx context.Context, hosts func() *hostSet) {
 		} else {
 			q.notices.Resolve(key)
 		}
+		done()
 		if q.Interval == 0 {
 			return
 		}

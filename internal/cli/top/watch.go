@@ -37,7 +37,7 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 
 	server, stored := source.(*feed.Prometheus)
 	if stored {
-		state.Jobs = server.Verdicts()
+		state.Jobs = server.Verdicts(0)
 	}
 	notices := cmp.Or(options.notices, &trouble.Log{})
 	if local, ok := source.(*feed.Local); ok {

@@ -21,24 +21,9 @@ var suspectAttributes = []string{schema.AttrHPCJobID, schema.AttrK8sPodName, sch
 // recount replaces the server's sum of the counters that were reset, or that are stored as more than one series.
 func (r *reader) recount() error {
 	suspect := promquery.HostLabels + ", " + labelList(suspectAttributes...)
-	// A holding's counters start over together. Its energy always rises, so it shows that, unless there is none or it is of two kinds.
-	withEnergy := fmt.Sprintf("count by (%s) (%s) == 1", holdingLabels, over("count_over_time", r.held(energy), r.window()))
-	var others []model.Metric
-	err := r.ask(r.ledger.Period.To, fmt.Sprintf("group by (%s) (%s unless on (%s) (%s))", promquery.HostLabels,
-		over("count_over_time", r.held(allocations), r.window()), holdingLabels, withEnergy), func(labels model.Metric, _ float64) {
-		others = append(others, labels)
-	})
-	if err != nil {
-		return err
-	}
-	reset := fmt.Sprintf("group by (%s) %s", suspect, fell(r.held(energy), r.window()))
-	if len(others) > 0 {
-		there := onHostsOf(others)
-		if len(there) > promquery.LongestQuery/4 {
-			there = ""
-		}
-		reset += fmt.Sprintf(" or group by (%s) %s", suspect, fell(r.held(named(schema.GPUAllocationTime), there), r.window()))
-	}
+	// Every counter is asked, since one may have passed its old value again during a gap.
+	reset := fmt.Sprintf("group by (%[1]s) %[2]s or group by (%[1]s) %[3]s", suspect,
+		fell(r.held(energy), r.window()), fell(r.held(named(schema.GPUAllocationTime)), r.window()))
 	// A holding's counters are stored twice or not as a whole, so its share, its idle time and its energy stand for the rest.
 	standIns := named(schema.GPUAllocation, schema.GPUAllocationTime, schema.GPUAllocationEnergy)
 	some := over("count_over_time", r.held(standIns, idleOrClassless), r.window())
@@ -46,7 +31,7 @@ func (r *reader) recount() error {
 		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
 
 	byHost := map[string][]model.Metric{}
-	err = r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
+	err := r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
 		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
 	})
 	if err != nil {

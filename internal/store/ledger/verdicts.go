@@ -99,7 +99,7 @@ func (j *judging) read(ctx context.Context, jobs []*accounting.Job) (step float6
 		if !wanted[job] || h.Program != "" {
 			return ""
 		}
-		key := fmt.Sprintf("%q", accounting.JobKey(h.Holder))
+		key := fmt.Sprintf("%#v", accounting.JobKey(h.Holder))
 		keys[key] = job
 		return key
 	})
