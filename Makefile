@@ -18,7 +18,7 @@ export GOFLAGS := -trimpath -buildvcs=false
 export CGO_ENABLED := 1
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-SOURCES := go.mod go.sum deploy/mask-errors.sed build/version $(shell find cmd internal receiver processor exporter connector extension -type f -not -name '*_test.go' -not -name '*.md')
+SOURCES := go.mod go.sum deploy/mask-errors.sed deploy/prometheus/alerts.yml build/version $(shell find cmd internal receiver processor exporter connector extension -type f -not -name '*_test.go' -not -name '*.md')
 CONDA_ARCH := $(patsubst x86_64,64,$(shell uname -m))
 COMPONENTS := receiver/gpuprocreceiver processor/gpuclassifyprocessor receiver/inferencereceiver connector/nemopayloadconnector exporter/gpudashboardexporter
 

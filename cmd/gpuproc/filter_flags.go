@@ -8,7 +8,7 @@ import (
 )
 
 // filterFlagNames are the flags that narrow what a command shows.
-var filterFlagNames = []string{"user", "account", "namespace", "job", "pod", "host", "node", "gpus"}
+var filterFlagNames = []string{"user", "account", "partition", "cause", "namespace", "job", "pod", "host", "node", "gpus"}
 
 // refuseEmptyFilters keeps a script's unset variable from choosing everything, as in a bill of all users.
 func refuseEmptyFilters(cmd *cobra.Command, _ []string) error {

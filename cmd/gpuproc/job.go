@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/job"
 	"github.com/gpuproc/gpuproc/internal/cli/report/render"
@@ -18,6 +19,8 @@ import (
 // jobFlags share a report's, of which the command has only some.
 type jobFlags struct {
 	reportFlags
+	sourceOfHours
+	priceFlag
 	user               string
 	asJSON, short, all bool
 }
@@ -45,7 +48,8 @@ func jobCommand() *cobra.Command {
 	flags.StringVar(&f.to, "to", "", "leave out what came after this `time` (default: now)")
 	flags.StringVar(&f.user, "user", "", "of several jobs that have had the id, choose that of the user of this `name`")
 	flags.StringVar(&f.options.Host, "host", "", "of several jobs that have had the id, choose one that ran on the host of this `name`")
-	flags.Float64Var(&f.options.Price, "price", 0, "`money` per GPU-hour, which gives the job's cost")
+	f.registerPrice(cmd)
+	f.registerLedger(cmd)
 	flags.BoolVar(&f.short, "short", false, "print only a few lines, for an epilog or a mail")
 	flags.BoolVar(&f.all, "all", false, "show each GPU, task or pod, however many there are")
 	flags.BoolVar(&f.full, "full", false, "print all tables, in place of one screen")
@@ -59,22 +63,18 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 	if f.asJSON {
 		f.json = stdoutName
 	}
-	err := errors.Join(f.parseTimes(), f.checkPrice(), f.checkOutputs(nil))
+	err := errors.Join(f.parseTimes(), f.parsePrices(cmd), f.checkLedger(), f.checkOutputs(nil))
 	if err != nil {
 		return err
 	}
-	client, err := f.queryClient()
+	client, err := f.clientFor(f.ledger)
 	if err != nil {
 		return err
 	}
 	debug.SetGCPercent(50) // Login nodes are shared, and the answers of a large job are soon garbage.
 	query := jobQuery(id, &f.reportFlags)
-	query.User = f.user
-	found, err := job.Find(cmd.Context(), client, query)
-	if err != nil {
-		return err
-	}
-	r, err := found.Report(cmd.Context())
+	query.User, query.Prices = f.user, f.prices
+	r, err := job.Look(cmd.Context(), client, query, f.ledger)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 
 func jobQuery(id string, f *reportFlags) job.Query {
 	o, now := &f.options, time.Now()
-	query := job.Query{ID: id, From: o.From, To: o.To, Host: o.Host, Price: o.Price}
+	query := job.Query{ID: id, From: o.From, To: o.To, Host: o.Host, Prices: accounting.OnePrice(o.Price)}
 	if query.To.IsZero() || query.To.After(now) {
 		query.To = now
 	}

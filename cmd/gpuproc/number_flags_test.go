@@ -30,3 +30,9 @@ func TestNumbersAsPeopleTypeThem(t *testing.T) {
 		assert.Equal(t, c.value, flags.Lookup(c.flag).Value.String())
 	}
 }
+
+func TestPricesByModelAsPeopleTypeThem(t *testing.T) {
+	for typed, want := range map[string]string{"2,50": "2.50", "$1, A100=1,5 €/h,5090=2": "1, A100=1.5,5090=2", "H100=1,250": "H100="} {
+		assert.Equal(t, want, respellPrices(typed))
+	}
+}

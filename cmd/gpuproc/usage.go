@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,26 +18,28 @@ type usageFlags struct {
 func usageCommand() *cobra.Command {
 	var f usageFlags
 	cmd := &cobra.Command{
-		Use:     "usage",
-		Short:   "Add up a cluster's GPU-hours, energy and cost by user, account, namespace or job",
-		Example: "  gpuproc usage --from -7d\n  gpuproc usage --by account --from 2026-03-01 --to 2026-04-01 --price 2.5 --csv",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		Use:   "usage",
+		Short: "Add up a cluster's GPU-hours, energy and cost by user, account, model, month and more",
+		Example: `  gpuproc usage --from -7d
+  gpuproc usage --by account,user --from 2026-03-01 --to 2026-04-01 --price A100=1,H100=3 --csv
+  gpuproc usage --by model,month --from -180d`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	f.register(cmd, "-30d")
-	cmd.Flags().StringVar(&f.by, "by", "user", "a row for each `key`: user, account, namespace or job")
+	cmd.Flags().StringVar(&f.by, "by", "user", "a row for each of these `keys`, such as account,user: "+accounting.KeyNames)
 	return cmd
 }
 
 func (f *usageFlags) run(cmd *cobra.Command) error {
-	chosen := slices.IndexFunc(accounting.Groupings, func(g accounting.Grouping) bool { return g.Name == f.by })
-	if chosen < 0 {
-		return fmt.Errorf("--by %q is unknown; use user, account, namespace or job", f.by)
+	by, err := accounting.ParseGrouping(f.by)
+	if err != nil {
+		return fmt.Errorf("--by %w", err)
 	}
-	by := accounting.Groupings[chosen]
-	l, err := f.read(cmd, ledger.Request{By: by.Attributes})
+	l, err := f.read(cmd, ledger.Request{By: by.Attributes(), Peaks: by.Plans()}, by)
 	if err != nil {
 		return err
 	}
-	return writeListing(f.listingFlags, listing.Usage(l, by, f.price(cmd)), cmd.OutOrStdout())
+	l.DropOutside()
+	return writeListing(f.listingFlags, listing.Usage(l, by, f.prices), cmd.OutOrStdout())
 }

@@ -4,18 +4,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/gpuproc/gpuproc/deploy"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/testing/clustersim"
 )
 
@@ -24,12 +29,31 @@ const welcome = `The simulated cluster is ready. In another terminal, try:
   export GPUPROC_PROMETHEUS=http://%s
   bin/gpuproc jobs
   bin/gpuproc job %s
-  bin/gpuproc usage --by account --from -2d --price 2.5
+  bin/gpuproc jobs --idle-for 1h
+  bin/gpuproc usage --by model,day --from -2d --price A100=1,H100=3
   bin/gpuproc gpus --unhealthy
   bin/gpuproc top
 
+Its alerts are at http://%[1]s/alerts, and fire within five minutes.
+Job %[2]s has had a straggler for three hours, rank 11. Job %[3]s was queued again, and ran for 6 hours in all.
+These are the GPU-hours that it has really handed out, as this command should count them:
+
+  bin/gpuproc usage --by account --from %[4]s --to %[5]s
+
+%[6]s
 Ctrl-C ends it and removes its data.
 `
+
+func printWelcome(history *clustersim.History, address string, now int64) {
+	period := clustersim.Last(36*time.Hour, time.Unix(now, 0).Truncate(time.Minute))
+	truth := history.Truth(period, func(h gpu.Holder) string { return cmp.Or(h.Account, "(none)") })
+	var rows strings.Builder
+	for _, account := range slices.Sorted(maps.Keys(truth)) {
+		fmt.Fprintf(&rows, "  %-10s %8.2f\n", account, truth[account].Hours())
+	}
+	spell := func(at int64) string { return time.Unix(at, 0).Format(time.RFC3339) }
+	fmt.Printf(welcome, address, clustersim.DemoJob, clustersim.DemoRequeued, spell(period.From), spell(period.To), rows.String())
+}
 
 func main() {
 	if len(os.Args) != 3 {
@@ -62,10 +86,16 @@ func run(ctx context.Context, program, address string) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
+	config := filepath.Join(dir, "prometheus.yml")
+	err = errors.Join(os.WriteFile(config, []byte("rule_files: [alerts.yml]"), 0o600), os.WriteFile(filepath.Join(dir, "alerts.yml"), deploy.Alerts, 0o600))
+	if err != nil {
+		return err
+	}
+
 	running, end := context.WithCancel(ctx)
 	defer end()
 	server := exec.CommandContext(running, program, append(clustersim.PrometheusFlags,
-		"--config.file="+os.DevNull, "--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+address)...)
+		"--config.file="+config, "--storage.tsdb.path="+filepath.Join(dir, "data"), "--web.listen-address="+address)...)
 	log := &readiness{ready: make(chan struct{})}
 	server.Stderr = log
 	err = server.Start()
@@ -120,7 +150,7 @@ func feed(ctx context.Context, address string) error {
 			return err
 		}
 		if written == history.From {
-			fmt.Printf(welcome, address, clustersim.DemoJob)
+			printWelcome(history, address, part.To)
 		}
 		written = max(written, part.To)
 		select {

@@ -1,5 +1,5 @@
 # An alert about a GPU has the labels of the job or pod that holds it, so that Alertmanager can route it to its user.
-# A shared GPU raises one alert for each holder.
+# A shared GPU raises one alert for each holder. ../alertmanager/alertmanager.yml mails the owners.
 groups:
   - name: gpuproc-alerts
     interval: 1m
@@ -17,35 +17,44 @@ groups:
       - record: instance:gpu_present:count
         expr: count by (instance) (group by (instance, hw_id) (hw_id:gpu_present:group))
 
+      # These two count the GPUs of each job or pod, on all of its hosts. Use outside both keeps its host.
       # Idle in 57 of the last 60 minutes. Missing data is never idle.
       - alert: GPUAllocatedButIdle
         expr: |
-          gpu_allocation > 0 and count_over_time(
-            (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[1h:1m]
-          ) >= 57
+          count by (cluster, instance, hpc_job_id, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name) (label_replace(
+            gpu_allocation > 0 and count_over_time(
+              (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[1h:1m]
+            ) >= 57,
+            "instance", "", "hpc_job_id", ".+"
+          ))
         for: 4m
         labels: {severity: warning}
         annotations:
           summary: >-
-            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} has been held and idle for an hour.
+            {{ $value }} {{ if gt $value 1.0 }}GPUs have{{ else }}GPU has{{ end }} been held and idle for an hour.
+            {{- with $labels.instance }} Host: {{ . }}.{{ end }}
             {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
-          description: Ask its user whether the job is stuck or forgotten. If it is, end it to free the GPU.
+          description: If the job is stuck or forgotten, end it to free its GPUs.
 
       - alert: GPUBusyButEmpty
         expr: |
-          (
-            hw_id:gpu_holder:group * on (instance, hw_id) group_left ()
-              max by (instance, hw_id) (avg_over_time(gpu_real_utilization_ratio[10m]))
-            or on (instance, hw_id) avg_over_time(gpu_real_utilization_ratio[10m])
-          ) < 0.2
-            and on (instance, hw_id) avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[10m]) > 0.9
+          count by (cluster, instance, hpc_job_id, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name) (label_replace(
+            (
+              hw_id:gpu_holder:group * on (instance, hw_id) group_left ()
+                max by (instance, hw_id) (avg_over_time(gpu_real_utilization_ratio[10m]))
+              or on (instance, hw_id) avg_over_time(gpu_real_utilization_ratio[10m])
+            ) < 0.2
+              and on (instance, hw_id) avg_over_time(hw_gpu_utilization_ratio{hw_gpu_task="general"}[10m]) > 0.9,
+            "instance", "", "hpc_job_id", ".+"
+          ))
         for: 30m
         labels: {severity: info}
         annotations:
           summary: >-
-            GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is over 90% utilized with Real Utilization under 20%.
+            {{ $value }} {{ if gt $value 1.0 }}GPUs are{{ else }}GPU is{{ end }} over 90% utilized with Real Utilization under 20%.
+            {{- with $labels.instance }} Host: {{ . }}.{{ end }}
             {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}

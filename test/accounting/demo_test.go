@@ -1,7 +1,11 @@
 package accounting
 
 import (
+	"cmp"
 	"os"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,10 +28,24 @@ func TestTheDemoClusterHasSomethingForEachCommand(t *testing.T) {
 		testkit.AwaitText(t, host, func() string { return testkit.Get(server.URL + "/api/v1/label/instance/values") })
 	}
 	demo.Await("GPUPROC_PROMETHEUS=" + server.URL)
+	demo.Await("Ctrl-C")
 
-	assert.Subset(t, states(ask(t, nil, "gpus", "--prometheus", server.URL)), []string{"free", "allocated", "broken", "degraded", "silent"})
+	gpus := ask(t, nil, "gpus", "--prometheus", server.URL)
+	assert.Subset(t, states(gpus), []string{"free", "allocated", "broken", "degraded", "silent", "partitioned"})
+	assert.Equal(t, 48, gpus.by(func(r row) string { return r.State })["broken"].Xid)
+	assert.Contains(t, testkit.Get(server.URL+"/api/v1/rules"), "GPUAllocatedButIdle")
+	bill := strings.Fields(regexp.MustCompile(`usage --by account .*`).FindString(demo.Output()))
+	rows := ask(t, nil, append(bill, "--prometheus", server.URL)...).Rows
+	require.Len(t, rows, 5)
+	for _, r := range rows {
+		printed := regexp.MustCompile(regexp.QuoteMeta(cmp.Or(r.Account, "(none)")) + ` +([\d.]+)\n`).FindStringSubmatch(demo.Output())
+		require.NotNil(t, printed, r.Account)
+		truth, _ := strconv.ParseFloat(printed[1], 64)
+		assert.InEpsilon(t, truth, r.Hours, 0.02, r.Account)
+	}
 	jobs := ask(t, nil, "jobs", "--prometheus", server.URL)
 	assert.Equal(t, "running", jobs.by(keys["job"].ofRow)[clustersim.DemoJob].State)
+	assert.InEpsilon(t, 6, jobs.by(keys["job"].ofRow)[clustersim.DemoRequeued].Hours, 0.01)
 	assert.NotEmpty(t, jobs.Rows[0].Reason)
 	assert.True(t, jobs.Simulated)
 

@@ -33,6 +33,14 @@ type row struct {
 	Hours                                                     float64 `json:"gpu_hours"`
 	Idle                                                      float64 `json:"idle_gpu_hours"`
 	Unknown                                                   float64 `json:"unknown_gpu_hours"`
+	Model, Day                                                string
+	Absent                                                    map[string]string
+	Unmeasured                                                float64 `json:"unmeasured_gpu_hours"`
+	Installed                                                 float64 `json:"installed_gpu_hours"`
+	Computing                                                 float64 `json:"computing_gpu_hours"`
+	MedianPeak                                                float64 `json:"p50_peak_vram_bytes"`
+	HighestPeak                                               float64 `json:"max_peak_vram_bytes"`
+	Xid                                                       int
 	KWh, Cost                                                 *float64
 }
 
@@ -42,6 +50,7 @@ type answer struct {
 	Notes     []struct{ Kind, Text string }
 	NoData    float64 `json:"no_data_share"`
 	Simulated bool
+	Ledger    string
 }
 
 func (a answer) by(key func(row) string) map[string]row {
@@ -235,7 +244,7 @@ func TestUsageHoldsThroughGapsRestartsAndEdges(t *testing.T) {
 				estimated = append(estimated, r.Job)
 			}
 		}
-		assert.ElementsMatch(t, []string{"", "ends in a gap", "falls silent"}, partial)
+		assert.ElementsMatch(t, []string{"ends in a gap", "falls silent"}, partial)
 		assert.ElementsMatch(t, []string{
 			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before",
 		}, estimated)
@@ -282,7 +291,9 @@ func TestEachJobIsRightOrMarkedOnDamagedHistories(t *testing.T) {
 				}
 			}
 			assert.Greater(t, checked, len(truth)/2)
-			assert.Contains(t, got.Total.Partial, "gpu_hours")
+			if whole := history.Truth(period, func(gpu.Holder) string { return "" })[""].Hours(); !slices.Contains(got.Total.Partial, "gpu_hours") {
+				assert.InEpsilon(t, whole, got.Total.Hours, 0.01, "the total in %v", period)
+			}
 		}
 	})
 }
@@ -389,7 +400,12 @@ func TestBadInputIsRefusedWithItsRemedy(t *testing.T) {
 	for args, want := range map[string]string{
 		"usage":                          "has no data from gpuproc in that period",
 		"gpus":                           "has no GPU",
-		"usage --by colour":              "use user, account, namespace or job",
+		"usage --by colour":              "use user, account, namespace, job, partition",
+		"usage --ledger pbs":             "use auto, slurm or collector",
+		"usage --ledger slurm":           "run this where sacct works",
+		"usage --price H100=cheap":       "is no price",
+		"jobs --idle-for 2":              "give it a unit",
+		"jobs --cause lazy":              "use gpu_failed,",
 		"usage --from yesterday":         "is no time",
 		"usage --from -1d --to -2d":      "must begin before it ends",
 		"jobs --from -401d":              "limit of 400 days",

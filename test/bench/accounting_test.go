@@ -3,7 +3,9 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,4 +72,48 @@ func timeAccounting(b *testing.B, history *clustersim.History, server *testkit.P
 	b.ReportMetric(median(0), "increase-s")
 	atMost(b, 10, median(1)/median(0), "x-increase/usage")
 	atMost(b, 10, median(2)/median(0), "x-increase/jobs")
+}
+
+// BenchmarkAMonthsBill measures the CPU time that a Prometheus and `usage` take for 30 days, at two numbers of hosts that
+// BENCH_SCALE multiplies. Each week, every collector restarts once and every host has a gap.
+// BENCH_BASELINE may name an earlier gpuproc, which is then run on the counters of all classes that its collectors stored.
+func BenchmarkAMonthsBill(b *testing.B) {
+	month := clustersim.Last(30*24*time.Hour, time.Now().Add(-time.Hour))
+	cpuSeconds := func(hosts int, sparse bool, programs ...string) (seconds []float64) {
+		history := clustersim.Generate(clustersim.Options{Seed: 1, Span: month, Hosts: hosts, Jobs: 107 * hosts, Restarts: 4, Gaps: 4})
+		history.AccountingOnly, history.SparseClasses = true, sparse
+		server := testkit.ServeHistory(b, "prometheus", history)
+		defer func() { require.NoError(b, server.Stop()) }()
+		served := func() (seconds float64) {
+			_, rest, _ := strings.Cut(testkit.Get(server.URL+"/metrics"), "\nprocess_cpu_seconds_total ")
+			_, err := fmt.Sscan(rest, &seconds)
+			require.NoError(b, err)
+			return seconds
+		}
+		for _, program := range programs {
+			before := served()
+			cmd := testkit.Command(nil, program, "usage", "--json", "--prometheus", server.URL, "--from", fmt.Sprint(month.From), "--to", fmt.Sprint(month.To))
+			out, err := cmd.Output()
+			require.NoError(b, err)
+			seconds = append(seconds, served()-before+(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds())
+			var answer struct {
+				Total struct {
+					Hours float64 `json:"gpu_hours"`
+				}
+			}
+			require.NoError(b, json.Unmarshal(out, &answer))
+			require.InEpsilon(b, history.Truth(month, func(gpu.Holder) string { return "" })[""].Hours(), answer.Total.Hours, 0.01)
+		}
+		return seconds
+	}
+	hosts, today := max(int(20*scaled(time.Second).Seconds()), 2), testkit.Binary(b, "gpuproc")
+	few, many := cpuSeconds(hosts, true, today)[0], cpuSeconds(4*hosts, true, today)[0]
+	b.ReportMetric(float64(4*hosts), "hosts")
+	b.ReportMetric(many, "cpu-s")
+	atMost(b, 4, many/few, "x-at-4x-hosts")
+	if baseline := os.Getenv("BENCH_BASELINE"); baseline != "" {
+		dense := cpuSeconds(hosts, false, baseline, today)
+		b.ReportMetric(dense[1]/dense[0], "x-baseline-on-its-data")
+		atMost(b, 0.1, few/dense[0], "x-baseline")
+	}
 }

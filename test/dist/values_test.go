@@ -95,7 +95,7 @@ func TestThePrometheusOperatorsObjects(t *testing.T) {
 			require.NoError(t, err)
 			dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"rules.yml": string(rules)})
 			shell(t, `"$1" check rules "$2/rules.yml"`, testkit.Program(t, "promtool"), dir)
-			for _, name := range []string{"owner_class:gpu_allocation_seconds:increase1m", "GPUDriverMissing", "DCGM_FI_DEV_GPU_UTIL"} {
+			for _, name := range []string{"class:gpu_workload_state:count", "GPUDriverMissing", "DCGM_FI_DEV_GPU_UTIL"} {
 				assert.Contains(t, string(rules), name)
 			}
 		}

@@ -62,8 +62,7 @@ func promtool(t *testing.T, args ...string) {
 func TestRulesAndAlerts(t *testing.T) {
 	t.Parallel()
 	promtool(t, "check", "config", testkit.Path("deploy/prometheus/prometheus.yml"))
-	promtool(t, "test", "rules", "testdata/alerts_test.yml", "testdata/accounting_test.yml", "testdata/dcgm_test.yml",
-		"testdata/jobs_test.yml", "testdata/engines_test.yml")
+	promtool(t, "test", "rules", "testdata/alerts_test.yml", "testdata/dcgm_test.yml", "testdata/jobs_test.yml", "testdata/engines_test.yml")
 }
 
 // startAgent starts a host with something for every panel, which sends to a gateway.

@@ -121,12 +121,7 @@ func (g Gap) Settle(period Span, before, after Reading, uptime opt.Float) (corre
 // restarted reports whether the counters began anew in the gap. They may have passed their old values since.
 // That shows in a rise that is too small for the gap, to a value that the gap alone can explain.
 func (g Gap) restarted(before, after Reading) bool {
-	for counter := range ExclusiveEnergy {
-		if after.Amounts[counter] < before.Amounts[counter] {
-			return true
-		}
-	}
-	return before.Share > 0 && before.Share == after.Share &&
+	return after.FellFrom(&before.Amounts) || before.Share > 0 && before.Share == after.Share &&
 		after.Seconds()-before.Seconds() < after.Share*(g.Length()-slack).Seconds() &&
 		after.Seconds() < after.Share*(g.Length()+slack).Seconds()
 }

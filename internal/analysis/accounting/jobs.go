@@ -2,6 +2,7 @@ package accounting
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -32,7 +33,8 @@ const (
 // Job is a job, a pod, or a user's work outside both, as far as it lies in the period.
 type Job struct {
 	gpu.Holder
-	State string
+	// ExitState is the scheduler's word for how it stands today.
+	State, ExitState string
 	// Start is zero if the job began before the period or in a gap, and End unless it was seen to end.
 	Start, End   time.Time
 	BeganEarlier bool
@@ -46,6 +48,8 @@ type Job struct {
 	IdleSince time.Time
 	// Findings are its hang and its stragglers that go on.
 	Findings []judge.Finding
+	// partlyUnseen says that some of its hosts had no data at the end.
+	partlyUnseen bool
 }
 
 // The keys of a job's values that come from its budget.
@@ -60,9 +64,12 @@ const (
 func (j *Job) Settle(r *judge.Result, interval float64) {
 	b := &r.Budget
 	j.Verdict, j.IdleSince, j.PeakVRAM = r.Verdict, time.Time{}, opt.Float{}
-	j.LostHours = opt.Float{Value: j.GPUHours * b.Lost() / b.Held(), OK: b.Measured() > 0}
+	j.LostHours = opt.Float{Value: (j.GPUHours - j.UnmeasuredHours) * b.Lost() / b.Held(), OK: b.Measured() > 0}
 	j.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f judge.Finding) bool { return !f.Ongoing })
-	if r.IdleSince > 0 {
+	if j.UnmeasuredHours > j.GPUHours/2 {
+		j.Verdict = judge.CannotTell("no collector has measured most of its time.", "")
+	}
+	if r.IdleSince > 0 && !j.partlyUnseen {
 		j.IdleSince = time.Unix(int64(r.IdleSince), 0)
 	}
 	var busy, seconds float64
@@ -79,7 +86,7 @@ func (j *Job) Settle(r *judge.Result, interval float64) {
 
 	isOwn := func(key string) bool { return key == KeyLostHours || key == KeyUtilization }
 	j.Partial, j.Estimated = slices.DeleteFunc(j.Partial, isOwn), slices.DeleteFunc(j.Estimated, isOwn)
-	if j.LostHours.OK && (b.IsPartial(interval*float64(j.GPUs)) || slices.Contains(j.Partial, KeyGPUHours)) {
+	if j.LostHours.OK && (b.IsPartial(interval*float64(j.GPUs)) || slices.Contains(j.Partial, KeyIdleHours)) {
 		j.Partial = append(j.Partial, KeyLostHours, KeyUtilization)
 	}
 	if slices.Contains(r.Estimated, judge.Compute) {
@@ -87,68 +94,109 @@ func (j *Job) Settle(r *judge.Result, interval float64) {
 	}
 }
 
+// IdleFor reports whether the job still runs at a time, and all of its GPUs have been at rest for so long before it.
+func (j *Job) IdleFor(length time.Duration, at time.Time) bool {
+	return j.State == Running && !j.IdleSince.IsZero() && at.Sub(j.IdleSince) >= length
+}
+
 // ByLoss orders jobs by their lost GPU-hours, the most first. Idle hours stand in for those that have no budget.
 func ByLoss(a, b Job) int {
-	lost := func(j *Job) float64 { return j.LostHours.Or(opt.Some(j.IdleHours)).Value }
+	lost := func(j *Job) float64 { return j.LostHours.Or(j.IdleHours).Value }
 	return cmp.Or(cmp.Compare(lost(&b), lost(&a)), cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.String(), b.String()),
 		cmp.Compare(a.Cluster, b.Cluster))
 }
 
-type jobTally struct {
-	Tally
-	holder gpu.Holder
-	// byGPU is keyed by host and GPU.
-	byGPU map[Holding]*Tally
-}
-
 // Jobs returns the jobs, without their verdicts. The ledger must be kept by whole holdings.
-func (l *Ledger) Jobs(price opt.Float) (jobs []Job) {
-	tallies := map[gpu.Holder]*jobTally{}
-	for holding, t := range l.Tallies {
-		key, place := JobKey(holding.Holder), Holding{Host: holding.Host, GPU: holding.GPU}
-		if tallies[key] == nil {
-			tallies[key] = &jobTally{holder: key, byGPU: map[Holding]*Tally{}}
-		}
-		j := tallies[key]
-		j.Add(t)
-		j.holder.JobName, j.holder.Account = max(j.holder.JobName, holding.JobName), max(j.holder.Account, holding.Account)
-		if t.Seconds() >= noise || t.Missing > 0 {
-			j.byGPU[place] = cmp.Or(j.byGPU[place], &Tally{})
-			j.byGPU[place].Add(t)
+func (l *Ledger) Jobs(prices Prices) (jobs []Job) {
+	holdings := map[gpu.Holder][]Holding{}
+	for h, t := range l.Tallies {
+		if t.counts() || t.Scheduled {
+			holdings[JobKey(h.Holder)] = append(holdings[JobKey(h.Holder)], h)
 		}
 	}
-	for key, t := range tallies {
-		if len(t.byGPU) > 0 {
-			jobs = append(jobs, l.job(key, t, price))
+	for key, s := range sums(l, prices, func(h Holding) gpu.Holder { return JobKey(h.Holder) }) {
+		job := Job{Holder: key, Bill: l.bill(s, prices, 0), Verdict: judge.CannotTell("the server has no utilization of its GPUs.", "")}
+		job.describe(holdings[key])
+		job.partlyUnseen = s.Unseen || slices.ContainsFunc(job.Hosts, func(host string) bool {
+			return !slices.ContainsFunc(holdings[key], func(h Holding) bool { return h.Host == host && h.GPU != "" })
+		})
+		if runs := l.Runs[key]; len(runs) > 0 {
+			job.date(runs, l.Period)
+			l.Extend(key, LifeOf(runs, l.Period.To))
+		} else {
+			l.date(&job, s)
 		}
+		if !job.IdleHours.OK {
+			job.Verdict = judge.CannotTell(Unmeasured+".", "")
+		}
+		jobs = append(jobs, job)
 	}
 	slices.SortFunc(jobs, ByLoss)
 	return jobs
 }
 
-func (l *Ledger) job(key gpu.Holder, t *jobTally, price opt.Float) Job {
-	job := Job{Holder: t.holder, BeganEarlier: t.BeganEarlier, GPUs: len(t.byGPU), Bill: l.bill(&t.Tally, price, false)}
-	job.Verdict = judge.CannotTell("the server has no utilization of its GPUs.", "")
-	for place := range t.byGPU {
-		job.Hosts = append(job.Hosts, place.Host)
+func (j *Job) describe(holdings []Holding) {
+	gpus := map[[2]string]bool{}
+	for _, h := range holdings {
+		j.JobName, j.Account, j.Partition = max(j.JobName, h.JobName), max(j.Account, h.Account), max(j.Partition, h.Partition)
+		j.Hosts, gpus[[2]string{h.Host, h.GPU}] = append(j.Hosts, h.Host), true
 	}
-	slices.Sort(job.Hosts)
-	job.Hosts = slices.Compact(job.Hosts)
-	if slices.Contains(job.Hosts, "") {
-		job.Hosts = nil
+	slices.Sort(j.Hosts)
+	j.Hosts, j.GPUs = slices.Compact(j.Hosts), len(gpus)
+	if slices.Contains(j.Hosts, "") {
+		j.Hosts = nil
 	}
-	if !t.BeganEarlier && !t.BeganUnseen {
+}
+
+// date gives a job the times at which the collectors saw it.
+func (l *Ledger) date(job *Job, s *sum) {
+	key := JobKey(job.Holder)
+	job.BeganEarlier = s.BeganEarlier
+	if !s.BeganEarlier && !s.BeganUnseen {
 		job.Start = l.Lives[key].From
 	}
 	switch {
 	case l.Running[key]:
 		job.State = Running
-	case t.Unseen:
+	case s.Unseen:
 		job.State = Unseen
-	case t.Missing > 0:
+	case s.Missing > 0:
 		job.State = Ended // It may have done so at any time in a gap.
 	default:
 		job.State, job.End = Ended, l.Lives[key].To
 	}
-	return job
+}
+
+// date gives a job its scheduler's times, and the GPUs of its latest runs.
+func (j *Job) date(runs []gpu.Run, period Span) {
+	life, latest := LifeOf(runs, period.To), Latest(runs)
+	j.BeganEarlier, j.ExitState, j.State, j.GPUs = !life.From.After(period.From), latest[0].State, Running, 0
+	if !j.BeganEarlier {
+		j.Start = life.From
+	}
+	if life.To.Before(period.To) {
+		j.State, j.End = Ended, life.To
+	}
+	for _, run := range latest {
+		for _, count := range run.GPUs {
+			j.GPUs += int(math.Ceil(count))
+		}
+	}
+}
+
+// LifeOf returns the time from the start of some runs to their end. One that goes on ends now.
+func LifeOf(runs []gpu.Run, now time.Time) Span {
+	life := Span{From: runs[0].Start}
+	for _, run := range runs {
+		life = Span{From: earlier(life.From, run.Start), To: later(life.To, cmp.Or(run.End, now))}
+	}
+	return life
+}
+
+// Latest returns the run that began last, with the other components of a heterogeneous job.
+func Latest(runs []gpu.Run) []gpu.Run {
+	last := slices.MaxFunc(runs, func(a, b gpu.Run) int { return a.Start.Compare(b.Start) })
+	return slices.DeleteFunc(slices.Clone(runs), func(r gpu.Run) bool {
+		return !r.Start.Equal(last.Start) && !r.End.IsZero() && !r.End.After(last.Start)
+	})
 }

@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -50,4 +51,24 @@ func Recount(since time.Time, series ...[]Sample) (rise float64) {
 		joined.last = Sample{At: later(joined.last.At, r.last.At), Value: max(joined.last.Value, r.last.Value)}
 	}
 	return rise + joined.last.Value - joined.baseline
+}
+
+// Stopped returns the GPU-seconds that a job has lost while its collector was away for too short a time to make a gap.
+// seconds has the job's counted time at some of its samples, in order. A restart that loses under two intervals counts for nothing.
+func Stopped(seconds []Sample) (lost float64) {
+	const collection = 10
+	apart := func(i int) float64 { return seconds[i].At.Sub(seconds[i-1].At).Seconds() }
+	interval, share := math.Inf(1), 0.0
+	for i := 1; i < len(seconds); i++ {
+		if rise := seconds[i].Value - seconds[i-1].Value; rise > 0 {
+			interval, share = min(interval, apart(i)), max(share, min(rise/apart(i), 1))
+		}
+	}
+	for i := 1; i < len(seconds) && share > 0; i++ {
+		away := apart(i) - seconds[i].Value/share
+		if reader.Fell(seconds[i-1].Value, seconds[i].Value) && apart(i) <= (Silence+slack).Seconds() && away > 2*interval+collection {
+			lost += away * share
+		}
+	}
+	return lost
 }

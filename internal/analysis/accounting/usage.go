@@ -2,92 +2,90 @@ package accounting
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
-	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 )
 
-// The keys of a bill's values.
-const (
-	KeyGPUHours     = "gpu_hours"
-	KeyIdleHours    = "idle_gpu_hours"
-	KeyUnknownHours = "unknown_gpu_hours"
-	KeyKWh          = "kwh"
-	KeyCost         = "cost"
-)
-
-const (
-	// tolerance is the part of a value that may be in doubt before it is marked.
-	tolerance = 0.01
-	// noise is the GPU-seconds that can be left over when a server's sums are subtracted.
-	noise = 0.01
-)
-
-// Bill is what some holders have used.
-type Bill struct {
-	GPUHours, IdleHours, UnknownHours float64
-	KWh, Cost                         opt.Float
-	report.Marks
-}
-
-// bill rounds off a tally. price is per GPU-hour. lacksJobs says that whole jobs may be missing from it.
-func (l *Ledger) bill(t *Tally, price opt.Float, lacksJobs bool) Bill {
-	amount := func(c Counter) float64 {
-		if t.Amounts[c] < noise {
-			return 0
-		}
-		return t.Amounts[c]
-	}
-	seconds, joules := max(t.Seconds(), 0), amount(ExclusiveEnergy)+amount(EstimatedEnergy)
-	b := Bill{
-		GPUHours: seconds / 3600, IdleHours: amount(Counter(classify.Idle)) / 3600, UnknownHours: amount(Counter(classify.Unknown)) / 3600,
-		KWh: opt.Float{Value: joules / 3.6e6, OK: joules > 0}, Cost: price.Times(seconds / 3600),
-	}
-	partial := lacksJobs || t.Missing > tolerance*seconds || len(l.Warnings) > 0 || len(l.Unwatched) > 0
-	estimated := t.Apportioned > tolerance*seconds
-	mark := func(key string, partial, estimated bool) {
-		if partial {
-			b.Partial = append(b.Partial, key)
-		}
-		if estimated {
-			b.Estimated = append(b.Estimated, key)
-		}
-	}
-	for _, key := range []string{KeyGPUHours, KeyIdleHours, KeyUnknownHours} {
-		mark(key, partial, estimated)
-	}
-	if b.KWh.OK {
-		mark(KeyKWh, partial || t.Unmetered || (t.FromPower && t.InGaps > tolerance*seconds),
-			estimated || amount(EstimatedEnergy) > tolerance*joules)
-	} else {
-		b.Absent = map[string]string{KeyKWh: "the server has no energy or power of these GPUs"}
-	}
-	if price.OK {
-		mark(KeyCost, partial, estimated)
-	}
-	return b
-}
-
-// Grouping is a way to group holders into rows.
-type Grouping struct {
+// Key is one of the choices of `usage --by`.
+type Key struct {
 	Name string
-	// Attributes are those that tell its rows apart.
-	Attributes []string
-	// Key is empty for a holder that has none.
-	Key func(gpu.Holder) string
+	// attributes are those of a holder that it needs. A key without any is a model or a time.
+	attributes []string
+	// of is empty for a holding that has none.
+	of func(Holding) string
 }
 
-// Groupings are the choices of `usage --by`.
-var Groupings = []Grouping{
-	{"user", []string{schema.AttrProcessOwner}, func(h gpu.Holder) string { return h.User }},
-	{"account", []string{schema.AttrHPCJobAccount}, func(h gpu.Holder) string { return h.Account }},
-	{"namespace", []string{schema.AttrK8sNamespaceName}, func(h gpu.Holder) string { return h.Namespace }},
-	{"job", JobAttributes, JobID},
+var keys = [...]Key{
+	{"user", []string{schema.AttrProcessOwner}, func(h Holding) string { return h.User }},
+	{"account", []string{schema.AttrHPCJobAccount}, func(h Holding) string { return h.Account }},
+	{"namespace", []string{schema.AttrK8sNamespaceName}, func(h Holding) string { return h.Namespace }},
+	{"job", JobAttributes, func(h Holding) string { return JobID(h.Holder) }},
+	{"partition", []string{schema.AttrHPCJobPartition}, func(h Holding) string { return h.Partition }},
+	{"qos", []string{schema.AttrHPCJobQOS}, func(h Holding) string { return h.QOS }},
+	{"model", nil, func(h Holding) string { return BoardOf(h.Model) }},
+	{"day", nil, func(h Holding) string { return h.Part }},
+	{"month", nil, func(h Holding) string { return h.Part[:min(len(h.Part), len(monthLayout))] }},
+}
+
+const dayLayout, monthLayout = "2006-01-02", "2006-01"
+
+// KeyNames lists the choices in words.
+const KeyNames = "user, account, namespace, job, partition, qos, model, day or month"
+
+// Grouping is the keys that tell rows apart.
+type Grouping []Key
+
+// ParseGrouping reads account,user.
+func ParseGrouping(list string) (g Grouping, err error) {
+	for name := range strings.SplitSeq(list, ",") {
+		name = strings.ToLower(strings.TrimSpace(name))
+		at := slices.IndexFunc(keys[:], func(k Key) bool { return k.Name == name })
+		if at < 0 {
+			return nil, fmt.Errorf("%q is unknown; use %s, or several with commas", name, KeyNames)
+		}
+		if !g.Has(name) {
+			g = append(g, keys[at])
+		}
+	}
+	return g, nil
+}
+
+// Has reports whether any of some keys is among them.
+func (g Grouping) Has(names ...string) bool {
+	return slices.ContainsFunc(g, func(k Key) bool { return slices.Contains(names, k.Name) })
+}
+
+// Attributes returns those of the holders by which the ledger must be kept.
+func (g Grouping) Attributes() (attributes []string) {
+	for _, k := range g {
+		attributes = append(attributes, k.attributes...)
+	}
+	return attributes
+}
+
+// Parts cuts a period at the midnights or months of a time zone, if the rows are by those.
+func (g Grouping) Parts(period Span, zone *time.Location) (parts []Part) {
+	if !g.Has("day", "month") {
+		return []Part{{Span: period}}
+	}
+	for from := period.From; from.Before(period.To); {
+		year, month, day := from.In(zone).Date()
+		layout, to := monthLayout, time.Date(year, month+1, 1, 0, 0, 0, 0, zone)
+		if g.Has("day") {
+			layout, to = dayLayout, time.Date(year, month, day+1, 0, 0, 0, 0, zone)
+		}
+		// Where the clocks skip midnight, Date may give the hour before it.
+		for to.Format(layout) == from.In(zone).Format(layout) {
+			to = to.Add(time.Hour)
+		}
+		parts, from = append(parts, Part{from.In(zone).Format(layout), Span{From: from, To: to}.Within(period)}), to
+	}
+	return parts
 }
 
 // JobID returns a job's id or a pod's name, as `gpuproc job` takes it. Use outside both has none.
@@ -98,62 +96,98 @@ func JobID(h gpu.Holder) string {
 	return cmp.Or(h.Job, h.PodUID)
 }
 
-// Row is the bill of one key.
-type Row struct {
-	Key string
+// RowKey tells rows apart.
+type RowKey struct {
+	// Keys are in the grouping's order.
+	Keys [len(keys)]string
 	// User and Cluster tell apart jobs that have one id. Other rows have neither.
 	User, Cluster string
+}
+
+// Row is the bill of one key.
+type Row struct {
+	RowKey
 	Bill
+	Plan
 }
 
-type rowKey struct{ key, user, cluster string }
-
-func (g Grouping) rowOf(h gpu.Holder) rowKey {
-	key := g.Key(h)
-	if g.Name == "job" && key != "" {
-		return rowKey{key, h.User, h.Cluster}
+func (g Grouping) rowOf(h Holding) (row RowKey) {
+	for i, k := range g {
+		row.Keys[i] = k.of(h)
 	}
-	return rowKey{key: key}
+	if g.Has("job") && JobID(h.Holder) != "" {
+		row.User, row.Cluster = h.User, h.Cluster
+	}
+	return row
 }
 
-// Usage returns a row for each key, the largest first, and their total.
-func (l *Ledger) Usage(by Grouping, price opt.Float) (rows []Row, total Bill) {
-	// A job that began and ended in a gap has left no trace, and could be anybody's.
-	lacksJobs := l.NoData().AtLeast(tolerance)
-	var all Tally
-	tallies := map[rowKey]*Tally{}
-	for holding, t := range l.Tallies {
-		key := by.rowOf(holding.Holder)
-		tallies[key] = cmp.Or(tallies[key], &Tally{})
-		tallies[key].Add(t)
-	}
-	for k, t := range tallies {
-		if t.Seconds() >= noise || t.Missing > 0 {
-			row := Row{Key: k.key, User: k.user, Cluster: k.cluster, Bill: l.bill(t, price, lacksJobs && (by.Name != "job" || k.key == ""))}
-			rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && row.GPUHours > 0)
-			all.Add(t)
+// Usage returns a row for each key and their total. The rows are in the order of time, and then the largest first.
+func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
+	all, unseen, installed := &sum{}, l.unseen(), l.installed(by)
+	byKey := sums(l, prices, by.rowOf)
+	if len(by.Attributes()) == 0 {
+		for key := range installed {
+			byKey[key] = cmp.Or(byKey[key], &sum{})
 		}
+	}
+	for key, s := range byKey {
+		// A job that began and ended in a gap has left no trace. It is most likely theirs who have used that host.
+		var lacks float64
+		for place := range s.places {
+			lacks += unseen[place]
+		}
+		if at := slices.IndexFunc(by, func(k Key) bool { return k.Name == "job" }); at >= 0 && key.Keys[at] != "" {
+			lacks = 0
+		}
+		row := Row{RowKey: key, Bill: l.bill(s, prices, lacks)}
+		l.plan(&row, by, s, installed[by.withoutHolder(key)])
+		rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && s.Seconds() >= noise)
+	}
+	when := func(r *Row) (times []string) {
+		for i, k := range by {
+			if k.Name == "day" || k.Name == "month" {
+				times = append(times, r.Keys[i])
+			}
+		}
+		return times
 	}
 	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.Key, b.Key),
+		return cmp.Or(slices.Compare(when(&a), when(&b)), cmp.Compare(b.GPUHours, a.GPUHours), slices.Compare(a.Keys[:], b.Keys[:]),
 			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User))
 	})
-	return rows, l.bill(&all, price, lacksJobs)
+
+	var lacks, capacity float64
+	for h, t := range l.Tallies {
+		all.add(h, t, prices)
+	}
+	for _, seconds := range unseen {
+		lacks += seconds
+	}
+	for _, seconds := range installed {
+		capacity += seconds
+	}
+	total.Bill = l.bill(all, prices, lacks)
+	l.plan(&total, by, all, capacity)
+	return rows, total
 }
 
-// Bills returns a bill for each key of the jobs that are known, whoever their users are.
-func (l *Ledger) Bills(key func(gpu.Holder) string, price opt.Float) map[string]Bill {
-	tallies := map[string]*Tally{}
-	for holding, t := range l.Tallies {
-		k := key(holding.Holder)
-		tallies[k] = cmp.Or(tallies[k], &Tally{})
-		tallies[k].Add(t)
-	}
-	bills := map[string]Bill{}
-	for k, t := range tallies {
-		if t.Seconds() >= noise || t.Missing > 0 {
-			bills[k] = l.bill(t, price, false)
+// usualGPUs stands in for those of a host that the server has no series of.
+const usualGPUs = 8
+
+// unseen returns the GPU-seconds of each place in which a job could have run without the ledger's knowing.
+func (l *Ledger) unseen() map[Place]float64 {
+	seconds := map[Place]float64{}
+	for host := range l.Covered {
+		for _, part := range l.Parts {
+			if place := (Place{host, part.Name}); !l.scheduledHosts[host] {
+				seconds[place] = (part.Length() - l.Known[place]).Seconds() * float64(cmp.Or(len(l.Boards[host]), usualGPUs))
+			}
 		}
 	}
-	return bills
+	for h, t := range l.Tallies {
+		if place := h.Place(); seconds[place] > 0 {
+			seconds[place] = max(seconds[place]-t.InGaps, 0)
+		}
+	}
+	return seconds
 }

@@ -56,12 +56,28 @@ type Allocation struct {
 	// State is empty if the time that was asked about ends before the job does.
 	State     JobState `json:"state,omitempty"`
 	Partition string   `json:"partition,omitempty"`
-	// From and To are its first and last sample.
+	// Ledger is whose record its hours are: "collector" or "slurm". ExitState and ExitCode are SLURM's.
+	Ledger    string `json:"ledger,omitempty"`
+	ExitState string `json:"exit_state,omitempty"`
+	ExitCode  string `json:"exit_code,omitempty"`
+	// NextTime has what the next such job should ask for.
+	NextTime []string `json:"next_time,omitempty"`
+	// From and To are its first and last sample, or SLURM's times.
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
 	// Labelled has its name, and what a scheduler would bill.
 	Labelled
 }
+
+// The keys of what an allocation has asked for and used, beside its GPUs.
+const (
+	KeyCPUCores, KeyAllocatedCPUs     = "cpu_cores", "allocated_cpus"
+	KeyPeakRAM, KeyAllocatedRAM       = "peak_ram_bytes", "allocated_ram_bytes"
+	KeyElapsed, KeyTimeLimit, KeyWait = "elapsed_seconds", "time_limit_seconds", "wait_seconds"
+)
+
+// Empty returns a report without any values.
+func Empty(source string) *Report { return &Report{Format: format, Version: version, Source: source} }
 
 // Put sets a value with its marks, or says why it is absent.
 func (l *Labelled) Put(key string, v timerange.Measure, reason string) {

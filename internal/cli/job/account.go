@@ -30,7 +30,7 @@ type account struct {
 	cpuSeconds opt.Float
 }
 
-func readAccount(ctx context.Context, s *subject, q *Query, now time.Time) (a *account, err error) {
+func readAccount(ctx context.Context, s *subject, q *Query, record *scheduled, now time.Time) (a *account, err error) {
 	// The period goes on until a host that fell silent with the job's last sample shows a gap.
 	period := accounting.Span{From: s.start.Add(-s.interval), To: s.end.Add(accounting.Silence + 2*accounting.GapResolution)}
 	period = period.Within(accounting.Span{From: q.From, To: q.To})
@@ -48,6 +48,15 @@ func readAccount(ctx context.Context, s *subject, q *Query, now time.Time) (a *a
 	a.state, err = a.findState(ctx, q, now)
 	if err != nil {
 		return nil, err
+	}
+	if record != nil && record.requeued() {
+		a.ledger, err = record.readAllRuns(ctx, s, q)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if record != nil {
+		record.rebill(a.ledger, q)
 	}
 	const steps = 48
 	g := promquery.NewGrid(period.From, period.To, steps, min(max(3*s.interval, finestSearch), period.Length()))
@@ -85,13 +94,15 @@ func (a *account) silentHosts() promquery.Hosts {
 	return a.hostsWhere(func(t *accounting.Tally) bool { return t.Unseen })
 }
 
-func (a *account) bills(price float64, key func(gpu.Holder) string) map[string]accounting.Bill {
-	return a.ledger.Bills(key, opt.Float{Value: price, OK: price > 0})
+func (a *account) total(prices accounting.Prices) (bill accounting.Bill, counted bool) {
+	bill, counted = a.ledger.Bills(func(gpu.Holder) string { return subjectID }, prices)[subjectID]
+	return bill, counted
 }
 
-func (a *account) total(price float64) (bill accounting.Bill, counted bool) {
-	bill, counted = a.bills(price, func(gpu.Holder) string { return subjectID })[subjectID]
-	return bill, counted
+// price returns the mean price of the job's GPUs, or 0.
+func (a *account) price(prices accounting.Prices) float64 {
+	total, _ := a.total(prices)
+	return total.Cost.Over(opt.Some(total.GPUHours)).Or(prices.Of("")).Value
 }
 
 func (a *account) cpuRequest(g promquery.Grid) promquery.Request {
@@ -113,30 +124,34 @@ func (a *account) cpuRequest(g promquery.Grid) promquery.Request {
 const secondsPerHour, joulesPerKWh = 3600, 3.6e6
 
 // putBill gives a row a bill's values and marks. With partial, all are marked so.
-func putBill(row *report.Labelled, b accounting.Bill, counted, partial bool, price float64) {
+func putBill(row *report.Labelled, b accounting.Bill, counted, partial bool, prices accounting.Prices) {
 	const uncounted, noticeable = "the server has no counter of that for the allocation", 0.01
 	put := func(key string, v opt.Float) {
 		trust := timerange.Coverage{Share: 1, Partial: partial || slices.Contains(b.Partial, key)}
-		row.Put(key, timerange.Measure{Float: v, Coverage: trust}, uncounted)
+		row.Put(key, timerange.Measure{Float: v, Coverage: trust}, cmp.Or(b.Absent[key], uncounted))
 	}
 	put(accounting.KeyGPUHours, opt.Float{Value: b.GPUHours, OK: counted || b.GPUHours > 0})
-	put(accounting.KeyIdleHours, opt.Float{Value: b.IdleHours, OK: counted})
-	if b.UnknownHours > noticeable*b.GPUHours {
-		put(accounting.KeyUnknownHours, opt.Some(b.UnknownHours))
+	put(accounting.KeyIdleHours, b.IdleHours)
+	if b.UnknownHours.Value > noticeable*b.GPUHours {
+		put(accounting.KeyUnknownHours, b.UnknownHours)
+	}
+	if b.UnmeasuredHours > noticeable*b.GPUHours {
+		put(accounting.KeyUnmeasuredHours, opt.Some(b.UnmeasuredHours))
 	}
 	put(accounting.KeyKWh, b.KWh)
-	if price > 0 {
+	if prices.Given() {
 		put(accounting.KeyCost, b.Cost)
 	}
 	row.MarkEstimated(b.Estimated...)
 }
 
 // fillIn gives a report its totals and its members. partial says that an answer of the server was.
-func (a *account) fillIn(r *report.Report, partial bool, price float64) {
+func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Prices) {
 	row := &r.Allocation.Labelled
 	// The ledger ends soon after the job's last sample, so it cannot tell how much more is missing.
 	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts().Names) > 0)
-	total, counted := a.total(price)
+	partial = partial && a.ledger.Source != accounting.FromSlurm
+	total, counted := a.total(prices)
 	// A job without a scheduler may have no allocation.
 	borrow := func(from string, scale float64, keys ...string) opt.Float {
 		total.Estimated = append(total.Estimated, keys...)
@@ -147,27 +162,28 @@ func (a *account) fillIn(r *report.Report, partial bool, price float64) {
 	}
 	if len(a.members) == 1 && !counted {
 		hours := borrow("gpu_seconds", 1.0/secondsPerHour, accounting.KeyGPUHours, accounting.KeyCost)
-		total.GPUHours, total.Cost = hours.Value, hours.Times(price)
+		total.GPUHours, total.Cost = hours.Value, hours.Times(a.price(prices))
+		total.Cost.OK = total.Cost.OK && prices.Of("").OK
 	}
 	if len(a.members) == 1 && !total.KWh.OK {
 		total.KWh = borrow("joules", 1/joulesPerKWh, accounting.KeyKWh)
 	}
-	putBill(row, total, counted, partial, price)
+	putBill(row, total, counted, partial, prices)
 	if r.Allocation.Kind != report.KindArray && a.cpuSeconds.OK {
 		cores := timerange.Exact(a.cpuSeconds.Value / a.end.Sub(a.start).Seconds())
 		cores.Share, cores.Partial = r.Coverage.Get("seconds").Or(opt.Some(1)).Value, slices.Contains(r.Partial, "seconds")
-		row.Put("cpu_cores", cores, "")
-		row.MarkEstimated("cpu_cores")
+		row.Put(report.KeyCPUCores, cores, "")
+		row.MarkEstimated(report.KeyCPUCores)
 	}
 	if !r.Allocation.Kind.IsGroup() {
 		return
 	}
-	bills := a.bills(price, memberOf)
+	bills := a.ledger.Bills(memberOf, prices)
 	for _, m := range a.members {
 		member := report.Labelled{Name: text.Clean(m.name())}
 		member.Put("gpus", timerange.Exact(float64(len(newSubject(nil, nil, []*use{m}).gpus))), "")
 		bill, counted := bills[memberKey(m.stays[0].Row)]
-		putBill(&member, bill, counted, partial, price)
+		putBill(&member, bill, counted, partial, prices)
 		r.Members = append(r.Members, member)
 	}
 	slices.SortStableFunc(r.Members, func(x, y report.Labelled) int {
@@ -178,6 +194,6 @@ func (a *account) fillIn(r *report.Report, partial bool, price float64) {
 // exceedsItsSamples reports whether more was counted than fits between the first sample and the last.
 func (a *account) exceedsItsSamples() bool {
 	seen := a.end.Sub(a.start) + 3*a.interval + time.Minute
-	total, _ := a.total(0)
-	return len(a.members) == 1 && total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
+	total, _ := a.total(accounting.Prices{})
+	return a.ledger.Source != accounting.FromSlurm && len(a.members) == 1 && total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -26,8 +27,7 @@ type Query struct {
 	From, To time.Time
 	// User and Host choose among the jobs that have had the id.
 	User, Host string
-	// Price is money per GPU-hour, or 0.
-	Price float64
+	Prices     accounting.Prices
 }
 
 // lookBack is longer than most servers keep their data.
@@ -35,6 +35,8 @@ const lookBack = 400 * 24 * time.Hour
 
 // ErrUnknown says that the server has no such job.
 var ErrUnknown = errors.New("has no job, array, pod or workload")
+
+var errTooShort = errors.New("has fewer than two samples of that job")
 
 // reading is one way to read an id.
 type reading struct {

@@ -72,6 +72,6 @@ func TestTheTotalHasTheTimeBeforeTheUserWasKnown(t *testing.T) {
 	for user, seconds := range map[string]float64{"": 1800, "ada": 5400} {
 		a.ledger.Of(accounting.Holding{Holder: gpu.Holder{Job: "1", User: user}}).Amounts[classify.Idle] = seconds
 	}
-	total, _ := a.total(3)
+	total, _ := a.total(accounting.OnePrice(3))
 	assert.InDelta(t, 6, total.Cost.Value, 1e-9)
 }

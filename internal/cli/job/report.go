@@ -27,6 +27,8 @@ type Found struct {
 	others  []*use
 	members []*use
 	subject *subject
+	// scheduled is nil unless SLURM has a record of it.
+	scheduled *scheduled
 }
 
 // Find looks an id up. Its error wraps ErrUnknown if no job has had the id.
@@ -56,13 +58,13 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 			return nil, err
 		}
 	}
-	counted, err := readAccount(ctx, whole, &f.query, now)
+	counted, err := readAccount(ctx, whole, &f.query, f.scheduled, now)
 	if err != nil {
 		return nil, err
 	}
 
 	state := counted.state
-	a := &analysis{subject: s, price: f.query.Price, to: s.end, ended: state == report.StateEnded, warnings: counted.ledger.Warnings}
+	a := &analysis{subject: s, price: counted.price(f.query.Prices), to: s.end, ended: state == report.StateEnded, warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
 		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))
@@ -72,8 +74,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(partitionLabel), From: whole.start, To: whole.end}
-	r.Allocation.Name = f.name()
-	counted.fillIn(r, len(a.warnings) > 0, f.query.Price)
+	r.Allocation.Name, r.Allocation.Ledger = f.name(), accounting.FromCollectors
+	counted.fillIn(r, len(a.warnings) > 0, f.query.Prices)
 	f.describe(r.Job)
 	isLean := func(g *judge.GPU) bool { return g.Crew != nil && g.Crew.Trainers.CPU == nil }
 	if r.Account != nil && slices.ContainsFunc(r.Account.Job().GPUs, isLean) {
@@ -82,6 +84,13 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	}
 	r.Notes = slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NotePartOfJob })
 	r.Notes = append(f.notes(counted), r.Notes...)
+	r.Allocation.NextTime = smallerGPU(r)
+	if f.scheduled != nil {
+		f.scheduled.describe(r, &f.query)
+		if f.kind().IsGroup() {
+			r.Members = f.scheduled.tasks(counted.ledger, f.query.Prices)
+		}
+	}
 	return r, nil
 }
 
@@ -150,7 +159,9 @@ func (f *Found) notes(counted *account) (notes []report.Note) {
 	if state == "" {
 		notes = append(notes, report.PartNote("goes on after --to"))
 	}
-	notes = append(notes, counted.gapNotes()...)
+	if f.scheduled == nil {
+		notes = append(notes, counted.gapNotes()...)
+	}
 	if s := f.subject; len(f.members) > 1 {
 		var what string
 		switch {

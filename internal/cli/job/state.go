@@ -9,7 +9,6 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
@@ -24,7 +23,7 @@ func (a *account) findState(ctx context.Context, q *Query, now time.Time) (repor
 	if a.goesOn && now.Sub(a.end) > silence+settled {
 		return "", nil
 	}
-	jobs := a.ledger.Jobs(opt.Float{})
+	jobs := a.ledger.Jobs(accounting.Prices{})
 	if len(jobs) == 0 || slices.ContainsFunc(jobs, func(j accounting.Job) bool { return j.State == accounting.Running }) {
 		ended, err := a.hasEndedBy(ctx, a.end.Add(min(now.Sub(a.end), 2*silence+settled)))
 		switch {

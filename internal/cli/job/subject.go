@@ -111,8 +111,8 @@ func (s *subject) findExtent(ctx context.Context, q *Query, common bool) error {
 		}
 	}
 	if !s.end.After(s.start) {
-		return fmt.Errorf("%s has fewer than two samples of that job; it was too short for the scrape interval, or has only just begun. "+
-			"To measure a short run, start it with `gpuproc report -- COMMAND`", s.client.Name())
+		return fmt.Errorf("%s %w; it was too short for the scrape interval, or has only just begun. "+
+			"To measure a short run, start it with `gpuproc report -- COMMAND`", s.client.Name(), errTooShort)
 	}
 	slices.Sort(intervals)
 	s.interval = s.end.Sub(s.start)

@@ -14,36 +14,75 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-func billColumns[T any](bill func(*T) *accounting.Bill, price opt.Float) []Column[T] {
+func numberColumn[T any](key, title string, value func(*T) opt.Float, spell func(opt.Float) string) Column[T] {
+	return Column[T]{
+		Key: key, Title: title, Numeric: true,
+		Value: func(row *T) any { return value(row) }, Text: func(row *T) string { return spell(value(row)) },
+	}
+}
+
+func twoDecimals(v opt.Float) string { return unit.Number(v, 2, "") }
+
+func spanText(seconds opt.Float) string {
+	if !seconds.OK {
+		return unit.Dash
+	}
+	return unit.Span(time.Duration(seconds.Value) * time.Second)
+}
+
+func billColumns[T any](bill func(*T) *accounting.Bill, prices accounting.Prices) []Column[T] {
 	column := func(key, title string, value func(*accounting.Bill) opt.Float) Column[T] {
-		return Column[T]{
-			Key: key, Title: title, Numeric: true,
-			Value: func(row *T) any { return value(bill(row)) },
-			Text:  func(row *T) string { return unit.Number(value(bill(row)), 2, "") },
-		}
+		return numberColumn(key, title, func(row *T) opt.Float { return value(bill(row)) }, twoDecimals)
 	}
 	columns := []Column[T]{
 		column(accounting.KeyGPUHours, "GPU-HOURS", func(b *accounting.Bill) opt.Float { return opt.Some(b.GPUHours) }),
-		column(accounting.KeyIdleHours, "IDLE", func(b *accounting.Bill) opt.Float { return opt.Some(b.IdleHours) }),
-		column(accounting.KeyUnknownHours, "UNKNOWN", func(b *accounting.Bill) opt.Float { return opt.Some(b.UnknownHours) }),
+		column(accounting.KeyIdleHours, "IDLE", func(b *accounting.Bill) opt.Float { return b.IdleHours }),
+		column(accounting.KeyUnknownHours, "UNKNOWN", func(b *accounting.Bill) opt.Float { return b.UnknownHours }),
 		column(accounting.KeyKWh, "KWH", func(b *accounting.Bill) opt.Float { return b.KWh }),
 	}
-	if price.OK {
+	if prices.Given() {
 		columns = append(columns, column(accounting.KeyCost, "COST", func(b *accounting.Bill) opt.Float { return b.Cost }))
 	}
 	return columns
 }
 
-func periodFacts(l *accounting.Ledger) map[string]any {
-	return map[string]any{
-		"from": l.Period.From, "to": l.Period.To, "hosts": l.Hosts(), "no_data_share": l.NoData(), "simulated": l.Simulated,
+// withUnmeasured adds that column where the hours are SLURM's. The table has it after the other hours, and CSV last.
+func withUnmeasured[T any](columns []Column[T], l *accounting.Ledger, bill func(*T) *accounting.Bill) []Column[T] {
+	if l.Source != accounting.FromSlurm {
+		return columns
 	}
+	hours := func(row *T) opt.Float { return opt.Some(bill(row).UnmeasuredHours) }
+	at := slices.IndexFunc(columns, func(c Column[T]) bool { return c.Key == accounting.KeyKWh })
+	return append(slices.Insert(columns, at, numberColumn("", "UNMEASURED", hours, twoDecimals)),
+		numberColumn(accounting.KeyUnmeasuredHours, "", hours, twoDecimals))
+}
+
+func periodFacts(l *accounting.Ledger) map[string]any {
+	facts := map[string]any{
+		"from": l.Period.From, "to": l.Period.To, "hosts": l.Hosts(), "no_data_share": l.NoData(), "simulated": l.Simulated, "ledger": l.Source,
+	}
+	if l.NotSlurm != "" {
+		facts["ledger_reason"] = l.NotSlurm
+	}
+	return facts
 }
 
 func periodHeading(what string, l *accounting.Ledger) string {
 	const layout = "2006-01-02 15:04"
-	return fmt.Sprintf("%s from %s to %s. Hosts: %s. Without data: %s.", what, l.Period.From.Local().Format(layout),
-		l.Period.To.Local().Format(layout+" MST"), unit.Number(l.Hosts(), 0, ""), unit.Number(l.NoData().Times(100), 2, "%"))
+	return fmt.Sprintf("%s from %s to %s. Hosts: %s. Without data: %s. %s", what, l.Period.From.Local().Format(layout),
+		l.Period.To.Local().Format(layout+" MST"), unit.Number(l.Hosts(), 0, ""), unit.Number(l.NoData().Times(100), 2, "%"), ledgerText(l))
+}
+
+// ledgerText says whose record of allocations a ledger has.
+func ledgerText(l *accounting.Ledger) string {
+	switch {
+	case l.Source == accounting.FromSlurm:
+		return "Ledger: SLURM's, from sacct."
+	case l.NotSlurm != "":
+		return "Ledger: the collectors' (" + l.NotSlurm + ")."
+	default:
+		return "Ledger: the collectors'."
+	}
 }
 
 // keyText returns a key for the table. One that could pass for "(none)" or "(total)" is quoted.
@@ -60,39 +99,66 @@ type UsageRow struct {
 	total bool
 }
 
-// Usage lists a ledger by a key. price is per GPU-hour.
-func Usage(l *accounting.Ledger, by accounting.Grouping, price opt.Float) *Listing[UsageRow] {
+// Usage lists a ledger by some keys.
+func Usage(l *accounting.Ledger, by accounting.Grouping, prices accounting.Prices) *Listing[UsageRow] {
 	type row = UsageRow
-	bills, total := l.Usage(by, price)
+	bills, total := l.Usage(by, prices)
 	rows := make([]row, len(bills))
 	for i := range bills {
 		rows[i].Row = bills[i]
 	}
-	key := Column[row]{
-		Key: by.Name, Title: strings.ToUpper(by.Name),
-		Value: func(r *row) any { return r.Key },
-		Text: func(r *row) string {
-			if r.total {
-				return "(total)"
-			}
-			return keyText(r.Key)
-		},
+	var columns []Column[row]
+	var names []string
+	for i, key := range by {
+		names = append(names, key.Name)
+		columns = append(columns, Column[row]{
+			Key: key.Name, Title: strings.ToUpper(key.Name),
+			Value: func(r *row) any { return r.Keys[i] },
+			Text: func(r *row) string {
+				if !r.total {
+					return keyText(r.Keys[i])
+				}
+				return map[int]string{0: "(total)"}[i]
+			},
+		})
 	}
-	columns := append([]Column[row]{key}, billColumns(func(r *row) *accounting.Bill { return &r.Bill }, price)...)
-	if by.Name == "job" {
+	bill := func(r *row) *accounting.Bill { return &r.Bill }
+	columns = slices.Concat(columns, billColumns(bill, prices), planColumns(l, by))
+	if by.Has("job") && !by.Has("user") {
 		columns = beside(columns, "user", func(r *row) string { return r.User })
 	}
 	facts := periodFacts(l)
-	facts["by"] = by.Name
+	facts["by"] = strings.Join(names, ",")
 	return &Listing[row]{
-		Columns: withClusters(columns, rows, func(r *row) string { return r.Cluster }),
-		Rows:    rows, Total: &row{Row: accounting.Row{Bill: total}, total: true}, Marks: func(r *row) *report.Marks { return &r.Marks },
-		Heading: periodHeading("Usage", l), Facts: facts, Notes: l.Notes(),
+		Columns: withUnmeasured(withClusters(columns, rows, func(r *row) string { return r.Cluster }), l, bill),
+		Rows:    rows, Total: &row{Row: total, total: true}, Marks: func(r *row) *report.Marks { return &r.Marks },
+		Heading: periodHeading("Usage", l), Provenance: ledgerText(l), Facts: facts, Notes: l.Notes(),
 	}
 }
 
+// planColumns leave the highest values to CSV and JSON.
+func planColumns(l *accounting.Ledger, by accounting.Grouping) []Column[UsageRow] {
+	type row = UsageRow
+	if !by.Plans() {
+		return nil
+	}
+	columns := []Column[row]{
+		numberColumn(accounting.KeyInstalledHours, "INSTALLED", func(r *row) opt.Float { return r.InstalledHours }, twoDecimals),
+		numberColumn(accounting.KeyComputingHours, "COMPUTING", func(r *row) opt.Float { return r.ComputingHours }, twoDecimals),
+	}
+	for i, title := range []string{"VRAM P50", "VRAM P90", ""} {
+		columns = append(columns, numberColumn(accounting.PeakKeys[i], title, func(r *row) opt.Float { return r.Peaks[i] }, unit.Bytes))
+	}
+	for i, title := range []string{"WAIT P50", "WAIT P90", ""} {
+		if l.Source == accounting.FromSlurm {
+			columns = append(columns, numberColumn(accounting.WaitKeys[i], title, func(r *row) opt.Float { return r.Waits[i] }, spanText))
+		}
+	}
+	return columns
+}
+
 // Jobs lists the first of a ledger's jobs, or with a limit of 0 all.
-func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit int) *Listing[accounting.Job] {
+func Jobs(l *accounting.Ledger, jobs []accounting.Job, prices accounting.Prices, limit int) *Listing[accounting.Job] {
 	type job = accounting.Job
 	columns := []Column[job]{
 		{
@@ -110,8 +176,8 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 		{Key: "hosts", Value: func(j *job) any { return j.Hosts }},
 		{Key: "gpus", Title: "GPUS", Value: func(j *job) any { return j.GPUs }, Numeric: true},
 	}
-	bill := billColumns(func(j *job) *accounting.Bill { return &j.Bill }, price)
-	columns = slices.Concat(columns, bill, []Column[job]{
+	bill := func(j *job) *accounting.Bill { return &j.Bill }
+	columns = slices.Concat(columns, billColumns(bill, prices), []Column[job]{
 		{
 			Title: "LOST", MarksOf: accounting.KeyLostHours, Numeric: true, Text: func(j *job) string { return unit.Number(j.LostHours, 2, "") },
 		},
@@ -121,12 +187,14 @@ func Jobs(l *accounting.Ledger, jobs []accounting.Job, price opt.Float, limit in
 		{Key: accounting.KeyUtilization, Value: func(j *job) any { return j.Utilization }},
 		{Key: accounting.KeyPeakVRAM, Value: func(j *job) any { return j.PeakVRAM }},
 		{Key: "idle_since", Value: func(j *job) any { return j.IdleSince }},
+		{Key: "partition", Value: func(j *job) any { return j.Partition }},
+		{Key: "exit_state", Value: func(j *job) any { return j.ExitState }},
 	})
-	columns = withClusters(columns, jobs, func(j *job) string { return j.Cluster })
+	columns = withUnmeasured(withClusters(columns, jobs, func(j *job) string { return j.Cluster }), l, bill)
 
 	listing := &Listing[job]{
 		Columns: columns, Rows: jobs, Marks: func(j *job) *report.Marks { return &j.Marks },
-		Heading: periodHeading("Jobs", l), Facts: periodFacts(l), Notes: l.Notes(),
+		Heading: periodHeading("Jobs", l), Provenance: ledgerText(l), Facts: periodFacts(l), Notes: l.Notes(),
 	}
 	listing.Facts["jobs"], listing.Facts["time_resolution_seconds"] = len(jobs), int(l.Resolution/time.Second)
 	if limit > 0 && len(jobs) > limit {

@@ -61,6 +61,8 @@ type Listing[T any] struct {
 	Total *T
 	// Heading and Footing are lines around the table.
 	Heading, Footing string
+	// Provenance is what a reader of the CSV must know of the heading.
+	Provenance string
 	// Facts are further keys of the JSON.
 	Facts map[string]any
 	Notes []report.Note
@@ -145,7 +147,7 @@ func (l *Listing[T]) JSON(out io.Writer) error {
 	maps.Copy(whole, l.Facts)
 	if l.Total != nil {
 		total := objectOf(l.Total)
-		delete(total, columns[0].Key)
+		maps.DeleteFunc(total, func(_ string, value any) bool { return value == "" })
 		whole["total"] = total
 	}
 	encoder := json.NewEncoder(out)

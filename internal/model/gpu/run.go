@@ -15,9 +15,9 @@ type Run struct {
 	State, ExitCode string
 	// Eligible is since when it could have started, and zero for the later part of a run. End is zero while it goes on.
 	Eligible, Start, End time.Time
-	// Seconds leaves out the time in which it was suspended.
-	Seconds float64
-	Nodes   []string
+	// Seconds is how long it has held its GPUs. It keeps them while it is Suspended.
+	Seconds, Suspended float64
+	Nodes              []string
 	// GPUs counts its GPUs or MIG instances by the scheduler's name of their model, which may be empty. A shard is a fraction.
 	GPUs map[string]float64
 	// TimeLimit is in seconds, and both memories are the host's, in bytes.

@@ -57,7 +57,6 @@ func (a *Accounts) Hosts() (names map[string]string) {
 func (a *Accounts) Runs(ctx context.Context, from, to time.Time) (runs []gpu.Run, err error) {
 	for ; from.Before(to) && err == nil; from = from.Add(longestWindow) {
 		end := from.Add(min(longestWindow, to.Sub(from)))
-		// With --truncate, sacct leaves out the time in which a job was suspended as sreport does.
 		err = sacct(ctx, func(r row) {
 			run, hasGPUs := a.runOf(r)
 			if !run.Start.After(from) {
@@ -73,12 +72,12 @@ func (a *Accounts) Runs(ctx context.Context, from, to time.Time) (runs []gpu.Run
 
 var jobID = regexp.MustCompile(`^\d{1,10}([_+]\d{1,10})?$`)
 
+// IsJobID reports whether SLURM could know a job, an array's task or a heterogeneous job's component by a name.
+func IsJobID(name string) bool { return jobID.MatchString(name) }
+
 // Job returns the whole runs with GPUs of a job, of an array or of an array's task, with what their steps have used.
 // They are those of all jobs that have had the id.
 func (a *Accounts) Job(ctx context.Context, id string) (runs []gpu.Run, err error) {
-	if !jobID.MatchString(id) {
-		return nil, nil
-	}
 	hasGPUs := false
 	err = sacct(ctx, func(r row) {
 		if !strings.Contains(r["JobIDRaw"], ".") {
@@ -99,8 +98,8 @@ func (a *Accounts) Job(ctx context.Context, id string) (runs []gpu.Run, err erro
 type row map[string]string
 
 // The name is last, since it can hold line breaks.
-var fields = strings.Fields(`JobIDRaw JobID User Account Partition QOS State ExitCode Eligible Start End ElapsedRaw TimelimitRaw
-	NodeList AllocTRES TotalCPU TRESUsageInTot MaxRSS JobName`)
+var fields = strings.Fields(`JobIDRaw JobID User Account Partition QOS State ExitCode Eligible Start End ElapsedRaw Suspended
+	TimelimitRaw NodeList AllocTRES TotalCPU TRESUsageInTot MaxRSS JobName`)
 
 func sacct(ctx context.Context, each func(row), options ...string) error {
 	// No job's name can imitate a line, since its user cannot know this.
@@ -150,7 +149,9 @@ func (a *Accounts) runOf(r row) (run gpu.Run, hasGPUs bool) {
 	}
 	run.State, _, _ = strings.Cut(label(r["State"]), " ")
 	run.ExitCode, run.Nodes = label(r["ExitCode"]), expandHostlist(r["NodeList"])
-	run.Seconds, run.TimeLimit = number(r["ElapsedRaw"]).Value, number(r["TimelimitRaw"]).Times(60)
+	// sreport takes the time in which a job is suspended off its CPUs, and not off its GPUs.
+	run.Suspended, run.TimeLimit = secondsOf(r["Suspended"]).Value, number(r["TimelimitRaw"]).Times(60)
+	run.Seconds = number(r["ElapsedRaw"]).Value + run.Suspended
 	run.CPUs, run.Memory, run.CPUSeconds = number(allocated["cpu"]), bytesOf(allocated["mem"]), secondsOf(r["TotalCPU"])
 	a.countGPUs(&run, allocated)
 	return run, len(run.GPUs) > 0

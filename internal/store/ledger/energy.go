@@ -12,9 +12,13 @@ import (
 // estimateEnergy gives the allocations without an energy counter, which are all that the first release has stored,
 // their share of the GPU's power.
 func (r *reader) estimateEnergy() error {
+	if len(r.irregular) == 0 {
+		return nil
+	}
 	period := r.ledger.Period
 	uncounted := fmt.Sprintf("%s unless on (%s) %s",
-		over("last_over_time", r.held(allocations), period.Length()), holdingLabels, over("last_over_time", r.held(energy), r.window()))
+		over("last_over_time", r.held(allocations, r.onIrregularHosts()), period.Length()), holdingLabels,
+		over("last_over_time", r.held(energy, r.onIrregularHosts()), r.window()))
 	var hosts []model.Metric
 	err := r.ask(period.To, fmt.Sprintf("group by (%s) (%s)", promquery.PlaceLabels, uncounted), func(labels model.Metric, _ float64) {
 		hosts = append(hosts, labels)

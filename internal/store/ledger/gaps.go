@@ -16,6 +16,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
+// retiredAfter is the silence after which a host that has not come back counts as gone.
+const retiredAfter = 7 * 24 * time.Hour
+
 // settleGaps notes how much of the period each host has data for, and corrects the sums for its gaps.
 func (r *reader) settleGaps() error {
 	hosts, err := r.findPresences()
@@ -26,13 +29,21 @@ func (r *reader) settleGaps() error {
 	// When the server itself was away, all hosts have much the same gap, and share its queries.
 	shared := map[accounting.Gap][]model.Metric{}
 	for name, host := range hosts {
-		covered, belongs := period.Length(), true
+		covered, present, belongs := period.Length(), period.Length(), true
+		r.ledger.Named[name] = true
+		for _, seen := range host.seen {
+			r.ledger.Saw(seen.From)
+		}
 		for _, gap := range host.gaps(period) {
 			overlap := gap.Overlap(period)
-			// A host that came only after the period, or had gone before it, is none of its hosts.
-			belongs = belongs && (host.atTo || overlap < period.Length() || !gap.From.IsZero() && !gap.To.IsZero())
+			// A host that came only after the period, or had gone long before it, is none of its hosts.
+			wasThere := !gap.From.IsZero() && (!gap.To.IsZero() || period.From.Sub(gap.From) < retiredAfter)
+			belongs = belongs && (host.atTo || overlap < period.Length() || wasThere)
 			if overlap > 2*accounting.GapResolution {
 				covered -= overlap
+				if gap.From.IsZero() {
+					present -= overlap
+				}
 			}
 			if belongs || !gap.To.IsZero() {
 				shared[gap] = append(shared[gap], host.labels...)
@@ -40,7 +51,8 @@ func (r *reader) settleGaps() error {
 		}
 		// Hosts without a name hide each other's gaps.
 		if belongs && name != "" {
-			r.ledger.Covered[name] = covered
+			place := accounting.Place{Host: name, Part: r.part}
+			r.ledger.Covered[name], r.ledger.Known[place], r.ledger.Present[place] = covered, covered, present
 		}
 	}
 	var gaps []hostsGap
@@ -185,6 +197,10 @@ func (r *reader) correct(gap hostsGap, read func(reading int) model.Vector) {
 		period.From = r.OneJob.Since
 	}
 	for key, h := range holdings {
+		// The energy can have passed its old value in a gap, and so hide a restart that the time of a class shows.
+		if h.readings[after].Seconds() > 0 && h.readings[after].FellFrom(&h.readings[before].Amounts) {
+			r.suspects = append(r.suspects, h.labels)
+		}
 		correction := gap.Settle(period, h.readings[before], h.readings[after], uptimes[key.Host])
 		r.ledger.Of(r.keyOf(h.labels)).Add(&correction)
 	}

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
-	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -28,8 +27,12 @@ const MaxPeriod = 400 * 24 * time.Hour
 type Request struct {
 	// Period is in whole seconds.
 	Period accounting.Span
-	// By are the holder's attributes by which the ledger is kept.
+	// Parts, unless it is nil, has the days or months by which the ledger is kept.
+	Parts []accounting.Part
+	// By are the holder's attributes by which the ledger is kept, beside the host and the model.
 	By []string
+	// Peaks adds the jobs' peak VRAM.
+	Peaks bool
 	// Jobs keeps it by job and GPU instead, and adds the jobs' times.
 	Jobs bool
 	// Only has, by attribute, the value that a holder must have.
@@ -46,26 +49,56 @@ type OneJob struct {
 	Since time.Time
 }
 
-// Read returns the ledger. If the server refuses the size of a query, it reads shorter periods, and then fewer hosts at a time.
+// ErrNoData says that the server has nothing of the period. Read then returns an empty ledger too.
+var ErrNoData = errors.New("has no data from gpuproc in that period")
+
+// Read returns the ledger.
 func Read(ctx context.Context, client *promquery.Client, request Request) (*accounting.Ledger, error) {
-	const shortest = 24 * time.Hour
 	whole := accounting.NewLedger(request.Period)
+	if request.Parts != nil {
+		whole.Parts = request.Parts
+	}
 	horizon := promquery.Align(time.Now(), accounting.GapResolution).Add(accounting.GapResolution)
 	clusters, err := request.findClusters(ctx, client, horizon)
 	if err != nil {
 		return nil, err
 	}
-	read := func(period accounting.Span, hosts string) error {
-		r := reader{
-			Request: &request, ctx: ctx, client: client, clusters: clusters, hosts: hosts, horizon: horizon, ledger: accounting.NewLedger(period),
-		}
-		err := r.read()
-		if err == nil {
-			whole.Add(r.ledger)
-		}
-		return err
+	whole.Clusters = clusters
+	var adding sync.Mutex
+	err = sideBySide(whole.Parts, func(part accounting.Part) error {
+		return split(ctx, client, part.Span, func(period accounting.Span, hosts string) error {
+			r := reader{
+				Request: &request, ctx: ctx, client: client, clusters: clusters, hosts: hosts, part: part.Name, horizon: horizon,
+				ledger: accounting.NewLedger(period),
+			}
+			err := r.read()
+			adding.Lock()
+			defer adding.Unlock()
+			if err == nil {
+				whole.Add(r.ledger)
+			}
+			return err
+		})
+	})
+	if err == nil && request.OneJob == nil {
+		err = findModels(ctx, client, whole)
 	}
-	err = promquery.SplitTime(request.Period.From, request.Period.To, shortest, func(from, to time.Time) error {
+	if err != nil {
+		return nil, err
+	}
+	describe(whole)
+	whole.Warnings, whole.HostLabel = client.TakeWarnings(), cmp.Or(whole.HostLabel, promquery.Instance)
+	if len(whole.Covered) == 0 && len(whole.Tallies) == 0 {
+		return whole, fmt.Errorf("%s %w; check --from and --to, its retention, and that the collectors' metrics reach it. %s",
+			client.Name(), ErrNoData, strings.Join(whole.Warnings, " "))
+	}
+	return whole, nil
+}
+
+// split reads a period. If the server refuses the size of a query, it reads shorter periods, and then fewer hosts at a time.
+func split(ctx context.Context, client *promquery.Client, whole accounting.Span, read func(accounting.Span, string) error) error {
+	const shortest = 24 * time.Hour
+	return promquery.SplitTime(whole.From, whole.To, shortest, func(from, to time.Time) error {
 		period := accounting.Span{From: from, To: to}
 		err := read(period, "")
 		if !errors.Is(err, promquery.ErrTooLarge) || period.Length() > shortest {
@@ -77,15 +110,6 @@ func Read(ctx context.Context, client *promquery.Client, request Request) (*acco
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	whole.Warnings, whole.Clusters, whole.HostLabel = client.TakeWarnings(), clusters, cmp.Or(whole.HostLabel, promquery.Instance)
-	if len(whole.Covered) == 0 && len(whole.Tallies) == 0 {
-		return nil, fmt.Errorf("%s has no data from gpuproc in that period; check --from and --to, its retention, "+
-			"and that the collectors' metrics reach it. %s", client.Name(), strings.Join(whole.Warnings, " "))
-	}
-	return whole, nil
 }
 
 // findClusters finds those of the period, and of the times around it in which the ends of gaps are looked for. One job has one.
@@ -105,16 +129,33 @@ type reader struct {
 	client   *promquery.Client
 	clusters promquery.Clusters
 	hosts    string
+	// part names the accounting.Part that the ledger's period lies in.
+	part string
 	// horizon is the next whole minute, after which there is nothing to look for.
 	horizon time.Time
 
 	mu     sync.Mutex
 	ledger *accounting.Ledger
+	// irregular has the hosts on which some holding has no counter of energy, or several. suspects are counted again.
+	irregular, suspects []model.Metric
+}
+
+// count adds the counters up, and corrects the sums. A server gives each query one core, so the long ones are asked side by side.
+func (r *reader) count() error {
+	err := sideBySide([]func() error{
+		func() error { return r.addUp(+1, "") }, r.findSuspects,
+		func() error { return cmp.Or(r.settleGaps(), r.findBlindness()) },
+	}, func(step func() error) error { return step() })
+	if err != nil {
+		return err
+	}
+	return r.recount()
 }
 
 func (r *reader) read() error {
-	steps := []func() error{
-		func() error { return r.addUp(+1, "") }, r.recount, r.settleGaps, r.describeGPUs, r.estimateEnergy,
+	steps := []func() error{r.count, r.estimateEnergy}
+	if r.Peaks {
+		steps = append(steps, r.findPeaks)
 	}
 	if r.Jobs && r.OneJob == nil {
 		steps = append(steps, r.dateJobs)
@@ -195,27 +236,13 @@ func (r *reader) addUp(sign float64, matchers string) error {
 		if !ok {
 			return
 		}
+		if labels[promquery.ExportedInstance] != "" {
+			r.ledger.HostLabel = promquery.ExportedInstance
+		}
 		t := r.ledger.Of(r.keyOf(labels))
 		if labels[partLabel] == "baseline" {
 			amount, t.BeganEarlier = -amount, true
 		}
 		t.Amounts[counter] += sign * amount
-	})
-}
-
-// describeGPUs notes what kinds of GPU were held, and on which hosts gaps could not be looked for.
-func (r *reader) describeGPUs() error {
-	query := fmt.Sprintf("group by (%s, %s) (%s)", promquery.PlaceLabels, labelList(schema.AttrHWModel, schema.AttrHWParent),
-		over("last_over_time", r.held(named(schema.GPUAllocation, schema.GPUAllocationTime), idleOrClassless), r.ledger.Period.Length()))
-	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) {
-		l, host := r.ledger, r.clusters.HostName(labels)
-		l.Simulated = l.Simulated || strings.HasPrefix(value(labels, schema.AttrHWModel), "Simulated")
-		if labels[promquery.ExportedInstance] != "" {
-			l.HostLabel = promquery.ExportedInstance
-		}
-		l.MIG = l.MIG || value(labels, schema.AttrHWParent) != ""
-		if _, watched := l.Covered[host]; !watched {
-			l.Unwatched[host] = true
-		}
 	})
 }

@@ -153,3 +153,22 @@ func (r *reader) findFastClocks() error {
 		r.ledger.Ahead = append(r.ledger.Ahead, r.clusters.HostName(labels))
 	})
 }
+
+// findBlindness takes off the time in which a host's collector could not read its scheduler.
+func (r *reader) findBlindness() error {
+	period := r.ledger.Period
+	samples := func(selector string) string {
+		return fmt.Sprintf("max by (%s) (%s)", promquery.PlaceLabels, over("count_over_time", selector, period.Length()))
+	}
+	var hosts []model.Metric
+	// A collector's first sample or two come before its scheduler's answer.
+	blind := samples(r.onHosts(schedulerUnreadable)) + " > 2"
+	err := r.ask(period.To, blind, func(labels model.Metric, _ float64) { hosts = append(hosts, labels) })
+	if err != nil || len(hosts) == 0 {
+		return err
+	}
+	return r.ask(period.To, "("+blind+") / "+samples(r.onHosts(heartbeat, unlessLong(onHostsOf(hosts)))), func(labels model.Metric, share float64) {
+		place := accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}
+		r.ledger.Known[place] = time.Duration(float64(r.ledger.Known[place]) * max(1-share, 0))
+	})
+}

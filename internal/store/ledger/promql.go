@@ -30,7 +30,8 @@ var holderAttributes = func() (attributes []string) {
 var (
 	counterLabels = labelList(schema.AttrGPUWorkloadClass, schema.AttrGPUAttribution)
 	gpuLabels     = promquery.PlaceLabels + ", " + labelList(schema.AttrHWID)
-	holdingLabels = gpuLabels + ", " + labelList(holderAttributes...)
+	modelLabels   = labelList(schema.AttrHWModel, schema.AttrHWParent)
+	holdingLabels = gpuLabels + ", " + modelLabels + ", " + labelList(holderAttributes...)
 )
 
 // Matchers of metrics.
@@ -128,16 +129,22 @@ func counterOf(labels model.Metric) (counter accounting.Counter, ok bool) {
 // keyLabels returns the labels by which the request's ledger is kept.
 func (r *reader) keyLabels() string {
 	if r.Jobs {
-		return gpuLabels + ", " + labelList(r.keyAttributes()...)
+		return gpuLabels + ", " + modelLabels + ", " + labelList(r.keyAttributes()...)
 	}
-	return r.clusters.Labels() + ", " + labelList(r.keyAttributes()...)
+	return promquery.PlaceLabels + ", " + modelLabels + ", " + labelList(r.keyAttributes()...)
 }
 
 func (r *Request) keyAttributes() []string {
 	if r.Jobs {
-		return slices.Concat(accounting.JobAttributes, []string{schema.AttrHPCJobName, schema.AttrHPCJobAccount})
+		return slices.Concat(accounting.JobAttributes, []string{
+			schema.AttrHPCScheduler, schema.AttrHPCJobName, schema.AttrHPCJobAccount, schema.AttrHPCJobPartition,
+		})
 	}
-	return r.By
+	attributes := slices.Concat(r.By, []string{schema.AttrProcessOwner})
+	if r.Peaks {
+		attributes = append(attributes, schema.AttrHPCJobID, schema.AttrK8sPodUID)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(attributes)))
 }
 
 // keyOf returns the ledger's key for a series, which may have further labels.
@@ -149,9 +156,9 @@ func (r *reader) keyOf(labels model.Metric) accounting.Holding {
 		}
 		return ""
 	})}
-	key.Cluster = r.clusters.Of(labels).Cluster
+	key.Cluster, key.Host, key.Model, key.Part = r.clusters.Of(labels).Cluster, r.clusters.HostName(labels), modelOf(labels), r.part
 	if r.Jobs {
-		key.Host, key.GPU = r.clusters.HostName(labels), value(labels, schema.AttrHWID)
+		key.GPU = value(labels, schema.AttrHWID)
 	}
 	return key
 }
@@ -170,4 +177,12 @@ func Heartbeat() string { return heartbeat }
 func fell(selector string, window time.Duration) string {
 	const rounding = 0.5
 	return fmt.Sprintf("(%s - %s > %g)", over("increase", selector, window), over("delta", selector, window), rounding)
+}
+
+// unlessLong drops matchers that would leave no room for the rest of a query.
+func unlessLong(matchers string) string {
+	if len(matchers) > promquery.LongestQuery/8 {
+		return ""
+	}
+	return matchers
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -18,24 +19,35 @@ import (
 // suspectAttributes narrow down a host's series to those that are counted again.
 var suspectAttributes = []string{schema.AttrHPCJobID, schema.AttrK8sPodName, schema.AttrProcessOwner}
 
-// recount replaces the server's sum of the counters that were reset, or that are stored as more than one series.
-func (r *reader) recount() error {
-	suspect := promquery.HostLabels + ", " + labelList(suspectAttributes...)
-	// Every counter is asked, since one may have passed its old value again during a gap.
-	reset := fmt.Sprintf("group by (%[1]s) %[2]s or group by (%[1]s) %[3]s", suspect,
-		fell(r.held(energy), r.window()), fell(r.held(named(schema.GPUAllocationTime)), r.window()))
-	// A holding's counters are stored twice or not as a whole, so its share, its idle time and its energy stand for the rest.
-	standIns := named(schema.GPUAllocation, schema.GPUAllocationTime, schema.GPUAllocationEnergy)
-	some := over("count_over_time", r.held(standIns, idleOrClassless), r.window())
-	doubled := fmt.Sprintf("group by (%[1]s) (%[2]s and on (%[3]s) count by (%[3]s) (%[2]s) > 1)",
-		suspect, some, labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)+", "+counterLabels)
-
-	byHost := map[string][]model.Metric{}
-	err := r.ask(r.ledger.Period.To, reset+" or "+doubled, func(labels model.Metric, _ float64) {
-		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
+// findSuspects finds the counters that were reset, or that are stored as more than one series.
+func (r *reader) findSuspects() error {
+	suspect, holding := promquery.HostLabels+", "+labelList(suspectAttributes...), labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)
+	// A holding's counters start over together, and are stored twice or not as a whole. Its one counter of energy shows both.
+	regular := fmt.Sprintf("count by (%s) (%s) == 1", holding, over("count_over_time", r.held(energy), r.window()))
+	err := r.ask(r.ledger.Period.To, fmt.Sprintf("group by (%s) (%s unless on (%s) (%s))", promquery.HostLabels,
+		over("count_over_time", r.held(allocations), r.window()), holding, regular), func(labels model.Metric, _ float64) {
+		r.irregular = append(r.irregular, labels)
 	})
 	if err != nil {
 		return err
+	}
+	query := fmt.Sprintf("group by (%s) %s", suspect, fell(r.held(energy), r.window()))
+	if len(r.irregular) > 0 {
+		there, standIns := r.onIrregularHosts(), named(schema.GPUAllocation, schema.GPUAllocationTime, schema.GPUAllocationEnergy)
+		some := over("count_over_time", r.held(standIns, idleOrClassless, there), r.window())
+		query += fmt.Sprintf(" or group by (%[1]s) %[2]s or group by (%[1]s) (%[3]s and on (%[4]s) count by (%[4]s) (%[3]s) > 1)",
+			suspect, fell(r.held(named(schema.GPUAllocationTime), there), r.window()), some, holding+", "+counterLabels)
+	}
+	return r.ask(r.ledger.Period.To, query, func(labels model.Metric, _ float64) { r.suspects = append(r.suspects, labels) })
+}
+
+func (r *reader) onIrregularHosts() string { return unlessLong(onHostsOf(r.irregular)) }
+
+// recount replaces the server's sum of the suspects.
+func (r *reader) recount() error {
+	byHost := map[string][]model.Metric{}
+	for _, labels := range r.suspects {
+		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
 	}
 	hostsAtOnce := 16
 	if r.OneJob != nil {
@@ -73,8 +85,42 @@ func (r *reader) recountSome(suspects []model.Metric) error {
 			r.ledger.Of(r.keyOf(copies[0].labels)).Amounts[id.counter] += rise
 		}
 	}
+	o.noteStops()
 	return nil
 }
+
+// noteStops notes what jobs and pods have lost while their collector was stopped.
+func (o *outline) noteStops() {
+	seconds, labels := map[accounting.Holding]map[time.Time]*accounting.Amounts{}, map[accounting.Holding]model.Metric{}
+	for id, copies := range o.byCounter() {
+		if accounting.JobID(id.Holder) == "" { // Use outside both starts over whenever it has paused.
+			continue
+		}
+		if seconds[id.Holding] == nil {
+			seconds[id.Holding], labels[id.Holding] = map[time.Time]*accounting.Amounts{}, copies[0].labels
+		}
+		for _, s := range copies {
+			for _, sample := range s.stored {
+				seconds[id.Holding][sample.At] = cmp.Or(seconds[id.Holding][sample.At], &accounting.Amounts{})
+				seconds[id.Holding][sample.At][id.counter] = sample.Value
+			}
+		}
+	}
+	for holding, amounts := range seconds {
+		var samples []accounting.Sample
+		for _, at := range slices.SortedFunc(maps.Keys(amounts), time.Time.Compare) {
+			// A stop counts in the period in which it ends.
+			if !at.After(o.ledger.Period.From) {
+				samples = samples[:0]
+			}
+			samples = append(samples, accounting.Sample{At: at, Value: amounts[at].Seconds()})
+		}
+		o.ledger.Of(o.keyOf(labels[holding])).Missing += accounting.Stopped(samples)
+	}
+}
+
+// overlap lets an hour show a stop that began in the hour before.
+const overlap = accounting.Silence + accounting.GapResolution
 
 // outline fetches as few samples of some counters as show all their resets: the lowest and the last of each hour, and
 // every sample only of the hours at the period's edges and of those in which something happened.
@@ -89,9 +135,10 @@ type outline struct {
 type outlined struct {
 	labels model.Metric
 	// last and lowest are by the hour's end. Both leave out values of 0.
-	last    []model.SamplePair
-	lowest  map[model.Time]model.SampleValue
-	samples []accounting.Sample
+	last   []model.SamplePair
+	lowest map[model.Time]model.SampleValue
+	// samples has the stored ones that were fetched, and those that stand for the other hours.
+	samples, stored []accounting.Sample
 }
 
 type counterID struct {
@@ -133,7 +180,7 @@ func (o *outline) fetch() error {
 	o.detailHandovers()
 	o.sketchPlainHours()
 	for end, series := range o.detailed {
-		err := o.fetchSamples(end.Time().Add(-time.Hour), end.Time(), onHostsOf(series))
+		err := o.fetchSamples(end.Time().Add(-time.Hour-overlap), end.Time(), onHostsOf(series))
 		if err != nil {
 			return err
 		}
@@ -142,7 +189,7 @@ func (o *outline) fetch() error {
 	if err != nil || hours.To.Equal(period.To) {
 		return err
 	}
-	return o.fetchSamples(hours.To, period.To, "")
+	return o.fetchSamples(hours.To.Add(-overlap), period.To, "")
 }
 
 func (o *outline) fetchHours(hours accounting.Span) error {
@@ -160,7 +207,7 @@ func (o *outline) fetchHours(hours accounting.Span) error {
 			selector := o.held(metric, o.matchers)
 			expression := over(function, selector, time.Hour) + " > 0"
 			if function == "fell" {
-				expression = fell(selector, time.Hour)
+				expression = fell(selector, time.Hour+overlap)
 			}
 			parts = append(parts, asPart(function, expression))
 		}
@@ -219,7 +266,8 @@ func (o *outline) fetchSamples(from, to time.Time, hosts string) error {
 			s := o.of(stream.Metric)
 			for _, pair := range stream.Values {
 				if v := float64(pair.Value); !math.IsNaN(v) {
-					s.samples = append(s.samples, accounting.Sample{At: pair.Timestamp.Time(), Value: v})
+					sample := accounting.Sample{At: pair.Timestamp.Time(), Value: v}
+					s.samples, s.stored = append(s.samples, sample), append(s.stored, sample)
 				}
 			}
 		}

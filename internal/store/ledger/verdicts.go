@@ -29,13 +29,15 @@ const (
 
 // Judge gives each of a ledger's jobs its verdict. It reports whether that rests on coarse evidence.
 func Judge(ctx context.Context, client *promquery.Client, l *accounting.Ledger, jobs []accounting.Job) (coarse bool, err error) {
-	if len(jobs) == 0 {
-		return false, nil
-	}
 	j := &judging{client: client, ledger: l, byKey: map[gpu.Holder]*accounting.Job{}}
-	all := make([]*accounting.Job, len(jobs))
+	var all []*accounting.Job
 	for i := range jobs {
-		all[i], j.byKey[accounting.JobKey(jobs[i].Holder)] = &jobs[i], &jobs[i]
+		if jobs[i].IdleHours.OK {
+			all, j.byKey[accounting.JobKey(jobs[i].Holder)] = append(all, &jobs[i]), &jobs[i]
+		}
+	}
+	if len(all) == 0 {
+		return false, nil
 	}
 	step, coarse, err := j.read(ctx, all)
 	if err != nil {

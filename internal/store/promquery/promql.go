@@ -69,3 +69,16 @@ func Duration(d time.Duration) string {
 func Align(t time.Time, step time.Duration) time.Time {
 	return time.UnixMilli(t.UnixMilli() - t.UnixMilli()%step.Milliseconds())
 }
+
+// ShortNames returns a matcher of some hosts with any domain or port. It is empty for so many that a query would have no room.
+func ShortNames(label string, hosts []string) string {
+	patterns := make([]string, len(hosts))
+	for i, host := range hosts {
+		patterns[i] = regexp.QuoteMeta(host)
+	}
+	slices.Sort(patterns)
+	if matcher := label + "=~" + Quote("(?i)("+strings.Join(slices.Compact(patterns), "|")+")([.:].*)?"); len(matcher) < LongestQuery/5 {
+		return matcher
+	}
+	return ""
+}

@@ -49,6 +49,9 @@ type History struct {
 type Host struct {
 	Name string
 	GPUs int
+	// Model is that of its GPUs, if they are not H100s. MIG cuts each into seven instances.
+	Model string
+	MIG   bool
 	// Gaps are times whose samples the server lacks, though the collector counted on.
 	Gaps []Span
 	// Stops are times in which the collector did not run, in order. Its counters begin anew after each.
@@ -74,6 +77,8 @@ type Fault struct {
 	// Until, unless it is 0, is when the collector stopped reporting it.
 	Until int64
 	classify.Health
+	// Xid, unless it is 0, came at Since.
+	Xid int
 }
 
 // Slot is a GPU, by its host's place in History.Hosts and its own index.
@@ -88,6 +93,8 @@ type Job struct {
 	Span
 	// Slots are in the order of the ranks.
 	Slots []Slot
+	// Instance, on a host with MIG, is the one from 1 to 7 that it has of each GPU.
+	Instance int
 	// Share is its part of each GPU. 0 stands for all of it.
 	Share float64
 	// Phases are in order. The GPUs are idle until the first one.
@@ -109,6 +116,14 @@ func (j *Job) share() float64 {
 		return 1
 	}
 	return j.Share
+}
+
+// ofBoard is how much of a GPU each of its devices is.
+func (j *Job) ofBoard() float64 {
+	if j.Instance > 0 {
+		return 1.0 / instancesPerGPU
+	}
+	return 1
 }
 
 func (j *Job) timeline(rank int) timeline {
@@ -153,8 +168,8 @@ func (h *History) Truth(period Span, key func(gpu.Holder) string) map[string]Tot
 				for _, stop := range h.Hosts[slot.Host].Stops {
 					seconds -= span.Within(stop).Seconds()
 				}
-				totals.Seconds[load.workload().Class] += float64(seconds) * j.share()
-				totals.Joules += float64(seconds) * j.share() * load.Watts
+				totals.Seconds[load.workload().Class] += float64(seconds) * j.share() * j.ofBoard()
+				totals.Joules += float64(seconds) * j.share() * j.ofBoard() * load.Watts
 			}
 		}
 		if totals.Hours() > 0 {

@@ -14,6 +14,8 @@ const (
 	model       = "Simulated H100 80GB HBM3"
 	memoryBytes = 85520809984
 	clockHertz  = 1.98e9
+	// An instance has a seventh of the SMs, and an eighth of the memory.
+	instancesPerGPU, instanceBytes = 7, memoryBytes / 8
 )
 
 // labels are names and values in turn. Those with an empty value are left out.
@@ -21,14 +23,26 @@ type labels []string
 
 func (l labels) with(more ...string) labels { return slices.Concat(l, more) }
 
-func deviceLabels(slot Slot) labels {
-	return labels{"hw_id", slot.UUID(), "gpu_index", strconv.Itoa(slot.GPU), "hw_model", model}
+// deviceLabels are those of a GPU, or unless instance is 0 of a MIG instance of it.
+func (c *collector) deviceLabels(slot Slot, instance int) labels {
+	index, name := labels{"gpu_index", strconv.Itoa(slot.GPU)}, cmp.Or(c.host.Model, model)
+	if instance > 0 {
+		return index.with("hw_id", idOf(slot, instance), "hw_parent", slot.UUID(), "hw_model", name+" MIG 1g.10gb")
+	}
+	return index.with("hw_id", slot.UUID(), "hw_model", name)
+}
+
+func idOf(slot Slot, instance int) string {
+	if instance > 0 {
+		return slot.UUID() + "/" + strconv.Itoa(instance)
+	}
+	return slot.UUID()
 }
 
 // writeHost writes all series of a host. Their names are spelled out, so that they check the code that derives them.
 func (c *collector) writeHost() {
 	c.gauge("system_memory_usage_bytes", labels{"system_memory_state", "used"}, c.Span, constant(64<<30))
-	timelines := slices.Repeat([]timeline{{{Since: c.From, Load: Idle}}}, c.host.GPUs)
+	timelines := slices.Repeat([]timeline{{{Since: c.From, Load: Idle}}}, c.host.GPUs*(1+instancesPerGPU))
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
 		for rank, slot := range j.Slots {
@@ -41,15 +55,16 @@ func (c *collector) writeHost() {
 				c.writeProcess(j, 10000+i*gpusPerHost+slot.GPU, rank, own)
 			}
 			// Of jobs that share a GPU, the first gives it its load.
-			if t := timelines[slot.GPU]; len(t) == 1 || t[len(t)-1].Since <= j.From {
+			device := j.Instance*c.host.GPUs + slot.GPU
+			if t := timelines[device]; len(t) == 1 || t[len(t)-1].Since <= j.From {
 				t[0].Since = min(t[0].Since, j.From)
-				timelines[slot.GPU] = slices.Concat(t, own, timeline{{Since: j.To, Load: Idle}})
+				timelines[device] = slices.Concat(t, own, timeline{{Since: j.To, Load: Idle}})
 			}
 		}
 	}
-	for index, t := range timelines {
-		if !c.AccountingOnly {
-			c.writeGPU(Slot{c.index, index}, t)
+	for device, t := range timelines {
+		if instance := device / c.host.GPUs; !c.AccountingOnly && (instance == 0 || c.host.MIG) {
+			c.writeGPU(Slot{c.index, device % c.host.GPUs}, instance, t)
 		}
 	}
 }
@@ -64,17 +79,17 @@ func inClass(class classify.Class, value, otherwise float64) func(*Load) float64
 }
 
 func (c *collector) writeAllocation(j *Job, slot Slot, t timeline) {
-	holder := deviceLabels(slot).with("hpc_scheduler", j.Scheduler, "hpc_job_id", j.Job, "process_owner", j.User,
+	holder := c.deviceLabels(slot, j.Instance).with("hpc_scheduler", j.Scheduler, "hpc_job_id", j.Job, "process_owner", j.User,
 		"k8s_pod_uid", j.PodUID, "k8s_pod_name", j.PodName, "k8s_namespace_name", j.Namespace)
 	if !c.FirstRelease {
 		holder = holder.with("hpc_job_account", j.Account, "hpc_job_partition", j.Partition, "hpc_job_qos", j.QOS,
 			"hpc_job_name", j.JobName, "hpc_job_array_id", j.ArrayJob, "hpc_job_array_task", j.ArrayTask)
 		attribution := "exclusive"
-		if j.share() < 1 {
+		if j.share()*j.ofBoard() < 1 {
 			attribution = "estimated"
 		}
 		c.counter("gpu_allocation_energy_joules_total", holder.with("gpu_attribution", attribution), j.Span, false,
-			t.integral(j.To, func(l *Load) float64 { return l.Watts * j.share() }))
+			t.integral(j.To, func(l *Load) float64 { return l.Watts * j.share() * j.ofBoard() }))
 	}
 	c.gauge("gpu_allocation", holder, Span{j.From, j.To + collectEvery - 1}, func(at int64) float64 {
 		return j.share() * float64(j.Within(Span{at - collectEvery, at}).Seconds()) / collectEvery
@@ -99,8 +114,8 @@ func (c *collector) writeProcess(j *Job, pid, rank int, t timeline) {
 	if len(j.Slots) > 1 && !c.FirstRelease {
 		process = process.with("process_rank", strconv.Itoa(rank))
 	}
-	onGPU := process.with("hw_id", slot.UUID(), "gpu_index", strconv.Itoa(slot.GPU))
-	memory := t.gauge(func(l *Load) float64 { return math.Round(l.Memory * memoryBytes) })
+	onGPU := process.with("hw_id", idOf(slot, j.Instance), "gpu_index", strconv.Itoa(slot.GPU))
+	memory := t.gauge(func(l *Load) float64 { return math.Round(l.Memory * memoryOf(j.Instance)) })
 	cpu, read := t.integral(j.To, func(l *Load) float64 { return l.Cores }), t.integral(j.To, func(l *Load) float64 { return l.Read })
 
 	c.gauge("process_gpu_memory_usage_bytes", onGPU, life, memory)
@@ -134,9 +149,15 @@ func (c *collector) writeWorkers(j *Job, trainer, rank int, life Span) {
 	}
 }
 
-func (c *collector) writeGPU(slot Slot, t timeline) {
-	device := deviceLabels(slot)
-	typed := device.with("hw_type", "gpu")
+func memoryOf(instance int) float64 {
+	if instance > 0 {
+		return instanceBytes
+	}
+	return memoryBytes
+}
+
+func (c *collector) writeGPU(slot Slot, instance int, t timeline) {
+	device := c.deviceLabels(slot, instance)
 	gauge := func(name string, l labels, of func(*Load) float64) { c.gauge(name, l, c.Span, t.gauge(of)) }
 	profiled := func(name string, l labels, percent func(*Load) float64) {
 		gauge(name, l, func(l *Load) float64 {
@@ -146,24 +167,21 @@ func (c *collector) writeGPU(slot Slot, t timeline) {
 			return percent(l) / 100
 		})
 	}
-	watts := func(l *Load) float64 { return l.Watts }
 
-	gauge("hw_power_watts", typed, watts)
-	c.writeEnergy(typed, t.integral(c.To, watts))
-	gauge("hw_gpu_utilization_ratio", device.with("hw_gpu_task", "general"), func(l *Load) float64 { return l.Utilization / 100 })
-	gauge("hw_gpu_memory_usage_bytes", device, func(l *Load) float64 { return math.Round(l.Memory * memoryBytes) })
-	gauge("hw_temperature_celsius", device.with("hw_sensor_location", "gpu"), func(l *Load) float64 { return math.Round(28 + l.Watts/15) })
-	gauge("gpu_pcie_throughput_bytes_per_second", device.with("network_io_direction", "receive"), func(l *Load) float64 { return l.PCIe })
-	c.gauge("hw_gpu_memory_limit_bytes", device, c.Span, constant(memoryBytes))
-	c.gauge("gpu_power_limit_watts", device, c.Span, constant(700))
-	c.gauge("gpu_clock_frequency_hertz", device.with("gpu_clock", "sm"), c.Span, constant(clockHertz))
+	gauge("hw_gpu_memory_usage_bytes", device, func(l *Load) float64 { return math.Round(l.Memory * memoryOf(instance)) })
+	c.gauge("hw_gpu_memory_limit_bytes", device, c.Span, constant(memoryOf(instance)))
+	if instance == 0 {
+		c.writeBoard(slot, t)
+	}
+	if instance == 0 && c.host.MIG {
+		return
+	}
 	profiled("gpu_activity_ratio", device.with("gpu_unit", "graphics"), func(l *Load) float64 { return l.Utilization })
 	profiled("gpu_activity_ratio", device.with("gpu_unit", "sm"), func(l *Load) float64 { return l.SM })
 	profiled("gpu_activity_ratio", device.with("gpu_unit", "tensor"), func(l *Load) float64 { return l.Tensor })
 	profiled("gpu_activity_ratio", device.with("gpu_unit", "dram"), func(l *Load) float64 { return l.DRAM })
 	profiled("gpu_real_utilization_ratio", device, func(l *Load) float64 { return l.workload().Score.Value })
 	if !c.FirstRelease {
-		c.gauge("gpu_clock_limit_hertz", device.with("gpu_clock", "sm"), c.Span, constant(clockHertz))
 		profiled("gpu_flop_utilization_ratio", device.with("gpu_attribution", "estimated"), func(l *Load) float64 { return l.Tensor })
 	}
 	for class := range classify.NumClasses {
@@ -172,6 +190,24 @@ func (c *collector) writeGPU(slot Slot, t timeline) {
 		if at := slices.IndexFunc(t, func(p Phase) bool { return p.Load.workload().Class == class }); at >= 0 {
 			gauge("gpu_workload_state", ofClass.with("gpu_workload_bottleneck", t[at].Load.workload().Bottleneck), inClass(class, 1, math.NaN()))
 		}
+	}
+}
+
+// writeBoard writes what a MIG instance lacks.
+func (c *collector) writeBoard(slot Slot, t timeline) {
+	device, watts := c.deviceLabels(slot, 0), func(l *Load) float64 { return l.Watts }
+	gauge := func(name string, l labels, of func(*Load) float64) { c.gauge(name, l, c.Span, t.gauge(of)) }
+	gauge("hw_power_watts", device.with("hw_type", "gpu"), watts)
+	c.writeEnergy(device.with("hw_type", "gpu"), t.integral(c.To, watts))
+	if !c.host.MIG {
+		gauge("hw_gpu_utilization_ratio", device.with("hw_gpu_task", "general"), func(l *Load) float64 { return l.Utilization / 100 })
+	}
+	gauge("hw_temperature_celsius", device.with("hw_sensor_location", "gpu"), func(l *Load) float64 { return math.Round(28 + l.Watts/15) })
+	gauge("gpu_pcie_throughput_bytes_per_second", device.with("network_io_direction", "receive"), func(l *Load) float64 { return l.PCIe })
+	c.gauge("gpu_power_limit_watts", device, c.Span, constant(700))
+	c.gauge("gpu_clock_frequency_hertz", device.with("gpu_clock", "sm"), c.Span, constant(clockHertz))
+	if !c.FirstRelease {
+		c.gauge("gpu_clock_limit_hertz", device.with("gpu_clock", "sm"), c.Span, constant(clockHertz))
 	}
 	c.writeHealth(slot)
 }
@@ -190,7 +226,7 @@ func (c *collector) writeEnergy(device labels, total curve) {
 }
 
 func (c *collector) writeHealth(slot Slot) {
-	device, sound := deviceLabels(slot), c.Span
+	device, sound := c.deviceLabels(slot, 0), c.Span
 	health := func(h classify.Health, during Span) {
 		c.gauge("gpu_health", device.with("gpu_health_level", h.Level, "gpu_health_reason", h.Reason), during, constant(1))
 	}
@@ -200,6 +236,10 @@ func (c *collector) writeHealth(slot Slot) {
 		if fault.GPU == slot.GPU {
 			sound.To, recovered = fault.Since, Span{cmp.Or(fault.Until, c.To), c.To}
 			health(fault.Health, Span{fault.Since, recovered.From})
+			if fault.Xid > 0 {
+				c.gauge("gpu_fault_xid", device, Span{fault.Since, recovered.From}, constant(float64(fault.Xid)))
+				c.gauge("gpu_fault_time_seconds", device, Span{fault.Since, recovered.From}, constant(float64(fault.Since)))
+			}
 		}
 	}
 	health(ok, sound)

@@ -5,6 +5,8 @@ tests:
     input_series:
       - {series: 'gpu_allocation{instance="a",hw_id="idle",gpu_index="0",hpc_job_id="7",process_owner="ada"}', values: 1x70}
       - {series: 'gpu_workload_state{instance="a",hw_id="idle",gpu_workload_class="idle"}', values: 1x70}
+      - {series: 'gpu_allocation{instance="b",hw_id="peer",gpu_index="0",hpc_job_id="7",process_owner="ada"}', values: 1x70}
+      - {series: 'gpu_workload_state{instance="b",hw_id="peer",gpu_workload_class="idle"}', values: 1x70}
       - {series: 'gpu_allocation{instance="a",hw_id="blip",gpu_index="1",k8s_pod_name="chat-0",k8s_namespace_name="ml"}', values: 1x70}
       - {series: 'gpu_workload_state{instance="a",hw_id="blip",gpu_workload_class="idle"}', values: 1x48 stale 1x20}
       - {series: 'gpu_allocation{instance="a",hw_id="gap"}', values: 1x70}
@@ -19,14 +21,14 @@ tests:
       - eval_time: 62m
         alertname: GPUAllocatedButIdle
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, hw_id: idle, gpu_index: "0", hpc_job_id: "7", process_owner: ada}
+          - exp_labels: {severity: warning, hpc_job_id: "7", process_owner: ada}
             exp_annotations:
-              summary: "GPU 0 of a has been held and idle for an hour. Job: 7. User: ada."
+              summary: "2 GPUs have been held and idle for an hour. Job: 7. User: ada."
               description: &GPUAllocatedButIdle >-
-                Ask its user whether the job is stuck or forgotten. If it is, end it to free the GPU.
-          - exp_labels: {severity: warning, instance: a, hw_id: blip, gpu_index: "1", k8s_pod_name: chat-0, k8s_namespace_name: ml}
+                If the job is stuck or forgotten, end it to free its GPUs.
+          - exp_labels: {severity: warning, instance: a, k8s_pod_name: chat-0, k8s_namespace_name: ml}
             exp_annotations:
-              summary: "GPU 1 of a has been held and idle for an hour. Pod: ml/chat-0."
+              summary: "1 GPU has been held and idle for an hour. Host: a. Pod: ml/chat-0."
               description: *GPUAllocatedButIdle
 
   - name: busy but empty
@@ -45,14 +47,14 @@ tests:
       - eval_time: 31m
         alertname: GPUBusyButEmpty
         exp_alerts:
-          - exp_labels: {severity: info, instance: a, hw_id: thin, gpu_index: "1", hpc_job_id: "7", process_owner: ada}
+          - exp_labels: {severity: info, hpc_job_id: "7", process_owner: ada}
             exp_annotations:
-              summary: "GPU 1 of a is over 90% utilized with Real Utilization under 20%. Job: 7. User: ada."
+              summary: "1 GPU is over 90% utilized with Real Utilization under 20%. Job: 7. User: ada."
               description: &GPUBusyButEmpty >-
                 Its kernels are very small, or it waits for another rank. Look for a hung rank, or try larger batches.
-          - exp_labels: {severity: info, instance: a, hw_id: free, gpu_index: "2"}
+          - exp_labels: {severity: info, instance: a}
             exp_annotations:
-              summary: "GPU 2 of a is over 90% utilized with Real Utilization under 20%."
+              summary: "1 GPU is over 90% utilized with Real Utilization under 20%. Host: a."
               description: *GPUBusyButEmpty
 
   - name: health, with two MIG instances in one job, and with one short job after another

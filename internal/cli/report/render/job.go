@@ -30,9 +30,11 @@ func ShortJob(w io.Writer, r *report.Report) error {
 		}
 	}
 	writeProse(&b, "", strings.Join(values, "; ")+".")
+	writeProse(&b, "", requestText(r.Allocation))
 	v := verdictOf(r.Limit)
 	writeProse(&b, "", v.Heading+". "+v.Explanation)
 	writeProse(&b, "Try: ", v.Advice)
+	writeProse(&b, "Next time: ", nextTimeText(r.Allocation))
 	for _, f := range head(otherFindings(r), 3) {
 		writeProse(&b, "Also: ", f.Brief()+".")
 	}
@@ -60,6 +62,8 @@ func allocationTitle(r *report.Report) string {
 		return name + " with " + counted(len(r.Members), "task")
 	case len(r.Members) > 1:
 		return name + " with " + counted(len(r.Members), "pod")
+	case len(r.GPUs) == 0:
+		return name + " on " + report.Some(job.Hosts)
 	case len(job.Hosts) == 1:
 		return fmt.Sprintf("%s on %s of %s", name, counted(len(r.GPUs), "GPU"), job.Hosts[0])
 	default:
@@ -78,6 +82,9 @@ func whenAndHow(r *report.Report) string {
 	}
 	if a.Partition != "" {
 		sentence += " Partition " + a.Partition + "."
+	}
+	if a.ExitState != "" {
+		sentence += " The hours are SLURM's."
 	}
 	if r.Simulated {
 		sentence += " The GPUs are SIMULATED."
@@ -130,7 +137,7 @@ func measuresOf(r *report.Report) (all []measure) {
 		})
 	}
 	a := r.Allocation
-	for _, key := range []string{"cpu_cores", "gpu_hours", "idle_gpu_hours", "unknown_gpu_hours", "kwh", "cost"} {
+	for _, key := range []string{"cpu_cores", "gpu_hours", "idle_gpu_hours", "unknown_gpu_hours", "unmeasured_gpu_hours", "kwh", "cost"} {
 		if v := a.Figures.Get(key); v.OK || a.Absent[key] != "" {
 			all = append(all, measure{label: labelOf(key), key: key, text: valueText(key, v), value: v, marks: &a.Marks})
 		}

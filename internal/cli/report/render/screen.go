@@ -216,6 +216,8 @@ func (s *screen) writeValues() {
 		s.prose("", strings.TrimSpace(s.totals()+" "+servingTotals(&s.marks, s.Report)))
 	}
 	s.prose("", engineTimeText(s.Report))
+	s.prose("", requestText(s.Allocation))
+	s.prose("Next time: ", nextTimeText(s.Allocation))
 	switch {
 	case s.Allocation != nil && s.places > 0:
 		rows := placeRows
@@ -341,6 +343,9 @@ func (s *screen) totals() string {
 		say("%s GPU-hours, of which "+lostText+" lost.", hours, hourMarks)
 	} else {
 		say("%s GPU-hours.", hours, hourMarks)
+	}
+	if s.Allocation != nil {
+		say("%s of them unmeasured.", s.Allocation.Figures.Get("unmeasured_gpu_hours"), nil)
 	}
 	say("%s kWh.", kWh, kWhMarks)
 	if cost.OK {
