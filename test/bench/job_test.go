@@ -58,3 +58,28 @@ func BenchmarkJobOfAnySize(b *testing.B) {
 		})
 	}
 }
+
+// Ten times the GPUs, for an hour, should take ten times the CPU.
+func BenchmarkJobGrowsLinearly(b *testing.B) {
+	var seconds []float64
+	for _, gpus := range []int{512, 5120} {
+		b.Run(fmt.Sprint(gpus), func(b *testing.B) {
+			h := &clustersim.History{Span: clustersim.Last(80*time.Minute, time.Now()), Interval: 60, SparseClasses: true}
+			j := clustersim.Job{Holder: gpu.Holder{Scheduler: "slurm", Job: "1"}, Span: clustersim.Span{From: h.From + 600, To: h.To - 600}}
+			j.Phases = []clustersim.Phase{{Since: j.From + 120, Load: clustersim.Training}}
+			for i := range gpus {
+				if i%8 == 0 {
+					h.Hosts = append(h.Hosts, clustersim.Host{Name: fmt.Sprintf("gpu%03d", i/8), GPUs: 8})
+				}
+				j.Slots = append(j.Slots, clustersim.Slot{Host: i / 8, GPU: i % 8})
+			}
+			h.Jobs = append(h.Jobs, j)
+			took, peak := run(b, "job", "1", "--prometheus", testkit.ServeHistory(b, "prometheus", h).URL)
+			b.ReportMetric(took, "cpu-s")
+			b.ReportMetric(peak, "MiB")
+			if seconds = append(seconds, took); len(seconds) == 2 {
+				atMost(b, 12, took/seconds[0], "x-512")
+			}
+		})
+	}
+}

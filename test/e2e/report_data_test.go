@@ -152,3 +152,19 @@ func TestReportsOfDcgmiLogs(t *testing.T) {
 	assert.InEpsilon(t, 1960, figureOf(r, "joules"), 1e-4)
 	assert.NotContains(t, notesOfKind(r, report.NoteSource), "--step")
 }
+
+func TestAGPUInMIGModeIsJudgedByItsInstances(t *testing.T) {
+	t.Parallel()
+	var page strings.Builder
+	for _, reading := range []string{
+		"DEV_POWER_USAGE 210", "PROF_GR_ENGINE_ACTIVE 0.8", "PROF_SM_ACTIVE 0.8", "PROF_PIPE_TENSOR_ACTIVE 0.8", "PROF_DRAM_ACTIVE 0.8",
+	} {
+		field, value, _ := strings.Cut(reading, " ")
+		page.WriteString("# TYPE DCGM_FI_" + field + " gauge\nDCGM_FI_" + field +
+			`{gpu="0",UUID="GPU-1",GPU_I_PROFILE="2g.20gb",GPU_I_ID="3"} ` + value + "\n")
+	}
+	r, _ := reportOf(t, nil, "--recording", file(t, strings.Repeat(page.String(), 10)))
+	assert.InDelta(t, 0.8, r.Cost.Get("avg_real_utilization").Value, 0.01)
+	assert.InDelta(t, 0.8, r.Share("compute").Value, 0.01)
+	assert.InDelta(t, 210*9, r.Cost.Get("joules").Value, 1)
+}

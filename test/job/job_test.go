@@ -321,7 +321,7 @@ func testOddJobs(t *testing.T, s *server, _ *sim.History) {
 func testRefusals(t *testing.T, s *server, _ *sim.History) {
 	for id, want := range map[string]string{
 		"99": `has no job, array, pod or workload "99"`, "other/tune-worker-1": "has no job", "*": "that is no id",
-		`1"} or {a=~".*`: "has no job", "1.0": "has no job", "\x1b[2J\xff": "has no job",
+		`1"} or {a=~".*`: "has no job", "1.0": "has no job", "\x1b[2J": "has no job", "\xff": "that is no id",
 	} {
 		_, p, err := s.run(t, "job", id)
 		require.Error(t, err)

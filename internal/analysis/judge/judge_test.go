@@ -326,7 +326,11 @@ var stories = map[string]struct {
 		story: story{ranks: 1, exitStatus: new(1), at: always(healthy(), func(m *moment) { m.gibibytes = 79 })}, cause: "gpu",
 	},
 	"no process": {
-		story: story{ranks: 2, at: always(stuck, func(m *moment) { m.gone = true })}, cause: "never_used", text: "no model",
+		story: story{ranks: 2, began: true, exitStatus: new(0), at: always(stuck, func(m *moment) { m.gone = true })},
+		cause: "never_used", text: "no model",
+	},
+	"no process, in a job that may have worked before": {
+		story: story{ranks: 2, at: always(stuck, func(m *moment) { m.gone = true })}, cause: "idle",
 	},
 	"only GPU memory": {
 		story: story{ranks: 1, at: always(stuck, func(m *moment) { m.trainer.cpu = 1 })}, cause: "never_used",
@@ -480,4 +484,15 @@ func BenchmarkJudge512GPUs(b *testing.B) {
 	for b.Loop() {
 		require.Equal(b, "node37 4 300", culpritOf(judge.Judge(job).Verdict))
 	}
+}
+
+func TestAHangIsFoundThoughItsLauncherIsSlowToExit(t *testing.T) {
+	hangs := during(from(50), oneRank(1, 0, stuck))
+	v := story{ranks: 2, step: 1, signal: fromProfiling, exitStatus: new(1), at: func(rank, tick int) moment {
+		if tick >= 90 {
+			return moment{gone: true}
+		}
+		return hangs(rank, tick)
+	}}.judged().Verdict
+	assert.Equal(t, "hang node0 1 1", v.Cause+" "+culpritOf(v))
 }

@@ -114,16 +114,18 @@ func (t *trial) findHang() *Finding {
 }
 
 // isTeardown reports whether the steps up to the end hold no work: they have no data, or are the moments of an exit.
+// A launcher may take long to follow its ranks, so the time after they have left the GPUs does not count.
 func (t *trial) isTeardown(s stretch) bool {
 	var seen float64
 	for i := s.from; i < s.to; i++ {
-		if slices.ContainsFunc(t.cards, func(c *card) bool { return c.measured(i) }) {
+		if slices.ContainsFunc(t.cards, func(c *card) bool { return c.measured(i) && !(t.Over && i >= c.end && c.Memory.At(i) == 0) }) {
 			seen += t.length(i)
 		}
 	}
 	return seen == 0 || (t.Over && seen <= max(shortestStandstill, t.length(s.from)) &&
 		!slices.ContainsFunc(t.cards, func(c *card) bool {
-			return c.end > s.from+1 && c.shares[c.end-1][Compute] >= mostlyBusy && !c.spins(c.end-1)
+			// The end of a wait may be spread over two readings.
+			return c.end > s.from+1 && c.shares[c.end-1][Compute] >= mostlyBusy && !(c.density[c.end-1] <= mostWaitDensity)
 		}))
 }
 

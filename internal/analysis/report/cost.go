@@ -62,15 +62,30 @@ func (s *target) readings(g *timerange.Series) timerange.Set {
 // meanOverGPUs averages a value of each GPU. It is partial if some GPUs lack it.
 func (s *target) meanOverGPUs(w timerange.Window, of gpuMeasurer) (mean timerange.Measure) {
 	var measured float64
-	for _, g := range s.gpus {
-		m := of(g, w)
-		mean.Partial = mean.Partial || m.Partial
-		mean.Share += m.Share / float64(len(s.gpus))
-		if m.OK {
-			mean.Float, measured = mean.Float.Sum(m.Float), measured+1
+	for _, whole := range s.gpus {
+		parts := s.measuredAs(whole)
+		for _, g := range parts {
+			m, weight := of(g, w), 1/float64(len(parts))
+			mean.Partial = mean.Partial || m.Partial
+			mean.Share += weight * m.Share / float64(len(s.gpus))
+			if m.OK {
+				mean.Float, measured = mean.Float.Sum(m.Float.Times(weight)), measured+weight
+			}
 		}
 	}
-	return mean.Times(1 / max(measured, 1)).Given(s.trust)
+	return mean.Times(1 / cmp.Or(measured, 1)).Given(s.trust)
+}
+
+// measuredAs returns the GPU itself or, in MIG mode, where its work is measured only in them, its instances. They count alike.
+func (s *target) measuredAs(g *timerange.Series) timerange.Set {
+	var instances timerange.Set
+	if len(s.busy(g)) == 0 {
+		instances = s.data.Of(schema.GPUActivity).With(schema.AttrGPUUnit, "graphics").With(schema.AttrHWParent, g.Get(id))
+	}
+	if len(instances) == 0 {
+		return timerange.Set{g}
+	}
+	return instances
 }
 
 func (s *target) realUtilization(g *timerange.Series) timerange.Set {

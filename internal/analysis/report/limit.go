@@ -137,12 +137,14 @@ func (s *target) evidence(gpus timerange.Set, held timerange.Window, stages []Pe
 	}
 
 	var seats []evidence.Seat
-	for _, g := range gpus {
-		device := g.Device()
-		device.Model = s.readings(g).Get(modelAttribute)
-		seats = append(seats, evidence.Seat{
-			Host: g.Host, Device: device, Share: s.usage(g, held).held.Float.Or(opt.Some(1)).Value, Whole: s.wholeGPUs || s.several,
-		})
+	for _, whole := range gpus {
+		parts := s.measuredAs(whole)
+		share := s.usage(whole, held).held.Float.Or(opt.Some(1)).Value / float64(len(parts))
+		for _, g := range parts {
+			device := g.Device()
+			device.Model = s.readings(g).Get(modelAttribute)
+			seats = append(seats, evidence.Seat{Host: g.Host, Device: device, Share: share, Whole: s.wholeGPUs || s.several})
+		}
 	}
 	const own = "this"
 	memory := &store.Memory{Data: s.data, JobOf: func(p *timerange.Series) string { return map[bool]string{true: own, false: "other"}[s.owns(p)] }}

@@ -89,7 +89,7 @@ func Examine(ctx context.Context, options Options) Report {
 	permissions, scheduler := checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath)
 	consultService(ctx, driver.readings, &permissions, &scheduler)
 	r.Checks = append(driver.checks(dcgm.Status == OK),
-		checkNamespace(), permissions, scheduler, dcgm)
+		checkNamespace(driver.readings), permissions, scheduler, dcgm)
 	r.Readable = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })
 	r.Critical = slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Critical })
 	return r

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,9 +26,13 @@ func limited(name, detail, remedy string) Check {
 	return Check{Name: name, Status: Limited, Detail: detail, Remedy: remedy}
 }
 
-func checkNamespace() Check {
+func checkNamespace(readings []device.Reading) Check {
 	if !proc.InHostNamespace() {
 		return checkOf("pid_namespace", Limited, track.OutsideNamespaceNotice)
+	}
+	if slices.ContainsFunc(readings, func(r device.Reading) bool { return r.Unlisted }) {
+		return limited("pid_namespace", "The driver lists no processes, as under WSL, so a report has the whole GPU's values.",
+			"Give the job a GPU of its own, and name it with `gpuproc report --gpus`.")
 	}
 	return Check{Name: "pid_namespace", Status: OK, Detail: "This is the host's, so every GPU process can be named."}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/prometheus/common/model"
 
@@ -74,7 +75,8 @@ func readings(id string) []reading {
 
 func (q *Query) check() error {
 	_, name, hasNamespace := strings.Cut(q.ID, "/")
-	if strings.Trim(q.ID, " *") == "" || (hasNamespace && strings.Trim(name, " *") == "") || len(q.ID) > 2*text.MaxLabel {
+	if strings.Trim(q.ID, " *") == "" || (hasNamespace && strings.Trim(name, " *") == "") || len(q.ID) > 2*text.MaxLabel ||
+		!utf8.ValidString(q.ID) {
 		return errors.New("that is no id; give one such as 4242, 600_12, a pod's name or NAMESPACE/WORKLOAD")
 	}
 	if q.To.Sub(q.From) < time.Second {

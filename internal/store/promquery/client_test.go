@@ -90,6 +90,8 @@ func TestARefusalNamesItsCauseAndCannotSteerATerminal(t *testing.T) {
 		{502, maxTries, "\x1b]0;title\a", "502 Bad Gateway"},
 		{503, 1, `{"status":"error","error":"query timed out in expression evaluation"}`, "too large"},
 		{200, 1, `{"status":"success","data":{"resultType":"scalar","result":[1,"1"]}}`, "is no vector"},
+		{200, 1, `{"status":"success",` + strings.Replace(seven, `"7"`, `"NaN"`, 1), "every value of its answer is NaN"},
+		{422, 1, `{"status":"error","error":"rpc error: exceeded series limit: limit 100 violated (got 101)"}`, "too large"},
 	} {
 		client := serve(t, nil, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.code)
@@ -175,4 +177,15 @@ func TestALongQueryShowsProgressUntilItIsStopped(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	assert.Equal(t, `up{a="x\"} or {y\n",b=~"1\\.2|a\\|b",c=~"\\(.*"}`,
 		Selector("up", Equal("a", "x\"} or {y\n"), "", OneOf("b", "a|b", "1.2", "a|b"), Prefix("c", "(")))
+}
+
+func TestAnAnswerWithoutEndIsRefusedOnce(t *testing.T) {
+	client := serve(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		for blanks := make([]byte, 1<<20); r.Context().Err() == nil; {
+			_, _ = w.Write(blanks)
+		}
+	})
+	_, err := client.Instant(t.Context(), "up", time.Now())
+	require.ErrorContains(t, err, "256 MiB")
+	assert.Equal(t, 1, client.Requests())
 }

@@ -339,7 +339,8 @@ func (s *screen) totals() string {
 	}
 	lostMarks := slices.Compact(slices.Sorted(slices.Values(slices.Concat(hourMarks, s.BudgetMarks(judge.Compute.String())))))
 	// The budget of an array is that of the members that were judged.
-	if lostText := s.signed(lostMarks, brief(max(lost.Value, 0)/3600)); lost.OK && len(s.Members) < 2 {
+	if lostText := s.signed(lostMarks, brief(max(lost.Value, 0)/3600)); lost.OK && len(s.Members) < 2 &&
+		s.Share(judge.NotMeasured.String()).Value < 1 {
 		say("%s GPU-hours, of which "+lostText+" lost.", hours, hourMarks)
 	} else {
 		say("%s GPU-hours.", hours, hourMarks)
