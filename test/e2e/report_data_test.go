@@ -125,7 +125,7 @@ func TestAPartialAnswerMarksEveryValue(t *testing.T) {
 	r, _ := reportOf(t, nil, "--prometheus", server.URL, "--from", "1800000005", "--to", "1800000055")
 	assert.Contains(t, notesOfKind(r, report.NotePartialAnswer), "a store is down")
 	assert.InEpsilon(t, 20000, figureOf(r, "joules"), 0.01)
-	assert.Len(t, r.Partial, len(r.Cost))
+	assert.ElementsMatch(t, []string{"seconds", "gpu_seconds", "joules", "budget"}, r.Partial)
 }
 
 func TestTheShippedNotebookGetsItsShareOfAGPU(t *testing.T) {
@@ -133,8 +133,8 @@ func TestTheShippedNotebookGetsItsShareOfAGPU(t *testing.T) {
 	r, _ := reportOf(t, nil, "--recording", sample, "--job", "4311")
 	assert.InDelta(t, 0.19, figureOf(r, "avg_gpu_utilization"), 0.02)
 	assert.Contains(t, r.Estimated, "avg_gpu_utilization")
-	assert.Equal(t, "unknown", r.Limit.Cause, "the verdict would be its neighbour's")
-	assert.Contains(t, r.Limit.Explanation, "shares")
+	assert.InDelta(t, 0.19/0.5, r.Share("compute").Value, 0.04, "it has half of the GPU, and none of its neighbour's work")
+	assert.Contains(t, r.Limit.Explanation, "share")
 }
 
 func TestReportsOfDcgmiLogs(t *testing.T) {

@@ -214,7 +214,8 @@ jobs:
 			r := loadReport(t, file(t, stdout))
 			assert.Contains(t, notesOfKind(r, report.NoteGPULost), "GPU 1")
 			assert.Subset(t, r.Partial, []string{"joules", "avg_gpu_utilization"})
-			assert.NotEqual(t, "gpu", r.Limit.Cause)
+			assert.Greater(t, r.Share("unmeasured").Value+r.Share("failed").Value, 0.15)
+			assert.True(t, r.Limit.Cause == "gpu_failed" || slices.Contains(r.Partial, "budget"), r.Limit.Explanation)
 		})
 	}
 }
