@@ -9,6 +9,7 @@ receivers:
     metrics:
       gpu.power.limit: {enabled: false}
       gpu.sm.occupancy: {enabled: false}
+      hw.fan.speed_ratio: {enabled: false}
       hw.gpu.io: {enabled: false}
       process.cpu.time: {enabled: false}
       process.disk.io: {enabled: false}

@@ -122,27 +122,24 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 
 // pageControls are what the gpudashboard exporter offers the CLI beside the Collector's interfaces.
 type pageControls interface {
-	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string)
+	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() ([]string, bool))
 	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
-	InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string)
+	InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string, container func(string) string)
 	JudgeWith(jobs func() []*live.Job)
 	EndSource()
 }
 
 // describeThisHost gives the page the warnings of the pipeline as the host's problems.
 func describeThisHost(page pageControls, choice *monitor.Choice, notices *trouble.Log) {
-	page.DescribeSource("", false, 0, choice.Unmatched)
-	page.ReviewWith(func(s *live.Snapshot) (*live.Snapshot, []string) {
-		s, problems := notices.Explain(s)
-		s, absence := choice.Apply(s)
-		return s, append(problems, absence...)
-	})
+	page.DescribeSource("", false, 0, func() ([]string, bool) { return choice.Unmatched(), false })
+	page.ReviewWith(func(s *live.Snapshot) (*live.Snapshot, []string) { return choice.Apply(notices.Explain(s)) })
 	procs, err := proc.Open("/")
 	if err == nil { // the receiver reports a /proc that cannot be read
 		inspector := inspect.New(procs)
 		page.InspectWith(
 			func(p *live.Process) bool { return inspector.Details(p.PID, p.Started).Orphaned },
 			func(p *live.Process) string { return inspector.Details(p.PID, p.Started).Run },
+			new(inspect.Containers).Name,
 		)
 	}
 }
@@ -167,7 +164,9 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, notices *troub
 			return choice.Apply(s)
 		}
 	}
-	page.DescribeSource(source.Name(), !source.Live(), lag, func() []string { return append(notices.Open(), choice.Unmatched()...) })
+	page.DescribeSource(source.Name(), !source.Live(), lag, func() ([]string, bool) {
+		return append(notices.Open(), choice.Unmatched()...), notices.Down()
+	})
 	page.ReviewWith(review)
 }
 

@@ -17,8 +17,6 @@ const (
 	maxHosts = 128
 	// furtherHostBytes bounds the history of each host after the first.
 	furtherHostBytes = 4 << 20
-	// settling is how long a host may take over its first collection, and over finding its GPUs.
-	settling = 3 * time.Second
 )
 
 // host is one host's part of the dashboard.
@@ -26,8 +24,8 @@ type host struct {
 	history  *history.History
 	latest   *live.Snapshot
 	problems []string
-	// began is the time of its first snapshot, and framed that of its latest frame.
-	began, framed time.Time
+	// framed is the time of its latest frame.
+	framed time.Time
 	// collects says that it has more than engines.
 	collects bool
 	// unsaved says why its history is not saved, if the user would expect that.
@@ -37,7 +35,7 @@ type host struct {
 // wantsFrame reports whether a snapshot becomes a frame. Engines ride on their host's collections, if it has any.
 func (h *host) wantsFrame(s *live.Snapshot) bool {
 	const leastStep = 900 * time.Millisecond
-	return s.Collected || (!h.collects && len(s.Engines) > 0 && s.At.Sub(h.began) >= settling && s.At.Sub(h.framed).Abs() >= leastStep)
+	return s.Collected || (!h.collects && len(s.Engines) > 0 && s.Settled && s.At.Sub(h.framed).Abs() >= leastStep)
 }
 
 // add takes a snapshot. The caller holds mu.
@@ -57,10 +55,7 @@ func (d *dashboard) add(s *live.Snapshot) {
 		return
 	}
 	h.collects = h.collects || s.Collected
-	if len(problems) == 0 {
-		problems = gpuProblems(s, h.collects && s.At.Sub(h.began) >= settling)
-	}
-	problems = append(problems, hostProblems(s, s.At.Sub(h.began) >= settling)...)
+	problems = append(problems, sentences(s)...)
 	h.latest, h.problems, h.framed = s, problems, s.At
 	h.history.Add(s, problems...)
 }
@@ -74,7 +69,7 @@ func (d *dashboard) admit(s *live.Snapshot) *host {
 		d.notices.Report(tooManyHosts)
 		return nil
 	}
-	h := &host{history: history.New(d.cfg.Window, furtherHostBytes, d.notices), latest: s, began: s.At}
+	h := &host{history: history.New(d.cfg.Window, furtherHostBytes, d.notices), latest: s}
 	if d.first == nil {
 		d.first, h.history = h, d.newHistory()
 	}
@@ -143,12 +138,13 @@ func (d *dashboard) tiles() []history.Tile {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var tiles []history.Tile
+	_, down := d.source.state()
 	for _, name := range slices.Sorted(maps.Keys(d.hosts)) {
 		h := d.hosts[name]
 		tile := history.NewTile(h.latest, h.problems)
 		allowed := history.Overdue(h.latest.Step) + time.Duration(d.source.Lag)*time.Millisecond
-		if silence := time.Since(h.latest.Heard); silence > allowed && !d.source.Ended {
-			tile.Silence = silence.Milliseconds()
+		if silence := time.Since(h.latest.Heard); (silence > allowed || down) && !d.source.Ended {
+			tile.Silence = max(silence.Milliseconds(), 1)
 		}
 		tiles = append(tiles, tile)
 	}

@@ -29,11 +29,10 @@ func feed(t *testing.T, d *dashboard, host string, second int, series ...string)
 func TestTheMetricsAloneSayWhichGPUsAreMissing(t *testing.T) {
 	const failed, third = "gpuproc.errors gpuproc.source=driver", "hw.power hw.id=GPU-c gpu.index=2"
 	for want, series := range map[string][]string{
-		"^No GPU can be read":           {failed},
-		"^This host reports no GPU":     {"system.cpu.utilization cpu.mode=user"},
-		"nothing is known of GPU 0, 1.": {failed, third},
-		"^A call to the driver":         {failed, "hw.power hw.id=GPU-a gpu.index=0"},
-		"^$":                            {third},
+		"^No GPU can be read":       {failed},
+		"^This host reports no GPU": {"system.cpu.utilization cpu.mode=user"},
+		"^GPU 1 does not answer":    {failed, third, "gpuproc.unreadable gpuproc.source=driver gpu.index=1"},
+		"^$":                        {failed, third},
 	} {
 		d := unstarted()
 		for second := range 5 {

@@ -15,12 +15,19 @@ type source struct {
 	// Lag is the most milliseconds that a reading waits to be fetched.
 	Lag int64 `json:"lag,omitempty"`
 
-	trouble func() []string
+	trouble func() (sentences []string, down bool)
 	review  func(*live.Snapshot) (shown *live.Snapshot, problems []string)
 }
 
-// DescribeSource names a server or a file, and gives a function that says what keeps it from being read.
-func (d *dashboard) DescribeSource(name string, recorded bool, lag time.Duration, trouble func() []string) {
+func (s *source) state() (trouble []string, down bool) {
+	if s.trouble == nil {
+		return nil, false
+	}
+	return s.trouble()
+}
+
+// DescribeSource names a server or a file, and gives a function that says what is wrong with it, and whether it cannot be reached.
+func (d *dashboard) DescribeSource(name string, recorded bool, lag time.Duration, trouble func() ([]string, bool)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.source.Name, d.source.Recorded, d.source.Lag, d.source.trouble = name, recorded, lag.Milliseconds(), trouble
@@ -33,11 +40,11 @@ func (d *dashboard) ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []st
 	d.source.review = review
 }
 
-// InspectWith gives the live state's Orphaned and Run, which only this host can answer.
-func (d *dashboard) InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string) {
+// InspectWith gives the live state's Orphaned, Run and ContainerName, which only this host can answer.
+func (d *dashboard) InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string, container func(string) string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.state.Orphaned, d.state.Run = orphaned, run
+	d.state.Orphaned, d.state.Run, d.state.ContainerName = orphaned, run, container
 }
 
 // JudgeWith gives the verdicts of a server, which has the time before the dashboard began.

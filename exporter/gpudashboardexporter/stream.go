@@ -24,9 +24,11 @@ type hello struct {
 	Source source         `json:"source"`
 	// Trouble is what is wrong with the dashboard or its source at present.
 	Trouble []string `json:"trouble,omitempty"`
-	Window  int64    `json:"window"`
-	TopN    int      `json:"topN"`
-	Classes []class  `json:"classes"`
+	// Down says that the source cannot be reached, so that all is stale.
+	Down    bool    `json:"down,omitempty"`
+	Window  int64   `json:"window"`
+	TopN    int     `json:"topN"`
+	Classes []class `json:"classes"`
 	history.Layout
 }
 
@@ -45,9 +47,7 @@ func (d *dashboard) view(name string) (greeting hello, shown *history.History) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	greeting.Hosts, greeting.Source = len(d.hosts), d.source
-	if d.source.trouble != nil {
-		greeting.Trouble = d.source.trouble()
-	}
+	greeting.Trouble, greeting.Down = d.source.state()
 	if len(d.hosts) >= maxHosts {
 		greeting.Trouble = append(greeting.Trouble, tooManyHosts.Problem)
 	}
@@ -58,6 +58,7 @@ func (d *dashboard) view(name string) (greeting hello, shown *history.History) {
 	switch {
 	case h != nil:
 		greeting.Host, shown = h.latest.Host, h.history
+		greeting.Trouble = append(greeting.Trouble, h.history.Trouble()...)
 		if h.unsaved != "" {
 			greeting.Trouble = append(greeting.Trouble, h.unsaved)
 		}

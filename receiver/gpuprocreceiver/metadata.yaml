@@ -424,6 +424,13 @@ metrics:
     unit: "{error}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [hw.id, gpu.index, hw.model, hw.parent, hw.type, error.type]
+  hw.fan.speed_ratio:
+    enabled: true
+    description: The speed that the card asks of its fan, as a share of the most that it is rated for. A card that the chassis cools has none.
+    stability: development
+    unit: "1"
+    gauge: {value_type: double}
+    attributes: [hw.id, gpu.index, hw.model, hw.parent]
   hw.gpu.io:
     enabled: true
     description: PCIe bytes since the collector first saw the GPU. Marked as estimated where it is built from spot readings.

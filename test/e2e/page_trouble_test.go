@@ -43,7 +43,7 @@ func gpusThatFailedEarlierAreShown(t *testing.T, open opener) {
 	monitor(t, host, address)
 	page := open(address, 1280, 700)
 	page.Await("#overview .tile", `^GPU 0 Failed .*\nGPU 1 Failed .*\nGPU 2 .* Healthy .*\nGPU 3 Failed – not measured Utilization – `)
-	page.Await("#problems", "GPU 0 is lost .*dmesg.* GPU 3 has not answered .* GPU 0: Failed GPU 1: Failed GPU 3: Failed$")
+	page.Await("#problems", "^Each of GPUs 0, 1, 3 does not answer.*dmesg.* GPU 0: Failed GPU 1: Failed GPU 3: Failed$")
 	page.Picture("failed")
 
 	host.Change(func(w *sim.World) { w.GPUs[0].Fault, w.GPUs[1].Fault, w.GPUs[3].Fault = 0, 0, 0 })

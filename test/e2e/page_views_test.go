@@ -128,7 +128,7 @@ func aClusterHasTiles(t *testing.T, open opener) {
 	}
 
 	page := watch("--prometheus", prometheus.URL)
-	page.Await("#cluster .tile", `^alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1\nbeta 2 GPUs Needs attention .*GPU 1: Too hot$`)
+	page.Await("#cluster .tile", `^alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1\nbeta 2 GPUs Needs attention .*GPU 1: Too hot GPU 1 .*fans.*$`)
 	page.Await("header", "2 hosts Live Simulated GPUs from the Prometheus at")
 	page.Picture("cluster")
 	click(t, page, "#cluster .tile:nth-child(2)")
@@ -147,6 +147,8 @@ func aClusterHasTiles(t *testing.T, open opener) {
 	require.NoError(t, collectors["alpha"].Stop())
 	one.Await("#status, #problems", "^Stale: no data for .*\nNo data comes from the collector at ")
 	page.Await("#cluster .tile", `^alpha 2 GPUs No data for \d+ s – Utilization – Real – `)
+	require.NoError(t, prometheus.Stop())
+	page.Await("#status, #problems", "^Stale: no data for .*\nNo data comes from the Prometheus")
 }
 
 func aReplayIsNotLive(t *testing.T, open opener) {

@@ -85,7 +85,7 @@ func TestTopGoesFromAClusterDownToOneGPU(t *testing.T) {
 			assert.Contains(t, refuse(t, gpuproc(t, nil, "top", "--once", "--prometheus", server.URL, "--job", `4"}`)), "no GPU held by job 4")
 
 			term := testkit.NewTerminal(t, 120, 30, gpuproc(t, nil, "top", "--prometheus", server.URL))
-			term.Await(`(?s)40 hosts.*HELD BY\nnode5 .*of 40.*straggler for (19|2\d)m.*hang for (1[89]|2\d)m: node8 GPU 2`)
+			term.Await(`(?s)40 hosts.*straggler for (19|2\d)m.*hang for (1[89]|2\d)m: node8 GPU 2.*HELD BY\nnode5 .*of 40`)
 			term.Press("Enter")
 			term.Await(`(?s)node5.*! straggles`)
 			term.Press("Down", "Enter")

@@ -34,7 +34,7 @@ func TestTopsScreens(t *testing.T) {
 	testkit.Golden(t, "top-fleet-80x24.txt", still(t, term, "END"))
 	assert.Regexp(t, `\x1b\[3\dm`, term.Tmux("capture-pane", "-p", "-e"))
 	for _, step := range []struct{ command, shows, name string }{
-		{":focus 2", "FP32", "focus"}, {":plot", "PCIe ↓\\+↑ ─", "plot"}, {":job", "USER", "job"},
+		{":focus 2", "SM occupancy", "focus"}, {":plot", "PCIe ↓\\+↑ ─", "plot"}, {":job", "USER", "job"},
 	} {
 		term.Press(step.command, "Enter")
 		testkit.Golden(t, "top-"+step.name+"-80x24.txt", still(t, term, step.shows))
@@ -52,7 +52,7 @@ func TestTopsScreens(t *testing.T) {
 		term.Press("2", "3", "4", "1")
 		time.Sleep(100 * time.Millisecond)
 	}
-	term.Await(`╯\n\nq quit`) // the notice has gone
+	term.Await(`^[^"]*q quit`) // the notice has gone
 	testkit.Golden(t, "top-fleet-200x50.txt", still(t, term, "(Real/util.*){4}"))
 
 	term.Press("q")

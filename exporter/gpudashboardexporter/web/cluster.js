@@ -51,7 +51,7 @@ class HostTile {
     this.title = add(heading, "h2", "clip");
     this.count = add(heading, "span", "detail fill");
     this.state = add(heading, "span");
-    this.holders = add(identity, "div", "holder clip");
+    this.holders = add(identity, "div", "holder");
     const meters = add(this.element, "div", "meters");
     this.utilization = meter(meters, "Utilization", "grey");
     this.real = meter(meters, "Real", "green");

@@ -1,3 +1,5 @@
+import { chosenGPU, processesOf, runsOn } from "./readings.js";
+/** @import { Track } from "./track.js" */
 /** @import { Store } from "./store.js" */
 /** @import { Timeline } from "./timeline.js" */
 
@@ -28,16 +30,16 @@ function subjectOf(store, table, e, gpu) {
 }
 
 /**
- * Returns the CSV columns of one table's entities that show in some frames.
+ * Returns the CSV columns of some tracks of one table.
  * @param {Store} store
- * @param {number[]} frames the first and the last
  * @param {Table} table
+ * @param {Track<any>[]} tracks
  * @param {number} [gpu] whose processes, for the table u
  */
-function columnsOf(store, frames, table, gpu) {
+function columnsOf(store, table, tracks, gpu) {
   /** A PID can be used again, and an index can go to another GPU. @type {Map<string, number>} */
   const namesakes = new Map();
-  return store.tracks(table, frames, gpu).flatMap((track) => {
+  return tracks.flatMap((track) => {
     const subject = subjectOf(store, table, store.entity(track.id), gpu).filter(Boolean).join(" ");
     const count = (namesakes.get(subject) ?? 0) + 1;
     namesakes.set(subject, count);
@@ -63,15 +65,20 @@ function columnsOf(store, frames, table, gpu) {
  * Returns what is in view, with a row per frame and a column per series.
  * @param {Timeline} timeline
  */
-function toCSV({ store, frames }) {
+function toCSV(timeline) {
+  const { store, frames, range: [from, to] } = timeline;
   const [first, last] = frames;
+  const chosen = chosenGPU(timeline)?.tracks;
+  const gpus = chosen ?? store.tracks("g", frames);
+  const engines = store.tracks("e", frames).filter((engine) => !chosen || chosen.some((gpu) => runsOn(store, engine, gpu, frames)));
   const columns = [
-    .../** @type {const} */ (["s", "g", "e"]).flatMap((table) => columnsOf(store, frames, table)),
-    ...store.tracks("g", frames).flatMap((gpu) => columnsOf(store, frames, "u", gpu.id)),
-    .../** @type {const} */ (["p", "n"]).flatMap((table) => columnsOf(store, frames, table)),
+    ...columnsOf(store, "s", store.tracks("s", frames)), ...columnsOf(store, "g", gpus), ...columnsOf(store, "e", engines),
+    ...gpus.flatMap((gpu) => columnsOf(store, "u", store.tracks("u", frames, gpu.id), gpu.id)),
+    ...columnsOf(store, "p", processesOf(store, frames, chosen)), ...columnsOf(store, "n", store.tracks("n", frames)),
   ];
   const lines = [["timestamp", ...columns.map((c) => cell(c.title))].join()];
   for (let frame = first; frame <= last; frame++) {
+    if (store.time(frame) < from || store.time(frame) > to) continue;
     lines.push([(store.time(frame) / 1000).toFixed(3), ...columns.map((c) => c.at(frame))].join());
   }
   return `${lines.join("\n")}\n`;

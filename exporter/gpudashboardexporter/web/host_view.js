@@ -3,7 +3,7 @@ import { EnginePanel, enginesInView } from "./engine_panel.js";
 import { GPUPanel } from "./gpu_panel.js";
 import { HostPanel } from "./host_panel.js";
 import { GPUTile } from "./overview.js";
-import { gpusInView, runsOn } from "./readings.js";
+import { chosenGPU, gpusInView, runsOn } from "./readings.js";
 import { linkToGPU, route } from "./route.js";
 import { ProcessTable } from "./table.js";
 /** @import { Timeline } from "./timeline.js" */
@@ -29,7 +29,7 @@ export class HostView {
     const { store, frame, frames } = timeline;
     const all = gpusInView(timeline);
     const chosen = route().gpu;
-    const one = all.find(({ label }) => label === chosen);
+    const one = chosenGPU(timeline);
     const overview = !one && chosen !== "all";
     // The charts of a host's only GPU need no click.
     const charted = one ? one.tracks : !overview || all.length === 1 ? all.flatMap(({ tracks }) => tracks) : [];

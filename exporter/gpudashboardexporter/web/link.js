@@ -27,6 +27,7 @@ export class Link {
   /** For how many milliseconds there has been no frame, if that is too long, or else 0. */
   get silence() {
     const silence = Date.now() - this.#heard;
+    if (this.hello.down) return Math.max(silence, 1);
     return silence > this.#overdue + (this.hello.source.lag ?? 0) ? silence : 0;
   }
 

@@ -19,6 +19,7 @@ function schedule() {
 const loadingPause = 250;
 let drawnAt = -Infinity;
 let drawnWhole = false;
+let navigated = false;
 
 const link = new Link(() => {
   timeline.trim(); // a hidden tab draws nothing, so this cannot wait for draw
@@ -38,13 +39,25 @@ function draw() {
   updateJobs(timeline, hasData);
   updateCluster(tiles ?? []);
   find("#host-view").hidden = !hasData;
+  if (hasData) view.update();
+  if (navigated) keepFocus();
   if (!hasData) return;
-  view.update();
   drawnAt = performance.now();
   drawnWhole = !timeline.loading;
   markOnce("first drawing");
   if (drawnWhole) markOnce("view drawn");
   if (!timeline.store.loading) markOnce("history loaded");
+}
+
+/** A link that was followed may have gone with its view. The focus then goes to the first link of the new one. */
+function keepFocus() {
+  const focused = document.activeElement;
+  if (focused === document.body || !focused?.checkVisibility()) {
+    const next = [...document.querySelectorAll("#chooser [aria-current], .tile")].find((link) => link.checkVisibility());
+    if (!(next instanceof HTMLElement)) return;
+    next.focus({ preventScroll: true });
+  }
+  navigated = false;
 }
 
 /** @param {string} name for the browser's profiler and for test/bench */
@@ -60,6 +73,7 @@ addEventListener("hashchange", () => {
     link.open(host);
   }
   timeline.hover = timeline.pointer = null;
+  navigated = true;
   scrollTo(0, 0);
   schedule();
 });

@@ -25,7 +25,7 @@ export class GPUTile {
     this.title = add(heading, "h2");
     this.model = add(heading, "span", "detail fill");
     this.health = add(heading, "span");
-    this.holder = add(identity, "div", "holder clip");
+    this.holder = add(identity, "div", "holder");
     this.work = add(identity, "div", "work detail clip");
     const meters = add(this.element, "div", "meters");
     this.utilization = meter(meters, "Utilization", "grey");
@@ -58,7 +58,7 @@ export class GPUTile {
     const measured = !Number.isNaN(value("vram_mib")) || !Number.isNaN(value("util_pct"));
     write(this.holder, store.text(gpu, "holder", frame) || joined(...users) || (measured ? "No known holder" : "–"));
     write(this.work, describeWork(store, gpu, frame, processes) || (measured ? "no known process" : "not measured"));
-    for (const clipped of [this.holder, this.work]) set(clipped, "title", clipped.textContent ?? "");
+    set(this.work, "title", this.work.textContent ?? "");
 
     this.utilization(value("util_pct") / 100, percent(value("util_pct")));
     this.real(value("real_util_pct") / 100, percent(value("real_util_pct")));
@@ -67,7 +67,8 @@ export class GPUTile {
     paint(this.swatch, workload?.colour ?? colour("line"));
     write(this.workload, workload?.label.replace(/^unknown$/, "class unknown") ?? "–");
     set(this.workload, "title", measured && Number.isNaN(value("real_util_pct")) ? withoutCounters : "");
-    write(this.sensors, joined(plain(" °C")(value("temp_c")), plain(" W")(value("power_w"))));
+    const fan = Number.isNaN(value("fan_pct")) ? "" : `fan ${percent(value("fan_pct"))}`;
+    write(this.sensors, joined(plain(" °C")(value("temp_c")), fan, plain(" W")(value("power_w"))));
 
     const findings = lines(store.text(gpu, "findings", frame));
     set(this.findings, "title", store.text(gpu, "advice", frame));

@@ -11,11 +11,13 @@ import { linkToGPU } from "./route.js";
 export function updateProblems(timeline, ofHost) {
   const { link, store, frame } = timeline;
   const sentences = link.state === "lost" ? lines(link.refusal) : [...link.hello.trouble ?? []];
+  const gpus = ofHost ? store.tracks("g", [frame, frame]) : [];
   if (ofHost) sentences.push(...lines(store.text(store.table("s").get(0), "problems", frame)));
+  sentences.push(...gpus.flatMap((gpu) => lines(store.text(gpu, "advice", frame))));
   const list = find("#sentences");
   resize(list, sentences.length, () => add(list, "li")).forEach((item, i) => write(item, sentences[i]));
 
-  const flags = (ofHost ? store.tracks("g", [frame, frame]) : []).flatMap((gpu) => {
+  const flags = gpus.flatMap((gpu) => {
     const findings = lines(store.text(gpu, "findings", frame)).map((text) => ({ tint: "note", text }));
     const health = [healthOf(store, gpu, frame)].filter(needsAttention);
     return [...health, ...findings].map((flag) => ({ ...flag, gpu: store.entity(gpu.id).label }));

@@ -9,7 +9,7 @@ interface Columns {
    * and each line of jobs is a Verdict as JSON. */
   g: "util_pct" | "real_util_pct" | "class" | "vram_mib" | "vram_total_mib" | "pcie_rx_kib_s" | "pcie_tx_kib_s"
     | "power_w" | "temp_c" | "bottleneck" | "flop_estimate_pct" | "age_s" | "holder" | "health" | "health_reason" | "findings" | "advice"
-    | "jobs";
+    | "jobs" | "fan_pct";
   /** Processes. Their CPU is in percent of one core; disk is storage, and io all read and write calls. */
   p: "cpu_pct" | "ram_mib" | "disk_read_kib_s" | "disk_write_kib_s" | "io_read_kib_s" | "io_write_kib_s" | "title";
   /** A process on the GPU whose id is in the column gpu. */
@@ -76,6 +76,8 @@ interface Hello {
   source: { name?: string; recorded?: boolean; ended?: boolean; lag?: number };
   /** What is wrong with the dashboard or its source at present. */
   trouble?: string[];
+  /** The source cannot be reached, so all is stale. */
+  down?: boolean;
   window: number;
   topN: number;
   classes: { name: string; label: string; bottleneck: string }[];

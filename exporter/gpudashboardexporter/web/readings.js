@@ -1,5 +1,6 @@
 // What a frame says of a GPU, a process or an engine, in the page's words.
 import { duration, joined } from "./format.js";
+import { route } from "./route.js";
 import { colourOfBottleneck } from "./theme.js";
 /** @import { Badge } from "./dom.js" */
 /** @import { Store } from "./store.js" */
@@ -101,6 +102,36 @@ export function runsOn(store, engine, gpu, frames) {
   const server = store.entity(engine.id).serverPid ?? NaN;
   return store.tracks("u", frames, gpu.id).map((use) => store.entity(use.id)).some((p) => p.serverPid === server || p.pid === server);
 }
+
+/**
+ * Returns the processes in some frames. Of chosen GPUs, they are those on them, and those on no GPU that work with these.
+ * @param {Store} store
+ * @param {number[]} frames the first and the last
+ * @param {Track<"g">[]} [chosen]
+ */
+export function processesOf(store, frames, chosen) {
+  const all = store.tracks("p", frames);
+  if (!chosen) return all;
+  const usersOf = (/** @type {Track<"g">[]} */ gpus) => gpus.flatMap((gpu) => store.tracks("u", frames, gpu.id).map((use) => use.id));
+  const [here, anywhere] = [usersOf(chosen), usersOf(store.tracks("g", frames))];
+  return all.filter(({ id }) => (anywhere.includes(id) ? here.includes(id) : here.some((user) => worksWith(store.entity(id), store.entity(user)))));
+}
+
+/**
+ * @param {Entity} p a process on no GPU
+ * @param {Entity} user one on a GPU
+ */
+function worksWith(p, user) {
+  if (p.serverPid || user.serverPid) return (p.serverPid ?? p.pid) === user.serverPid;
+  if (p.rank && p.rank !== user.rank) return false;
+  return p.holder === user.holder && (p.holder !== undefined || (p.user === user.user && p.label.startsWith(user.label)));
+}
+
+/**
+ * Returns the GPU in view that the address names, if any.
+ * @param {Timeline} timeline
+ */
+export const chosenGPU = (timeline) => gpusInView(timeline).find(({ label }) => label === route().gpu);
 
 /** @param {Entity} engine */
 export const engineName = ({ label, model }) => joined(label || "engine", model);

@@ -1,6 +1,6 @@
 import { add, find, paint, resize, write } from "./dom.js";
 import { clock, percent, rate, size } from "./format.js";
-import { titleOf } from "./readings.js";
+import { processesOf, titleOf } from "./readings.js";
 import { marksOf, sum } from "./series.js";
 import { colourOf } from "./theme.js";
 /** @import { Format } from "./format.js" */
@@ -36,18 +36,17 @@ export class ProcessTable {
     });
   }
 
-  /** @param {Track<"g">[]} [chosen] leaves out the processes that are only on other GPUs */
+  /** @param {Track<"g">[]} [chosen] */
   #rows(chosen) {
     const { store, frame } = this.timeline;
     const frames = [this.timeline.frames[0], frame];
     const gpus = store.tracks("g", frames);
-    return store.tracks("p", frames).flatMap((track) => {
+    return processesOf(store, frames, chosen).map((track) => {
       const p = store.entity(track.id);
       const inView = gpus.flatMap((gpu) => {
         const use = store.table("u", gpu.id).get(track.id);
         return use?.within(frames) ? [{ gpu, use }] : [];
       });
-      if (chosen && inView.length > 0 && !inView.some(({ gpu }) => chosen.includes(gpu))) return [];
       const uses = track.has(frame) ? inView.filter(({ use }) => use.has(frame)) : inView;
       /** @param {Columns["u"]} column */
       const overGPUs = (column) => sum(uses.map(({ use }) => ({ at: use.column(column) })), frame);
@@ -60,7 +59,7 @@ export class ProcessTable {
         overGPUs("vram_mib"), overGPUs("util_pct"), own("cpu_pct"), own("ram_mib"), own("disk_read_kib_s"), own("disk_write_kib_s"),
         p.started ?? NaN, exited,
       ];
-      return [{ id: track.id, cells, gone: !track.has(frame), exited: !Number.isNaN(exited) }];
+      return { id: track.id, cells, gone: !track.has(frame), exited: !Number.isNaN(exited) };
     });
   }
 

@@ -78,6 +78,7 @@ export class Timeline {
   /** Keeps the live store to its window. A pause lets it grow to two, and then takes a copy with it. */
   trim() {
     const { store } = this.link;
+    this.#rejoin();
     const [start, end, { window }] = [store.time(store.first + 1), store.time(store.last), store.settings];
     const shared = this.held?.store === store;
     if (store.loading || !(end - start > window * (shared ? 2 : 1.1))) return;
@@ -85,9 +86,22 @@ export class Timeline {
     store.trim(end - window);
   }
 
+  /** A paused view leaves its own store for the live one, as after a reconnection, once that has what it shows. */
+  #rejoin() {
+    const { held, link: { store } } = this;
+    if (held && !store.loading && store.time(store.first) <= Math.max(held.range[0], held.store.time(held.store.first))) held.store = store;
+  }
+
+  /** The time of the newest frame, which a paused view's own store may lack. */
+  get #newest() {
+    return Math.max(...[this.store, this.link.store].map((store) => store.time(store.last) || 0));
+  }
+
   /** @param {[number, number]} range */
   hold([from, to]) {
-    if (this.store.times.length > 0) this.held = { range: [Math.min(from, to - leastSpan), to], store: this.store };
+    const [own, live] = [this.store, this.link.store];
+    const store = to > own.time(own.last) && to >= live.time(live.first) ? live : own;
+    if (store.times.length > 0) this.held = { range: [Math.min(from, to - leastSpan), to], store };
     this.changed();
   }
 
@@ -137,7 +151,7 @@ export class Timeline {
    */
   pan(by) {
     const { store, range: [from, to] } = this;
-    const shift = clamp(by * (to - from), Math.min(store.time(store.first) - from, 0), Math.max(store.time(store.last) - to, 0));
+    const shift = clamp(by * (to - from), Math.min(store.time(store.first) - from, 0), Math.max(this.#newest - to, 0));
     if (shift) this.hold([from + shift, to + shift]);
   }
 
@@ -149,7 +163,8 @@ export class Timeline {
       this.show(span);
       return;
     }
-    const end = Math.min(moment + ((to - moment) * span) / (to - from), Math.max(store.time(store.last), to));
+    const centre = this.cursor ?? (factor > 1 ? (from + to) / 2 : to);
+    const end = Math.min(centre + ((to - centre) * span) / (to - from), Math.max(this.#newest, to));
     this.hold([end - span, end]);
     if (this.pin !== null) this.pin = 1 - (end - moment) / span;
   }

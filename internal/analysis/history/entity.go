@@ -20,7 +20,7 @@ type Entity struct {
 	Key   string `json:"key"`
 	Label string `json:"label"`
 	Model string `json:"model,omitempty"`
-	// Holder is a process's job or pod.
+	// Holder is a process's job, pod or container.
 	Holder string `json:"holder,omitempty"`
 	Rank   string `json:"rank,omitempty"`
 	// Address is an engine's.
@@ -63,6 +63,8 @@ func processEntity(p *live.Process) Entity {
 	e.Key = strconv.Itoa(p.PID) + "@" + strconv.FormatInt(e.Started, 10)
 	if p.Job != "" || p.PodUID != "" {
 		e.Holder = gpu.Holder{Job: p.Job, PodUID: p.PodUID}.String()
+	} else if p.ContainerName != "" {
+		e.Holder = "container " + p.ContainerName
 	}
 	return e
 }

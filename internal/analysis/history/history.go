@@ -31,7 +31,9 @@ type History struct {
 	// host is empty for a new history, and for one from a file that names none.
 	host string
 	// added is when the latest snapshot came, by this machine's clock.
-	added    time.Time
+	added time.Time
+	// unsaved says that the last attempt to write the file has failed.
+	unsaved  bool
 	findings findingsByGPU
 	verdicts verdicts
 	// frames[0] has the sequence number first.
@@ -75,10 +77,15 @@ func (h *History) Add(s *live.Snapshot, problems ...string) {
 		// The clock was set back at an unknown moment, such as between two runs of the dashboard.
 		h.shift(at - h.now - int64(1000*reader.GapAfter(h.cadence.Step())) - 1)
 	}
-	// Too few frames from a file to know their step say nothing of the time since.
-	resumed := h.added.IsZero() && len(h.frames) > 0 && h.cadence.Step() == 0
+	step := h.cadence.Step()
+	afterGap := h.cadence.Next(float64(at) / 1000)
+	if h.added.IsZero() && len(h.frames) > 0 {
+		// Too few frames from a file to know their step say nothing of the time since. This run may have another step.
+		afterGap, h.cadence = afterGap || step == 0, reader.Cadence{}
+		h.cadence.Next(float64(at) / 1000)
+	}
 	h.now, h.host, h.added = at, s.Host, cmp.Or(s.Heard, time.Now())
-	h.append(h.encode(s, problems), resumed)
+	h.append(h.encode(s, problems), afterGap)
 	close(h.changed)
 	h.changed = make(chan struct{})
 }
@@ -103,7 +110,6 @@ func (h *History) shift(by int64) {
 }
 
 func (h *History) append(tables []byte, afterGap bool) {
-	afterGap = h.cadence.Next(float64(h.now)/1000) || afterGap
 	h.frames, h.bytes = append(h.frames, frame{at: h.now, afterGap: afterGap, tables: tables}), h.bytes+len(tables)
 	for len(h.frames) > 1 {
 		if h.frames[0].at >= h.now-h.window.Milliseconds() {

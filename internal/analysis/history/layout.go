@@ -111,6 +111,7 @@ var gpuColumns = []column[gpuRow]{
 	words("findings", func(g *gpuRow) string { return g.findings.labels }),
 	words("advice", func(g *gpuRow) string { return g.findings.advice }),
 	words("jobs", func(g *gpuRow) string { return g.jobs }),
+	number("fan_pct", func(g *gpuRow) opt.Float { return percent(g.Get(gpu.FanSpeed)) }),
 }
 
 var processColumns = []column[live.Process]{

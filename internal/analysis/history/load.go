@@ -156,7 +156,7 @@ func (h *History) load(r *bufio.Reader) error {
 			}
 		}
 		for i := range message.Frames {
-			err := h.restore(&message.Frames[i], &first.Layout, byID)
+			err := h.restore(&message.Frames[i], &first, byID)
 			if err != nil {
 				return err
 			}
@@ -165,7 +165,7 @@ func (h *History) load(r *bufio.Reader) error {
 }
 
 // restore appends a stored frame in today's layout.
-func (h *History) restore(f *storedFrame, layout *Layout, byID map[int]*known) error {
+func (h *History) restore(f *storedFrame, file *header, byID map[int]*known) error {
 	if f.T <= h.now || f.U == nil || f.S == nil {
 		return errors.New("a frame is out of order or not whole")
 	}
@@ -185,7 +185,7 @@ func (h *History) restore(f *storedFrame, layout *Layout, byID map[int]*known) e
 			see(int(*row[0]))
 			t.beginRow(int(*row[0]))
 			for _, name := range CurrentLayout.Columns[table] {
-				cell := layout.translate(row[1:], table, name)
+				cell := file.translate(row[1:], table, name)
 				if cell.OK && slices.Contains(CurrentLayout.Texts, name) {
 					see(int(cell.Value))
 				}
@@ -196,7 +196,9 @@ func (h *History) restore(f *storedFrame, layout *Layout, byID map[int]*known) e
 		t.end()
 	}
 	h.scratch = t.out
-	h.append(slices.Clone(t.out), f.Gap)
+	// Runs with different steps may have written the file, so its own marks count. Only version 1 may lack them.
+	late := h.cadence.Next(float64(f.T) / 1000)
+	h.append(slices.Clone(t.out), f.Gap || (late && file.Version == 1))
 	return nil
 }
 

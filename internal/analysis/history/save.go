@@ -17,18 +17,35 @@ import (
 
 const saveEvery = 2 * time.Second
 
+var cannotSave = notice.Notice{
+	Key:     "history.unsaved",
+	Problem: "The dashboard's history cannot be saved, so it will not survive a restart.",
+	Remedy:  "Choose a writable history file, or none.",
+}
+
+// Trouble says so for as long as the history cannot be saved.
+func (h *History) Trouble() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.unsaved {
+		return nil
+	}
+	return []string{cannotSave.Problem + " " + cannotSave.Remedy}
+}
+
 // Keep adds to a file until ctx ends, and writes it anew when half of it has left the window.
 func (h *History) Keep(ctx context.Context, path string) {
 	s := saver{History: h, path: path}
 	save := func(time.Time) {
 		err := s.save()
+		h.mu.Lock()
+		h.unsaved = err != nil
+		h.mu.Unlock()
 		if err != nil {
 			s.cursor = Cursor{}
-			h.notices.Report(notice.Notice{
-				Key:     "history.unsaved",
-				Problem: "The dashboard's history cannot be saved, so it will not survive a restart.",
-				Remedy:  "Choose a writable history file, or none.",
-			}, zap.Error(err))
+			h.notices.Report(cannotSave, zap.Error(err))
+		} else {
+			h.notices.Resolve(cannotSave.Key)
 		}
 	}
 	pace.Every(ctx, saveEvery, save)

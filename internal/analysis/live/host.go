@@ -10,6 +10,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
+// settling is how many seconds a host may take over its first collection, and over finding its GPUs.
+const settling = 3
+
 // hostState holds the current series of one host.
 type hostState struct {
 	name     string
@@ -22,7 +25,9 @@ type hostState struct {
 	// now is the time of the newest reading, and collectedAt that of the newest one of the gpuproc receiver.
 	now         float64
 	collectedAt opt.Float
-	cadence     reader.Cadence
+	// began is the time of the first snapshot.
+	began   opt.Float
+	cadence reader.Cadence
 	// offset is the reader's at the last collection.
 	offset float64
 	// changed and collected are about the batch that is being applied.
@@ -94,7 +99,9 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		c.fresh = false
 	}
 	s.GPUs, s.Processes, s.Engines, s.DriverFailed = gpus.list(), processes.list(), engines.list(), h.driverFailed
-	s.Launchers = engines.launchers
+	s.Launchers, h.began = engines.launchers, h.began.Or(opt.Some(h.now))
+	s.Settled = h.now-h.began.Value >= settling
+	s.NoGPU = len(s.GPUs) == 0 && (s.DriverFailed || (s.Settled && h.collectedAt.OK))
 
 	if h.collected {
 		s.At, s.AfterGap = clock(h.collectedAt.Value), h.cadence.Next(h.collectedAt.Value)
@@ -126,4 +133,9 @@ func (h *hostState) find(r *reader.Reader, orphaned func(*Process) bool) {
 		h.watcher.observe(h.snapshot, h.collectedAt.Value, func(at float64) time.Time { return reader.Time(at - offset) }, orphaned)
 	}
 	h.snapshot.Findings = h.watcher.findings
+	for i := range h.snapshot.GPUs {
+		g := &h.snapshot.GPUs[i]
+		rest := h.watcher.rests[restKey{g.ID, g.HeldBy()}]
+		g.HeldIdle = time.Duration((rest.latest - rest.began.Value) * float64(time.Second))
+	}
 }

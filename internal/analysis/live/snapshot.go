@@ -40,6 +40,12 @@ type Snapshot struct {
 	Launchers map[int]string
 	// Collected says that the last batch was a collection of the host, and not only of engines or logs.
 	Collected bool
+	// Settled says that the host has been heard for long enough to have found its GPUs and asked its scheduler.
+	Settled bool
+	// NoGPU says that the host has none, as opposed to a filter having left none.
+	NoGPU bool
+	// Warnings are the open ones of a pipeline in this process, on what no metric can say.
+	Warnings []string
 	// DriverFailed says that reading GPUs has failed at some time.
 	DriverFailed bool
 	// Unidentified has the indices of the GPUs that have failed before they gave an ID. They are not among GPUs.
@@ -133,6 +139,8 @@ type GPU struct {
 	// ReplayRate is PCIe replays per second.
 	ReplayRate opt.Float
 	Holders    []gpu.Holder
+	// HeldIdle is for how long its jobs or pods have been seen to hold it and run no kernel.
+	HeldIdle time.Duration
 }
 
 // MemoryShare returns the part of the memory that is in use.
@@ -159,6 +167,8 @@ func (g *GPU) NVLink() opt.Float {
 type Process struct {
 	PID int
 	identity.Info
+	// ContainerName is known only for a Docker container of this host.
+	ContainerName string
 	// run is what State.Run says of a rank.
 	run string
 	// Started is zero for a process that only the driver knows.
@@ -196,6 +206,8 @@ type System struct {
 	// CPU is the busy share of the whole machine.
 	CPU                     opt.Float
 	MemoryUsed, MemoryTotal opt.Float
+	memorySum               opt.Float
+	hasFree                 bool
 	// Network is bytes per second received, then sent; Disk read, then written.
 	Network, Disk [2]opt.Float
 	// Groups is the share of the whole machine by process name.

@@ -62,6 +62,8 @@ type State struct {
 	Orphaned func(*Process) bool
 	// Run returns what tells a rank's run from others, or "". No metric says that either, so without it no two ranks are surely peers.
 	Run func(*Process) string
+	// ContainerName returns the name of the container with an id, or "". It too is only for batches of this host.
+	ContainerName func(id string) string
 	// Service, if set, returns a recent snapshot for Snapshot.Supplement, or nil.
 	Service func() *Snapshot
 	// Jobs, if set, returns the verdicts of a source that has the last hour. Otherwise the state keeps that hour, and judges it.
@@ -96,8 +98,12 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 			h.snapshot.Supplement(s.Service())
 		}
 		for j := range h.snapshot.Processes {
-			if p := &h.snapshot.Processes[j]; s.Run != nil && p.Rank != "" {
+			p := &h.snapshot.Processes[j]
+			if s.Run != nil && p.Rank != "" {
 				p.run = s.Run(p)
+			}
+			if s.ContainerName != nil && p.Container != "" {
+				p.ContainerName = s.ContainerName(p.Container)
 			}
 		}
 		h.find(s.reader, s.Orphaned)

@@ -13,9 +13,15 @@ func (s *System) add(c *cell) {
 			s.CPU = s.CPU.Sum(c.value)
 		}
 	case schema.SystemMemoryUsage:
-		s.MemoryTotal = s.MemoryTotal.Sum(c.value)
-		if c.Get(schema.AttrSystemMemoryState) == "used" {
+		s.memorySum = s.memorySum.Sum(c.value)
+		switch c.Get(schema.AttrSystemMemoryState) {
+		case "used":
 			s.MemoryUsed = c.value
+		case "free":
+			s.hasFree = true
+		}
+		if s.hasFree { // A store may keep only the used memory, which is no total.
+			s.MemoryTotal = s.memorySum
 		}
 	case schema.ProcessGroupCPUUtilization:
 		s.Groups[c.Get(schema.AttrProcessExecutableName)] = c.value.Value

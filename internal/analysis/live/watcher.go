@@ -1,6 +1,7 @@
 package live
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
@@ -12,7 +13,11 @@ import (
 type watcher struct {
 	tracks   map[trackKey]*track
 	findings []Finding
+	// rests holds the GPUs that a job or a pod holds, and that run no kernel.
+	rests map[restKey]streak
 }
+
+type restKey struct{ gpu, holders string }
 
 type trackKey struct {
 	pid int
@@ -54,6 +59,7 @@ func (s *streak) lasted(seconds float64) bool {
 
 // observe takes a collection, and works out its findings. A GPU without a new reading keeps its past, and has none.
 func (w *watcher) observe(s *Snapshot, at float64, clock func(float64) time.Time, orphaned func(*Process) bool) {
+	w.observeRests(s, at)
 	var subjects []subject
 	tracks := make(map[trackKey]*track, len(w.tracks))
 	for i := range s.Processes {
@@ -82,6 +88,30 @@ func (w *watcher) observe(s *Snapshot, at float64, clock func(float64) time.Time
 			w.findings = append(w.findings, f)
 		}
 	}
+}
+
+func (w *watcher) observeRests(s *Snapshot, at float64) {
+	before := w.rests
+	w.rests = map[restKey]streak{}
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		if g.Partitioned || !g.Busy().Below(noKernel) || g.codesVideo() || !slices.ContainsFunc(g.Holders, isScheduled) {
+			continue
+		}
+		key := restKey{g.ID, g.HeldBy()}
+		var rest streak
+		if !s.AfterGap {
+			rest = before[key]
+		}
+		if s.At.Sub(g.At) <= LateAfter {
+			rest.add(at, true)
+		}
+		w.rests[key] = rest
+	}
+}
+
+func (g *GPU) codesVideo() bool {
+	return g.Get(gpu.EncoderUtilization).Max(g.Get(gpu.DecoderUtilization)).AtLeast(noKernel)
 }
 
 // LateAfter is how far a GPU's reading may lag the rest of its collection before it is stale.
@@ -116,12 +146,11 @@ const (
 
 func (s subject) record(at float64, now time.Time, alone bool) {
 	g := s.gpu
-	video := g.Get(gpu.EncoderUtilization).Max(g.Get(gpu.DecoderUtilization)).AtLeast(noKernel)
 	utilization := s.use.Utilization
 	if alone || g.Busy().Below(noKernel) {
 		utilization = utilization.Or(g.Busy())
 	}
-	idle := utilization.Below(noKernel) && !video
+	idle := utilization.Below(noKernel) && !g.codesVideo()
 	spinning := alone && utilization.AtLeast(0.9) && s.isEmpty()
 	working := utilization.AtLeast(noKernel) && !spinning
 

@@ -20,7 +20,7 @@ func TestHealthDecidesWhetherTheHostPasses(t *testing.T) {
 		"healthy":       {func(*sim.GPU) {}, OK, "No GPU"},
 		"old remapping": {func(g *sim.GPU) { g.Fields[sim.FieldRemapUncorrected] = 1 }, OK, "No GPU"},
 		"IMEX domain":   {func(g *sim.GPU) { g.Fields[sim.FieldRecoveryAction] = 5 }, OK, "No GPU"},
-		"hot":           {func(g *sim.GPU) { g.Celsius = 92 }, Limited, "GPU 1 has the health hot"},
+		"hot":           {func(g *sim.GPU) { g.Celsius = 92 }, Limited, "GPU 1 is too hot"},
 		"reset":         {func(g *sim.GPU) { g.Fields[sim.FieldRecoveryAction] = 1 }, Critical, "GPU 1 needs a reset."},
 		"remap pending": {func(g *sim.GPU) { g.Fields[sim.FieldRemapPending] = 1 }, Critical, "GPU 1 needs a reset."},
 		"remap failed":  {func(g *sim.GPU) { g.Fields[sim.FieldRemapFailure] = 1 }, Critical, "GPU 1 has failed to remap"},

@@ -26,19 +26,6 @@ func (d *driver) healthOf(r *device.Reading) classify.Health {
 	return nvidia.Health(r.Model, &r.Values, peers)
 }
 
-const resetRemedy = "Drain it, stop all that has the driver open and run nvidia-smi --gpu-reset, or reboot the node."
-
-// findings says, by gpu.health.reason, what is wrong with a GPU and what to do.
-var findings = map[string]notice.Notice{
-	"gpu_lost":        {Problem: "does not answer", Remedy: "See dmesg for Xid lines; it may need a reset or a reboot."},
-	"needs_reset":     {Problem: "needs a reset", Remedy: resetRemedy},
-	"xid":             {Problem: "has had an Xid that calls for a reset, and no reset since", Remedy: resetRemedy},
-	"ecc_uncorrected": {Problem: "has had an uncorrected ECC error, and no reset since", Remedy: resetRemedy},
-	"row_remap_failure": {
-		Problem: "has failed to remap a row of its memory", Remedy: "Drain it, and ask the vendor to replace it.",
-	},
-}
-
 // checkHealth is critical if a GPU is, and limited if one is hot or has a warning.
 func (d *driver) checkHealth() Check {
 	check := Check{Name: "health", Status: OK}
@@ -48,13 +35,8 @@ func (d *driver) checkHealth() Check {
 		if r.Parent != "" || health.Level == "ok" || health.Level == "" {
 			continue
 		}
-		n, known := findings[health.Reason]
-		if !known {
-			n.Problem = fmt.Sprintf("has the health %s (%s)", health.Level, health.Reason)
-			n.Remedy = "See `nvidia-smi -q` for its temperatures, links and error counters."
-		}
-		n.Problem = fmt.Sprintf("GPU %d %s.", r.Index, n.Problem)
-		check.add(n)
+		problem, remedy := health.Words()
+		check.add(notice.Notice{Problem: fmt.Sprintf("GPU %d %s.", r.Index, problem), Remedy: remedy})
 		if health.Level == "crit" {
 			check.Status = Critical
 		} else if check.Status == OK {

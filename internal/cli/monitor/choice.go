@@ -58,7 +58,7 @@ func (c *Choice) ofJob(s *live.Snapshot) *live.Snapshot {
 	only.Engines = slices.DeleteFunc(slices.Clone(s.Engines), func(e live.Engine) bool {
 		return e.PID == 0 || !slices.ContainsFunc(only.Processes, func(p live.Process) bool { return p.PID == e.PID || p.ServerPID == e.PID })
 	})
-	only.DriverFailed = false // the GPUs that are left out here are not missing
+	only.Unidentified = nil // nothing says that they are the job's
 	return &only
 }
 

@@ -1,7 +1,6 @@
 package top
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -102,35 +101,6 @@ func (m *model) lineOf(f finding) string {
 	return "! " + line
 }
 
-// drawFindings draws the first few at the bottom, and returns the rest of the canvas.
-func (m *model) drawFindings(c canvas) canvas {
-	findings := m.shownFindings()
-	n := min(len(findings), 3, c.h/6)
-	for i, f := range findings[:n] {
-		line, more := c.part(0, c.h-n+i, c.w, 1), " ! for advice"
-		if i == n-1 {
-			if len(findings) > n {
-				more = fmt.Sprintf(" ! for all %d", len(findings))
-			}
-			line.w = line.right(0, faint, more)
-		}
-		f.text = cmp.Or(f.brief, f.text)
-		line.text(0, 0, yellow, m.lineOf(f))
-	}
-	c.h -= n
-	jobs := m.shownJobs()
-	n = min(len(jobs), c.h/8)
-	for i, j := range jobs[:n] {
-		line := c.part(0, c.h-n+i, c.w, 1)
-		if i == n-1 && len(jobs) > n {
-			line.w = line.right(0, faint, fmt.Sprintf(" ! for all %d jobs", len(jobs)))
-		}
-		line.text(0, 0, plain, verdictLine(j))
-	}
-	c.h -= n
-	return c
-}
-
 // findingLines returns the findings in full, with their advice.
 func (m *model) findingLines(room int) (lines []string) {
 	for _, f := range m.shownFindings() {
@@ -143,7 +113,7 @@ func (m *model) findingLines(room int) (lines []string) {
 }
 
 func (m *model) drawFindingsInFull(c canvas) {
-	lines := m.findingLines(c.w)
+	lines := append(m.problemLines(c.w), m.findingLines(c.w)...)
 	if len(lines) == 0 {
 		c.paragraph(0, plain, "Nothing stands out so far. Idle and growing VRAM show after some minutes of watching.")
 	}

@@ -1,6 +1,7 @@
 package top
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
@@ -16,18 +17,39 @@ const cardWidth, cardHeight, tallestCard = 46, 12, 24
 func (m *model) drawFleet(c canvas) {
 	n := len(m.now.GPUs)
 	across := min(c.w/cardWidth, n)
-	if across == 0 || (n+across-1)/across*cardHeight > c.h {
+	rows := m.jobs("")
+	room := c.h - processRoom(c, rows)
+	if across == 0 || (n+across-1)/across*cardHeight > room {
 		m.drawTable(c)
 		return
 	}
 	down := (n + across - 1) / across
 	across = (n + down - 1) / down
-	w, h := c.w/across, min(c.h/down, tallestCard)
+	w, h := c.w/across, min(room/down, tallestCard)
 	for i := range m.now.GPUs {
 		m.drawCard(c.part(i%across*w, i/across*h, w, h), &m.now.GPUs[i], i == m.cursor())
 	}
-	if rest := c.below(down * h); rest.h > 3 {
-		m.drawJobs(rest.below(1), m.jobs(""), -1)
+	m.drawProcesses(c.below(down*h), rows)
+}
+
+// processRoom returns the lines that the GPUs leave to the table of processes.
+func processRoom(c canvas, rows []*job) int {
+	if len(rows) == 0 || c.h < 8 {
+		return 0
+	}
+	return min(len(rows)+1, max(c.h/4, 4))
+}
+
+// drawProcesses keeps those of the chosen GPU in sight.
+func (m *model) drawProcesses(c canvas, rows []*job) {
+	cursor := -1
+	if c.h > len(rows)+1 {
+		c = c.below(1)
+	} else {
+		cursor = slices.IndexFunc(rows, func(j *job) bool { return j.use.GPU == m.chosen })
+	}
+	if c.h > 1 {
+		m.drawJobs(c, rows, cursor)
 	}
 }
 
@@ -50,11 +72,14 @@ func (m *model) drawCard(c canvas, g *live.GPU, chosen bool) {
 	}
 	percent := func(f gpu.Field) string { return unit.Percent(g.Get(f)) }
 	c.pairs(y, "SM", percent(gpu.SM), "Tensor", percent(gpu.Tensor), "DRAM", percent(gpu.DRAM),
-		"FLOP", flopOf(g), "GR", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
+		"FLOP", flopOf(g), "Graphics", percent(gpu.Graphics), "Occupancy", percent(gpu.SMOccupancy))
 	c.pairs(y+1, "PCIe", "↓"+unit.Rate(g.Get(gpu.PCIeReceive))+" ↑"+unit.Rate(g.Get(gpu.PCIeTransmit)),
-		"NVLink", unit.Rate(g.NVLink()), "Memcpy", percent(gpu.MemoryController))
-	c.pairs(y+2, "Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature)),
-		"Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))
+		"NVLink", unit.Rate(g.NVLink()), "Mem busy", percent(gpu.MemoryController))
+	heat := []string{"Temp", unit.Celsius(g.Get(gpu.Temperature)), "Mem", unit.Celsius(g.Get(gpu.MemoryTemperature))}
+	if g.Get(gpu.FanSpeed).OK {
+		heat = append(heat, "Fan", percent(gpu.FanSpeed))
+	}
+	c.pairs(y+2, append(heat, "Clock", megahertz(g.Get(gpu.SMClock)), "Mem", megahertz(g.Get(gpu.MemoryClock)))...)
 
 	c = c.below(y + 3)
 	if label := m.labelOn(g.ID); label != "" {
@@ -121,6 +146,9 @@ func (m *model) fleetColumns(withSummary bool) []column[*live.GPU] {
 		field("PCIE ↓", 7, 132, gpu.PCIeReceive, unit.Rate), field("PCIE ↑", 7, 132, gpu.PCIeTransmit, unit.Rate),
 		{title: "HLTH", width: 4, left: true, draw: func(c canvas, g *live.GPU) { s, level, _ := healthOf(g); c.text(0, 0, s, level) }},
 	}
+	if slices.ContainsFunc(m.now.GPUs, func(g live.GPU) bool { return g.Get(gpu.FanSpeed).OK }) {
+		columns = slices.Insert(columns, len(columns)-1, field("FAN", 4, 80, gpu.FanSpeed, unit.Percent))
+	}
 	if withSummary {
 		columns = append(columns, column[*live.GPU]{title: "HELD BY", width: 20, grow: 60, from: 156, left: true, draw: m.drawSummary})
 	}
@@ -143,7 +171,8 @@ func (m *model) drawSummary(c canvas, g *live.GPU) {
 
 // drawTable gives each GPU a second line where there is room for all. Otherwise only the chosen one has it.
 func (m *model) drawTable(c canvas) {
-	gpus, lines := m.now.GPUs, 1
+	gpus, lines, rows, whole := m.now.GPUs, 1, m.jobs(""), c
+	c.h -= processRoom(c, rows)
 	if 2*len(gpus) < c.h {
 		lines = 2
 	}
@@ -163,9 +192,10 @@ func (m *model) drawTable(c canvas) {
 			detail(c.part(t[0].width+1, 2*i+1, c.w, 1), &gpus[i])
 		}
 	}
-	if lines == 1 && to-from < c.h {
-		detail(c.part(0, c.h-1, c.w-26, 1), &gpus[m.cursor()])
-	} else if rest := c.below(len(gpus)*lines + 1); rest.h > 3 {
-		m.drawJobs(rest, m.jobs(""), -1)
+	used := to - from
+	if lines == 1 && used < c.h {
+		detail(c.part(0, used, c.w-26, 1), &gpus[m.cursor()])
+		used++
 	}
+	m.drawProcesses(whole.below(1+used), rows)
 }

@@ -147,6 +147,9 @@ func (h *hostView) trouble() (worst concern) {
 			consider(concern{faulty, s, "GPU " + h.now.GPUs[i].Name() + " " + reason})
 		}
 	}
+	for _, p := range h.now.Problems() {
+		consider(concern{hasFinding, yellow, "! " + p.Text})
+	}
 	return worst
 }
 

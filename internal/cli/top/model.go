@@ -60,6 +60,8 @@ type model struct {
 	notice      string
 	noticeUntil time.Time
 	notices     []string
+	// sourceTrouble is what is wrong with a server that the feed reads.
+	sourceTrouble []string
 }
 
 // The messages beside snapshots and Bubble Tea's own.
@@ -172,12 +174,18 @@ func (m *model) tick(now time.Time) {
 	if now.After(m.noticeUntil) {
 		m.notice = ""
 	}
+	down := false
+	if notices := m.options.notices; notices != nil && m.gathers {
+		m.sourceTrouble, down = notices.Open(), notices.Down()
+	}
 	for _, h := range m.hosts {
 		switch {
 		case m.options.replay:
 			h.silence = h.all.Apart(m.played).Round(time.Second)
 		case m.paused:
 			h.silence = 0
+		case down:
+			h.silence = max(now.Sub(h.all.Heard).Round(time.Second), time.Second)
 		default:
 			h.silence = h.all.Silence(now).Round(time.Second)
 		}

@@ -140,9 +140,13 @@ func (m *model) still(width int) string {
 	case m.screen == focusScreen:
 		height, top, draw = len(focused)+len(m.jobs(m.chosen))+8, 2, m.drawFocus
 	}
-	c := newCanvas(width, height)
+	problems := m.problemLines(width)
+	c := newCanvas(width, height+len(problems))
 	m.drawHeader(c)
-	draw(c.below(top))
+	for y, line := range problems {
+		c.text(0, 2+y, plain, line)
+	}
+	draw(c.below(top + len(problems)))
 	parts := []string{strings.TrimRight(c.render(false), "\n")}
 	if findings := m.findingLines(width); len(findings) > 0 {
 		parts = append(parts, strings.Join(findings, "\n"))

@@ -112,7 +112,7 @@ func (m *model) describe(p *live.Process, room int) (lines []factLine) {
 	}
 	d := m.options.details(p)
 	add("Owner", plain, join(p.User, labelled("job", p.Job), labelled("pod", p.PodUID),
-		labelled("container", p.Container[:min(len(p.Container), 12)])))
+		labelled("container", cmp.Or(p.ContainerName, p.Container[:min(len(p.Container), 12)]))))
 	add("Step", plain, p.Step)
 	add("Age", plain, join(m.ageOf(p), labelled("parent", strconv.Itoa(d.Parent))))
 	add("Engine", plain, join(p.Engine, p.Model))

@@ -28,19 +28,19 @@ func (m *model) draw(c canvas) {
 	case m.advising:
 		m.drawFindingsInFull(body)
 	case m.screen == hostsScreen && len(m.hostsByName()) > 0:
-		m.drawHosts(m.drawFindings(body))
+		m.drawHosts(m.drawVerdicts(m.drawTrouble(body)))
 	case len(m.now.GPUs) == 0 && (m.screen != jobScreen || len(m.now.Processes) == 0):
 		body.paragraph(1, yellow, m.whyEmpty())
 	case m.screen == focusScreen:
-		m.drawFocus(m.drawFindings(body))
+		m.drawFocus(m.drawVerdicts(m.drawTrouble(body)))
 	case m.screen == plotScreen:
-		m.drawPlot(body)
+		m.drawPlot(m.drawTrouble(body))
 	case m.screen == jobScreen:
-		m.drawJobScreen(m.drawFindings(body))
+		m.drawJobScreen(m.drawVerdicts(m.drawTrouble(body)))
 	case m.screen == processScreen:
-		m.drawProcessScreen(body)
+		m.drawProcessScreen(m.drawTrouble(body))
 	default:
-		m.drawFleet(m.drawFindings(body))
+		m.drawFleet(m.drawVerdicts(m.drawTrouble(body)))
 	}
 	m.drawFooter(c.below(c.h - 1))
 }
@@ -52,7 +52,7 @@ func (m *model) whyEmpty() string {
 	case len(m.hosts) > 0 && !m.options.Filter.IsZero():
 		return strings.Join(append([]string{"No GPU here is held by " + wantedBy(m.options.Filter) + " now."}, m.notices...), "\n\n")
 	default:
-		return cmp.Or(strings.Join(m.notices, "\n\n"), "Waiting for GPUs…")
+		return cmp.Or(strings.Join(m.notices, "\n\n"), strings.Join(m.problemLines(m.w), "\n"), "Waiting for GPUs…")
 	}
 }
 
@@ -109,6 +109,9 @@ var screens = [...]struct{ name, keys string }{
 const helpText = `Real Utilization (█) is a weighted sum of SM, tensor, DRAM and graphics activity.
 GPU utilization (░) is only the time in which any kernel ran.
 A dash was not measured. ~ is an estimate. +2 counts a process's folded workers.
+Graphics is the time in which the compute engine was busy, DRAM how much of the
+memory's bandwidth was used, and Mem busy the time in which any of it was.
+A job's bar is its last hour: █ computing, ░ lost (! says to what), · unknown.
 
 1 2 3 4, tab   Fleet, Focus, Plot, Job      :focus ID   one GPU
 0, [ ]         all hosts; the last or next  :plot       charts
@@ -117,7 +120,7 @@ A dash was not measured. ~ is an estimate. +2 counts a process's folded workers.
 PgUp PgDn      by ten                       :exit       quit
 enter          open a host, GPU or process  q, esc      back
 f, F           unfold its workers, or all   r           reverse the order
-!              findings, with advice        space, p    pause
+!              trouble, with advice         space, p    pause
 /              filter by words, user:NAME or job:ID`
 
 // drawTabs returns the canvas to their left.

@@ -90,7 +90,7 @@ func Run(ctx context.Context, source feed.Feed, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	options.describe(source)
-	options.showsEnd = true
+	options.showsEnd, options.notices = true, &trouble.Log{}
 	updates := make(chan []*live.Snapshot)
 	settings := []tea.ProgramOption{tea.WithFPS(20), tea.WithoutSignalHandler()}
 	if os.Getenv("NO_COLOR") != "" { // any value counts, where Bubble Tea wants a true one

@@ -76,20 +76,65 @@ func (h *hostView) jobsNow() []*live.Job {
 	return slices.Clone(h.now.Jobs)
 }
 
-// verdictLine begins with the budget as a bar: the time that was computed, then lost, then not measured.
-func verdictLine(j *live.Job) string {
-	const width = 10
-	b := &j.Budget
-	cells := func(seconds float64) int { return int(math.Round(width * seconds / max(b.Held(), 1e-9))) }
-	computed, measured := cells(b[judge.Compute]), cells(b.Measured())
-	bar := strings.Repeat("█", computed) + strings.Repeat("░", measured-computed) + strings.Repeat("·", width-measured)
-	return fmt.Sprintf("%s %s, last %s: %s, %s", bar, j.Name, unit.Span(j.To.Sub(j.From)), j.Verdict.Cause, j.Verdict.Brief)
+// partStyles are those of the page's bar.
+var partStyles = [judge.NumParts]style{
+	judge.Compute: green, judge.Communication: blue, judge.Transfer: blue, judge.DataLoading: yellow, judge.Host: yellow,
+	judge.Checkpoint: magenta, judge.Startup: faint, judge.Idle: faint, judge.Failed: red, judge.NotMeasured: faint,
+}
+
+const budgetWidth = 10
+
+// budgetBar draws the time that was computed, then that which was lost, by part, then that which was not measured.
+func (c canvas) budgetBar(b *judge.Budget) {
+	x, sum := 0, 0.0
+	for part := range judge.NumParts {
+		mark := cmp.Or(map[judge.Part]rune{judge.Compute: '█', judge.NotMeasured: '·'}[part], '░')
+		for sum += b[part]; float64(x) < math.Round(budgetWidth*sum/b.Held()); x++ {
+			c.set(x, 0, partStyles[part], mark)
+		}
+	}
+}
+
+func verdictText(j *live.Job) string {
+	return fmt.Sprintf("%s, last %s: %s, %s", j.Name, unit.Span(j.To.Sub(j.From)), j.Verdict.Cause, j.Verdict.Brief)
+}
+
+// drawVerdicts draws the first few at the bottom, and returns the rest of the canvas.
+func (m *model) drawVerdicts(c canvas) canvas {
+	jobs := m.shownJobs()
+	n := min(len(jobs), c.h/8)
+	for i, j := range jobs[:n] {
+		line := c.part(0, c.h-n+i, c.w, 1)
+		if i == n-1 && len(jobs) > n {
+			line.w = line.right(0, faint, fmt.Sprintf(" ! for all %d jobs", len(jobs)))
+		}
+		line.budgetBar(&j.Budget)
+		line.text(budgetWidth+1, 0, plain, verdictText(j))
+	}
+	c.h -= n
+	return c
+}
+
+// sharesOf says in words what the bar shows.
+func sharesOf(b *judge.Budget) string {
+	var shares []string
+	for part := range judge.NumParts {
+		if share := math.Round(100 * b[part] / b.Held()); share > 0 {
+			shares = append(shares, fmt.Sprintf("%s %.0f%%", strings.ReplaceAll(part.String(), "_", " "), share))
+		}
+	}
+	return strings.Join(shares, ", ")
 }
 
 // verdictLines returns each job's verdict in full.
 func (m *model) verdictLines(room int) (lines []string) {
 	for _, j := range m.shownJobs() {
-		lines = append(lines, wrap(verdictLine(j), room)...)
+		bar := newCanvas(budgetWidth, 1)
+		bar.budgetBar(&j.Budget)
+		lines = append(lines, wrap(bar.render(false)+" "+verdictText(j), room)...)
+		if !m.options.still {
+			lines = append(lines, wrap("  "+sharesOf(&j.Budget), room)...)
+		}
 		if len(j.Findings) == 0 && j.Verdict.Cause != judge.CauseGPU {
 			for _, line := range wrap(j.Verdict.Explanation+" → "+j.Verdict.Advice, room-2) {
 				lines = append(lines, "  "+line)

@@ -18,6 +18,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/pipeline"
 	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
+	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/host/track"
 )
 
@@ -30,6 +31,7 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	if options.Inspector != nil {
 		state.Orphaned = func(p *live.Process) bool { return options.details(p).Orphaned }
 		state.Run = func(p *live.Process) string { return options.details(p).Run }
+		state.ContainerName = new(inspect.Containers).Name
 	}
 	service := startService(ctx, options.Service, warn)
 	defer service.stop()
@@ -50,7 +52,9 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 		var chosen []*live.Snapshot
 		for _, s := range snapshots {
 			service.settle(s)
-			s = notices.Complete(s)
+			if isThisHost(source) {
+				s = notices.Explain(s)
+			}
 			if stored && s.At.Before(s.Heard) {
 				s.Heard = s.At // A server also answers with the last samples of a host that has gone silent.
 			}

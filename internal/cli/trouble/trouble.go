@@ -22,12 +22,14 @@ const (
 	lostKey, hungKey, resetKey = "nvml.lost/", "nvml.hung/", "nvml.reset/"
 	lateKey                    = "nvml.late/"
 	noDriverKey                = "nvml.open/"
+	unreachableKey             = "feed.unreachable"
 )
 
 var (
-	// shownKeys begin the keys of the warnings that the page shows: faults that are resolved when they pass, or that last.
+	// shownKeys begin the keys of the warnings that the views show: faults that are resolved when they pass, or that last.
+	// Those on a GPU's health are not among them, since the snapshot has its present.
 	shownKeys = []string{
-		noDriverKey, lostKey, hungKey, resetKey, "nvml.forbidden/", "dcgm", "gpu.not_found/", "classify.stuck/",
+		noDriverKey, "nvml.forbidden/", "dcgm", "gpu.not_found/", "classify.stuck/",
 		"allocation.stray_process", "allocation.outsider", "receiver.stuck", "feed.",
 	}
 	// stateKeys begin the keys that say something of the GPUs, at any level. The GPUs bound their number.
@@ -48,6 +50,8 @@ type Log struct {
 
 // Logger returns the logger for the pipeline, which also hands each warning to warn.
 func (l *Log) Logger(warn func(pipeline.Warning)) *zap.Logger {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.open, l.states = map[string]string{}, map[string]bool{}
 	log := pipeline.Logger(func(w pipeline.Warning) {
 		l.report(w)
@@ -106,15 +110,21 @@ func (l *Log) Open() []string {
 	return slices.Sorted(maps.Values(l.open))
 }
 
-// Explain returns a complete snapshot of this host, and the warnings in words of the page.
-func (l *Log) Explain(s *live.Snapshot) (*live.Snapshot, []string) {
+// Down reports whether the feed's server cannot be reached.
+func (l *Log) Down() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.open[unreachableKey] != ""
+}
+
+// Explain returns a complete snapshot of this host with the open warnings, in which GPUs have their short names.
+func (l *Log) Explain(s *live.Snapshot) *live.Snapshot {
 	explained := *l.Complete(s)
-	explained.DriverFailed = false // the warnings say how, and whether it still does
-	problems := l.Open()
-	for i := range problems {
+	explained.Warnings = l.Open()
+	for i := range explained.Warnings {
 		for k := range slices.Backward(s.GPUs) { // an instance's ID begins with its GPU's
-			problems[i] = strings.ReplaceAll(problems[i], s.GPUs[k].ID, "GPU "+s.GPUs[k].Name())
+			explained.Warnings[i] = strings.ReplaceAll(explained.Warnings[i], s.GPUs[k].ID, "GPU "+s.GPUs[k].Name())
 		}
 	}
-	return &explained, problems
+	return &explained
 }

@@ -17,19 +17,20 @@ func TestTroubleLastsUntilItIsResolved(t *testing.T) {
 	printed := 0
 	board := notice.NewBoard(trouble.Logger(func(pipeline.Warning) { printed++ }))
 	board.Report(notice.Notice{Key: "nvml.lost/GPU 0", Problem: "GPU 0 is lost."})
-	board.Report(notice.Notice{Key: "nvml.hung/GPU-b", Problem: "GPU-b hangs."})
+	board.Report(notice.Notice{Key: "classify.stuck/GPU-b", Problem: "GPU-b is stuck."})
 	board.Report(notice.Notice{Key: "process.long_label", Problem: "No matter for the page."})
 	assert.Equal(t, 3, printed)
 
 	s := &live.Snapshot{GPUs: []live.GPU{{Device: gpu.Device{ID: "GPU-b", Index: 1}}}, DriverFailed: true}
-	shown, problems := trouble.Explain(s)
-	assert.Equal(t, []string{"GPU 0 is lost.", "GPU 1 hangs."}, problems)
+	shown := trouble.Explain(s)
+	assert.Equal(t, []string{"GPU 1 is stuck."}, shown.Warnings)
 	require.Len(t, shown.GPUs, 2)
 	assert.Equal(t, "0 gpu_lost", shown.GPUs[0].Name()+" "+shown.GPUs[0].Health.Reason)
 
 	board.Resolve("nvml.lost/GPU 0")
-	shown, problems = trouble.Explain(s)
-	assert.Equal(t, []string{"GPU 1 hangs."}, problems)
+	board.Resolve("classify.stuck/GPU-b")
+	shown = trouble.Explain(s)
+	assert.Empty(t, shown.Problems())
 	assert.Equal(t, s.GPUs, shown.GPUs)
 }
 

@@ -38,6 +38,7 @@ const (
 	Energy
 	Temperature
 	MemoryTemperature
+	FanSpeed
 	SMClock
 	MemoryClock
 	ECCCorrected
@@ -131,6 +132,7 @@ var Specs = [NumFields]Spec{
 	Energy:                    plain(schema.HWEnergy),
 	Temperature:               spec(schema.HWTemperature, schema.AttrHWSensorLocation, "gpu"),
 	MemoryTemperature:         spec(schema.HWTemperature, schema.AttrHWSensorLocation, "memory"),
+	FanSpeed:                  plain(schema.HWFanSpeedRatio),
 	SMClock:                   spec(schema.GPUClockFrequency, schema.AttrGPUClock, "sm"),
 	MemoryClock:               spec(schema.GPUClockFrequency, schema.AttrGPUClock, "memory"),
 	ECCCorrected:              fault("corrected"),

@@ -170,6 +170,7 @@ func encodeDevice(d *C.struct_sim_device, g *GPU, parent int, fault Return, real
 		sm_clock: C.uint32_t(g.SMClockMHz), memory_clock: C.uint32_t(g.MemoryClockMHz),
 		encoder: C.uint32_t(load.Encoder), decoder: C.uint32_t(load.Decoder), max_sm_clock: C.uint32_t(g.MaxSMClockMHz),
 		temperature_limit: C.uint32_t(g.LimitCelsius), memory_temperature_limit: C.uint32_t(g.MemoryLimitCelsius),
+		fan:        C.uint32_t(g.FanPercent),
 		pcie_width: C.uint32_t(g.PCIeWidth), max_pcie_width: C.uint32_t(g.MaxPCIeWidth),
 		pcie_generation: C.uint32_t(g.PCIeGeneration), max_pcie_generation: C.uint32_t(g.MaxPCIeGeneration),
 		nvlinks: C.uint32_t(g.NVLinks), nvlinks_down: C.uint32_t(g.NVLinksDown), nvlink_errors: C.uint32_t(g.NVLinkErrors),

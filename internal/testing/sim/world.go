@@ -79,6 +79,8 @@ type GPU struct {
 	IdleSMClockMHz int
 	// LimitCelsius and MemoryLimitCelsius are the maximum operating temperatures, or 0 if the driver has none.
 	LimitCelsius, MemoryLimitCelsius int
+	// FanPercent is 0 on a card without a fan.
+	FanPercent int
 	// The PCIe link's current and highest width and generation are 0 if the driver has none.
 	PCIeWidth, MaxPCIeWidth, PCIeGeneration, MaxPCIeGeneration int
 	// NVLinks counts all links, NVLinksDown those of them that are down, and NVLinkErrors their errors so far.
@@ -249,7 +251,7 @@ func NewGPU(model string, index int) (*GPU, error) {
 	case "rtx4090":
 		g.Name, g.Memory, g.Reserved = "GeForce RTX 4090", 24564*MiB, 346*MiB
 		g.IdleWatts, g.LimitWatts, g.SMClockMHz, g.MemoryClockMHz = 20, 450, 2520, 10501
-		g.LimitCelsius = 90
+		g.LimitCelsius, g.FanPercent = 90, 30
 		g.Returns["GetMigMode"] = NotSupported
 	case "gb10":
 		g.Name, g.IdleWatts, g.LimitWatts, g.SMClockMHz = "GB10", 5, 140, 2418

@@ -19,10 +19,10 @@ const lineColours = 8
 
 type chart struct {
 	Title string
-	// Top and Half label the scale, and Begin and End the times.
-	Top, Half, Begin, End string
-	Lines                 []path
-	HasLegend             bool
+	// Top and Half label the scale, and Begin, Middle and End the times.
+	Top, Half, Begin, Middle, End string
+	Lines                         []path
+	HasLegend                     bool
 	// Measured is the time that the values are taken over.
 	Measured band
 }
@@ -98,7 +98,11 @@ func draw(plot report.Plot, r *report.Report) chart {
 	}
 	c := chart{
 		Title: plot.Title, Top: significant(top), Half: significant(top / 2), Measured: bandOf(plot.Window, measuredFrom, measuredTo),
-		Begin: from.Format(time.TimeOnly + " MST"), End: "+" + roundLength(to.Sub(from)).String(),
+		Begin: from.Format(time.TimeOnly + " MST"), Middle: from.Add(to.Sub(from) / 2).Format(time.TimeOnly), End: to.Format(time.TimeOnly),
+	}
+	if to.Sub(from) >= 24*time.Hour {
+		const layout = "Jan 2 15:04"
+		c.Begin, c.Middle, c.End = from.Format(layout+" MST"), from.Add(to.Sub(from)/2).Format(layout), to.Format(layout)
 	}
 	// A single line needs its name if it is of one GPU among several.
 	c.HasLegend = len(plot.Lines) > 1 || (len(r.GPUs) > 1 && strings.Contains(plot.Lines[0].Name, "GPU "))

@@ -4,6 +4,7 @@ import (
 	_ "embed" // for the page
 	"html/template"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +14,38 @@ import (
 //go:embed page.html
 var pageSource string
 
-var page = template.Must(template.New("page").Parse(pageSource))
+var page = template.Must(template.New("page").Funcs(template.FuncMap{"prose": prose, "grouped": grouped}).Parse(pageSource))
+
+var quoted, longNumber = regexp.MustCompile("`([^`]+)`"), regexp.MustCompile(`(^|[^\d.])\d{4,}`)
+
+// prose sets what stands between backticks as code.
+func prose(text string) template.HTML {
+	return template.HTML(quoted.ReplaceAllString(template.HTMLEscapeString(text), "<code>$1</code>")) //nolint:gosec // It is escaped first.
+}
+
+// grouped separates the thousands of the numbers in a value.
+func grouped(value string) string {
+	return longNumber.ReplaceAllStringFunc(value, func(number string) string {
+		first := strings.IndexAny(number, "0123456789")
+		for at := len(number) - 3; at > first; at -= 3 {
+			number = number[:at] + "," + number[at:]
+		}
+		return number
+	})
+}
+
+// pageNotes also name the lack of profiling counters, unless a note has a word on them.
+func pageNotes(r *report.Report) []string {
+	explains := func(n report.Note) bool {
+		return n.Kind == report.NoteMissingCounters || n.Kind == report.NoteSharedGPU
+	}
+	values := slices.Concat(r.Summary, r.Cost)
+	if values.Get("avg_real_utilization").OK || !values.Get("avg_gpu_utilization").OK || slices.ContainsFunc(r.Notes, explains) {
+		return noteTexts(r)
+	}
+	return append(noteTexts(r), "The data has no profiling counters, so there is no Real Utilization, "+
+		"and a busy GPU may have computed little. `gpuproc doctor` says whether a GPU has them.")
+}
 
 // pageContent is what the page shows, in its order.
 type pageContent struct {
@@ -40,7 +72,7 @@ type tile struct{ Value, Label string }
 var headlines = []struct{ key, label string }{
 	{"output_tokens_per_second", "output tokens a second"},
 	{"joules_per_1000_output_tokens", "joules per 1,000 output tokens"},
-	{"cost_per_million_output_tokens", "per million output tokens"},
+	{"cost_per_million_output_tokens", "cost per million output tokens at the given price"},
 	{"avg_time_to_first_token", "mean time to the first token"},
 	{"steps_per_second", "steps a second"},
 	{"joules_per_step", "joules per step"},
@@ -57,7 +89,7 @@ const maxTiles = 6
 // HTML writes a report as one page that needs nothing else.
 func HTML(w io.Writer, r *report.Report) error {
 	content := pageContent{
-		Title: title(r), Subtitle: subtitle(r), Notes: noteTexts(r), Verdict: verdictOf(r.Limit), Tiles: tiles(r), Tables: tables(r),
+		Title: title(r), Subtitle: subtitle(r), Notes: pageNotes(r), Verdict: verdictOf(r.Limit), Tiles: tiles(r), Tables: tables(r),
 	}
 	if r.Comparison != nil {
 		content.Changes, content.Tables = content.Tables[:1], content.Tables[1:]

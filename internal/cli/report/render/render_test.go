@@ -67,3 +67,13 @@ func TestALineBreaksWhereDataIsMissing(t *testing.T) {
 	line := report.Line{Values: []opt.Float{v, v, {}, v, v}, Broken: []bool{false, false, true, false, true}}
 	assert.Equal(t, "M0.0 50.0h200.0V50.0H400.0M600.0 50.0h200.0M866.7 50.0h66.7", pathOf(line, 100))
 }
+
+func TestThePageSetsCodeAndNumbersForReading(t *testing.T) {
+	r := jobReport()
+	r.Limit.Advice = "Run `py-spy <PID>`."
+	r.Summary = report.Values{{Key: "avg_gpu_utilization", Number: 0.6}, {Key: "gpu_seconds", Number: 1234567}}
+	var page strings.Builder
+	require.NoError(t, HTML(&page, r))
+	assert.Regexp(t, `(?s)no profiling counters.*Run <code>py-spy &lt;PID&gt;</code>\..*<b>1,234,567</b>`, page.String())
+	assert.Equal(t, "~ 12,345.67891 of 999 and -1,000", grouped("~ 12345.67891 of 999 and -1000"))
+}

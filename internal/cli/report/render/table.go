@@ -25,6 +25,11 @@ type table struct {
 // Numeric reports whether a column holds values, which stand at the right.
 func (t table) Numeric(column int) bool { return column >= t.Numbers && column < t.Prose }
 
+// Counts reports whether a column holds amounts, whose thousands the page separates, and not ids.
+func (t table) Counts(column int) bool {
+	return t.Numeric(column) && !strings.EqualFold(t.Rows[0][column], "pid")
+}
+
 // Wide reports whether the table has too many columns for a phone, where each of its rows then becomes a block.
 func (t table) Wide() bool {
 	return len(t.Rows) > 0 && (len(t.Rows[0]) > 3 || t.Prose < len(t.Rows[0]))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/classify"
@@ -225,7 +224,7 @@ func keysOf(rows []report.Labelled) (keys []string) {
 func labelled(name, first string, rows []report.Labelled) table {
 	keys, heading := keysOf(rows), []string{first}
 	for _, key := range keys {
-		heading = append(heading, strings.ToLower(labelOf(key)))
+		heading = append(heading, lowerFirst(labelOf(key)))
 	}
 	t := table{Title: name, Rows: [][]string{heading}, Numbers: 1, Prose: len(heading)}
 	for _, row := range rows {

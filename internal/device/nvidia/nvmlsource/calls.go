@@ -58,6 +58,7 @@ const (
 	callMaxPCIeWidth
 	callPCIeGeneration
 	callMaxPCIeGeneration
+	callFan
 	numCalls
 )
 
@@ -108,6 +109,7 @@ var calls = [numCalls]struct{ symbol, gives string }{
 	callMaxPCIeWidth:             {"nvmlDeviceGetMaxPcieLinkWidth", "PCIe link width"},
 	callPCIeGeneration:           {"nvmlDeviceGetCurrPcieLinkGeneration", "PCIe generation"},
 	callMaxPCIeGeneration:        {"nvmlDeviceGetMaxPcieLinkGeneration", "PCIe generation"},
+	callFan:                      {"nvmlDeviceGetFanSpeed", ""},
 }
 
 // How long a refused call is left alone. Support changes with the MIG mode, and

@@ -80,6 +80,7 @@ func (r *gpuReader) clockRate(which call, get func(nvml.ClockType) (uint32, nvml
 func (r *gpuReader) readSlowSensors() {
 	h := r.handle()
 	r.values.Set(gpu.MemoryClock, r.clockRate(callClock, h.GetClockInfo, nvml.CLOCK_MEM))
+	r.values.Set(gpu.FanSpeed, number(&r.caller, callFan, h.GetFanSpeed).Times(0.01)) // It can exceed 100%.
 	r.readPCIeLink(gpu.PCIeWidth, callPCIeWidth, h.GetCurrPcieLinkWidth)
 	r.readPCIeLink(gpu.PCIeGeneration, callPCIeGeneration, h.GetCurrPcieLinkGeneration)
 	if !r.identity.Partitioned {

@@ -57,6 +57,7 @@ func (p *prober) askChanging(d nvml.Device) {
 	ask(p, "nvmlDeviceGetMarginTemperature", "", d.GetMarginTemperature)
 	ask(p, "nvmlDeviceGetClockInfo", "sm", func() (uint32, nvml.Return) { return d.GetClockInfo(nvml.CLOCK_SM) })
 	ask(p, "nvmlDeviceGetCurrentClocksEventReasons", "", d.GetCurrentClocksEventReasons)
+	ask(p, "nvmlDeviceGetFanSpeed", "", d.GetFanSpeed)
 	ask(p, "nvmlDeviceGetCurrPcieLinkWidth", "", d.GetCurrPcieLinkWidth)
 	ask(p, "nvmlDeviceGetCurrPcieLinkGeneration", "", d.GetCurrPcieLinkGeneration)
 	ask(p, "nvmlDeviceGetTotalEccErrors", "uncorrected", func() (uint64, nvml.Return) {

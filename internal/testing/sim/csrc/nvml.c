@@ -220,6 +220,12 @@ int nvmlDeviceGetTemperatureThreshold(handle h, int threshold, unsigned *celsius
 	return *celsius ? OK : NOT_SUPPORTED;
 }
 
+int nvmlDeviceGetFanSpeed(handle h, unsigned *percent) {
+	PHYSICAL(GetFanSpeed);
+	*percent = d->fan;
+	return d->fan ? OK : NOT_SUPPORTED;
+}
+
 struct margin { uint32_t version; int32_t celsius; };
 
 int nvmlDeviceGetMarginTemperature(handle h, struct margin *m) {

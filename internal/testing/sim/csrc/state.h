@@ -42,7 +42,7 @@ enum sim_level {
 	X(GetGpuInstanceId) X(GpmQueryDeviceSupport) X(GpmSampleGet) X(GpmMetricsGet) X(RegisterEvents) \
 	X(EventSetWait) X(GetProcessesUtilizationInfo) X(GetTemperatureThreshold) X(GetMarginTemperature) \
 	X(GetMaxClockInfo) X(GetCurrPcieLinkWidth) X(GetMaxPcieLinkWidth) X(GetCurrPcieLinkGeneration) \
-	X(GetMaxPcieLinkGeneration)
+	X(GetMaxPcieLinkGeneration) X(GetFanSpeed)
 
 #define SIM_ENUM(name) CALL_##name,
 enum sim_call { SIM_CALLS(SIM_ENUM) SIM_NUM_CALLS };
@@ -67,6 +67,7 @@ struct sim_device {
 	uint32_t encoder, decoder, temperature_limit, memory_temperature_limit, max_sm_clock;
 	uint32_t pcie_width, max_pcie_width, pcie_generation, max_pcie_generation;
 	uint32_t nvlinks, nvlinks_down, nvlink_errors, c2c;
+	uint32_t fan; /* percent, or 0 without one */
 	uint32_t xid_set; /* the physical GPU on whose event set this one's Xids arrive */
 	uint64_t clock_reasons;
 	double load[SIM_LOADS]; /* the steady load, to which kernels add */

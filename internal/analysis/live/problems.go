@@ -1,0 +1,134 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
+	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+)
+
+// Problem is something that is wrong with a host now.
+type Problem struct {
+	// Text says what, and Advice what to do. They are whole sentences, and stay the same while the trouble does.
+	Text, Advice string
+	// Grave says that a GPU cannot be used.
+	Grave bool
+}
+
+func (p Problem) String() string { return strings.TrimSpace(p.Text + " " + p.Advice) }
+
+const askDoctor = "gpuproc doctor on that host says why."
+
+// Problems returns what is wrong with the host and its GPUs, the gravest first. Every view shows these.
+// They follow from the snapshot alone, so each goes when its trouble does.
+func (s *Snapshot) Problems() (all []Problem) {
+	for _, warning := range s.Warnings {
+		all = append(all, Problem{Text: warning})
+	}
+	switch {
+	case !s.NoGPU || len(s.GPUs)+len(s.Unidentified)+len(s.Warnings) > 0:
+	case s.DriverFailed:
+		all = append(all, Problem{Text: "No GPU can be read, because calls to the driver fail.", Advice: askDoctor, Grave: true})
+	default:
+		all = append(all, Problem{Text: "This host reports no GPU.", Advice: askDoctor})
+	}
+	all = append(all, s.perGPU(s.faultOf, s.Unidentified)...)
+	all = append(all, s.perGPU(s.unlisted, nil)...)
+	if s.HoldersUnreadable && s.Settled {
+		all = append(all, Problem{
+			Text:   "Holders are not known: the scheduler does not tell all of its allocations, so a GPU that looks free may be held.",
+			Advice: askDoctor,
+		})
+	}
+	if s.System.MemoryUsed.Over(s.System.MemoryTotal).AtLeast(0.95) {
+		all = append(all, Problem{
+			Text: "The host's memory is 95% full or more, so the kernel may soon end a process.", Advice: "Use fewer loader workers, or end a process.",
+		})
+	}
+	all = append(all, s.perGPU(s.heldIdle, nil)...)
+	isGrave := func(p Problem) bool { return p.Grave }
+	return append(slices.DeleteFunc(slices.Clone(all), func(p Problem) bool { return !p.Grave }), slices.DeleteFunc(all, isGrave)...)
+}
+
+// perGPU says a problem once for all GPUs that have it. lost are the indices of those that have failed, and may not be among the GPUs.
+func (s *Snapshot) perGPU(of func(*GPU) Problem, lost []int) (all []Problem) {
+	names := map[Problem][]string{}
+	add := func(p Problem, name string) {
+		if names[p] == nil {
+			all = append(all, p)
+		}
+		names[p] = append(names[p], name)
+	}
+	for i := range s.GPUs {
+		g := &s.GPUs[i]
+		p := of(g)
+		if parent := s.GPU(g.Parent); p.Text != "" && (!g.Instance() || parent == nil || of(parent) != p) {
+			add(p, g.Name())
+		}
+	}
+	for _, index := range slices.Sorted(slices.Values(lost)) {
+		if !slices.ContainsFunc(s.GPUs, func(g GPU) bool { return g.Index == index }) {
+			add(problemOf(classify.Health{Level: classify.LevelCrit, Reason: "gpu_lost"}), strconv.Itoa(index))
+		}
+	}
+	for i, p := range all {
+		subject := "GPU "
+		if len(names[p]) > 1 {
+			subject = "Each of GPUs "
+		}
+		all[i].Text = subject + strings.Join(names[p], ", ") + " " + p.Text
+	}
+	return all
+}
+
+func problemOf(h classify.Health) Problem {
+	problem, remedy := h.Words()
+	return Problem{Text: problem + ".", Advice: remedy, Grave: h.Level == classify.LevelCrit}
+}
+
+func (*Snapshot) faultOf(g *GPU) (p Problem) {
+	if g.Health.Level == "" || g.Health.Level == classify.LevelOK {
+		return p
+	}
+	p = problemOf(g.Health)
+	if xid := g.Get(gpu.FaultXidCode); xid.OK {
+		p.Text = fmt.Sprintf("%s (Xid %.0f).", strings.TrimSuffix(p.Text, "."), xid.Value)
+	}
+	return p
+}
+
+func (s *Snapshot) unlisted(g *GPU) (p Problem) {
+	if slices.Contains(s.Unlisted, g.Index) {
+		p = Problem{Text: "does not list its processes, so some may be missing here.", Advice: askDoctor}
+	}
+	return p
+}
+
+// How long a held GPU must rest to be a problem: by itself, and where its job's verdict says so too.
+const heldIdleFor, judgedIdleFor = time.Minute, 5 * time.Second
+
+// heldIdle leaves out a server's GPU, and one of which its health or a finding says more.
+func (s *Snapshot) heldIdle(g *GPU) (p Problem) {
+	serves := slices.ContainsFunc(s.Processes, func(p Process) bool { return p.On(g.ID) != nil && p.serves() })
+	if serves || g.Health.Level == classify.LevelCrit || len(s.FindingsOn(g.ID)) > 0 {
+		return p
+	}
+	least := heldIdleFor
+	for _, j := range s.JobsOn(g.ID) {
+		switch j.Verdict.Cause {
+		case judge.CauseHang:
+			return p
+		case judge.CauseNeverUsed, judge.CauseUnusedGPUs, judge.CauseIdle:
+			least = judgedIdleFor
+		}
+	}
+	if g.HeldIdle >= least {
+		p = Problem{Text: "is held by " + g.HeldBy() + " and runs no kernel.", Advice: "Release it if it is not needed."}
+	}
+	return p
+}

@@ -1,0 +1,43 @@
+package top
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuproc/gpuproc/internal/analysis/judge"
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
+)
+
+func TestEverySizeHasTheTroubleAtTheTopAndAProcessTable(t *testing.T) {
+	for _, gpus := range []int{1, 4, 8, 16} {
+		points := []batch.Point{{Series: "gpu.health gpu.health.level=crit gpu.health.reason=needs_reset hw.id=GPU-0 gpu.index=0"}}
+		for i := range gpus {
+			card := fmt.Sprintf(" hw.id=GPU-%d gpu.index=%[1]d", i)
+			points = append(points, batch.Point{Series: "hw.power" + card},
+				batch.Point{Series: fmt.Sprint("process.gpu.memory.usage", card, " process.pid=", 7000+i)})
+		}
+		for i := range points {
+			points[i].At, points[i].Value = 1.7e9, 1
+		}
+		m := played(batches{batch.Of("h", points...)})
+		m.move(gpus)
+		for w := 80; w <= 250; w += 10 {
+			for h := 24; h <= 70; h += 2 {
+				screen := screenOf(m, w, h)
+				assert.Contains(t, strings.Split(screen, "\n")[2], "! GPU 0 needs a reset. Drain it")
+				assert.Regexp(t, fmt.Sprintf(`(?s)PID USER.*\n%d +%d `, gpus-1, 7000+gpus-1), screen, "%d GPUs at %d×%d", gpus, w, h)
+			}
+		}
+	}
+}
+
+func TestABudgetsBarAddsUp(t *testing.T) {
+	budget := judge.Budget{judge.Compute: 50, judge.DataLoading: 16, judge.Idle: 16, judge.NotMeasured: 18}
+	c := newCanvas(20, 1)
+	c.budgetBar(&budget)
+	assert.Equal(t, "█████░░░··", c.render(false))
+	assert.Equal(t, "compute 50%, data loading 16%, idle 16%, unmeasured 18%", sharesOf(&budget))
+}
