@@ -25,9 +25,8 @@ const joulesPerTokens = "joules_per_1000_output_tokens"
 
 func documentedCostQuery(t *testing.T) string {
 	t.Helper()
-	page, err := os.ReadFile(testkit.Path("docs/engines.md"))
+	query, err := os.ReadFile(testkit.Path("docs/examples/joules-per-token.promql"))
 	require.NoError(t, err)
-	query := regexp.MustCompile("(?s)```promql\n(.*?)```").FindSubmatch(page)[1]
 	return strings.ReplaceAll(string(query), "[5m]", "[5s]")
 }
 

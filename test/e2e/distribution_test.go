@@ -264,18 +264,17 @@ func TestCollectorModulesAreAtTheBuildersVersion(t *testing.T) {
 func TestAnotherManifestCanListOurComponents(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	ours := func(path string) string {
-		return fmt.Sprintf("[{gomod: github.com/gpuproc/gpuproc v0.0.0, import: github.com/gpuproc/gpuproc/%s, path: %q}]", path,
-			testkit.Path(""))
+	guide, err := os.ReadFile(testkit.Path("docs/ocb.md"))
+	require.NoError(t, err)
+	for _, file := range regexp.MustCompile("(?s)```yaml\n# (\\S+)\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
+		testkit.WriteFiles(t, dir, map[string]string{file[1]: strings.ReplaceAll(file[2], "../gpuproc", testkit.Path(""))})
 	}
-	testkit.WriteFiles(t, dir, map[string]string{"manifest.yaml": fmt.Sprintf(
-		"dist: {name: theirs, output_path: ., cgo_enabled: true}\nreceivers: %s\nprocessors: %s\n", ours("receiver/gpuprocreceiver"),
-		ours("processor/gpuclassifyprocessor"))})
-	build := testkit.Command(nil, testkit.Path(".tools/builder-v0.165.0/builder"), "--config", "manifest.yaml")
-	build.Dir = dir
+	commands := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(guide)[1]
+	build := testkit.Command(nil, "sh", "-ec", string(commands))
+	build.Dir, build.Env = dir, append(build.Env, "PATH="+testkit.Path(".tools/builder-v0.165.0")+":"+os.Getenv("PATH"))
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	out, err = testkit.Command(nil, filepath.Join(dir, "theirs"), "components").Output()
+	out, err = testkit.Command(nil, filepath.Join(dir, "mine/mine"), "components").Output()
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)name: gpuproc\n.*name: gpuclassify\n`, string(out))
 }
