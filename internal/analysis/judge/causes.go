@@ -317,11 +317,14 @@ func (t *trial) addContext(v *Verdict) {
 	if t.engine != nil || !slices.ContainsFunc(v.Checks, func(c Check) bool { return c.Name == CauseThrottling }) {
 		return // The cause is one of the whole time, and not of the work.
 	}
+	var besides []string
 	for _, part := range []Part{Startup, Idle} {
 		if b[part] > notableLoss*b.Measured() {
-			words := map[Part]string{Startup: "start-up took", Idle: "they were at rest for"}[part]
-			v.Explanation += fmt.Sprintf(" Besides, %s %s.", words, t.perGPU(b[part]))
+			besides = append(besides, map[Part]string{Startup: "start-up took ", Idle: "they were at rest for "}[part]+t.perGPU(b[part]))
 		}
+	}
+	if len(besides) > 0 {
+		v.Explanation += " Besides, " + strings.Join(besides, ", and ") + "."
 	}
 	if b[NotMeasured] > notableLoss*b.Held() {
 		v.Explanation += fmt.Sprintf(" This holds for the %s of the time that was measured.", percent(b.Measured()/b.Held()))
