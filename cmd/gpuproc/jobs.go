@@ -38,7 +38,8 @@ func jobsCommand() *cobra.Command {
 	f.register(cmd, "-24h")
 	cmd.Flags().BoolVar(&f.running, "running", false, "leave out the jobs that have ended")
 	cmd.Flags().IntVar(&f.limit, "limit", 30, "show this `number` of jobs, or with 0 all; CSV and JSON have all unless it is given")
-	cmd.Flags().DurationVar(&f.idleFor, "idle-for", 0, "only the running jobs whose GPUs have all been at rest for this `duration`, such as 2h")
+	cmd.Flags().DurationVar(&f.idleFor, "idle-for", 0,
+		"only the running jobs whose GPUs have all been at rest for this `duration`, such as 2h")
 	cmd.Flags().StringVar(&f.causes, "cause", "", "only the jobs whose verdict has one of these `causes`, such as never_used,idle")
 	return cmd
 }
@@ -69,7 +70,8 @@ func (f *jobsFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if unjudged := slices.IndexFunc(notes, func(n report.Note) bool { return n.Kind == report.NoteNotJudged }); unjudged >= 0 && f.needsVerdicts() {
+	unjudged := slices.IndexFunc(notes, func(n report.Note) bool { return n.Kind == report.NoteNotJudged })
+	if unjudged >= 0 && f.needsVerdicts() {
 		return errors.New(notes[unjudged].Text) // A script would take an empty list for no waste.
 	}
 	jobs = slices.DeleteFunc(jobs, func(j accounting.Job) bool {

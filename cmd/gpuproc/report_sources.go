@@ -168,7 +168,9 @@ func (f *reportFlags) watchedFeed(cfg pipeline.Config) (feed.Feed, error) {
 	return watch.ThisHost(cfg), nil
 }
 
-func (f *reportFlags) fromWatching(ctx context.Context, cfg pipeline.Config, command []string) (r *report.Report, status launch.Status, err error) {
+func (f *reportFlags) fromWatching(
+	ctx context.Context, cfg pipeline.Config, command []string,
+) (r *report.Report, status launch.Status, err error) {
 	source, err := f.watchedFeed(cfg)
 	if err != nil {
 		return nil, status, err

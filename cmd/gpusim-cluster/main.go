@@ -87,7 +87,8 @@ func run(ctx context.Context, program, address string) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
 	config := filepath.Join(dir, "prometheus.yml")
-	err = errors.Join(os.WriteFile(config, []byte("rule_files: [alerts.yml]"), 0o600), os.WriteFile(filepath.Join(dir, "alerts.yml"), deploy.Alerts, 0o600))
+	err = errors.Join(os.WriteFile(config, []byte("rule_files: [alerts.yml]"), 0o600),
+		os.WriteFile(filepath.Join(dir, "alerts.yml"), deploy.Alerts, 0o600))
 	if err != nil {
 		return err
 	}

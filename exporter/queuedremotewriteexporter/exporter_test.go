@@ -27,7 +27,8 @@ func TestABatchWaitsInTheQueueUntilTheServerTakesIt(t *testing.T) {
 	factory := NewFactory()
 	config := factory.CreateDefaultConfig()
 	require.NoError(t, confmap.NewFromStringMap(map[string]any{
-		"endpoint": server.URL, "sending_queue": map[string]any{"num_consumers": 1}, "retry_on_failure": map[string]any{"initial_interval": "1ms"},
+		"endpoint": server.URL, "sending_queue": map[string]any{"num_consumers": 1},
+		"retry_on_failure": map[string]any{"initial_interval": "1ms"},
 	}).Unmarshal(config))
 	require.True(t, config.(*Config).Queue.HasValue())
 	sender, err := factory.CreateMetrics(t.Context(), exportertest.NewNopSettings(factory.Type()), config)

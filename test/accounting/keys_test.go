@@ -20,7 +20,8 @@ func TestUsageByModelAndDayWithAPriceForEachModel(t *testing.T) {
 		return clustersim.Span{From: midnight.Unix() + from*hour, To: midnight.Unix() + to*hour}
 	}
 	history := &clustersim.History{Span: hours(-7, 5), Interval: 30, Hosts: []clustersim.Host{
-		{Name: "h", GPUs: 2}, {Name: "a", GPUs: 1, Model: "Simulated A100-SXM4-80GB", MIG: true}, {Name: "spare", GPUs: 1, Model: "Simulated A10"},
+		{Name: "h", GPUs: 2}, {Name: "a", GPUs: 1, Model: "Simulated A100-SXM4-80GB", MIG: true},
+		{Name: "spare", GPUs: 1, Model: "Simulated A10"},
 	}}
 	add := func(qos string, slot clustersim.Slot, instance int, life clustersim.Span, load *clustersim.Load) {
 		history.Jobs = append(history.Jobs, clustersim.Job{

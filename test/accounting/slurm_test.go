@@ -34,7 +34,8 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 		Conf: "ProctrackType=proctrack/linuxproc\nAccountingStorageTRES=gres/gpu,gres/shard\nJobAcctGatherType=jobacct_gather/linux\n" +
 			"JobAcctGatherFrequency=1\nEpilogSlurmctld=" + dir + "/gpuproc-epilog",
 	})
-	testkit.Shipped(t, host, "default.yaml", append([]string{"GPUPROC_LISTEN=" + listen}, s.Env...), "receivers::gpuproc::slurm::poll_interval: 1s")
+	testkit.Shipped(t, host, "default.yaml", append([]string{"GPUPROC_LISTEN=" + listen}, s.Env...),
+		"receivers::gpuproc::slurm::poll_interval: 1s")
 	server.Await("hw_gpu_memory_limit_bytes")
 	began := time.Now().Truncate(time.Second).Add(-time.Second)
 	submit := func(account, node, script string, options ...string) string {
@@ -84,7 +85,8 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 		return string(out)
 	}
 	list := func(from, to time.Time, args ...string) (a answer) {
-		require.NoError(t, json.Unmarshal([]byte(gpuproc(append(args, "--json", "--from", fmt.Sprint(from.Unix()), "--to", fmt.Sprint(to.Unix()))...)), &a))
+		require.NoError(t, json.Unmarshal([]byte(gpuproc(append(args, "--json", "--from", fmt.Sprint(from.Unix()), "--to",
+			fmt.Sprint(to.Unix()))...)), &a))
 		return a
 	}
 	now, want := time.Now(), sreport(s, began)
@@ -118,7 +120,8 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 	assert.Len(t, list(began, now, "jobs", "--account", "array", "--partition", "main").Rows, 2)
 	assert.Regexp(t, `(?s)Ledger: SLURM's.*INSTALLED.*WAIT P50.*H100`, gpuproc("usage", "--by", "model", "--from", "-1h"))
 
-	for id, account := range map[string]string{mixed: "mixed", requeued: "requeued", suspended: "suspended", array: "array", unseen: "unseen"} {
+	for id, account := range map[string]string{mixed: "mixed", requeued: "requeued", suspended: "suspended",
+		array: "array", unseen: "unseen"} {
 		var report struct {
 			Allocation struct {
 				Ledger  string
@@ -139,7 +142,8 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 		testkit.AwaitText(t, "-s Your GPU job "+id+" daemon@example.org Job "+id+" .*?GPU-hours", mail)
 	}
 	for _, id := range []string{unseen, suspended, array + "_2"} {
-		testkit.AwaitText(t, `(?i)^gpuproc: Ran from .*GPU-hours.*SLURM: `, func() string { return s.Run("sacct", "-XnP", "-j", id, "-o", "admincomment") })
+		testkit.AwaitText(t, `(?i)^gpuproc: Ran from .*GPU-hours.*SLURM: `,
+			func() string { return s.Run("sacct", "-XnP", "-j", id, "-o", "admincomment") })
 	}
 	assert.NotContains(t, mail(), array+"_2")
 }
@@ -152,7 +156,8 @@ func installEpilog(t *testing.T, dir, server string) {
 	testkit.WriteFiles(t, dir, map[string]string{
 		"gpuproc-epilog": string(script),
 		"mail":           "#!/bin/sh\nprintf '%s\\n' \"$* $(cat)\" >> " + dir + "/mails",
-		"gpuproc-epilog.conf": fmt.Sprintf("GPUPROC_PROMETHEUS=%s SLURM_CONF=%s/slurm.conf PATH=%s:$PATH DELAY=4 MAIL=%[2]s/mail MAIL_DOMAIN=example.org",
+		"gpuproc-epilog.conf": fmt.Sprintf("GPUPROC_PROMETHEUS=%s SLURM_CONF=%s/slurm.conf PATH=%s:$PATH DELAY=4 MAIL=%[2]s/mail "+
+			"MAIL_DOMAIN=example.org",
 			server, dir, filepath.Dir(testkit.Binary(t, "gpuproc"))),
 	})
 	for _, name := range []string{"gpuproc-epilog", "mail"} {

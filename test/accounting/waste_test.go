@@ -123,7 +123,8 @@ func TestAnIdleJobsOwnerGetsOneMail(t *testing.T) {
 		"--storage.path="+dir+"/alerts", "--web.listen-address="+alertmanager, "--cluster.listen-address="))
 
 	all := func() string { return strings.Join(mails(), "\n") }
-	testkit.AwaitText(t, `(?s)RCPT TO:<ada@example.org>.*Subject: 4 GPUs have been held and idle for an hour\. Job: 1\. User: ada\..*gpuproc job 1`, all)
+	testkit.AwaitText(t, `(?s)RCPT TO:<ada@example.org>.*Subject: 4 GPUs have been held and idle for an hour\. `+
+		`Job: 1\. User: ada\..*gpuproc job 1`, all)
 	testkit.AwaitText(t, `RCPT TO:<bo@example.org>`, all)
 	assert.Equal(t, 1, strings.Count(all(), "RCPT TO:<ada@"))
 	assert.NotRegexp(t, `RCPT TO:<(chen|dara|emre|femi)@`, all())

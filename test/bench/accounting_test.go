@@ -92,7 +92,8 @@ func BenchmarkAMonthsBill(b *testing.B) {
 		}
 		for _, program := range programs {
 			before := served()
-			cmd := testkit.Command(nil, program, "usage", "--json", "--prometheus", server.URL, "--from", fmt.Sprint(month.From), "--to", fmt.Sprint(month.To))
+			cmd := testkit.Command(nil, program, "usage", "--json", "--prometheus", server.URL, "--from", fmt.Sprint(month.From),
+				"--to", fmt.Sprint(month.To))
 			out, err := cmd.Output()
 			require.NoError(b, err)
 			seconds = append(seconds, served()-before+(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds())

@@ -266,7 +266,8 @@ func TestEnginesInPodsAreReachedAtTheirOwnAddresses(t *testing.T) {
 	host, recording := testkit.NewHost(t), t.TempDir()+"/recording"
 	cmd := testkit.Command(host, "unshare", "--net", "sh", "-c", podNetwork, "sh", testkit.Binary(t, "otelcol-gpu"),
 		"--config", testkit.Path("configs/record.yaml"),
-		"--config", "yaml:receivers::inference::endpoints: ['http://192.0.2.6:8080']", "--config", "yaml:exporters::gpurecording::path: "+recording)
+		"--config", "yaml:receivers::inference::endpoints: ['http://192.0.2.6:8080']", "--config",
+		"yaml:exporters::gpurecording::path: "+recording)
 	cmd.Env = append(cmd.Env, "ENGINE="+strings.Join(llamaServer(t), " "))
 	p := testkit.Start(t, cmd)
 	p.Await("on no address that leads there")

@@ -128,7 +128,8 @@ func aClusterHasTiles(t *testing.T, open opener) {
 	}
 
 	page := watch("--prometheus", prometheus.URL)
-	page.Await("#cluster .tile", `^alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1\nbeta 2 GPUs Needs attention .*GPU 1: Too hot GPU 1 .*fans.*$`)
+	page.Await("#cluster .tile", `^alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1\n`+
+		`beta 2 GPUs Needs attention .*GPU 1: Too hot GPU 1 .*fans.*$`)
 	page.Await("header", "2 hosts Live Simulated GPUs from the Prometheus at")
 	page.Picture("cluster")
 	click(t, page, "#cluster .tile:nth-child(2)")

@@ -120,7 +120,8 @@ func TestAReleasedReportIsComparedWithAndMadeAgain(t *testing.T) {
 func TestAReleasedReportOfAJobIsComparedWith(t *testing.T) {
 	t.Parallel()
 	again := []string{
-		"report", "--recording", testkit.Path("testdata/recordings/h100/checkpoints.jsonl.gz"), "--compare", releasedPath("../34e947e/report.json"),
+		"report", "--recording", testkit.Path("testdata/recordings/h100/checkpoints.jsonl.gz"), "--compare",
+		releasedPath("../34e947e/report.json"),
 		"--stage", "steady=1798759728.311..1798759739.247",
 	}
 	assert.Contains(t, succeed(t, gpuproc(t, nil, append(again, "--fail-if", "steady:joules>+1%", "--fail-if", "steady:joules<-1%")...)),

@@ -106,7 +106,8 @@ func TestWhoHoldsAGPUOnTwoRealNodes(t *testing.T) {
 		})
 	}
 
-	mixed := s.Submit("sleep 300", "--uid=daemon", "-w", testkit.SlurmNode, "--gres=gpu:2", ":", "-w", testkit.SecondSlurmNode, "--gres=gpu:3")
+	mixed := s.Submit("sleep 300", "--uid=daemon", "-w", testkit.SlurmNode, "--gres=gpu:2", ":", "-w",
+		testkit.SecondSlurmNode, "--gres=gpu:3")
 	holds(s.Sink, mixed, 2)
 	holds(sink, mixed, 3)
 	holds(s.Sink, s.Submit("sleep 300", "-w", testkit.SlurmNode, "--gres=shard:1"), 1.0/8)

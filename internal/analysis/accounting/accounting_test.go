@@ -209,7 +209,8 @@ func TestRebill(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(l.Notes()), "b (3.00 against 0.00), a.example.org (4.00 against 5.01), mig")
 	assert.Contains(t, fmt.Sprint(l.Notes()), "1.00 GPU-hours of outside outside any job")
 
-	assert.ErrorContains(t, ledger().Rebill(&Schedule{Runs: map[string][]gpu.Run{"": {run("1", "x", "z", "", 1, 1)}}}, false), "not these hosts")
+	assert.ErrorContains(t, ledger().Rebill(&Schedule{Runs: map[string][]gpu.Run{"": {run("1", "x", "z", "", 1, 1)}}}, false),
+		"not these hosts")
 	assert.ErrorContains(t, ledger().Rebill(&Schedule{Machines: map[string]string{"node1": "a"}}, false), "AccountingStorageTRES")
 }
 

@@ -83,7 +83,8 @@ func (l *Ledger) plan(row *Row, by Grouping, s *sum, installed float64) {
 	}
 	row.mark(KeyInstalledHours, row.InstalledHours, l.beginsLate() || len(l.Warnings) > 0 || l.unwatchedNodes, false,
 		"the server has no series of such GPUs")
-	row.mark(KeyComputingHours, row.ComputingHours, slices.Contains(row.Partial, KeyIdleHours) || s.Amounts[classify.Unknown] > tolerance*s.Held(),
+	row.mark(KeyComputingHours, row.ComputingHours,
+		slices.Contains(row.Partial, KeyIdleHours) || s.Amounts[classify.Unknown] > tolerance*s.Held(),
 		slices.Contains(row.Estimated, KeyIdleHours), Unmeasured)
 	for i := range Quantiles {
 		row.mark(PeakKeys[i], row.Peaks[i], slices.Contains(row.Partial, KeyIdleHours), false, "no job's process was seen on a GPU")

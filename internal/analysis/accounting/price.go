@@ -32,7 +32,8 @@ func ParsePrices(list string) (p Prices, err error) {
 		}
 		price, err := strconv.ParseFloat(strings.TrimSpace(amount), 64)
 		if err != nil || !(price >= 0 && price < math.MaxInt32) || (hasWord && words(word) == "  ") || (!hasWord && p.Given()) {
-			return Prices{}, errors.New("is no price; give the money per GPU-hour without thousands separators, such as 2.50, or by model, such as A100=1,H100=3")
+			return Prices{}, errors.New("is no price; give the money per GPU-hour without thousands separators, such as 2.50, or by model, " +
+				"such as A100=1,H100=3")
 		}
 		if !hasWord {
 			p.other = opt.Some(price)

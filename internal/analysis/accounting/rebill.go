@@ -58,7 +58,8 @@ func (l *Ledger) Rebill(s *Schedule, must bool) error {
 	if err != nil && !must {
 		return err
 	}
-	l.Source, l.unwatchedNodes = FromSlurm, slices.ContainsFunc(slices.Collect(maps.Values(r.nodeOf)), func(n string) bool { return r.hostOf[n] == "" })
+	l.Source = FromSlurm
+	l.unwatchedNodes = slices.ContainsFunc(slices.Collect(maps.Values(r.nodeOf)), func(n string) bool { return r.hostOf[n] == "" })
 	observed := r.takeObserved()
 	for part, runs := range s.Runs {
 		byHolder := map[gpu.Holder][]gpu.Run{}
@@ -67,7 +68,8 @@ func (l *Ledger) Rebill(s *Schedule, must bool) error {
 			byHolder[run.Holder] = append(byHolder[run.Holder], run)
 		}
 		// The runs of a job can differ in their attributes, as a heterogeneous job's do. The first takes what was seen on a host.
-		for _, holder := range slices.SortedFunc(maps.Keys(byHolder), func(a, b gpu.Holder) int { return byHolder[a][0].Start.Compare(byHolder[b][0].Start) }) {
+		byStart := func(a, b gpu.Holder) int { return byHolder[a][0].Start.Compare(byHolder[b][0].Start) }
+		for _, holder := range slices.SortedFunc(maps.Keys(byHolder), byStart) {
 			r.book(Holding{Holder: holder, Part: part}, byHolder[holder], observed[jobPart{holder.Job, part}])
 		}
 	}

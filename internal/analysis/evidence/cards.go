@@ -145,17 +145,20 @@ func (r *Reader) furtherQueries() (queries []store.Query) {
 			r.ofUsers(schema.ProcessGPUUtilization, store.Count, func(u *user, row store.Row) { u.present = Raise(u.present, row.Values) }))
 	}
 	if anySeat((*seat).hasNeighbour) && !r.Coarse {
-		queries = append(queries, r.ofUsers(schema.ProcessGPUEnergy, store.Rate, func(u *user, row store.Row) { u.watts = add(u.watts, row.Values) }))
+		queries = append(queries, r.ofUsers(schema.ProcessGPUEnergy, store.Rate,
+			func(u *user, row store.Row) { u.watts = add(u.watts, row.Values) }))
 	}
 	if r.Coarse {
 		return queries
 	}
 	pcie := func(c *card) *judge.Track { return &c.PCIe }
 	return slices.Concat(queries, r.crewQueries(), []store.Query{
-		with(r.track(schema.HWGPUUtilization, store.Highest, func(c *card) *judge.Track { return &c.video }), schema.AttrHWGPUTask, "encoder", "decoder"),
+		with(r.track(schema.HWGPUUtilization, store.Highest, func(c *card) *judge.Track { return &c.video }), schema.AttrHWGPUTask,
+			"encoder", "decoder"),
 		r.track(schema.HWPower, store.Mean, func(c *card) *judge.Track { return &c.Watts }),
 		r.track(schema.HWGPUMemoryUsage, store.Peak, func(c *card) *judge.Track { return &c.MemoryUsed }),
-		r.track(schema.GPUPCIeThroughput, store.Highest, pcie, schema.AttrNetworkIODirection), r.track(schema.GPUC2CThroughput, store.Highest, pcie),
+		r.track(schema.GPUPCIeThroughput, store.Highest, pcie, schema.AttrNetworkIODirection),
+		r.track(schema.GPUC2CThroughput, store.Highest, pcie),
 		r.track(schema.GPUNVLinkThroughput, store.Highest, func(c *card) *judge.Track { return &c.NVLink }),
 		with(r.track(schema.GPUClockFrequency, store.Mean, func(c *card) *judge.Track { return &c.Clock }), schema.AttrGPUClock, "sm"),
 		with(r.track(schema.GPUThrottled, store.Highest, func(c *card) *judge.Track { return &c.Braked }),

@@ -68,7 +68,8 @@ func (t *trial) checkCoverage() check {
 	if b.Measured() > 0 && b.Measured() >= leastCoverage*b.Held() {
 		return ruledOut(CauseUnknown, "")
 	}
-	return found(CauseUnknown, CannotTell(fmt.Sprintf("the GPUs' utilization is missing for %s of the time.", percent(1-b.Measured()/max(b.Held(), 1e-9))),
+	return found(CauseUnknown, CannotTell(fmt.Sprintf("the GPUs' utilization is missing for %s of the time.",
+		percent(1-b.Measured()/max(b.Held(), 1e-9))),
 		"Choose a time in which it was recorded with --from and --to, or watch the job for longer."))
 }
 
@@ -87,7 +88,7 @@ func (t *trial) checkUse() check {
 	}
 	switch worked := slices.ContainsFunc(t.cards, (*card).worked); {
 	// A job that was not seen to begin may have worked before, so it is at rest.
-	case lost == 0 || (!worked && (len(unused) < len(t.cards) || !(t.Began || unused[0].mostly(all, unused[0].Crew.toils)))):
+	case lost == 0 || (!worked && (len(unused) < len(t.cards) || (!t.Began && !unused[0].mostly(all, unused[0].Crew.toils)))):
 		return ruledOut(CauseNeverUsed, "the GPUs have worked, hold a model, or are starting")
 	case worked:
 		return found(CauseUnusedGPUs, Verdict{
@@ -102,7 +103,8 @@ func (t *trial) checkUse() check {
 		Brief:       "never used its GPUs", LostGPUSeconds: lost,
 	}
 	if unused[0].mostly(all, unused[0].Crew.toils) {
-		v.Explanation = fmt.Sprintf("The job worked on the CPU, and gave its GPUs no work in the %s that were measured.", t.perGPU(t.total.Measured()))
+		v.Explanation = fmt.Sprintf("The job worked on the CPU, and gave its GPUs no work in the %s that were measured.",
+			t.perGPU(t.total.Measured()))
 		v.Brief = "worked on the CPU alone"
 		v.Advice = "Check that the model and the batches are moved to the GPU. If the job is preparing data, do that in a job without GPUs."
 	}
@@ -130,8 +132,9 @@ func (t *trial) checkRest() check {
 		return found(CauseStartup, v)
 	}
 	v := Verdict{
-		Explanation: fmt.Sprintf("The GPUs were held at rest for %s of the time.", percent(idle)), Brief: "idle " + percent(idle) + " of the time",
-		Advice: "Release the GPUs while they are not needed.", LostGPUSeconds: b[Idle],
+		Explanation: fmt.Sprintf("The GPUs were held at rest for %s of the time.", percent(idle)),
+		Brief:       "idle " + percent(idle) + " of the time",
+		Advice:      "Release the GPUs while they are not needed.", LostGPUSeconds: b[Idle],
 	}
 	if slices.ContainsFunc(t.cards, (*card).worked) {
 		v.Speedup = speedup(b[Idle], b.Measured())
@@ -184,7 +187,8 @@ func (t *trial) checkLoss() check {
 		v = t.hostCause(t.cards, in(largest, largest))
 	}
 	v.Brief = fmt.Sprintf("%s %s of the time", waitsFor[largest], share)
-	v.Explanation = strings.TrimSpace(fmt.Sprintf("The GPUs %s for %s of the working time. %s", strings.Replace(waitsFor[largest], "waiting", "wait", 1),
+	v.Explanation = strings.TrimSpace(fmt.Sprintf("The GPUs %s for %s of the working time. %s",
+		strings.Replace(waitsFor[largest], "waiting", "wait", 1),
 		share, v.Explanation))
 	v.LostGPUSeconds, v.Speedup = b[largest], speedup(b[largest], b.Working())
 	return found(v.Cause, v)
@@ -203,7 +207,8 @@ func (t *trial) perKernel(of func(*card) Track) float64 {
 const noDensity = "how full the GPUs are, which takes profiling counters, or power and its limit"
 
 func (t *trial) seesDensity() bool {
-	return t.mean(t.cards, func(c *card, i int) float64 { return opt.Flag(c.knowsDensity(i)).Value }, in(Compute, Communication)) >= leastCoverage
+	return t.mean(t.cards, func(c *card, i int) float64 { return opt.Flag(c.knowsDensity(i)).Value },
+		in(Compute, Communication)) >= leastCoverage
 }
 
 // isSparse reports whether most of the working time goes to steps whose kernels leave the GPU mostly empty.
@@ -239,7 +244,8 @@ func (t *trial) checkSmallKernels() check {
 		v.LostGPUSeconds = (1 - sm) * t.total.Working()
 		v.Speedup = speedup(v.LostGPUSeconds, t.total.Working())
 	}
-	v.Explanation = fmt.Sprintf("The kernels are too small to fill the GPUs, which are busy for %s of the working time %s.", percent(busy), sign)
+	v.Explanation = fmt.Sprintf("The kernels are too small to fill the GPUs, which are busy for %s of the working time %s.", percent(busy),
+		sign)
 	return found(CauseSmallKernels, v)
 }
 

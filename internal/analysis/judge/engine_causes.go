@@ -124,7 +124,7 @@ func (l *load) bestRate() float64 {
 }
 
 func amount(v float64) string {
-	return unit.Number(opt.Some(v), int(clamp(2-math.Floor(math.Log10(v)), 0, 9)), "")
+	return unit.Number(opt.Some(v), int(upTo(9, 2-math.Floor(math.Log10(v)))), "")
 }
 
 // perMillion says what a million tokens take at a rate.

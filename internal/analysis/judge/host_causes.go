@@ -52,7 +52,8 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 	case compiles >= mostOfTheWait || mean(func(crew *Crew, i int) float64 { return crew.Compilers.Or(i, 0) }) >= mostOfTheWait:
 		return Verdict{
 			Cause: CauseCompile, Explanation: "Meanwhile kernels are being compiled.",
-			Advice: "Pad inputs to a few fixed shapes, and keep the compile cache. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 says what recompiles.",
+			Advice: "Pad inputs to a few fixed shapes, and keep the compile cache. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 says what " +
+				"recompiles.",
 		}
 	case computes >= mostOfTheWait:
 		v := Verdict{
@@ -60,7 +61,8 @@ func (t *trial) hostCause(cards []*card, weight func(*card, int) float64) Verdic
 			Advice: "Move that work to the GPU, or to workers that run beside the steps.",
 		}
 		if mean(func(crew *Crew, i int) float64 { return crew.Trainers.RunQueue.Or(i, 0) - crew.Trainers.CPU.Or(i, 0) }) > 0 {
-			v.Explanation, v.Advice = "Meanwhile the process that feeds them waits for a CPU that other work takes.", "Give the job CPUs of its own."
+			v.Explanation, v.Advice = "Meanwhile the process that feeds them waits for a CPU that other work takes.",
+				"Give the job CPUs of its own."
 		}
 		return v
 	default:

@@ -115,7 +115,8 @@ func (t Track) Peak() (peak float64) {
 // Unmeasured returns a track without a value.
 func Unmeasured(steps int) Track { return slices.Repeat(Track{math.NaN()}, steps) }
 
-func clamp(v, low, high float64) float64 { return min(max(v, low), high) }
+// upTo keeps a value between 0 and a limit.
+func upTo(limit, v float64) float64 { return min(max(v, 0), limit) }
 
 // median is 0 without values. Of two in the middle, it is the higher.
 func median(values []float64) float64 {

@@ -93,14 +93,16 @@ var stories = map[string]struct {
 		story: story{ranks: 2, at: always(starved(0.98), func(m *moment) { m.kernels = tiny })}, cause: "small_kernels", needs: fromPower,
 	},
 	"most of the time in evaluation with small kernels": {
-		story: story{ranks: 1, at: during(func(tick int) bool { return tick%40 >= 15 }, always(starved(0.9), func(m *moment) { m.kernels = tiny }))},
+		story: story{ranks: 1, at: during(func(tick int) bool { return tick%40 >= 15 },
+			always(starved(0.9), func(m *moment) { m.kernels = tiny }))},
 		cause: "small_kernels", needs: fromPower,
 	},
 	"a quarter computed, and the rest in all-reduce": {
 		story: story{ranks: 2, at: oneRank(-1, 0.26, stuck)}, cause: "communication", needs: fromPower,
 	},
 	"a trainer that reads and decodes its own input": {
-		story: story{ranks: 1, cpus: 16, noWorkers: true, at: always(starved(0.06), func(m *moment) { m.trainer = activity{cpu: 15, reads: 23e6} })},
+		story: story{ranks: 1, cpus: 16, noWorkers: true,
+			at: always(starved(0.06), func(m *moment) { m.trainer = activity{cpu: 15, reads: 23e6} })},
 		cause: "data_loading", text: "no loader workers",
 	},
 	"a minute of work, and then the GPU stays held": {
@@ -173,7 +175,8 @@ var stories = map[string]struct {
 		story: story{ranks: 1, at: always(starved(0.3), func(m *moment) { m.trainer.storage = 0.6 })}, cause: "io",
 	},
 	"copies from pinned memory": {
-		story: story{ranks: 1, at: always(starved(0.05), func(m *moment) { m.copies, m.pcie = 0.94, 43e9 })}, cause: "pcie", needs: fromProfiling,
+		story: story{ranks: 1, at: always(starved(0.05), func(m *moment) { m.copies, m.pcie = 0.94, 43e9 })},
+		cause: "pcie", needs: fromProfiling,
 	},
 	"copies from pageable memory": {
 		story: story{ranks: 1, at: always(starved(0.01), func(m *moment) { m.copies, m.pcie, m.trainer.cpu = 0.16, 8.4e9, 1 })}, cause: "pcie",
@@ -273,7 +276,8 @@ var stories = map[string]struct {
 		cause: "hang", culprit: "node0 1 1", text: "for why it ended", needs: fromPower,
 	},
 	"communication is no hang": {
-		story: story{ranks: 2, at: during(from(70), always(stuck, func(m *moment) { m.spins, m.nvlink = 1, 105e9 }))}, cause: "communication", needs: fromPower,
+		story: story{ranks: 2, at: during(from(70), always(stuck, func(m *moment) { m.spins, m.nvlink = 1, 105e9 }))},
+		cause: "communication", needs: fromPower,
 	},
 	"small kernels are no hang": {
 		story: story{ranks: 2, at: during(from(40), always(stuck, func(m *moment) { m.spins = 0.9 }))}, cause: "small_kernels", needs: fromPower,

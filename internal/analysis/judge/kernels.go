@@ -11,7 +11,7 @@ func (t *trial) read(c *card) {
 		if !c.Busy.Has(i) {
 			continue
 		}
-		c.seconds[i] = c.Held.Or(i, 0) * clamp(c.Measured.Or(i, 1), 0, 1) * t.length(i)
+		c.seconds[i] = c.Held.Or(i, 0) * upTo(1, c.Measured.Or(i, 1)) * t.length(i)
 		kernels, copies := c.kernelsAndCopies(i)
 		c.kernels[i], c.active[i] = kernels, kernels+copies
 		s := &c.shares[i]
@@ -29,8 +29,8 @@ func (t *trial) read(c *card) {
 
 // kernelsAndCopies splits utilization. Copies count in it, but not in graphics activity, which is also the better mean of the two.
 func (c *card) kernelsAndCopies(i int) (kernels, copies float64) {
-	busy := clamp(c.Busy[i], 0, 1)
-	kernels = clamp(c.Graphics.Or(i, busy), 0, 1)
+	busy := upTo(1, c.Busy[i])
+	kernels = upTo(1, c.Graphics.Or(i, busy))
 	rest, traffic := busy-kernels, c.PCIe.At(i)
 	switch {
 	case rest >= unexplained && traffic < exchangeRate:
@@ -38,7 +38,7 @@ func (c *card) kernelsAndCopies(i int) (kernels, copies float64) {
 	case rest >= unexplained && !(traffic < bulkRate):
 		return kernels, rest
 	case traffic >= exchangeRate:
-		return kernels, clamp(rest, 0, traffic/pageableRate)
+		return kernels, upTo(traffic/pageableRate, rest)
 	default:
 		return kernels, 0
 	}

@@ -184,7 +184,8 @@ func (t *trial) findPhasesOf(c *card) {
 	}
 }
 
-// isAwaited reports whether the next GPU of the job waits for a peer through most of a stretch. A rank that keeps it waiting is not at rest.
+// isAwaited reports whether the next GPU of the job waits for a peer through most of a stretch. A rank that keeps it waiting is not
+// at rest.
 func (t *trial) isAwaited(c *card, s stretch) bool {
 	peer := t.cards[0]
 	if peer == c {

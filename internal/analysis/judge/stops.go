@@ -101,7 +101,9 @@ func (t *trial) findHang() *Finding {
 
 	waiting := where(t.cards, func(c *card) bool { return c.mostly(s, c.spins) })
 	absent := where(t.cards, func(c *card) bool { return !c.mostly(s, c.spins) && (c.worked() || c.Program != "") })
-	f := &Finding{Kind: Hang, Since: moment(t.Edges[s.from]), Until: moment(t.Edges[t.steps]), FromStart: s.from == 0, Ongoing: true, Delay: 1}
+	f := &Finding{
+		Kind: Hang, Since: moment(t.Edges[s.from]), Until: moment(t.Edges[t.steps]), FromStart: s.from == 0, Ongoing: true, Delay: 1,
+	}
 	for _, c := range t.cards {
 		for i := s.from; i < t.steps; i++ {
 			f.LostGPUSeconds += c.seconds[i]
@@ -241,10 +243,11 @@ func (t *trial) checkFailure() check {
 	}
 	fault := failed[0].Fault
 	return found(CauseGPUFailed, Verdict{
-		Explanation: fmt.Sprintf("%s failed (%s) at %s, and did no work after that.", t.nameAll(failed), fault.Reason, clockTime(moment(fault.Since))),
-		Brief:       fmt.Sprintf("%s failed (%s)", t.nameAll(failed), fault.Reason),
-		Advice:      "Restart the job from its last checkpoint on other GPUs. Have the host drained, and its kernel log read.",
-		Culprit:     blame(failed...), Since: moment(fault.Since), LostGPUSeconds: t.total[Failed],
+		Explanation: fmt.Sprintf("%s failed (%s) at %s, and did no work after that.", t.nameAll(failed), fault.Reason,
+			clockTime(moment(fault.Since))),
+		Brief:   fmt.Sprintf("%s failed (%s)", t.nameAll(failed), fault.Reason),
+		Advice:  "Restart the job from its last checkpoint on other GPUs. Have the host drained, and its kernel log read.",
+		Culprit: blame(failed...), Since: moment(fault.Since), LostGPUSeconds: t.total[Failed],
 	})
 }
 

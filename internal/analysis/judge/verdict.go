@@ -67,7 +67,9 @@ type Verdict struct {
 
 // CannotTell returns the verdict for a job whose data is missing.
 func CannotTell(why, advice string) Verdict {
-	return Verdict{Cause: CauseUnknown, Explanation: "Cannot tell: " + why, Brief: "cannot tell: " + strings.TrimSuffix(why, "."), Advice: advice}
+	return Verdict{
+		Cause: CauseUnknown, Explanation: "Cannot tell: " + why, Brief: "cannot tell: " + strings.TrimSuffix(why, "."), Advice: advice,
+	}
 }
 
 // Culprit is where the fault lies.

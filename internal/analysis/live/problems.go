@@ -47,7 +47,8 @@ func (s *Snapshot) Problems() (all []Problem) {
 	}
 	if s.System.MemoryUsed.Over(s.System.MemoryTotal).AtLeast(0.95) {
 		all = append(all, Problem{
-			Text: "The host's memory is 95% full or more, so the kernel may soon end a process.", Advice: "Use fewer loader workers, or end a process.",
+			Text:   "The host's memory is 95% full or more, so the kernel may soon end a process.",
+			Advice: "Use fewer loader workers, or end a process.",
 		})
 	}
 	all = append(all, s.perGPU(s.heldIdle, nil)...)

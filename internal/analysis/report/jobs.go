@@ -293,7 +293,8 @@ func (s *target) useContainersGPUs(o *Options) {
 	s.useWholeGPUs(used)
 	why, remedy := "The driver lists no process on the GPUs in use.", "`gpuproc doctor` says why."
 	if o.run.inContainer {
-		why, remedy = "In this container the driver does not give the command's PIDs.", "To tell processes apart, run the container with --pid=host."
+		why, remedy = "In this container the driver does not give the command's PIDs.",
+			"To tell processes apart, run the container with --pid=host."
 	}
 	s.notes = append(s.notes, noteOver(NoteWholeGPU, s.run,
 		"%s The values are the whole GPU's, for the visible GPUs in use, and include any other work there. %s", why, remedy))

@@ -147,7 +147,9 @@ func (s *target) evidence(gpus timerange.Set, held timerange.Window, stages []Pe
 		}
 	}
 	const own = "this"
-	memory := &store.Memory{Data: s.data, JobOf: func(p *timerange.Series) string { return map[bool]string{true: own, false: "other"}[s.owns(p)] }}
+	memory := &store.Memory{Data: s.data, JobOf: func(p *timerange.Series) string {
+		return map[bool]string{true: own, false: "other"}[s.owns(p)]
+	}}
 	reader := evidence.Reader{Store: memory, Grid: grid}
 	job, _ := reader.One(context.Background(), held, seats, func(h gpu.Holder) bool { return h.Job == own }) // Memory does not fail.
 	if s.watched {

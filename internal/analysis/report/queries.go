@@ -14,7 +14,8 @@ import (
 var Shown = []*schema.Metric{
 	schema.HWGPUUtilization, schema.GPUActivity, schema.GPURealUtilization, schema.GPUFLOPUtilization, schema.GPUWorkloadTime,
 	schema.HWPower, schema.HWEnergy, schema.HWGPUMemoryLimit, schema.GPUPCIeThroughput, schema.GPUHealth, schema.GPUAllocation,
-	schema.ProcessGPUMemoryUsage, schema.ProcessGPUUtilization, schema.ProcessGPUEnergy, schema.ProcessCPUTime, schema.ProcessIO, schema.ProcessDiskIO,
+	schema.ProcessGPUMemoryUsage, schema.ProcessGPUUtilization, schema.ProcessGPUEnergy, schema.ProcessCPUTime,
+	schema.ProcessIO, schema.ProcessDiskIO,
 }
 
 // Queries ask a store for those of Shown that the judge does not need. allocated gets each allocation, with its mean share.

@@ -71,9 +71,13 @@ type Allocation struct {
 
 // The keys of what an allocation has asked for and used, beside its GPUs.
 const (
-	KeyCPUCores, KeyAllocatedCPUs     = "cpu_cores", "allocated_cpus"
-	KeyPeakRAM, KeyAllocatedRAM       = "peak_ram_bytes", "allocated_ram_bytes"
-	KeyElapsed, KeyTimeLimit, KeyWait = "elapsed_seconds", "time_limit_seconds", "wait_seconds"
+	KeyCPUCores      = "cpu_cores"
+	KeyAllocatedCPUs = "allocated_cpus"
+	KeyPeakRAM       = "peak_ram_bytes"
+	KeyAllocatedRAM  = "allocated_ram_bytes"
+	KeyElapsed       = "elapsed_seconds"
+	KeyTimeLimit     = "time_limit_seconds"
+	KeyWait          = "wait_seconds"
 )
 
 // Empty returns a report without any values.

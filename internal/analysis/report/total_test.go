@@ -26,7 +26,8 @@ func TestATotalThatFallsStartsAnewAndIsMarked(t *testing.T) {
 		"a zero before the first step":   {events: slices.Concat(zero, steps(10, 90, 0)), count: 80, rate: 1},
 		"a zero before a long start-up":  {events: slices.Concat(zero, steps(50, 90, 0)), count: 40, rate: 1},
 		"the total again after the work": {events: append(steps(10, 50, 0), eventAt(90, EventSteps, "", 40)), count: 40, rate: 1},
-		"a line from the future":         {events: slices.Concat(steps(10, 50, 0), steps(80, 81, 40), steps(51, 70, 41)), count: 41, marked: true},
+		"a line from the future": {events: slices.Concat(steps(10, 50, 0), steps(80, 81, 40), steps(51, 70, 41)),
+			count: 41, marked: true},
 	} {
 		r := hostOf(1).running(0, trainer, 0, 104).watched(t, Options{}, command(0, want.events...))
 		assert.Equal(t, want.marked, slices.Contains(r.Partial, "steps"), name)

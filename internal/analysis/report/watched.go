@@ -43,12 +43,13 @@ const maxWatchedRuns, maxOwnProcesses = 256, 1 << 16
 func (o *Options) Read(data *timerange.Data, batch pmetric.Metrics) {
 	replan := false
 	for _, e := range eventsOf(batch) {
-		if e.Kind == EventStart && len(o.runs) < maxWatchedRuns {
+		switch {
+		case e.Kind == EventStart && len(o.runs) < maxWatchedRuns:
 			window := timerange.Window{From: timerange.Seconds(e.At), To: timerange.Always.To}
 			o.runs = append(o.runs, &watchedRun{window: window, program: e.Text, parents: map[string]string{}})
-		} else if len(o.runs) > 0 {
+		case len(o.runs) > 0:
 			o.runs[len(o.runs)-1].add(e)
-		} else {
+		default:
 			o.headless = o.headless || e.Kind == EventEnd
 		}
 		replan = replan || e.Kind == EventStart || e.Kind == EventStage || e.Kind == EventEnd
@@ -189,7 +190,8 @@ func (s *target) commandNotes(o *Options) (notes []Note) {
 		notes = append(notes, noteOver(NoteGap, end, "The recording ends before the command did, so its exit status is not known."))
 	}
 	if o.headless {
-		notes = append(notes, noteOver(NoteGap, timerange.Window{From: s.run.From, To: s.run.From}, "The recording begins after the command did."))
+		notes = append(notes, noteOver(NoteGap, timerange.Window{From: s.run.From, To: s.run.From},
+			"The recording begins after the command did."))
 	}
 	for _, e := range o.run.survivors {
 		name := "PID " + e.Text

@@ -43,7 +43,8 @@ func readAccount(ctx context.Context, s *subject, q *Query, record *scheduled, n
 			return nil, err
 		}
 		maps.DeleteFunc(a.ledger.Tallies, func(h accounting.Holding, _ *accounting.Tally) bool { return !s.has(h) })
-		maps.DeleteFunc(a.ledger.Unwatched, func(host string, _ bool) bool { _, found := slices.BinarySearch(s.hosts.Names, host); return !found })
+		maps.DeleteFunc(a.ledger.Unwatched,
+			func(host string, _ bool) bool { _, found := slices.BinarySearch(s.hosts.Names, host); return !found })
 	}
 	a.state, err = a.findState(ctx, q, now)
 	if err != nil {
@@ -195,5 +196,6 @@ func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Price
 func (a *account) exceedsItsSamples() bool {
 	seen := a.end.Sub(a.start) + 3*a.interval + time.Minute
 	total, _ := a.total(accounting.Prices{})
-	return a.ledger.Source != accounting.FromSlurm && len(a.members) == 1 && total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
+	return a.ledger.Source != accounting.FromSlurm && len(a.members) == 1 &&
+		total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
 }

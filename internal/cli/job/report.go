@@ -64,7 +64,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	}
 
 	state := counted.state
-	a := &analysis{subject: s, price: counted.price(f.query.Prices), to: s.end, ended: state == report.StateEnded, warnings: counted.ledger.Warnings}
+	a := &analysis{subject: s, price: counted.price(f.query.Prices), to: s.end, ended: state == report.StateEnded,
+		warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
 		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))

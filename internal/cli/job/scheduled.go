@@ -98,7 +98,8 @@ func (s scheduled) latest() *scheduled { return s.around(accounting.Latest(s.run
 // around leaves out the other jobs that have had a run's id.
 func (s scheduled) around(one gpu.Run) *scheduled {
 	s.runs = slices.DeleteFunc(slices.Clone(s.runs), func(run gpu.Run) bool {
-		return run.User != one.User || run.Eligible.Sub(cmp.Or(one.End, run.Eligible)) > longestPause || one.Eligible.Sub(cmp.Or(run.End, one.Eligible)) > longestPause
+		return run.User != one.User || run.Eligible.Sub(cmp.Or(one.End, run.Eligible)) > longestPause ||
+			one.Eligible.Sub(cmp.Or(run.End, one.Eligible)) > longestPause
 	})
 	return &s
 }
@@ -127,7 +128,8 @@ func (s *scheduled) rebill(l *accounting.Ledger, q *Query) {
 // readAllRuns returns the ledger of a job that was queued again, of which the collectors' series show one run at a time.
 func (s *scheduled) readAllRuns(ctx context.Context, seen *subject, q *Query) (*accounting.Ledger, error) {
 	life := accounting.LifeOf(s.runs, q.To)
-	life = accounting.Span{From: life.From.Add(-time.Second), To: life.To.Add(accounting.Silence)}.Within(accounting.Span{From: q.From, To: q.To})
+	life = accounting.Span{From: life.From.Add(-time.Second), To: life.To.Add(accounting.Silence)}
+	life = life.Within(accounting.Span{From: q.From, To: q.To})
 	var ids, hosts []string
 	for _, run := range s.runs {
 		ids = append(ids, run.Job)
@@ -135,7 +137,8 @@ func (s *scheduled) readAllRuns(ctx context.Context, seen *subject, q *Query) (*
 			hosts = append(hosts, node, cmp.Or(s.machines[node], node))
 		}
 	}
-	one := &ledger.OneJob{Hosts: seen.inCluster(promquery.ShortNames(seen.hosts.Label, hosts)), Holders: promquery.OneOf(jobLabel, ids...), Since: q.From}
+	one := &ledger.OneJob{Hosts: seen.inCluster(promquery.ShortNames(seen.hosts.Label, hosts)),
+		Holders: promquery.OneOf(jobLabel, ids...), Since: q.From}
 	if array := s.runs[0].ArrayJob; len(one.Holders) > promquery.LongestQuery/5 {
 		one.Holders = promquery.Equal(arrayLabel, array)
 	}
@@ -214,8 +217,9 @@ func (s *scheduled) describe(r *report.Report, q *Query) {
 	a.NextTime = append(request.Advice(starved), a.NextTime...)
 	if s.requeued() && len(r.GPUs) > 0 {
 		r.Notes = slices.DeleteFunc(r.Notes, func(n report.Note) bool { return n.Kind == report.NoteReusedID })
-		r.Notes = slices.Insert(r.Notes, 0, report.Note{Kind: report.NotePartOfJob, Text: "It was queued again. GPU-hours, energy and cost are " +
-			"those of all its runs. For the verdict on an earlier run, give its end with --to."})
+		r.Notes = slices.Insert(r.Notes, 0,
+			report.Note{Kind: report.NotePartOfJob, Text: "It was queued again. GPU-hours, energy and cost are " +
+				"those of all its runs. For the verdict on an earlier run, give its end with --to."})
 	}
 }
 
@@ -231,5 +235,6 @@ func smallerGPU(r *report.Report) []string {
 	if slices.Contains(g.Partial, report.GPUPeakKey) {
 		return nil
 	}
-	return accounting.SmallerGPU(g.Model, g.Figures.Get(report.GPUPeakKey), g.Figures.Get(report.GPULimitKey), r.Cost.Get("avg_real_utilization"))
+	return accounting.SmallerGPU(g.Model, g.Figures.Get(report.GPUPeakKey), g.Figures.Get(report.GPULimitKey),
+		r.Cost.Get("avg_real_utilization"))
 }

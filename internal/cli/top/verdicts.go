@@ -158,7 +158,8 @@ type jobJSON struct {
 
 func encodeJob(j *live.Job, host string) jobJSON {
 	encoded := jobJSON{
-		Name: j.Name, Holder: encodeHolder(&j.Holder), GPUs: j.GPUs[host], From: j.From, To: j.To, Limit: j.Verdict, Budget: map[string]float64{},
+		Name: j.Name, Holder: encodeHolder(&j.Holder), GPUs: j.GPUs[host], From: j.From, To: j.To, Limit: j.Verdict,
+		Budget: map[string]float64{},
 	}
 	encoded.Limit.Checks = nil
 	for part, seconds := range j.Budget {

@@ -278,7 +278,8 @@ func TestAPodThatIsASlurmNodeLeavesItsGPUsToTheJobs(t *testing.T) {
 	for _, named := range []bool{true, false} {
 		h := newHost()
 		h.askedSlurm.Store(true)
-		h.pods.Store(&podList{at: h.now, pods: []kubelet.Pod{{Holder: gpu.Holder{PodUID: "node"}, Devices: []string{"a", "b", "c"}, Slurmd: named}}})
+		h.pods.Store(&podList{at: h.now, pods: []kubelet.Pod{{Holder: gpu.Holder{PodUID: "node"},
+			Devices: []string{"a", "b", "c"}, Slurmd: named}}})
 		h.setJobs(job("1", 0), job("2", 1))
 		assert.ElementsMatch(t, []string{"a: 1 1", "b: 2 1"}, h.settle(processes{"a": {inPod}}))
 		assert.False(t, h.Incomplete())

@@ -17,8 +17,8 @@ var HiddenJobs = notice.Notice{
 	Problem: "SLURM hides other users' jobs (PrivateData=jobs), so it is not known who holds the GPUs that have no process.",
 	Remedy: "Run the collector as a user whom SLURM knows as an operator: create the user gpuproc on the nodes and the controller, " +
 		"and run `sacctmgr add user gpuproc account=root adminlevel=operator`.",
-	CLIRemedy: "Run as root or as a SLURM operator, or have the service run as one: create the user gpuproc on the nodes and the controller, " +
-		"and run `sacctmgr add user gpuproc account=root adminlevel=operator`.",
+	CLIRemedy: "Run as root or as a SLURM operator, or have the service run as one: create the user gpuproc on the nodes and the " +
+		"controller, and run `sacctmgr add user gpuproc account=root adminlevel=operator`.",
 }
 
 // ErrHiddenJobs says that HiddenJobs applies.

@@ -167,8 +167,9 @@ func (r *reader) findBlindness() error {
 	if err != nil || len(hosts) == 0 {
 		return err
 	}
-	return r.ask(period.To, "("+blind+") / "+samples(r.onHosts(heartbeat, unlessLong(onHostsOf(hosts)))), func(labels model.Metric, share float64) {
-		place := accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}
-		r.ledger.Known[place] = time.Duration(float64(r.ledger.Known[place]) * max(1-share, 0))
-	})
+	return r.ask(period.To, "("+blind+") / "+samples(r.onHosts(heartbeat, unlessLong(onHostsOf(hosts)))),
+		func(labels model.Metric, share float64) {
+			place := accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}
+			r.ledger.Known[place] = time.Duration(float64(r.ledger.Known[place]) * max(1-share, 0))
+		})
 }

@@ -21,7 +21,8 @@ var suspectAttributes = []string{schema.AttrHPCJobID, schema.AttrK8sPodName, sch
 
 // findSuspects finds the counters that were reset, or that are stored as more than one series.
 func (r *reader) findSuspects() error {
-	suspect, holding := promquery.HostLabels+", "+labelList(suspectAttributes...), labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)
+	suspect, holding := promquery.HostLabels+", "+labelList(suspectAttributes...),
+		labelList(schema.AttrHWID)+", "+labelList(holderAttributes...)
 	// A holding's counters start over together, and are stored twice or not as a whole. Its one counter of energy shows both.
 	regular := fmt.Sprintf("count by (%s) (%s) == 1", holding, over("count_over_time", r.held(energy), r.window()))
 	err := r.ask(r.ledger.Period.To, fmt.Sprintf("group by (%s) (%s unless on (%s) (%s))", promquery.HostLabels,

@@ -43,7 +43,8 @@ func (g Grid) overWindow(function, selector string, window time.Duration) string
 	return fmt.Sprintf("%s(%s[%s]%s)", function, selector, Duration(window), offset)
 }
 
-// Rate is the rise per second in a window that ends with each step. VictoriaMetrics's rate() would divide by the time in which a series existed.
+// Rate is the rise per second in a window that ends with each step. VictoriaMetrics's rate() would divide by the time in which a
+// series existed.
 func (g Grid) Rate(selector string, window time.Duration) string {
 	return fmt.Sprintf("(%s / %g)", g.overWindow("increase", selector, window), window.Seconds())
 }

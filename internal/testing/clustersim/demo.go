@@ -38,7 +38,8 @@ func Demo(now time.Time) *History {
 	}
 	for run, life := range []Span{{at(-14), at(-12)}, {at(-11), at(-7)}} {
 		h.Jobs = append(h.Jobs, Job{
-			Holder: small(DemoRequeued, "bo", "vision", "requeued"), Span: life, Slots: []Slot{{first + 2, run}}, Phases: []Phase{{life.From + 120, FineTuning}},
+			Holder: small(DemoRequeued, "bo", "vision", "requeued"), Span: life,
+			Slots: []Slot{{first + 2, run}}, Phases: []Phase{{life.From + 120, FineTuning}},
 		})
 	}
 	for i, load := range []*Load{Decoding, FineTuning, Decoding, Parked} {

@@ -13,8 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// SlurmNode is the name of a test's host and of its cluster's first node. SecondSlurmNode is a node with a slurmd of its own on that host.
-const SlurmNode, SecondSlurmNode = "gpu0007", "gpu0008"
+const (
+	// SlurmNode is the name of a test's host and of its cluster's first node.
+	SlurmNode = "gpu0007"
+	// SecondSlurmNode is a node with a slurmd of its own on that host.
+	SecondSlurmNode = "gpu0008"
+)
 
 const slurmNamespaces = "GPUPROC_TEST_SLURM_NAMESPACES"
 

@@ -146,7 +146,8 @@ func startHelper(role string, args []string, input, output int) (*os.File, error
 	defer unix.Close(pair[1])
 	_ = unix.SetNonblock(pair[0], true) // It is for deadlines.
 	ours := os.NewFile(uintptr(pair[0]), role)
-	_, err = spawn("/proc/self/exe", append([]string{role}, args...), append(os.Environ(), C.LAUNCH_ROLE+"="+role), input, output, pair[1], true)
+	_, err = spawn("/proc/self/exe", append([]string{role}, args...), append(os.Environ(), C.LAUNCH_ROLE+"="+role), input,
+		output, pair[1], true)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start a helper: %w", err), ours.Close())
 	}

@@ -34,7 +34,8 @@ func requestText(a *report.Allocation) string {
 			sentences = append(sentences, label+" "+unit.Dash+" of "+spell(asked))
 		}
 	}
-	against("CPUs", report.KeyCPUCores, report.KeyAllocatedCPUs, func(v opt.Float) string { return strings.TrimSuffix(unit.Number(v, 1, ""), ".0") })
+	against("CPUs", report.KeyCPUCores, report.KeyAllocatedCPUs,
+		func(v opt.Float) string { return strings.TrimSuffix(unit.Number(v, 1, ""), ".0") })
 	against("RAM", report.KeyPeakRAM, report.KeyAllocatedRAM, unit.Bytes)
 	against("Time", report.KeyElapsed, report.KeyTimeLimit, span)
 	against("Queued for", report.KeyWait, "", span)

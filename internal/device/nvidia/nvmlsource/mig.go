@@ -84,7 +84,8 @@ func (r *gpuReader) newInstance(id int, h nvml.Device) *instance {
 	in := &instance{number: id}
 	in.identity = gpu.Device{ID: gpu.InstanceID(r.id, id), Parent: r.id, Index: r.identity.Index, Minor: r.identity.Minor}
 	in.identity.Model, _ = label(&r.caller, callName, h.GetName)
-	if handle, ok := answer(&r.caller, callMIGInstance, func() (nvml.GpuInstance, nvml.Return) { return r.handle().GetGpuInstanceById(id) }); ok {
+	if handle, ok := answer(&r.caller, callMIGInstance,
+		func() (nvml.GpuInstance, nvml.Return) { return r.handle().GetGpuInstanceById(id) }); ok {
 		info, ok := answer(&r.caller, callMIGPlacement, handle.GetInfo)
 		in.identity.Placement = opt.Float{Value: float64(info.Placement.Start), OK: ok}
 	}
