@@ -39,7 +39,7 @@ func (c *Config) Unmarshal(conf *confmap.Conf) error {
 		}
 		conf.Delete(key)
 	}
-	return conf.Unmarshal(&c.Stock)
+	return c.Stock.Unmarshal(conf)
 }
 
 // NewFactory returns a factory that takes the place of the stock one.

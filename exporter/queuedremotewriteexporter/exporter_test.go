@@ -31,6 +31,7 @@ func TestABatchWaitsInTheQueueUntilTheServerTakesIt(t *testing.T) {
 		"retry_on_failure": map[string]any{"initial_interval": "1ms"},
 	}).Unmarshal(config))
 	require.True(t, config.(*Config).Queue.HasValue())
+	require.Equal(t, server.URL, config.(*Config).Stock.HTTP.Endpoint, "the stock exporter also takes it outside http")
 	sender, err := factory.CreateMetrics(t.Context(), exportertest.NewNopSettings(factory.Type()), config)
 	require.NoError(t, err)
 	require.NoError(t, sender.Start(t.Context(), componenttest.NewNopHost()))

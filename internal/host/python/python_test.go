@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -47,8 +48,12 @@ func ownReader(t *testing.T) *Reader {
 }
 
 func TestAProgramWithoutPythonIsToldAsSuch(t *testing.T) {
-	_, err := ownReader(t).Open(os.Getpid())
+	other := exec.Command("sleep", "60")
+	require.NoError(t, other.Start())
+	_, err := ownReader(t).Open(other.Process.Pid)
 	assert.ErrorIs(t, err, ErrNotPython)
+	require.NoError(t, other.Process.Kill())
+	assert.Error(t, other.Wait())
 }
 
 func TestQuotedSourceIsMaskedAndIsWhatTheProcessRuns(t *testing.T) {
