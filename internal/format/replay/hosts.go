@@ -16,7 +16,7 @@ import (
 type hostCheck struct {
 	// identities holds what has come twice of each GPU, and seen what has come once.
 	identities map[string]identity
-	seen       map[[3]string]bool
+	seen       map[[4]string]bool
 	// began is the time at which the log began, or last stepped back. covered is the time that it had covered before that step.
 	began   time.Time
 	covered struct{ from, to time.Time }
@@ -29,7 +29,7 @@ type hostCheck struct {
 }
 
 // identity is what does not change about a GPU.
-type identity struct{ model, address string }
+type identity struct{ model, address, uuid string }
 
 type timedSample struct {
 	dcgm.Sample
@@ -45,25 +45,27 @@ func severalHosts(format string, args ...any) error {
 // A single row that differs is only damaged.
 func (h *hostCheck) identify(d gpu.Device, row *smi.Row) error {
 	if h.identities == nil {
-		h.identities, h.seen = map[string]identity{}, map[[3]string]bool{}
+		h.identities, h.seen = map[string]identity{}, map[[4]string]bool{}
 	}
-	known, now := h.identities[d.ID], identity{model: row.Model, address: row.Address}
+	known, now := h.identities[d.ID], identity{model: row.Model, address: row.Address, uuid: row.UUID}
 	if now == known {
 		return nil
 	}
-	key := [3]string{d.ID, now.model, now.address}
+	key := [4]string{d.ID, now.model, now.address, now.uuid}
 	if !h.seen[key] {
 		if len(h.seen) < 8*gpu.MaxDevices {
 			h.seen[key] = true
 		}
 		return nil
 	}
-	for _, pair := range [...][2]string{{known.model, now.model}, {known.address, now.address}} {
+	for _, pair := range [...][2]string{{known.model, now.model}, {known.address, now.address}, {known.uuid, now.uuid}} {
 		if pair[0] != "" && pair[1] != "" && !strings.EqualFold(pair[0], pair[1]) {
 			return severalHosts("GPU %s is %.40q here and %.40q above", d.Name(), pair[1], pair[0])
 		}
 	}
-	h.identities[d.ID] = identity{model: cmp.Or(known.model, now.model), address: cmp.Or(known.address, now.address)}
+	h.identities[d.ID] = identity{
+		model: cmp.Or(known.model, now.model), address: cmp.Or(known.address, now.address), uuid: cmp.Or(known.uuid, now.uuid),
+	}
 	return nil
 }
 

@@ -18,6 +18,7 @@ const (
 	KeyRowOrder       = "replay.gpus_by_row_order"
 	KeyUnknownGPU     = "replay.unknown_gpu"
 	KeyProcessLog     = "replay.process_log"
+	KeyDesktop        = "replay.desktop"
 	KeyMIGParent      = "replay.mig_parent_unknown"
 	KeyCutOff         = "replay.cut_off"
 	KeyTruncated      = "replay.truncated"

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/smi"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
 // pageReader reads the logs in which nvidia-smi prints a page for each reading: its table, and its XML.
@@ -31,21 +32,30 @@ type pageReader struct {
 	byAddress map[string]gpu.Device
 	// programs keeps each process's first name while the process lasts.
 	programs map[int]string
+	// unfinished says that the text so far stops within a GPU.
+	unfinished bool
 }
 
 // linesAboveTable is how far above the table's top its date can stand.
 const linesAboveTable = 3
 
+var errUnendedGPU = errors.New("the GPU above it has no end, and is left out")
+
 func newXMLReader(r *Reader) *pageReader {
-	document := new(smi.XML)
-	return &pageReader{Reader: r, byAddress: map[string]gpu.Device{}, parse: func(line string) ([]*smi.Row, error) {
-		rows, err := document.Line(line)
-		if r.lines.unended && document.Unfinished() {
-			r.skipCutOff()
-			return rows, nil
+	document, p := new(smi.XML), &pageReader{Reader: r, byAddress: map[string]gpu.Device{}}
+	programs, above := &desktop{Reader: r, types: map[int]string{}}, ""
+	p.parse = func(line string) ([]*smi.Row, error) {
+		if strings.Contains(line, "<type>") {
+			programs.learn(typeInXML, above+line)
 		}
-		return rows, err
-	}}
+		rows, err := document.Line(line)
+		if p.unfinished && len(rows) == 0 && (smi.IsXML(line) || strings.Contains(line, "<gpu ")) {
+			err = errUnendedGPU
+		}
+		above, p.unfinished = line, document.Unfinished()
+		return programs.leaveOut(rows), err
+	}
+	return p
 }
 
 // ownDate matches the date with which nvidia-smi begins.
@@ -53,6 +63,7 @@ var ownDate = regexp.MustCompile(`[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? \d\d:\d\d:\
 
 func newTableReader(r *Reader) *pageReader {
 	table, p := new(smi.Table), &pageReader{Reader: r, byAddress: map[string]gpu.Device{}}
+	programs := &desktop{Reader: r, types: map[int]string{}}
 	p.parse = func(line string) ([]*smi.Row, error) {
 		before, _, inTable := strings.Cut(line, "|")
 		if inTable {
@@ -60,7 +71,10 @@ func newTableReader(r *Reader) *pageReader {
 			if len(rows) > 0 {
 				p.notePrefix(strings.TrimSpace(before), rows[0])
 			}
-			return rows, err
+			if len(rows) > 0 && rows[0].PID != 0 {
+				programs.learn(typeInTable, line)
+			}
+			return programs.leaveOut(rows), err
 		}
 		date := strings.Trim(line, timeLineTrim)
 		if len(line) < 256 && strings.Contains(line, ":") && ownDate.MatchString(line) {
@@ -98,6 +112,9 @@ func (p *pageReader) notePrefix(prefix string, row *smi.Row) {
 func (p *pageReader) peek() (*smiRow, error) {
 	for len(p.queue) == 0 {
 		content, err := p.lines.next()
+		if errors.Is(err, io.EOF) && p.unfinished {
+			p.report(notice.Notice{Key: KeyCutOff, Problem: " stops in the middle of a GPU, whose last reading is left out."})
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -171,7 +188,9 @@ func (p *pageReader) tickOf(rows []*smiRow) (next *tick, err error) {
 		board, listed := boards[row.Index]
 		switch {
 		case isBoard(row):
-			boards[row.Index], err = p.addBoard(next, row)
+			if board, listed, err = p.addBoard(next, row); listed {
+				boards[row.Index] = board
+			}
 		case !listed:
 		case row.PID == 0:
 			instance := instanceOf(board, row.Instance)
@@ -197,8 +216,8 @@ func (p *pageReader) tickOf(rows []*smiRow) (next *tick, err error) {
 	return next, nil
 }
 
-func (p *pageReader) addBoard(next *tick, row *smiRow) (gpu.Device, error) {
-	board, _ := gpu.Named(strconv.Itoa(row.Index))
+func (p *pageReader) addBoard(next *tick, row *smiRow) (board gpu.Device, added bool, err error) {
+	board, _ = gpu.Named(strconv.Itoa(row.Index))
 	// XML has no index, so the GPUs after one that has dropped out would each take another's.
 	if known, found := p.byAddress[row.Address]; found {
 		board = known
@@ -206,8 +225,11 @@ func (p *pageReader) addBoard(next *tick, row *smiRow) (gpu.Device, error) {
 		board.ID = row.UUID
 	}
 	board.Model, board.Partitioned = cmp.Or(board.Model, row.Model), row.Partitioned
-	if row.UUID != "" && board.UUID() != "" && row.UUID != board.ID {
-		return board, severalHosts("the GPU at %.40s has two UUIDs", row.Address)
+	err = p.hosts.identify(board, row.Row)
+	// Where text is lost between two GPUs, the first one's address has the second one's values.
+	if known := p.hosts.identities[board.ID].uuid; known != "" && row.UUID != "" && row.UUID != known {
+		p.skip(row.line, "the GPU that ends there has another UUID than in the readings above")
+		return board, false, err
 	}
 	if row.Address != "" && len(p.byAddress) < gpu.MaxDevices {
 		p.byAddress[row.Address] = board
@@ -216,7 +238,7 @@ func (p *pageReader) addBoard(next *tick, row *smiRow) (gpu.Device, error) {
 	if row.Lost {
 		next.lost = append(next.lost, board.ID)
 	}
-	return board, p.hosts.identify(board, row.Row)
+	return board, true, err
 }
 
 func instanceOf(board gpu.Device, instance int) gpu.Device {

@@ -120,7 +120,7 @@ func TestTheTableOfEachDriver(t *testing.T) {
 			require.Len(t, first.Processes, 1, name)
 			assert.Equal(t, 8000.0*mib, first.Processes[0].Memory.Value, name)
 			assert.Equal(t, "python", p.frames[1].Programs[4101], name)
-			assert.Subset(t, []string{KeyUndated}, p.keys, name)
+			assert.Subset(t, []string{KeyUndated, KeyDesktop}, p.keys, name)
 		}
 	}
 	assert.Equal(t, "Tesla T4", play(t, tables["470"], Options{}).frames[0].Readings[0].Model)
@@ -234,4 +234,40 @@ func TestXML(t *testing.T) {
 	}
 	withoutFirst := play(t, document(0, olderGPU, newerGPU)+document(10, newerGPU), Options{})
 	assert.Equal(t, "0 0=61.5 1=70 1-mig3=; 10 1=70 1-mig3=", withoutFirst.summary(gpu.Power))
+}
+
+func TestTextLostFromXMLCostsOnlyItsGPUs(t *testing.T) {
+	before, after := document(0, olderGPU, newerGPU)+document(10, olderGPU, newerGPU), document(30, olderGPU, newerGPU)
+	const upTo10, at30 = "0 0=61.5 1=70 1-mig3=; 10 0=61.5 1=70 1-mig3=", "; 30 0=61.5 1=70 1-mig3="
+	head, _, _ := strings.Cut(olderGPU, "\t<uuid>")
+	_, tail, _ := strings.Cut(newerGPU, "\n")
+	for how, c := range map[string]struct{ damaged, at20 string }{
+		"one GPU's start, another's end": {document(20, head+tail), ""},
+		"a GPU without its end":          {document(20, head, newerGPU), "; 20 1=70 1-mig3= 0="},
+		"a UUID that is cut":             {document(20, strings.Replace(olderGPU, "GPU-a", "GPU-", 1), newerGPU), "; 20 1=70 1-mig3= 0="},
+	} {
+		p := play(t, before+c.damaged+after, Options{})
+		require.NoError(t, p.err, how)
+		assert.Equal(t, upTo10+c.at20+at30, p.summary(gpu.Power), how)
+		assert.Len(t, p.keys, 1, how)
+	}
+	cut, _, _ := strings.Cut(after, "\t<uuid>")
+	assert.Equal(t, []string{KeyCutOff}, play(t, before+cut, Options{}).keys)
+	otherHost := strings.ReplaceAll(document(20, olderGPU)+document(30, olderGPU), "GPU-a", "GPU-c")
+	assert.ErrorContains(t, play(t, before+otherHost, Options{}).err, "split the file by host")
+}
+
+func TestADesktopIsNoJob(t *testing.T) {
+	const row = "|    0   N/A  N/A      1266      G   /usr/lib/xorg/Xorg                600MiB |\n|    0   N/A  N/A      4101"
+	const element = "<processes>\n<process_info>\n<pid>1266</pid>\n<type>G</type>\n<used_memory>600 MiB</used_memory>\n</process_info>"
+	for how, log := range map[string]string{
+		"table":   looped(strings.Replace(tables["470"], "|    0   N/A  N/A      4101", row, 1), 2),
+		"Windows": looped(tables["580 on Windows"], 2),
+		"XML":     document(0, strings.Replace(olderGPU, "<processes>", element, 1)),
+	} {
+		p := play(t, log, Options{})
+		require.NoError(t, p.err, how)
+		assert.Equal(t, map[int]string{4101: "python"}, p.frames[0].Programs, how)
+		assert.Equal(t, []string{KeyDesktop}, p.keys, how)
+	}
 }
