@@ -117,8 +117,27 @@ func (e *Engine) Account(edges []float64) (spans []Span) {
 			last.Doubt += (1 - running) * (edges[i+1] - edges[i])
 		}
 	}
+	for n, b := range bounds {
+		if spans[n].State == Serving {
+			spans[n].Doubt += e.pausesWithin(b, edges)
+		}
+	}
 	e.trimLoads(spans, bounds, edges)
 	return spans
+}
+
+// pausesWithin estimates the rests within a load that are too short to be seen, by the scrapes that found no request.
+func (e *Engine) pausesWithin(load stretch, edges []float64) (seconds float64) {
+	empty := 0
+	for i := load.from + 1; i < load.to-1; i++ {
+		if e.Running.Has(i) && !e.hasRequests(i) {
+			empty, seconds = empty+1, seconds+edges[i+1]-edges[i]
+		}
+	}
+	if empty <= partialIntervals {
+		return 0
+	}
+	return seconds
 }
 
 // firstStates looks at each step by itself. Any standstill with requests is Stalled so far.

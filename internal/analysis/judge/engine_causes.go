@@ -163,17 +163,12 @@ func (l *load) checkStall() check {
 	e := l.engine
 	stalls := where(e.Spans, func(s Span) bool { return s.State == Stalled })
 	if len(stalls) == 0 {
-		if slices.ContainsFunc(e.Spans, func(s Span) bool { return s.Pending && s.State == Unseen }) {
-			return found(CauseUnknown, CannotTell("the engine says that it has requests and makes no tokens, and its GPUs are not known.",
-				"Name them with --gpus: a stalled engine keeps them busy, and one whose gauges have only stayed up does not."))
-		}
-		return ruledOut(CauseEngineStall, "the engine made tokens whenever it had requests")
+		return l.checkStandstill("the engine did not stall")
 	}
 	all, last := EngineSeconds(e.Spans, math.Inf(-1), math.Inf(1)), stalls[len(stalls)-1]
 	share := all[Stalled] / (all[Stalled] + all[Serving])
 	if !last.Pending && share < notableLoss {
-		return ruledOut(CauseEngineStall, fmt.Sprintf("it stalled for %s and went on, which is %s of its time", span(all[Stalled]),
-			percent(share)))
+		return l.checkStandstill(fmt.Sprintf("it stalled for %s and went on, which is %s of its time", span(all[Stalled]), percent(share)))
 	}
 	end, _ := slices.BinarySearch(l.Edges, last.To)
 	end = min(end, l.steps) - 1
@@ -193,6 +188,27 @@ func (l *load) checkStall() check {
 		v.Explanation += " Then it went on."
 	}
 	return found(CauseEngineStall, v)
+}
+
+// checkStandstill rules a stall out, unless there is a standstill that can be one. The later rows would take that for a load.
+func (l *load) checkStandstill(evidence string) check {
+	e := l.engine
+	if slices.ContainsFunc(e.Spans, func(s Span) bool { return s.Pending && s.State == Unseen }) {
+		return found(CauseUnknown, CannotTell("the engine says that it has requests and makes no tokens, and its GPUs are not known.",
+			"Name them with --gpus: a stalled engine keeps them busy, and one whose gauges have only stayed up does not."))
+	}
+	serving := EngineSeconds(e.Spans, math.Inf(-1), math.Inf(1))[Serving]
+	for i, s := range slices.Backward(e.Spans) {
+		length := s.To - s.From
+		isLast := !slices.ContainsFunc(e.Spans[i+1:], func(later Span) bool { return later.State != Unseen })
+		if !e.CountsAtEnd && s.State == Serving && s.Pending && length >= shortestStall && (isLast || length >= notableLoss*serving) {
+			return found(CauseUnknown, CannotTell(
+				fmt.Sprintf("the engine had requests and made no token for %s from %s, which is a stall or a very long prompt.",
+					span(length), clockTime(moment(s.From))),
+				"If no prompt takes that long, see where its workers wait with `py-spy dump --pid PID`."))
+		}
+	}
+	return ruledOut(CauseEngineStall, evidence)
 }
 
 func (l *load) checkAnswers() check {

@@ -79,8 +79,10 @@ func TestAnEnginesVerdictAndRate(t *testing.T) {
 		"a stall that has begun": {"vllm", []phase{decoding.upTo(30), spinning.upTo(40)}, "memory_bandwidth", 750, 0},
 		"a deadlock": {"vllm", []phase{decoding.upTo(20), stale.but(func(p *phase) { p.queueGrowth = 3 }).upTo(40)},
 			"engine_stall", 500, 20},
-		"gauges after an abort":  {"vllm", []phase{decoding.upTo(22), stale.upTo(40)}, "memory_bandwidth", 1000, 0},
-		"a long prompt":          {"vllm", []phase{decoding.upTo(10), computing.upTo(30), decoding.upTo(40)}, "memory_bandwidth", 500, 0},
+		"gauges after an abort": {"vllm", []phase{decoding.upTo(22), stale.upTo(40)}, "memory_bandwidth", 1000, 0},
+		"a long prompt":         {"vllm", []phase{decoding.upTo(10), computing.upTo(30), decoding.upTo(40)}, "memory_bandwidth", 500, 0},
+		"a prompt with no end": {"vllm", []phase{decoding.upTo(10), computing.but(func(p *phase) { p.queued = 4 }).upTo(40)},
+			"unknown", 250, 0},
 		"TGI's long request":     {"tgi", []phase{decoding.upTo(20), computing.upTo(40)}, "memory_bandwidth", 1000, 0},
 		"TGI in an empty kernel": {"tgi", []phase{decoding.upTo(20), spinning.upTo(40)}, "engine_stall", 500, 20},
 		"rests between requests": {"vllm", []phase{decoding.upTo(6.3), resting.upTo(31.6), decoding.upTo(40)}, "few_requests", 1000, 0},
@@ -122,6 +124,15 @@ func TestAStandstillOnUnknownGPUsPassesNoGate(t *testing.T) {
 	assert.Contains(t, r.Limit.Advice, "--gpus")
 	s["hw.gpu.utilization hw.gpu.task=general hw.id=GPU-1"] = steady(1)
 	assert.Equal(t, "engine_stall", s.report(t, Options{}, 40, 1).Limit.Cause, "whichever GPU it has is busy")
+}
+
+func TestRestsBetweenTwoScrapesMarkTheRates(t *testing.T) {
+	var phases []phase
+	for at := 0.0; at < 41; at += 1.4 {
+		phases = append(phases, decoding.upTo(at+0.7), resting.upTo(at+1.4))
+	}
+	assert.Subset(t, engineIn("vllm", phases...).report(t, Options{Price: 1}, 40, 0.5).Estimated, []string{SweepAxis, outputMoneyKey})
+	assert.Empty(t, engineIn("vllm", decoding.upTo(41)).report(t, Options{Price: 1}, 40, 0.5).Of(SweepAxis))
 }
 
 func TestTheBestLoadsPrice(t *testing.T) {
