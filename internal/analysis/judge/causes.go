@@ -40,15 +40,32 @@ func speedup(lost, all float64) float64 {
 
 // decide goes through the table of causes. Only the rows up to the one that holds are evidence for the verdict.
 func (t *trial) decide(stragglers []Finding) (v Verdict) {
-	var checks []Check
-	rows := []func() check{
-		t.checkFailure, t.checkCoverage, t.checkMemory, t.checkHang, t.checkUse, t.checkRest, t.checkThrottling,
-		func() check { return t.checkLagging(stragglers) },
+	ofWork := []func() check{
+		t.checkThrottling, func() check { return t.checkLagging(stragglers) },
 		t.checkLoss, t.checkSmallKernels, t.checkBandwidth, t.checkPrecision, t.checkGPU,
 	}
+	rows := append([]func() check{t.checkFailure, t.checkCoverage, t.checkMemory, t.checkHang, t.checkUse, t.checkRest}, ofWork...)
 	if t.engine != nil {
 		rows = t.engineRows()
 	}
+	v = firstToHold(rows)
+	// A trial run is mostly start-up, and is made to learn about the work.
+	if v.Cause == CauseStartup && t.engine == nil && !t.Serves && t.perGPUSeconds(t.total.Working()) >= shortestWork {
+		work := firstToHold(ofWork)
+		v.Explanation += " After it, " + lowerFirst(work.Explanation)
+		if work.Cause != CauseGPU && t.perGPUSeconds(t.total[Startup]) < longPause {
+			v.Advice = work.Advice + " " + LongerRun
+		}
+	}
+	t.addContext(&v)
+	return v
+}
+
+// LongerRun follows advice about the work of a run that is mostly start-up.
+const LongerRun = "A longer run would have a smaller share of start-up."
+
+func firstToHold(rows []func() check) (v Verdict) {
+	var checks []Check
 	for _, row := range rows {
 		c := row()
 		if c.Name != CauseUnknown {
@@ -59,7 +76,6 @@ func (t *trial) decide(stragglers []Finding) (v Verdict) {
 		}
 	}
 	v.Checks = checks
-	t.addContext(&v)
 	return v
 }
 
@@ -122,10 +138,14 @@ func (t *trial) checkRest() check {
 		v := Verdict{
 			Explanation: fmt.Sprintf("Start-up took %s, which is %s of the time.", t.perGPU(b[Startup]), percent(startup)),
 			Brief:       "starting up " + percent(startup) + " of the time", LostGPUSeconds: b[Startup], Speedup: speedup(b[Startup], b.Measured()),
-			Advice: "Prepare data in a job without GPUs, keep the model and compile caches on a fast disk, or do more work in each run. " +
-				"To judge the work alone, choose its time with --from and --to.",
+			Advice: "Prepare data in a job without GPUs, keep the model and compile caches on a fast disk, or do more work in each run.",
 		}
-		if !slices.ContainsFunc(t.cards, (*card).worked) {
+		switch {
+		case slices.ContainsFunc(t.cards, (*card).worked):
+		case t.crashed():
+			v.Explanation = fmt.Sprintf("It ended after %s, before its GPUs had begun to work.", t.perGPU(b.Measured()))
+			v.Brief, v.Speedup = "failed while starting up", 0
+		default:
 			v.Explanation = fmt.Sprintf("The job is starting: its GPUs have not begun to work in the %s so far.", t.perGPU(b.Measured()))
 			v.Brief, v.Speedup, v.Advice = "starting up", 0, "Look again once it has begun to work."
 		}
@@ -141,7 +161,16 @@ func (t *trial) checkRest() check {
 	}
 	if since := t.idleSince(); since > 0 {
 		v.Since = moment(since)
-		v.Explanation += fmt.Sprintf(" They have done no work since %s.", clockTime(v.Since))
+		v.Explanation += " They have done no work since " + clockTime(v.Since)
+		if since == t.Edges[0] && !t.Began {
+			v.Explanation += ", where the data begins, and maybe for longer"
+		}
+		v.Explanation += "."
+	}
+	toils := func(c *card, i int) float64 { return opt.Flag(c.Crew.toils(i)).Value }
+	if !t.Serves && t.mean(t.cards, toils, in(Idle, Idle)) >= mostOfTheWait {
+		v.Explanation += " Meanwhile the job works without them."
+		v.Advice = "Do that part in a job without GPUs."
 	}
 	if t.Serves {
 		v.Explanation += " The job serves a model, so that is time without requests."
@@ -278,16 +307,16 @@ func (t *trial) checkPrecision() check {
 	case !isFP32:
 		return ruledOut(CausePrecision, evidence)
 	}
-	v := Verdict{
+	// Only the kernels get shorter, and with half the bytes, memory is their next limit.
+	left := 1.0 / tensorAdvantage
+	if dram := t.perKernel(func(c *card) Track { return c.DRAM }); dram > 0 {
+		left = max(left, dram/2)
+	}
+	return found(CausePrecision, Verdict{
 		Explanation: "The GPUs are busy with 32-bit arithmetic: " + evidence + ".", Brief: "computing in fp32, without tensor cores",
 		Advice:  "Run in bf16 with torch.autocast, or allow TF32 with torch.set_float32_matmul_precision(\"high\").",
-		Speedup: tensorAdvantage,
-	}
-	// With half the bytes, memory is the next limit.
-	if dram := t.perKernel(func(c *card) Track { return c.DRAM }); dram > 0 {
-		v.Speedup = min(v.Speedup, 2/dram)
-	}
-	return found(CausePrecision, v)
+		Speedup: speedup((1-left)*t.total[Compute], t.total.Working()),
+	})
 }
 
 func (t *trial) checkGPU() check {
@@ -316,7 +345,7 @@ func (t *trial) addContext(v *Verdict) {
 	b := &t.total
 	if t.ExitStatus != nil && *t.ExitStatus != 0 && v.Cause != CauseOutOfMemory {
 		v.Explanation = fmt.Sprintf("The command failed with exit status %d. %s", *t.ExitStatus, v.Explanation)
-		if v.Cause == CauseStartup {
+		if t.crashed() && (v.Cause == CauseStartup || v.Cause == CauseGPU) {
 			v.Advice = "Read the command's output for why it failed."
 		}
 	}

@@ -314,7 +314,8 @@ var stories = map[string]struct {
 		story: story{ranks: 2, at: during(from(40), always(stuck, func(*moment) {}))}, cause: "idle",
 	},
 	"ranks that wait on the CPU until they fail": {
-		story: story{ranks: 2, exitStatus: new(1), at: during(from(40), always(stuck, func(*moment) {}))}, cause: "hang",
+		story: story{ranks: 2, exitStatus: new(1), at: during(from(40), always(stuck, func(*moment) {}))},
+		cause: "hang", text: "if it sticks again",
 	},
 	"a leak that ends the job": {
 		story: story{ranks: 1, exitStatus: new(1), at: leaking},
@@ -327,14 +328,19 @@ var stories = map[string]struct {
 		story: story{ranks: 1, exitStatus: new(0), at: leaking}, cause: "gpu", text: "grows by",
 	},
 	"a full GPU and another error": {
-		story: story{ranks: 1, exitStatus: new(1), at: always(healthy(), func(m *moment) { m.gibibytes = 79 })}, cause: "gpu",
+		story: story{ranks: 1, exitStatus: new(1), at: always(healthy(), func(m *moment) { m.gibibytes = 79 })},
+		cause: "gpu", text: "for why it failed",
 	},
 	"no process": {
 		story: story{ranks: 2, began: true, exitStatus: new(0), at: always(stuck, func(m *moment) { m.gone = true })},
 		cause: "never_used", text: "no model",
 	},
 	"no process, in a job that may have worked before": {
-		story: story{ranks: 2, at: always(stuck, func(m *moment) { m.gone = true })}, cause: "idle",
+		story: story{ranks: 2, at: always(stuck, func(m *moment) { m.gone = true })}, cause: "idle", text: "maybe for longer",
+	},
+	"a long evaluation on the CPU at the end": {
+		story: story{ranks: 1, exitStatus: new(0), at: during(from(40), always(stuck, func(m *moment) { m.trainer.cpu = 1 }))},
+		cause: "idle", text: "in a job without GPUs",
 	},
 	"only GPU memory": {
 		story: story{ranks: 1, at: always(stuck, func(m *moment) { m.trainer.cpu = 1 })}, cause: "never_used",
@@ -499,4 +505,32 @@ func TestAHangIsFoundThoughItsLauncherIsSlowToExit(t *testing.T) {
 		return hangs(rank, tick)
 	}}.judged().Verdict
 	assert.Equal(t, "hang node0 1 1", v.Cause+" "+culpritOf(v))
+}
+
+func TestACrashBeforeAnyWorkIsAFailedStartUp(t *testing.T) {
+	for _, cpu := range []float64{0, 1} {
+		loaded := always(stuck, func(m *moment) { m.trainer.cpu = cpu })
+		v := story{ranks: 2, step: 0.5, began: true, exitStatus: new(1), at: loaded}.judged().Verdict
+		assert.Equal(t, "startup", v.Cause)
+		assert.Contains(t, v.Explanation, "before its GPUs had begun to work")
+		assert.Contains(t, v.Advice, "why it failed")
+	}
+}
+
+func TestARunThatIsMostlyStartUpAlsoSaysWhatLimitsItsWork(t *testing.T) {
+	v := story{ranks: 1, step: 0.5, began: true, signal: fromProfiling, at: func(_, tick int) moment {
+		if tick < 80 {
+			return stuck
+		}
+		return with(healthy(), func(m *moment) { m.kernels = fp32 })
+	}}.judged().Verdict
+	assert.Equal(t, "startup", v.Cause)
+	assert.Contains(t, v.Explanation, "32-bit arithmetic")
+	assert.Contains(t, v.Advice, "bf16")
+}
+
+func TestLowerPrecisionDoesNotShortenTheHostsTime(t *testing.T) {
+	v := story{ranks: 1, step: 1, signal: fromProfiling, at: always(starved(0.85), func(m *moment) { m.kernels = fp32 })}.judged().Verdict
+	require.Equal(t, "precision", v.Cause)
+	assert.InEpsilon(t, 1/(0.15+0.85/16), v.Speedup, 0.05)
 }

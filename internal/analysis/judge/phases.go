@@ -195,11 +195,15 @@ func (t *trial) isAwaited(c *card, s stretch) bool {
 }
 
 // isStarting reports whether a job that has done no work yet is on its way to some: it is loading a model, or it is young.
+// One that has crashed while young was on that way too.
 func (t *trial) isStarting() bool {
-	if t.Over || t.steps == 0 || slices.ContainsFunc(t.cards, (*card).worked) {
+	if t.steps == 0 || slices.ContainsFunc(t.cards, (*card).worked) {
 		return false
 	}
 	young, last := t.between(0, t.steps) < startingUp, t.steps-1
+	if t.Over {
+		return young && t.Began && t.crashed()
+	}
 	return slices.ContainsFunc(t.cards, func(c *card) bool {
 		fills := c.stretches(c.fills)
 		if len(fills) > 0 && t.between(fills[len(fills)-1].to, t.steps) < min(longPause, t.between(0, t.steps)/2) {

@@ -157,7 +157,7 @@ func (t *trial) straggler(lags []lag) Finding {
 	switch clock := t.clockOf(l); {
 	case t.isLate(l):
 		own := t.hostCause(cards, l.during)
-		f.Evidence, f.Advice = "Its GPU is idle meanwhile, so its host is late. "+own.Explanation, own.Advice
+		f.Evidence, f.Advice = "Its GPU is idle while they wait, so its host is late. "+own.Explanation, own.Advice
 	case clock < slowClock:
 		f.Evidence, f.Advice, f.throttled = fmt.Sprintf("Its SM clock is held at %s of the best.", percent(clock)), coolingAdvice, true
 	default:

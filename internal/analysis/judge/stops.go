@@ -19,6 +19,9 @@ func (t *trial) failed() bool {
 	return t.ExitStatus != nil && *t.ExitStatus != 0 && !slices.Contains(interruptions, *t.ExitStatus)
 }
 
+// crashed reports whether the job failed of itself.
+func (t *trial) crashed() bool { return t.failed() && !slices.Contains(timeouts, *t.ExitStatus) }
+
 // failedCards returns the GPUs that turned critical and did no work from then on, the first one first.
 // One that works in spite of its state did not stop the job, and nor did a fault after a good end.
 func (t *trial) failedCards() []*card {
@@ -133,8 +136,11 @@ func (t *trial) isTeardown(s stretch) bool {
 
 // explainHang reports false if the standstill may be rest, or kernels that are merely small.
 func (t *trial) explainHang(f *Finding, waiting, absent []*card, s stretch) bool {
-	const dump = "Run `gpuproc report --job ID --duration 15s` on the host of %s to see at which line it is stuck. " +
+	dump := "Run `gpuproc report --job ID --duration 15s` on the host of %s to see at which line it is stuck. " +
 		"Then restart from the last checkpoint."
+	if t.Over {
+		dump = "Restart from the last checkpoint under `gpuproc report --`, which shows the line of %s if it sticks again."
+	}
 	computedBefore := slices.ContainsFunc(t.cards, func(c *card) bool {
 		return slices.ContainsFunc(c.density[:s.from], func(density float64) bool { return density > sparseDensity })
 	})
@@ -204,7 +210,7 @@ func (t *trial) checkMemory() check {
 		justFilled := (peakFrom > 0 || t.Began) && t.work(c, stretch{min(peakFrom+1, end), end}) <= max(blipSeconds, t.length(end-1))
 		var ending string
 		switch {
-		case t.failed() && !slices.Contains(timeouts, *t.ExitStatus) && share >= fullMemory && (growth > 0 || justFilled):
+		case t.crashed() && share >= fullMemory && (growth > 0 || justFilled):
 			ending = fmt.Sprintf("the job failed with exit status %d", *t.ExitStatus)
 		case t.ExitStatus == nil && last >= brimFull*c.MemoryLimit && growth > 0 && (t.Over || (end < t.steps && c.measured(end))):
 			ending = "its process ended; the exit status is not known"

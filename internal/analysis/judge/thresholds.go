@@ -17,6 +17,8 @@ const (
 	longPause, startingUp = 120, 600
 	// shortestStandstill is longer than a process takes to exit, which on the H100 was up to 2 s.
 	shortestStandstill = 5
+	// shortestWork is ten readings of a watched run, which is enough to judge the work after a longer start-up.
+	shortestWork = 5
 	// lasting is how long a hang or a slow rank must last in a long job; Minder (NSDI 2025) waits four minutes.
 	// In a short job, lastingShare of its time does.
 	lasting, lastingShare = 300, 0.2

@@ -33,8 +33,18 @@ func gpuTime(seconds float64) string {
 }
 
 // perGPU writes GPU-seconds as a length of the job's time.
-func (t *trial) perGPU(gpuSeconds float64) string {
-	return span(gpuSeconds / t.total.Held() * t.between(0, t.steps))
+func (t *trial) perGPU(gpuSeconds float64) string { return span(t.perGPUSeconds(gpuSeconds)) }
+
+func (t *trial) perGPUSeconds(gpuSeconds float64) float64 {
+	return gpuSeconds / t.total.Held() * t.between(0, t.steps)
+}
+
+// lowerFirst lets a sentence go on from another, unless it begins with a name such as GPU.
+func lowerFirst(sentence string) string {
+	if len(sentence) < 2 || unicode.IsUpper(rune(sentence[1])) {
+		return sentence
+	}
+	return strings.ToLower(sentence[:1]) + sentence[1:]
 }
 
 // Family returns what the titles of one program's ranks and spawned workers have in common.

@@ -15,9 +15,8 @@ func (j *sampled) advise(r *Report) string {
 	case judge.CauseHang:
 		return adviseOnHang(r.RankLines)
 	case judge.CauseStartup:
-		// A short trial run is mostly start-up, and is made to learn about the work.
 		if advice := j.adviseOnLine(r); advice != "" && (r.ExitStatus == nil || *r.ExitStatus == 0) {
-			return advice + " A longer run would have a smaller share of start-up."
+			return advice + " " + judge.LongerRun
 		}
 	case judge.CauseDataLoading, judge.CauseCPU, judge.CausePCIe, judge.CauseCheckpoint, judge.CauseIO, judge.CauseCompile,
 		judge.CauseOneProcess, judge.CauseHostWait, judge.CauseLaggingGPU, judge.CauseCommunication, judge.CauseGPU:
