@@ -118,8 +118,11 @@ func (j *sampled) adviseOnLoader(r *Report) string {
 		return ""
 	}
 	name, at := "The DataLoader that "+l.Read.Place()+" reads", r.Lines[0].Place()
-	if l.Made.Line > 0 {
+	switch {
+	case l.Made.Line > 0:
 		name = "The DataLoader at " + l.Made.Place()
+	case l.Loop != "":
+		name = "The DataLoader for " + l.Loop
 	}
 	const headroom, mostWorkers = 1.25, 64
 	working := r.Account.Budget.Working() / float64(len(j.job.GPUs))
@@ -154,7 +157,7 @@ func (j *sampled) adviseOnLoader(r *Report) string {
 	case l.CPUs == 0 || needed <= spare:
 		return fmt.Sprintf("%s has %s, and the job has %s. Set num_workers=%d.", name, has, cpus, needed)
 	case spare > l.Workers && r.Limit.Cause != judge.CauseCPU:
-		return fmt.Sprintf("%s has %s, and would need %d, but the job has %s. Set num_workers=%d, and "+ahead+".",
+		return fmt.Sprintf("%s has %s, and would need %d, but the job's %s leave room for %d. Set num_workers=%[5]d, and "+ahead+".",
 			name, has, needed, cpus, spare, at)
 	case l.Workers == 0:
 		return fmt.Sprintf("%s has no workers, and the job has only %s. Ask for more and set num_workers=%d, or "+ahead+".",

@@ -64,6 +64,7 @@ var (
 		`|-packages/(jax|flax|optax|timm|triton|apex|flash_attn|deepspeed|diffusers|peft|cupy)/`)
 	distributed = regexp.MustCompile(`/torch/(distributed/|nn/parallel/distributed)|/deepspeed/|/horovod/`)
 	trainer     = regexp.MustCompile(`-packages/(lightning|pytorch_lightning|transformers|accelerate|torchmetrics)/`)
+	evaluation  = regexp.MustCompile(`/loops/(evaluation|prediction)_loop\.py|/transformers/trainer\.py:(evaluation|prediction)_loop$`)
 	sync        = regexp.MustCompile(`:(synchronize|block_until_ready)$` +
 		`|/torch/_tensor(_str\.py|\.py:__(format|repr)__)|/jax/_src/array\.py:_value`)
 
@@ -91,7 +92,7 @@ type traits struct {
 	syncCall, copyCall, hostCall, readsBack      bool
 	waitsForInput, waitsForHelper, rests         bool
 	fetches, bootstrap, opaque, worker, restarts bool
-	distributed                                  bool
+	distributed, evaluates                       bool
 	part                                         Part
 }
 
@@ -110,7 +111,7 @@ func placeOf(f stack.Frame) *place {
 		hostCall:      hostCall.MatchString(f.Source),
 		waitsForInput: waitsForInput.MatchString(name), waitsForHelper: waitsForHelper.MatchString(name), rests: rests.MatchString(name),
 		fetches: fetches.MatchString(name), bootstrap: bootstrap.MatchString(name), opaque: opaque.MatchString(name),
-		worker: f.Function == "_worker_loop", distributed: distributed.MatchString(name),
+		worker: f.Function == "_worker_loop", distributed: distributed.MatchString(name), evaluates: evaluation.MatchString(name),
 		restarts: strings.HasSuffix(f.File, "/torch/utils/data/dataloader.py") &&
 			slices.Contains([]string{"_get_iterator", "_shutdown_workers"}, f.Function),
 	}}
@@ -159,6 +160,18 @@ func (p path) part() Part {
 		return p[at].part
 	}
 	return Host
+}
+
+// loop names the loop of a trainer's framework that some frames are in, or is "".
+func (p path) loop() string {
+	switch {
+	case p.has(func(f *place) bool { return f.evaluates }):
+		return "evaluation"
+	case p.has(func(f *place) bool { return f.trainer }):
+		return "training"
+	default:
+		return ""
+	}
 }
 
 func (p path) waitsForInput() bool {

@@ -15,6 +15,8 @@ type Loader struct {
 	IsDataLoader, InThreads bool
 	// Made is the line that makes it, if the user's files have only one such. Read is the line that takes its batches.
 	Made, Read stack.Frame
+	// Loop is "training" or "evaluation" where a framework's loop takes the batches, so that Read is the same for all loaders.
+	Loop string
 	// Workers is how many processes load for one rank.
 	Workers int
 	// Sleeping is the share of the wait in which the loading code slept, as it does for a disk or a server.
@@ -66,7 +68,7 @@ func (s *Samples) Loader(costs []Cost) (l Loader, ok bool) {
 				outside = outside[:at]
 			}
 			read, _ := outside.line()
-			l.Read = read.Frame
+			l.Read, l.Loop = read.Frame, outside.inLibrary().loop()
 		}
 		l.IsDataLoader = l.IsDataLoader || m.trainer.has(inDataLoader) || m.other.has(inDataLoader)
 		l.InThreads = l.InThreads || (len(m.other) > 0 && strings.HasSuffix(m.other[0].File, "/threading.py"))

@@ -208,3 +208,18 @@ func TestADamagedChunkCostsOnlyItsSamples(t *testing.T) {
 	assert.Equal(t, DataLoading, costs[0].Part)
 	assert.False(t, slices.ContainsFunc(costs, func(c Cost) bool { return c.Line.File == "a\x1b[2J.py" }))
 }
+
+func TestALoaderIsKnownByTheFrameworksLoopThatReadsIt(t *testing.T) {
+	for file, loop := range map[string]string{"evaluation_loop.py": "evaluation", "training_epoch_loop.py": "training"} {
+		w := NewWriter()
+		seen := w.See(stack.Thread{State: stack.Interpreting, Frames: []stack.Frame{
+			{File: "train.py", Function: "<module>", Line: 20, Source: "trainer.fit(model, train, val)"},
+			{File: "/env/site-packages/lightning/pytorch/loops/" + file, Function: "run", Line: 1},
+			{File: "/env/site-packages/torch/utils/data/dataloader.py", Function: "__next__", Line: 1},
+		}}, false)
+		w.Add(time.UnixMilli(origin*1000+500), 1, seen, Stack{}, 0)
+		s := samplesOf(w)
+		l, _ := s.Loader(costsOf(s, []float64{origin, origin + 1}, GPU{PIDs: []int{1}, Idle: []float64{1}}))
+		assert.Equal(t, loop, l.Loop)
+	}
+}
