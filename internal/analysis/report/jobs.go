@@ -115,7 +115,24 @@ func chooseJob(data *timerange.Data, run timerange.Window, o *Options) *target {
 		s.useContainersGPUs(o)
 		s.noteWorkOfOthers(o)
 	}
+	s.askWhichCluster()
 	return s
+}
+
+// askWhichCluster withholds the verdict from the jobs of several clusters that have one id. Hosts of one name are CLUSTER/HOST.
+func (s *target) askWhichCluster() {
+	var clusters, choices []string
+	for _, name := range distinct(s.gpus, host) {
+		if cluster, _, isNamesake := strings.Cut(name, "/"); isNamesake && !slices.Contains(clusters, cluster) {
+			clusters, choices = append(clusters, cluster), append(choices, "--host "+name)
+		}
+	}
+	if len(clusters) > 1 && !s.several {
+		s.several = true
+		s.notes = append(s.notes, noteOver(NoteSeveralJobs, s.run,
+			"The data holds jobs of %d clusters, and these values are of all together. Choose a host: %s.", len(clusters),
+			strings.Join(choices[:min(len(choices), maxNotesPerKind)], "; ")))
+	}
 }
 
 // withWorkers widens --pid in data that does not say who started whom. A process that is on no GPU, such as a

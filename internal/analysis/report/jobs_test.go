@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
 )
 
 func TestTheOnlyJobIsChosenWithItsGPUs(t *testing.T) {
@@ -117,4 +119,38 @@ func TestPlotsHaveALinePerGPUAndBreakAtAGapShorterThanABin(t *testing.T) {
 	assert.InDelta(t, 30, lines[1].Values[0].Value, 1e-6)
 	assert.Equal(t, []bool{false, true, false}, lines[1].Broken[49:52])
 	assert.NotContains(t, lines[0].Broken, true)
+}
+
+func TestAGapInAnEnginesStartUpLeavesItsPhasesAbsent(t *testing.T) {
+	s := serves(8000, 0, 40, 60)
+	s["inference.status inference.state=loading"+engineOn(8000)] = during(1, 10, 29)
+	s["inference.status inference.state=up"+engineOn(8000)] = during(1, 30, 60)
+	for name, value := range s {
+		s[name] = func(t float64) float64 {
+			if (t > 14 && t < 26) || (t < 10 && name[:8] == "process.") {
+				return -1
+			}
+			return value(t)
+		}
+	}
+	r := s.report(t, Options{}, 60, 1)
+	require.Len(t, r.Startup, 5)
+	for _, phase := range r.Startup[:4] {
+		assert.Nil(t, phase.Seconds, phase.Name)
+	}
+}
+
+func TestOneIDInTwoClustersIsNotOneJob(t *testing.T) {
+	o := Options{Selector: Selector{Job: "7"}}
+	data := o.NewData()
+	for second := range 61 {
+		for i, host := range []string{"a/node1", "b/node1"} {
+			s := story{"hw.power" + gpuAttributes(i): steady(400)}.running(i, trainer+" hpc.job.id=7", 0, 60)
+			data.Read(batch.Of(host, s.points(float64(second))...))
+		}
+	}
+	r, err := Build(data, &o, Source{})
+	require.NoError(t, err)
+	assert.Equal(t, "unknown", r.Limit.Cause)
+	assert.Contains(t, noteOfKind(r, NoteSeveralJobs), "--host a/node1; --host b/node1")
 }

@@ -44,7 +44,7 @@ func (s *target) addVerdict(r *Report, held timerange.Window, o *Options) {
 	r.Account = judge.Judge(job)
 	r.Limit, r.Findings = &r.Account.Verdict, r.Account.Findings
 	if s.several {
-		r.Limit, r.Findings = new(judge.CannotTell("several jobs use these GPUs.", "Choose one with --job, --pod or --gpus.")), nil
+		r.Limit, r.Findings = new(judge.CannotTell("several jobs use these GPUs.", "Choose one with --job, --pod, --host or --gpus.")), nil
 	}
 	if len(s.gpus) == 0 {
 		return

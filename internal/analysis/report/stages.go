@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/format/text"
@@ -64,6 +65,10 @@ func (s *target) addStages(r *Report, stages []Stage, bounds timerange.Window) {
 			p := s.period(unusedName(taken, stage.Name), w, active.Window)
 			p.repeats = stage.Name
 			active.markRates(&p)
+			// A mark has the time at which it was read, so one that was written in a gap moves time from one stage to the other.
+			if (w.From > s.run.From && s.isSeenLate(w.From)) || (w.To < s.run.To && s.isSeenLate(w.To)) {
+				p.markWhollyPartial()
+			}
 			r.Stages = append(r.Stages, p)
 		}
 	}
@@ -92,9 +97,13 @@ func unusedName(taken map[string]int, name string) string {
 func (r *watchedRun) markCutStages(stages []Period) []Period {
 	for i := range stages {
 		if p := &stages[i]; p.repeats != "" && !r.isWhole[p.repeats] {
-			p.markPartial(p.Cost, Keys()...)
-			p.Partial = union(p.Partial, []string{BudgetKey, ClassesKey})
+			p.markWhollyPartial()
 		}
 	}
 	return stages
+}
+
+func (p *Period) markWhollyPartial() {
+	p.markPartial(slices.Concat(p.Cost, p.Summary), Keys()...)
+	p.Partial = union(p.Partial, []string{BudgetKey, ClassesKey})
 }

@@ -81,6 +81,15 @@ func (s *target) addStartup(report *Report, serving timerange.Window) {
 		phases[0] = Phase{Name: "imports", Evidence: "the launch was not seen"}
 		evidence = fmt.Sprintf("it answers %s after it was first seen", unit.Seconds(opt.Some(whole.Length())))
 	}
+	// Any phase may have begun or ended in a gap, and the engine may have been ready before the gap's end.
+	if s.gaps().Overlap(whole) {
+		for i := range phases {
+			phases[i] = Phase{Name: phases[i].Name, Evidence: "the data has a gap in the start-up"}
+		}
+		if s.isSeenLate(ready) {
+			evidence = "it became ready in that gap"
+		}
+	}
 	phases = append(phases, Phase{Name: "ready", Seconds: new(max(serving.From-ready, 0)), Resource: "requests", Evidence: evidence})
 	report.Startup = phases
 }

@@ -82,6 +82,17 @@ func (s *target) ofEachGPU(of func(g *timerange.Series) timerange.Set) (set time
 	return set
 }
 
+// gaps returns the times between two readings in which none of the GPUs was read.
+func (s *target) gaps() timerange.Windows {
+	readings := s.ofEachGPU(s.readings)
+	return readings.Missing(readings.Span().Within(s.run))
+}
+
+// isSeenLate reports whether what was first seen at a time may have happened much earlier, in a gap.
+func (s *target) isSeenLate(at float64) bool {
+	return s.gaps().Overlap(timerange.Window{From: at - s.ofEachGPU(s.readings).Step(), To: at})
+}
+
 // presence are the metrics that a process has only while it is on a GPU.
 var presence = []*schema.Metric{schema.ProcessGPUMemoryUsage}
 

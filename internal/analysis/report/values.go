@@ -83,7 +83,7 @@ func (m *Marks) put(values *Values, key string, v timerange.Measure, reason stri
 
 func (m *Marks) markCoverage(key string, c timerange.Coverage) {
 	if c.Partial {
-		m.Partial = append(m.Partial, key)
+		m.Partial = union(m.Partial, []string{key})
 		m.Coverage.set(key, opt.Some(math.Floor(c.Share*1000+1e-6)/1000))
 	}
 }

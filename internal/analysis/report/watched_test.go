@@ -227,6 +227,19 @@ func TestMarks(t *testing.T) {
 	})
 }
 
+func TestAStageWhoseBeginningWasReadAfterAGapIsPartial(t *testing.T) {
+	s := hostOf(1).running(0, trainer, 0, 104)
+	for name, value := range s {
+		s[name] = func(t float64) float64 { return max(during(value(t), 0, 30)(t), during(value(t), 50, 104)(t)) }
+	}
+	// The job takes a step each second, and began b at second 40.
+	r := s.watched(t, Options{}, command(0, slices.Concat(stageAt(10, "a"), counts(EventSteps, 10, 30, 0, 1),
+		[]Event{eventAt(50, EventSteps, "", 30)}, stageAt(50, "b"), counts(EventSteps, 50, 80, 40, 1),
+		stageAt(80, "c"), counts(EventSteps, 80, 100, 70, 1))...))
+	assert.Subset(t, r.Stages[1].Partial, []string{"seconds", "joules", "steps_per_second"})
+	assert.Empty(t, r.Stages[2].Partial)
+}
+
 func TestAMillionMarksTakeLittleMemoryAndStayExactAtStages(t *testing.T) {
 	p := progress{}
 	for i := 1.0; i <= 1e6; i++ {
