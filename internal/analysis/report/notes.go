@@ -241,6 +241,9 @@ func (s *target) edgeNotes(asked timerange.Window) (notes []Note) {
 	return notes
 }
 
+// SomeReadingsMissing is the text of a note that only explains a mark.
+const SomeReadingsMissing = "Some readings are missing, or not every GPU has them, so the values that rest on them are marked as partial."
+
 // explainPartialValues adds a note if values are partial for a cause that is too small for a note of its own.
 func (r *Report) explainPartialValues() {
 	explains := func(n Note) bool {
@@ -249,9 +252,6 @@ func (r *Report) explainPartialValues() {
 	}
 	isPartial := func(p Period) bool { return len(p.Partial) > 0 }
 	if !slices.ContainsFunc(r.Notes, explains) && (isPartial(r.Period) || slices.ContainsFunc(r.Stages, isPartial)) {
-		r.Notes = append(r.Notes, Note{
-			Kind: NotePartialAnswer, From: r.From, To: r.To,
-			Text: "Some readings are missing, or not every GPU has them, so the values that rest on them are marked as partial.",
-		})
+		r.Notes = append(r.Notes, Note{Kind: NotePartialAnswer, From: r.From, To: r.To, Text: SomeReadingsMissing})
 	}
 }

@@ -112,7 +112,11 @@ func (s *screen) writeRankLines() {
 	var rows [][]string
 	for _, line := range head(mergeLines(s.Report, s.RankLines), s.lines) {
 		verb := map[bool]string{false: "at", true: "differs, at"}[line.Differs]
-		rows = append(rows, []string{cmp.Or(line.ranks(), "It is"), verb + " " + line.text(false, lineWidth)})
+		row := []string{line.ranks(), verb + " " + line.text(false, lineWidth)}
+		if row[0] == "" {
+			row = []string{"It is " + row[1]}
+		}
+		rows = append(rows, row)
 	}
 	if len(rows) > 0 {
 		s.gap()

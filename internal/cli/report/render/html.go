@@ -55,6 +55,7 @@ type pageContent struct {
 	Changes         []table
 	Timelines       []timeline
 	Parts           []path
+	SomeGPUs        bool
 	Flames          []*flame
 	Tiles           []tile
 	Charts          []chart
@@ -95,6 +96,7 @@ func HTML(w io.Writer, r *report.Report) error {
 		content.Changes, content.Tables = content.Tables[:1], content.Tables[1:]
 	}
 	content.Timelines, content.Parts = timelines(r)
+	content.SomeGPUs = r.Account != nil && len(content.Timelines) < len(r.Account.Job().GPUs)
 	content.Flames = flameGraph(r)
 	tags := tagsOf(r.Stages)
 	content.Sweep = sweepCharts(r.Sweep, tags)

@@ -147,7 +147,7 @@ func (s *screen) writeHead() {
 		return
 	}
 	headline := subject + ": " + lowerFirst(v.Heading) + "."
-	if failed := s.ExitStatus != nil && *s.ExitStatus != 0; s.Limit.Speedup >= 1.05 && !failed {
+	if failed := s.ExitStatus != nil && *s.ExitStatus != 0; gainOf(s.Limit) >= 1.05 && !failed {
 		headline += fmt.Sprintf(" Up to %.1f times as fast without it.", s.Limit.Speedup)
 	}
 	if s.Comparison != nil && s.Comparison.CauseBefore != "" {
@@ -176,6 +176,7 @@ func (s *screen) writeChanges() {
 // outcomes are what a run is made to improve.
 var outcomes = []string{
 	"steps_per_second", "tokens_per_second", "output_tokens_per_second", "avg_request_latency", "joules_per_1000_output_tokens", "seconds",
+	"joules_per_step", "joules_per_1000_tokens",
 }
 
 // tellingFirst puts the whole run's outcomes before the other changes, which keep their order. Classes repeat the budget.
@@ -194,7 +195,10 @@ func tellingFirst(changes []report.Change) []report.Change {
 }
 
 func (s *screen) writeNotes() {
-	notes := slices.DeleteFunc(slices.Clone(s.Notes), func(n report.Note) bool { return n.Kind == report.NoteCommandFailed })
+	showsPartial := slices.ContainsFunc(s.marks.Notes, func(footnote string) bool { return strings.HasPrefix(footnote, partialSign) })
+	notes := slices.DeleteFunc(slices.Clone(s.Notes), func(n report.Note) bool {
+		return n.Kind == report.NoteCommandFailed || (n.Text == report.SomeReadingsMissing && !showsPartial)
+	})
 	for _, n := range head(notes, s.notes) {
 		s.prose("Note: ", text.Clean(n.Text))
 	}

@@ -92,3 +92,28 @@ func TestTheProfileAndTheFlameGraphHaveTheLostTime(t *testing.T) {
 		`370 GPU-seconds.*>dataset.py:31 in __getitem__<`, page.String())
 	assert.NotContains(t, page.String(), "<script>")
 }
+
+func TestAJobAtRestIsPromisedNoSpeed(t *testing.T) {
+	r := starvedReport()
+	r.Limit.Cause = "idle"
+	assert.NotContains(t, screenOf(t, r), "as fast")
+}
+
+func TestAComparisonOfRunsOfOtherLengthsHasTheEnergyOfAStep(t *testing.T) {
+	r, old := starvedReport(), starvedReport()
+	for _, key := range report.CostKeys {
+		r.Cost, old.Cost = append(r.Cost, report.Value{Key: key, Number: 0.9}), append(old.Cost, report.Value{Key: key, Number: 0.1})
+	}
+	r.Cost, old.Cost = append(r.Cost, report.Value{Key: "joules_per_step", Number: 70}),
+		append(old.Cost, report.Value{Key: "joules_per_step", Number: 82})
+	r.Compare(old)
+	assert.Regexp(t, `Joules per step +82 +70`, screenOf(t, r))
+}
+
+func TestTheScreenExplainsNoMarkThatItDoesNotShow(t *testing.T) {
+	r := starvedReport()
+	r.Notes, r.Partial = []report.Note{{Kind: report.NotePartialAnswer, Text: report.SomeReadingsMissing}}, []string{"avg_real_utilization"}
+	assert.NotContains(t, screenOf(t, r), "Note:")
+	r.Partial = []string{"joules"}
+	assert.Contains(t, screenOf(t, r), "Note: Some readings")
+}

@@ -51,13 +51,15 @@ func (t *table) absent(reason string) string {
 	return t.footnote(fmt.Sprintf("[%d]", slices.Index(t.reasons, reason)+1), "Absent: "+reason+".")
 }
 
+const partialSign = "!"
+
 // marked puts a value's marks before its cell.
 func (t *table) marked(marks []string, cell string) string {
 	var signs string
 	for _, mark := range marks {
 		switch mark {
 		case report.MarkPartial:
-			signs += t.footnote("!", "Partial: some of its data is missing or doubtful. See the notes.")
+			signs += t.footnote(partialSign, "Partial: some of its data is missing or doubtful. See the notes.")
 		case report.MarkCoarse:
 			signs += t.footnote("*", "Coarse: the histogram's bucket is too wide to place it well.")
 		case report.MarkEstimated:

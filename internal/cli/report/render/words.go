@@ -296,10 +296,18 @@ func verdictOf(l *report.Limit) *verdict {
 	v := &verdict{
 		Heading: headingOf(l.Cause), Explanation: l.Explanation, Culprit: culpritText(l.Culprit), Advice: l.Advice,
 	}
-	if l.Speedup > 1 {
+	if gainOf(l) > 1 {
 		v.Explanation += fmt.Sprintf(" Without that, it would be up to %.1f times as fast.", l.Speedup)
 	}
 	return v
+}
+
+// gainOf is the speed-up where it is worth saying. Releasing GPUs that are at rest makes nothing faster.
+func gainOf(l *report.Limit) float64 {
+	if l.Cause == judge.CauseIdle {
+		return 0
+	}
+	return l.Speedup
 }
 
 func culpritText(c *judge.Culprit) string {
