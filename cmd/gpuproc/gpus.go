@@ -73,7 +73,7 @@ func (f *gpusFlags) run(cmd *cobra.Command) error {
 	}
 	// A file is no present.
 	if f.given() || f.replay+f.source == "" || strings.Contains(f.source, "://") {
-		if err := gpus.AskSlurm(cmd.Context(), inv); err != nil {
+		if err := gpus.AskSlurm(cmd.Context(), inv, f.given()); err != nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "gpuproc: A free GPU may be on a drained node: %s.\n", text.Clean(err.Error()))
 		}
 	}

@@ -31,6 +31,20 @@ func listNodes(ctx context.Context, run runner, options ...string) (nodes []Node
 	return nodes, err
 }
 
+// GPUsInUse returns how many whole GPUs or MIG instances each node has given to jobs.
+func GPUsInUse(ctx context.Context) (map[string]int, error) {
+	out, err := run(ctx, "sinfo", "--noheader", "--all", "--Node", gresUsedFormat)
+	used := map[string]int{}
+	for line := range strings.Lines(out) {
+		if fields := strings.Fields(line); len(fields) == 2 {
+			used[fields[0]] = countGRES(fields[1])[wholeGPUs]
+		}
+	}
+	return used, err
+}
+
+const gresUsedFormat = "--Format=NodeList:256,GresUsed:4096"
+
 // Closed reports whether the node takes no new jobs.
 func (n *Node) Closed() bool {
 	// The signs are for a node that does not answer, is in maintenance, or is about to reboot.

@@ -94,7 +94,7 @@ func (w *Watcher) recheckJobs(ctx context.Context, now time.Time, all bool) {
 
 // usedOnNode asks for this node's record alone, as sinfo does for a single name. `scontrol show node` loads every node.
 func (w *Watcher) usedOnNode(ctx context.Context) (nodeUse, error) {
-	out, err := w.run(ctx, "sinfo", "--noheader", "--all", "--Node", "--nodes="+w.options.Node, "--Format=NodeList:256,GresUsed:4096")
+	out, err := w.run(ctx, "sinfo", "--noheader", "--all", "--Node", "--nodes="+w.options.Node, gresUsedFormat)
 	if err != nil {
 		return nodeUse{}, err
 	}
