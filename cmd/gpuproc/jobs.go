@@ -79,7 +79,7 @@ func (f *jobsFlags) run(cmd *cobra.Command) error {
 	})
 	slices.SortFunc(jobs, accounting.ByLoss)
 	list := listing.Jobs(l, jobs, f.prices, f.limit)
-	list.Notes = append(notes, list.Notes...)
+	list.Notes = slices.Concat(findingNotes(jobs), notes, list.Notes)
 	return writeListing(f.listingFlags, list, cmd.OutOrStdout())
 }
 
@@ -102,8 +102,19 @@ func (f *jobsFlags) parseFilters(cmd *cobra.Command) (causes []string, err error
 
 func (f *jobsFlags) needsVerdicts() bool { return f.idleFor > 0 || f.causes != "" }
 
-// judge gives the jobs their verdicts. One that hangs or has a straggler need not have lost much so far, and so may be
-// far down the list, which is why each also gets a note.
+// findingNotes tell of the jobs that hang or have a straggler. Those need not have lost much so far, and so may be far down the list.
+func findingNotes(jobs []accounting.Job) (notes []report.Note) {
+	for _, j := range jobs {
+		for _, found := range j.Findings {
+			notes = append(notes, report.Note{
+				Kind: report.NoteKind(found.Kind), Text: accounting.JobID(j.Holder) + ": " + found.Explanation(), From: found.Since, To: found.Until,
+			})
+		}
+	}
+	return notes
+}
+
+// judge gives the jobs their verdicts.
 func (f *jobsFlags) judge(ctx context.Context, l *accounting.Ledger, jobs []accounting.Job) (notes []report.Note, err error) {
 	if f.prometheus == "" && !f.needsVerdicts() {
 		return nil, nil
@@ -126,13 +137,6 @@ func (f *jobsFlags) judge(ctx context.Context, l *accounting.Ledger, jobs []acco
 		return []report.Note{{Kind: report.NoteNotJudged, Text: "The jobs have no verdicts: " + why[0]}}, err
 	}
 	copy(jobs, judged)
-	for _, j := range jobs {
-		for _, found := range j.Findings {
-			notes = append(notes, report.Note{
-				Kind: report.NoteKind(found.Kind), Text: accounting.JobID(j.Holder) + ": " + found.Explanation(), From: found.Since, To: found.Until,
-			})
-		}
-	}
 	if coarse {
 		notes = append(notes, report.Note{Kind: report.NoteResolution, Text: "For so many hosts and days, the causes rest on the GPUs' " +
 			"activity alone. `gpuproc job ID` also reads a job's processes, clocks and traffic."})

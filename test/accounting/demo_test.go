@@ -48,6 +48,8 @@ func TestTheDemoClusterHasSomethingForEachCommand(t *testing.T) {
 	assert.InEpsilon(t, 6, jobs.by(keys["job"].ofRow)[clustersim.DemoRequeued].Hours, 0.01)
 	assert.NotEmpty(t, jobs.Rows[0].Reason)
 	assert.True(t, jobs.Simulated)
+	assert.Contains(t, jobs.kinds(), "straggler")
+	assert.NotContains(t, ask(t, nil, "jobs", "--idle-for", "1h", "--prometheus", server.URL).kinds(), "straggler", "its job is not listed")
 
 	second := command()
 	require.Error(t, second.Wait())

@@ -3,8 +3,10 @@ package accounting
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -117,7 +119,8 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 	assert.Positive(t, rows["requeued"].Idle)
 	assert.Less(t, rows["mixed"].Unmeasured, rows["mixed"].Hours)
 	assert.Equal(t, "collector", list(began, now, "usage", "--ledger", "collector").Ledger)
-	assert.Len(t, list(began, now, "jobs", "--account", "array", "--partition", "main").Rows, 2)
+	tasks := list(began, now, "jobs", "--account", "Array", "--partition", "main").by(keys["job"].ofRow)
+	assert.ElementsMatch(t, []string{array + "_1", array + "_2"}, slices.Collect(maps.Keys(tasks)))
 	assert.Regexp(t, `(?s)Ledger: SLURM's.*INSTALLED.*WAIT P50.*H100`, gpuproc("usage", "--by", "model", "--from", "-1h"))
 
 	for id, account := range map[string]string{mixed: "mixed", requeued: "requeued", suspended: "suspended",
@@ -146,6 +149,9 @@ func TestTheBillIsSreportsOnARealSlurmdbd(t *testing.T) {
 			func() string { return s.Run("sacct", "-XnP", "-j", id, "-o", "admincomment") })
 	}
 	assert.NotContains(t, mail(), array+"_2")
+	assert.NotContains(t, mail(), "SLURM: RUNNING")
+	// Two seconds are less than a hundredth of an hour.
+	assert.Contains(t, strings.ToLower(s.Run("sacct", "-XnP", "-j", array+"_2", "-o", "admincomment")), "gpu-hours: under 0.01")
 }
 
 // installEpilog copies the shipped one, with a mail program that writes to a file.

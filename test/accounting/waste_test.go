@@ -65,6 +65,22 @@ func TestJobsAreNarrowedToThoseThatWaste(t *testing.T) {
 	})
 }
 
+func TestAJobsCauseDoesNotDependOnTheSecondInWhichItBegan(t *testing.T) {
+	t.Parallel()
+	span := recently(6 * time.Hour)
+	history := &clustersim.History{Span: span, Interval: 60, Hosts: []clustersim.Host{{Name: "h", GPUs: 4}}}
+	for i, user := range []string{"ada", "bo", "chen", "dara"} {
+		history.Jobs = append(history.Jobs, clustersim.Job{
+			Holder: gpu.Holder{Scheduler: "slurm", Job: user, User: user}, Slots: []clustersim.Slot{{GPU: i}},
+			Span: clustersim.Span{From: span.From + hour + 30*int64(i), To: span.To - hour},
+		})
+	}
+	server := testkit.ServeHistory(t, "prometheus", history)
+	for _, job := range history.Jobs {
+		assert.Len(t, ask(t, nil, during(server, span, "jobs", "--cause", "never_used", "--user", job.User)...).Rows, 1, job.User)
+	}
+}
+
 // mailbox is an SMTP server. It returns each mail that it has taken, after its recipient's line.
 func mailbox(t *testing.T) (address string, mails func() []string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

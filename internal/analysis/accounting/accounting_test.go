@@ -2,6 +2,7 @@ package accounting
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -137,6 +138,20 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	rows, _ = l.Usage(by(t, "user"), Prices{})
 	assert.Contains(t, rows[0].Partial, KeyGPUHours)
 	assert.Equal(t, "A store is down.", l.Notes()[0].Text)
+}
+
+func TestAModelsRowIsMarkedByAHostOnWhichNobodyWasSeen(t *testing.T) {
+	l := NewLedger(span(0, 600))
+	for host, model := range map[string]string{"a": "H100", "b": "A100"} {
+		cover(l, host, model, 10)
+		l.Of(Holding{Host: host, Model: model}).Amounts = Amounts{classify.Mixed: 3600}
+	}
+	cover(l, "dark", "H100", 0)
+	rows, _ := l.Usage(by(t, "model"), Prices{})
+	require.Len(t, rows, 2)
+	for _, r := range rows {
+		assert.Equal(t, r.Keys[0] == "H100", slices.Contains(r.Partial, KeyGPUHours), r.Keys[0])
+	}
 }
 
 func TestPrices(t *testing.T) {

@@ -17,6 +17,20 @@ var JobAttributes = []string{
 	schema.AttrHPCJobID, schema.AttrProcessOwner, schema.AttrK8sNamespaceName, schema.AttrK8sPodName, schema.AttrK8sPodUID,
 }
 
+// TaskAttributes name an array's task.
+var TaskAttributes = []string{schema.AttrHPCJobArrayID, schema.AttrHPCJobArrayTask}
+
+// tasks returns, by JobKey, the holders that any host knows as an array's task.
+func (l *Ledger) tasks() map[gpu.Holder]gpu.Holder {
+	tasks := map[gpu.Holder]gpu.Holder{}
+	for h := range l.Tallies {
+		if h.ArrayTask != "" {
+			tasks[JobKey(h.Holder)] = h.Holder
+		}
+	}
+	return tasks
+}
+
 // JobKey returns what tells jobs apart. A job's other attributes can be missing on some of its hosts.
 func JobKey(h gpu.Holder) gpu.Holder {
 	return gpu.Holder{Cluster: h.Cluster, Job: h.Job, User: h.User, Namespace: h.Namespace, PodName: h.PodName, PodUID: h.PodUID}
@@ -50,6 +64,8 @@ type Job struct {
 	Findings []judge.Finding
 	// partlyUnseen says that some of its hosts had no data at the end.
 	partlyUnseen bool
+	// lastStart is when its latest run began, if that is known.
+	lastStart time.Time
 }
 
 // The keys of a job's values that come from its budget.
@@ -70,7 +86,7 @@ func (j *Job) Settle(r *judge.Result, interval float64) {
 		j.Verdict = judge.CannotTell("no collector has measured most of its time.", "")
 	}
 	if r.IdleSince > 0 && !j.partlyUnseen {
-		j.IdleSince = time.Unix(int64(r.IdleSince), 0)
+		j.IdleSince = later(time.Unix(int64(r.IdleSince), 0), cmp.Or(j.lastStart, j.Start))
 	}
 	var busy, seconds float64
 	edges := r.Job().Edges
@@ -95,8 +111,9 @@ func (j *Job) Settle(r *judge.Result, interval float64) {
 }
 
 // IdleFor reports whether the job still runs at a time, and all of its GPUs have been at rest for so long before it.
+// A suspended job rests because its scheduler has stopped it.
 func (j *Job) IdleFor(length time.Duration, at time.Time) bool {
-	return j.State == Running && !j.IdleSince.IsZero() && at.Sub(j.IdleSince) >= length
+	return j.State == Running && j.ExitState != "SUSPENDED" && !j.IdleSince.IsZero() && at.Sub(j.IdleSince) >= length
 }
 
 // ByLoss orders jobs by their lost GPU-hours, the most first. Idle hours stand in for those that have no budget.
@@ -139,6 +156,7 @@ func (j *Job) describe(holdings []Holding) {
 	gpus := map[[2]string]bool{}
 	for _, h := range holdings {
 		j.JobName, j.Account, j.Partition = max(j.JobName, h.JobName), max(j.Account, h.Account), max(j.Partition, h.Partition)
+		j.ArrayJob, j.ArrayTask = max(j.ArrayJob, h.ArrayJob), max(j.ArrayTask, h.ArrayTask)
 		j.Hosts, gpus[[2]string{h.Host, h.GPU}] = append(j.Hosts, h.Host), true
 	}
 	slices.Sort(j.Hosts)
@@ -174,12 +192,32 @@ func (j *Job) date(runs []gpu.Run, period Span) {
 	if !j.BeganEarlier {
 		j.Start = life.From
 	}
+	// The later parts of a long run have not waited in the queue.
+	for _, run := range runs {
+		if !run.Eligible.IsZero() {
+			j.lastStart = later(j.lastStart, run.Start)
+		}
+	}
 	if life.To.Before(period.To) {
 		j.State, j.End = Ended, life.To
 	}
 	for _, run := range latest {
 		for _, count := range run.GPUs {
 			j.GPUs += int(math.Ceil(count))
+		}
+	}
+}
+
+// Confine takes out of a job's evidence the time in which its scheduler did not run it. Collectors learn late of an end.
+func Confine(job *judge.Job, runs []gpu.Run, now time.Time) {
+	for step := range len(job.Edges) - 1 {
+		from, to := job.Edges[step], job.Edges[step+1]
+		var ran float64
+		for _, run := range runs {
+			ran += max(min(to, float64(cmp.Or(run.End, now).Unix()))-max(from, float64(run.Start.Unix())), 0)
+		}
+		for _, g := range job.GPUs {
+			g.Held[step] = min(g.Held[step], ran/(to-from))
 		}
 	}
 }

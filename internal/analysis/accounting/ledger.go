@@ -250,7 +250,7 @@ func (l *Ledger) Keep(only map[string]string) {
 	maps.DeleteFunc(l.Tallies, func(h Holding, t *Tally) bool {
 		// The server has chosen the collectors' own tallies, which need not have those attributes.
 		return t.Scheduled && (want.Namespace != "" || cmp.Or(want.User, h.User) != h.User ||
-			cmp.Or(want.Account, h.Account) != h.Account || cmp.Or(want.Partition, h.Partition) != h.Partition)
+			!strings.EqualFold(cmp.Or(want.Account, h.Account), h.Account) || cmp.Or(want.Partition, h.Partition) != h.Partition)
 	})
 	if len(only) > 0 {
 		clear(l.differences) // They would be between all jobs and some.

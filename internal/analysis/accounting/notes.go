@@ -51,7 +51,7 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	note(l.beginsLate(), "data_begins_later", "The server's data begins only at %s, so nothing before that is measured. "+
 		"Check its retention, or begin the period there with --from.", l.Begins.Local().Format("2006-01-02 15:04 MST"))
 	differing := l.differingHosts()
-	note(len(differing) > 0, "ledgers_differ", "SLURM's hours and the collectors' differ by over 1%% on %s. "+
+	note(len(differing) > 0 && len(l.Named) > 0, "ledgers_differ", "SLURM's hours and the collectors' differ by over 1%% on %s. "+
 		"Collectors miss the time in which they do not run, and learn late of a job without a process.", report.Some(differing))
 	note(suspended > 0, "suspended", "%.2f GPU-hours are those of suspended jobs, which keep their GPUs. "+
 		"sreport counts them too, and sacct's Elapsed does not.", suspended/3600)

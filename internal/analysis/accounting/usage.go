@@ -3,6 +3,7 @@ package accounting
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ var keys = [...]Key{
 	{"user", []string{schema.AttrProcessOwner}, func(h Holding) string { return h.User }},
 	{"account", []string{schema.AttrHPCJobAccount}, func(h Holding) string { return h.Account }},
 	{"namespace", []string{schema.AttrK8sNamespaceName}, func(h Holding) string { return h.Namespace }},
-	{"job", JobAttributes, func(h Holding) string { return JobID(h.Holder) }},
+	{"job", slices.Concat(JobAttributes, TaskAttributes), func(h Holding) string { return JobID(h.Holder) }},
 	{"partition", []string{schema.AttrHPCJobPartition}, func(h Holding) string { return h.Partition }},
 	{"qos", []string{schema.AttrHPCJobQOS}, func(h Holding) string { return h.QOS }},
 	{"model", nil, func(h Holding) string { return BoardOf(h.Model) }},
@@ -89,7 +90,11 @@ func (g Grouping) Parts(period Span, zone *time.Location) (parts []Part) {
 }
 
 // JobID returns a job's id or a pod's name, as `gpuproc job` takes it. Use outside both has none.
+// An array's task is ARRAY_TASK: the last task's own number is the array's, which to scancel means all of its tasks.
 func JobID(h gpu.Holder) string {
+	if h.ArrayJob != "" && h.ArrayTask != "" {
+		return h.ArrayJob + "_" + h.ArrayTask
+	}
 	if h.Job == "" && h.PodName != "" {
 		return strings.TrimPrefix(h.Namespace+"/"+h.PodName, "/")
 	}
@@ -124,7 +129,12 @@ func (g Grouping) rowOf(h Holding) (row RowKey) {
 // Usage returns a row for each key and their total. The rows are in the order of time, and then the largest first.
 func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 	all, unseen, installed := &sum{}, l.unseen(), l.installed(by)
-	byKey := sums(l, prices, by.rowOf)
+	tasks, unseenOfAnyone := l.tasks(), l.byBoards(by, unseen)
+	byKey := sums(l, prices, func(h Holding) RowKey {
+		task := tasks[JobKey(h.Holder)]
+		h.ArrayJob, h.ArrayTask = task.ArrayJob, task.ArrayTask
+		return by.rowOf(h)
+	})
 	if len(by.Attributes()) == 0 {
 		for key := range installed {
 			byKey[key] = cmp.Or(byKey[key], &sum{})
@@ -135,6 +145,9 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 		var lacks float64
 		for place := range s.places {
 			lacks += unseen[place]
+		}
+		if len(by.Attributes()) == 0 {
+			lacks = max(lacks, unseenOfAnyone[key])
 		}
 		if at := slices.IndexFunc(by, func(k Key) bool { return k.Name == "job" }); at >= 0 && key.Keys[at] != "" {
 			lacks = 0
@@ -169,6 +182,21 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 	total.Bill = l.bill(all, prices, lacks)
 	l.plan(&total, by, all, capacity)
 	return rows, total
+}
+
+// byBoards spreads the GPU-seconds of places over the rows of their GPUs, whether or not anyone was seen on them.
+func (l *Ledger) byBoards(by Grouping, seconds map[Place]float64) map[RowKey]float64 {
+	rows := map[RowKey]float64{}
+	for place, all := range seconds {
+		models := slices.Collect(maps.Values(l.Boards[place.Host]))
+		if len(models) == 0 {
+			models = []string{""}
+		}
+		for _, model := range models {
+			rows[by.rowOf(Holding{Model: model, Part: place.Part})] += all / float64(len(models))
+		}
+	}
+	return rows
 }
 
 // usualGPUs stands in for those of a host that the server has no series of.

@@ -93,6 +93,12 @@ func (a *analysis) fromSamples(ctx context.Context) (*report.Report, *timerange.
 		return nil, nil, err
 	}
 	r, err := a.build(data, o)
+	// The samples need not show an end that the scheduler knows of.
+	if err == nil && a.ended && r.Account != nil && !r.Account.Job().Over {
+		o.Evidence = r.Account.Job()
+		o.Evidence.Over = true
+		r, err = a.build(data, o)
+	}
 	return r, data, err
 }
 

@@ -64,6 +64,15 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	}
 
 	state := counted.state
+	if f.scheduled != nil {
+		var ended bool
+		if s, ended = f.scheduled.confine(s, &f.query); !s.end.After(s.start) {
+			return nil, errTooShort
+		}
+		if ended {
+			state = report.StateEnded
+		}
+	}
 	a := &analysis{subject: s, price: counted.price(f.query.Prices), to: s.end, ended: state == report.StateEnded,
 		warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {

@@ -41,11 +41,11 @@ func Look(ctx context.Context, client *promquery.Client, q Query, source string)
 		found, err = Find(ctx, client, q)
 	}
 	var r *report.Report
-	switch {
-	case err == nil:
+	if err == nil {
 		found.scheduled = s.sameAs(found)
 		r, err = found.Report(ctx)
-	case len(s.runs) > 0 && (errors.Is(err, ErrUnknown) || errors.Is(err, errTooShort)):
+	}
+	if len(s.runs) > 0 && (errors.Is(err, ErrUnknown) || errors.Is(err, errTooShort)) {
 		return s.latest().alone(&q), nil
 	}
 	if err == nil && notSlurm != nil && !errors.Is(notSlurm, slurm.ErrAbsent) && r.Job.ID != "" {
@@ -102,6 +102,23 @@ func (s scheduled) around(one gpu.Run) *scheduled {
 			one.Eligible.Sub(cmp.Or(run.End, one.Eligible)) > longestPause
 	})
 	return &s
+}
+
+// confine returns the part of a subject that lies in its latest run, and whether that run has ended.
+// Collectors learn late of the end of a job without a process, and may miss that it was queued again.
+func (s *scheduled) confine(seen *subject, q *Query) (part *subject, ended bool) {
+	runs := slices.DeleteFunc(slices.Clone(s.runs), func(run gpu.Run) bool {
+		return run.Job != seen.members[0].get(jobLabel) || !run.Start.Before(seen.end)
+	})
+	if len(runs) == 0 {
+		return seen, false
+	}
+	life := accounting.LifeOf(accounting.Latest(runs), q.To)
+	within := life.Within(accounting.Span{From: seen.start, To: seen.end})
+	part = new(*seen)
+	part.start, part.end = within.From, within.To
+	part.beganBefore = seen.beganBefore && life.From.Before(q.From)
+	return part, life.To.Before(q.To) && life.To.Sub(seen.end) < accounting.Silence
 }
 
 // requeued reports whether any job among the runs has started more than once.
@@ -174,7 +191,7 @@ func (s *scheduled) alone(q *Query) *report.Report {
 // tasks returns the rows of an array, those with the most idle GPU-hours first.
 func (s *scheduled) tasks(l *accounting.Ledger, prices accounting.Prices) (rows []report.Labelled) {
 	for _, task := range l.Jobs(prices) {
-		row := report.Labelled{Name: s.runs[0].ArrayJob + "_" + l.Runs[accounting.JobKey(task.Holder)][0].ArrayTask}
+		row := report.Labelled{Name: accounting.JobID(task.Holder)}
 		row.Put("gpus", timerange.Exact(float64(task.GPUs)), "")
 		putBill(&row, task.Bill, true, false, prices)
 		rows = append(rows, row)

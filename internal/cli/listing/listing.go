@@ -191,7 +191,7 @@ const widestCell = 64
 func (l *Listing[T]) Table(out io.Writer) error {
 	columns := slices.DeleteFunc(slices.Clone(l.Columns), func(c Column[T]) bool { return c.Title == "" })
 	rows := l.Rows
-	if l.Total != nil {
+	if l.Total != nil && len(rows) > 0 {
 		rows = append(slices.Clip(rows), *l.Total)
 	}
 	cells, widths, legend := make([][]string, 1+len(rows)), make([]int, len(columns)), map[string]bool{}

@@ -23,6 +23,8 @@ const (
 	longestWindow = 8 * 24 * time.Hour
 	sacctTimeout  = 2 * time.Minute
 	timeLayout    = "2006-01-02T15:04:05"
+	// unlimited is the time limit that the backfill scheduler records for a job without one.
+	unlimited = 365 * 24 * time.Hour
 )
 
 // Accounts reads slurmdbd's record of allocations through sacct.
@@ -151,6 +153,9 @@ func (a *Accounts) runOf(r row) (run gpu.Run, hasGPUs bool) {
 	run.ExitCode, run.Nodes = label(r["ExitCode"]), expandHostlist(r["NodeList"])
 	// sreport takes the time in which a job is suspended off its CPUs, and not off its GPUs.
 	run.Suspended, run.TimeLimit = secondsOf(r["Suspended"]).Value, number(r["TimelimitRaw"]).Times(60)
+	if run.TimeLimit.Value == unlimited.Seconds() {
+		run.TimeLimit = opt.Float{}
+	}
 	run.Seconds = number(r["ElapsedRaw"]).Value + run.Suspended
 	run.CPUs, run.Memory, run.CPUSeconds = number(allocated["cpu"]), bytesOf(allocated["mem"]), secondsOf(r["TotalCPU"])
 	a.countGPUs(&run, allocated)

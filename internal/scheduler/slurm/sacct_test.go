@@ -30,7 +30,7 @@ func TestAJobsRunsAndWhatItsStepsUsed(t *testing.T) {
 		"8.0;7+1.0;;;;;COMPLETED;0:0;"+times+"Unknown;1;;;g1;gres/gpu=1;00:01.5;cpu=00:00:01,mem=2048K;1024K;x\n"+
 		"9;9;ada;lab;cpu;high;COMPLETED;0:0;"+times+"Unknown;1;;UNLIMITED;c1;cpu=1;00:00:00;;;no GPU\n"+
 		"9.0;9.0;;;;;COMPLETED;0:0;"+times+"Unknown;1;;;c1;cpu=1;00:01.5;mem=9T;;x\n"+
-		"11;10_4;ada;lab;gpu;high;RUNNING;0:0;"+times+"Unknown;60;00:00:00;UNLIMITED;g1;gres/shard=2;00:00:00;;;sweep\n")
+		"11;10_4;ada;lab;gpu;high;RUNNING;0:0;"+times+"Unknown;60;00:00:00;525600;g1;gres/shard=2;00:00:00;;;sweep\n")
 	runs, err := (&Accounts{nodes: map[string]*Node{"g1": {gres: gresCounts{4, 32}}}}).Job(t.Context(), "7")
 	require.NoError(t, err)
 	require.Len(t, runs, 2)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -192,7 +193,13 @@ func (r *Request) holders() (matchers []string) {
 		matchers = append(matchers, r.OneJob.Holders)
 	}
 	for _, attribute := range slices.Sorted(maps.Keys(r.Only)) {
-		matchers = append(matchers, promquery.Equal(promquery.LabelOf(attribute), r.Only[attribute]))
+		label, value := promquery.LabelOf(attribute), r.Only[attribute]
+		// SLURM takes an account in any case, and stores it in lower case.
+		if lower := strings.ToLower(value); attribute == schema.AttrHPCJobAccount && lower != value {
+			matchers = append(matchers, promquery.OneOf(label, value, lower))
+		} else {
+			matchers = append(matchers, promquery.Equal(label, value))
+		}
 	}
 	return matchers
 }

@@ -136,7 +136,7 @@ func (r *reader) keyLabels() string {
 
 func (r *Request) keyAttributes() []string {
 	if r.Jobs {
-		return slices.Concat(accounting.JobAttributes, []string{
+		return slices.Concat(accounting.JobAttributes, accounting.TaskAttributes, []string{
 			schema.AttrHPCScheduler, schema.AttrHPCJobName, schema.AttrHPCJobAccount, schema.AttrHPCJobPartition,
 		})
 	}

@@ -110,7 +110,12 @@ func (j *judging) read(ctx context.Context, jobs []*accounting.Job) (step float6
 	}
 	for _, one := range read {
 		job := keys[one.Key]
-		one.Began, one.Over = one.Began && !job.BeganEarlier, job.State == accounting.Ended
+		// The grid need not have a step before the job's first, but the ledger knows when it began.
+		fromStart := !job.Start.IsZero() && len(one.Edges) > 0 && one.Edges[0] <= timerange.Seconds(job.Start.Add(j.ledger.Resolution))
+		one.Began, one.Over = fromStart || one.Began && !job.BeganEarlier, job.State == accounting.Ended
+		if runs := j.ledger.Runs[accounting.JobKey(job.Holder)]; len(runs) > 0 {
+			accounting.Confine(&one.Job, runs, j.ledger.Period.To)
+		}
 		job.Settle(judge.Judge(&one.Job), server.Interval.Seconds())
 	}
 	return grid[0].Step, coarse, nil
