@@ -91,6 +91,20 @@ func TestAWaitForAPeerAndAHangLeadToTheRanksLine(t *testing.T) {
 	})
 }
 
+func TestALongStartUpNamesItsLineFromBeforeTheGPUWasOpened(t *testing.T) {
+	t.Parallel()
+	dir := testkit.WriteFiles(t, t.TempDir(), map[string]string{"own.py": `import time, simgpu
+def tokenize(): time.sleep(8)
+tokenize()
+simgpu.hold(30000)
+for _ in range(20):
+    simgpu.launch("transformer", 0.1); simgpu.synchronize()
+`})
+	r, text := watched(t, testkit.NewHost(t, "h100").WithCUDA(), "--discover=false", "--", tool(t, "python3.12/bin/python3"), dir+"/own.py")
+	assert.Contains(t, r.Limit.Explanation, "of the start-up were at own.py:2 in tokenize", text)
+	assert.Empty(t, r.Lines, text)
+}
+
 func TestInAContainerTheStacksSayWhoTrains(t *testing.T) {
 	t.Parallel()
 	testkit.NeedRoot(t)

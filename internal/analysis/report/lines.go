@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -113,9 +114,27 @@ func (j *sampled) addLines(r *Report) {
 	if since := stopped[r.Limit.Cause]; since > 0 {
 		r.RankLines = j.standing(since, edges[len(edges)-1])
 	}
+	if r.Limit.Cause == judge.CauseStartup {
+		r.Limit.Explanation += j.startupLine(r)
+	}
 	if advice := j.advise(r); advice != "" {
 		r.Limit.Advice = r.Limit.Warning + advice
 	}
+}
+
+// startupLine is a sentence on the line that takes a good part of the start-up, or "".
+func (j *sampled) startupLine(r *Report) string {
+	const leastShare, mostSource = 0.25, 60
+	from, length := j.job.Edges[0], r.Account.Budget[judge.Startup]/float64(len(j.job.GPUs))
+	line, seconds := j.Longest(from, from+length)
+	if seconds < max(leastShare*length, 1) {
+		return ""
+	}
+	place := line.Where()
+	if line.Source != "" {
+		place += fmt.Sprintf(": `%.*s`", mostSource, line.Source)
+	}
+	return fmt.Sprintf(" About %.0fs of the start-up were at %s.", seconds, place)
 }
 
 func (j *sampled) lineOf(c stacks.Cost) SourceLine {

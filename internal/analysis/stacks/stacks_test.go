@@ -223,3 +223,22 @@ func TestALoaderIsKnownByTheFrameworksLoopThatReadsIt(t *testing.T) {
 		assert.Equal(t, loop, l.Loop)
 	}
 }
+
+func TestALongStartUpKeepsItsLinesInBoundedMemory(t *testing.T) {
+	// Line 1 takes 1,000 s and line 2 the next 2,600. In the last 400 s, at line 3, the process is a rank and is sampled more often.
+	w, b := NewWriter(), &Backlog{}
+	for tick := range 40_000 {
+		at := time.UnixMilli(origin*1000 + int64(tick)*100)
+		switch {
+		case tick < 36_000:
+			b.Add(at, 1, w.See(work(1).thread(1+min(tick/10_000, 1)), false))
+			require.Less(t, len(b.samples), maxBacklog)
+		default:
+			w.AddBacklog(b)
+			w.Add(at, 1, w.See(work(1).thread(3), false), Stack{}, 0)
+		}
+	}
+	line, seconds := samplesOf(w).Longest(origin, origin+4000)
+	assert.Equal(t, 2, line.Line)
+	assert.InEpsilon(t, 2600, seconds, 0.1)
+}

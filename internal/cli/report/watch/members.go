@@ -26,6 +26,8 @@ type member struct {
 	// trains says that it was seen to run a model. Once settled, thread is the one that does, or 0 for the main one.
 	trains, settled bool
 	thread          uint64
+	// backlog has its samples for as long as it is no rank.
+	backlog stacks.Backlog
 	// helpers are a rank's descendants, and facts what was last said of it.
 	helpers              []*member
 	facts                stacks.Rank

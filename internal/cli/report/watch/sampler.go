@@ -130,10 +130,13 @@ func (s *sampler) sample(m *member) {
 			helper, workers = s.helperOf(m, seen)
 			s.missesHelper = s.missesHelper || (helper.ID == 0 && m.isRank)
 		}
-		if m.isRank {
-			s.writer.Add(at, m.pid, seen, helper, workers)
-			s.findLoaders(m, seen)
+		if !m.isRank {
+			m.backlog.Add(at, m.pid, seen)
+			continue
 		}
+		s.writer.AddBacklog(&m.backlog)
+		s.writer.Add(at, m.pid, seen, helper, workers)
+		s.findLoaders(m, seen)
 	}
 	// Ray Train and others run the training loop in a thread.
 	if !m.settled && m.samples%searchEvery == 0 {
