@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -32,25 +32,30 @@ func BenchmarkAccounting(b *testing.B) {
 	}
 }
 
-func timeAccounting(b *testing.B, history *clustersim.History, server *testkit.Prometheus) {
-	truth := history.Truth(history.Span, func(gpu.Holder) string { return "" })[""].Hours()
-	command := func(name string) func() {
-		return func() {
-			out, err := testkit.Command(nil, testkit.Binary(b, "gpuproc"), name, "--json", "--prometheus", server.URL,
-				"--from", fmt.Sprint(history.From), "--to", fmt.Sprint(history.To)).Output()
-			require.NoError(b, err)
-			var answer struct {
-				Rows []struct {
-					Hours float64 `json:"gpu_hours"`
-				}
-			}
-			require.NoError(b, json.Unmarshal(out, &answer))
-			var hours float64
-			for _, row := range answer.Rows {
-				hours += row.Hours
-			}
-			require.InEpsilon(b, truth, hours, 0.01)
+func listing(program, command string, history *clustersim.History, server *testkit.Prometheus) *exec.Cmd {
+	return testkit.Command(nil, program, command, "--json", "--prometheus", server.URL,
+		"--from", fmt.Sprint(history.From), "--to", fmt.Sprint(history.To))
+}
+
+func requireTrueHours(b *testing.B, cmd *exec.Cmd, history *clustersim.History) {
+	out, err := cmd.Output()
+	require.NoError(b, err)
+	var answer struct {
+		Rows []struct {
+			Hours float64 `json:"gpu_hours"`
 		}
+	}
+	require.NoError(b, json.Unmarshal(out, &answer))
+	var hours float64
+	for _, row := range answer.Rows {
+		hours += row.Hours
+	}
+	require.InEpsilon(b, history.Truth(history.Span, func(gpu.Holder) string { return "" })[""].Hours(), hours, 0.01)
+}
+
+func timeAccounting(b *testing.B, history *clustersim.History, server *testkit.Prometheus) {
+	command := func(name string) func() {
+		return func() { requireTrueHours(b, listing(testkit.Binary(b, "gpuproc"), name, history, server), history) }
 	}
 	reference := func() {
 		require.NotEmpty(b, server.Query(`sum by (process_owner) (increase(gpu_allocation_time_seconds_total[7d]))`, time.Unix(history.To, 0)))
@@ -74,47 +79,56 @@ func timeAccounting(b *testing.B, history *clustersim.History, server *testkit.P
 	atMost(b, 10, median(2)/median(0), "x-increase/jobs")
 }
 
-// BenchmarkAMonthsBill measures the CPU time that a Prometheus and `usage` take for 30 days, at two numbers of hosts that
-// BENCH_SCALE multiplies. Each week, every collector restarts once and every host has a gap.
-// BENCH_BASELINE may name an earlier gpuproc, which is then run on the counters of all classes that its collectors stored.
+// cpuSeconds returns the CPU time that a Prometheus with a history and each program take for one command, whose hours must be true.
+func cpuSeconds(b *testing.B, history *clustersim.History, command string, programs ...string) (seconds []float64) {
+	server := testkit.ServeHistory(b, "prometheus", history)
+	defer func() { require.NoError(b, server.Stop()) }()
+	for _, program := range programs {
+		before := cpuTime(b, server.PID())
+		cmd := listing(program, command, history, server)
+		requireTrueHours(b, cmd, history)
+		seconds = append(seconds, (cpuTime(b, server.PID()) - before + cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+	}
+	return seconds
+}
+
+// releasedCLI is the gpuproc of commit 34e947e, whose collectors stored a counter for every class.
+func releasedCLI(b *testing.B) string {
+	path := testkit.Path("build/34e947e/bin/gpuproc")
+	_, err := os.Stat(path)
+	testkit.Need(b, err == nil, "commit 34e947e, which `make bench` builds")
+	return path
+}
+
+// BenchmarkAMonthsBill runs `usage` on 30 days, at two numbers of hosts that BENCH_SCALE multiplies.
+// Each week, every collector restarts once and every host has a gap.
 func BenchmarkAMonthsBill(b *testing.B) {
-	month := clustersim.Last(30*24*time.Hour, time.Now().Add(-time.Hour))
-	cpuSeconds := func(hosts int, sparse bool, programs ...string) (seconds []float64) {
-		history := clustersim.Generate(clustersim.Options{Seed: 1, Span: month, Hosts: hosts, Jobs: 107 * hosts, Restarts: 4, Gaps: 4})
+	span := clustersim.Last(30*24*time.Hour, time.Now().Add(-time.Hour))
+	month := func(hosts int, sparse bool) *clustersim.History {
+		history := clustersim.Generate(clustersim.Options{Seed: 1, Span: span, Hosts: hosts, Jobs: 107 * hosts, Restarts: 4, Gaps: 4})
 		history.AccountingOnly, history.SparseClasses = true, sparse
-		server := testkit.ServeHistory(b, "prometheus", history)
-		defer func() { require.NoError(b, server.Stop()) }()
-		served := func() (seconds float64) {
-			_, rest, _ := strings.Cut(testkit.Get(server.URL+"/metrics"), "\nprocess_cpu_seconds_total ")
-			_, err := fmt.Sscan(rest, &seconds)
-			require.NoError(b, err)
-			return seconds
-		}
-		for _, program := range programs {
-			before := served()
-			cmd := testkit.Command(nil, program, "usage", "--json", "--prometheus", server.URL, "--from", fmt.Sprint(month.From),
-				"--to", fmt.Sprint(month.To))
-			out, err := cmd.Output()
-			require.NoError(b, err)
-			seconds = append(seconds, served()-before+(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds())
-			var answer struct {
-				Total struct {
-					Hours float64 `json:"gpu_hours"`
-				}
-			}
-			require.NoError(b, json.Unmarshal(out, &answer))
-			require.InEpsilon(b, history.Truth(month, func(gpu.Holder) string { return "" })[""].Hours(), answer.Total.Hours, 0.01)
-		}
-		return seconds
+		return history
 	}
 	hosts, today := max(int(20*scaled(time.Second).Seconds()), 2), testkit.Binary(b, "gpuproc")
-	few, many := cpuSeconds(hosts, true, today)[0], cpuSeconds(4*hosts, true, today)[0]
+	few, many := cpuSeconds(b, month(hosts, true), "usage", today)[0], cpuSeconds(b, month(4*hosts, true), "usage", today)[0]
+	dense := cpuSeconds(b, month(hosts, false), "usage", releasedCLI(b), today)
 	b.ReportMetric(float64(4*hosts), "hosts")
 	b.ReportMetric(many, "cpu-s")
+	b.ReportMetric(dense[1]/dense[0], "x-released-on-its-data")
 	atMost(b, 4, many/few, "x-at-4x-hosts")
-	if baseline := os.Getenv("BENCH_BASELINE"); baseline != "" {
-		dense := cpuSeconds(hosts, false, baseline, today)
-		b.ReportMetric(dense[1]/dense[0], "x-baseline-on-its-data")
-		atMost(b, 0.1, few/dense[0], "x-baseline")
+	atMost(b, 0.1, few/dense[0], "x-released")
+}
+
+// BenchmarkAWeeksJobs runs `jobs` on all series of 200 hosts, which BENCH_SCALE multiplies.
+func BenchmarkAWeeksJobs(b *testing.B) {
+	hosts, span := max(int(200*scaled(time.Second).Seconds()), 2), clustersim.Last(7*24*time.Hour, time.Now().Add(-time.Hour))
+	week := func(sparse bool) *clustersim.History {
+		history := clustersim.Generate(clustersim.Options{Seed: 1, Span: span, Hosts: hosts, Jobs: 25 * hosts, Restarts: 1, Gaps: 1})
+		history.SparseClasses = sparse
+		return history
 	}
+	today := cpuSeconds(b, week(true), "jobs", testkit.Binary(b, "gpuproc"))[0]
+	b.ReportMetric(float64(hosts), "hosts")
+	b.ReportMetric(today, "cpu-s")
+	atMost(b, 1, today/cpuSeconds(b, week(false), "jobs", releasedCLI(b))[0], "x-released")
 }

@@ -123,11 +123,13 @@ func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
 	if err != nil {
 		return err
 	}
-	changes := fmt.Sprintf("(%[1]s unless %[2]s) or 0 * (%[2]s unless %[1]s)", r.alive(hosts, 0), r.alive(hosts, accounting.GapResolution))
+	// The sum is 1 for a host that has come, 2 for one that has gone, and 3 for one that stays.
+	changes := fmt.Sprintf("sum by (%s) (%s or %s) < 3",
+		promquery.PlaceLabels, r.alive(hosts, 0), asPart("before", "2 * "+r.alive(hosts, accounting.GapResolution)))
 	matrix, err := r.client.Range(r.ctx, changes, span.From.Add(accounting.GapResolution), span.To, accounting.GapResolution)
 	for _, stream := range matrix {
 		for _, change := range stream.Values {
-			if at := change.Timestamp.Time(); change.Value > 0 {
+			if at := change.Timestamp.Time(); change.Value == 1 {
 				begin(stream.Metric, at)
 			} else {
 				end(stream.Metric.Fingerprint(), at.Add(-accounting.Silence))

@@ -46,25 +46,31 @@ func (r *reader) onIrregularHosts() string { return unlessLong(onHostsOf(r.irreg
 
 // recount replaces the server's sum of the suspects.
 func (r *reader) recount() error {
-	byHost := map[string][]model.Metric{}
-	for _, labels := range r.suspects {
-		byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
-	}
 	hostsAtOnce := 16
 	if r.OneJob != nil {
 		hostsAtOnce = 64 // Each has the series of only one job.
 	}
-	return sideBySide(slices.Collect(slices.Chunk(slices.Sorted(maps.Keys(byHost)), hostsAtOnce)), func(hosts []string) error {
-		var suspects []model.Metric
-		for _, host := range hosts {
-			suspects = append(suspects, byHost[host]...)
+	// Jobs are asked for apart from other holders, by their ids alone. For a matcher that also fits no id, a server looks at every id.
+	var matchers []string
+	for _, attributes := range [][]string{{schema.AttrHPCJobID}, suspectAttributes} {
+		byHost := map[string][]model.Metric{}
+		for _, labels := range r.suspects {
+			if isJob := value(labels, schema.AttrHPCJobID) != ""; isJob == (len(attributes) == 1) {
+				byHost[promquery.Host(labels)] = append(byHost[promquery.Host(labels)], labels)
+			}
 		}
-		return r.recountSome(suspects)
-	})
+		for hosts := range slices.Chunk(slices.Sorted(maps.Keys(byHost)), hostsAtOnce) {
+			var suspects []model.Metric
+			for _, host := range hosts {
+				suspects = append(suspects, byHost[host]...)
+			}
+			matchers = append(matchers, onHostsOf(suspects)+","+anyOf(suspects, attributes...))
+		}
+	}
+	return sideBySide(matchers, r.recountSome)
 }
 
-func (r *reader) recountSome(suspects []model.Metric) error {
-	matchers := onHostsOf(suspects) + "," + anyOf(suspects, suspectAttributes...)
+func (r *reader) recountSome(matchers string) error {
 	o := outline{reader: r, matchers: matchers, series: map[model.Fingerprint]*outlined{}, detailed: map[model.Time][]model.Metric{}}
 	err := o.fetch()
 	if err != nil {
