@@ -21,7 +21,9 @@ groups:
       # Idle in 57 of the last 60 minutes. Missing data is never idle.
       - alert: GPUAllocatedButIdle
         expr: |
-          count by (cluster, instance, hpc_job_id, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name) (label_replace(
+          count by (
+            cluster, instance, hpc_job_id, hpc_job_array_id, hpc_job_array_task, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name
+          ) (label_replace(
             gpu_allocation > 0 and count_over_time(
               (gpu_allocation > 0 and on (instance, hw_id) gpu_workload_state{gpu_workload_class="idle"})[1h:1m]
             ) >= 57,
@@ -33,14 +35,16 @@ groups:
           summary: >-
             {{ $value }} {{ if gt $value 1.0 }}GPUs have{{ else }}GPU has{{ end }} been held and idle for an hour.
             {{- with $labels.instance }} Host: {{ . }}.{{ end }}
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job: {{ or $labels.hpc_job_array_id . }}{{ with $labels.hpc_job_array_task }}_{{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: If the job is stuck or forgotten, end it to free its GPUs.
 
       - alert: GPUBusyButEmpty
         expr: |
-          count by (cluster, instance, hpc_job_id, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name) (label_replace(
+          count by (
+            cluster, instance, hpc_job_id, hpc_job_array_id, hpc_job_array_task, hpc_job_account, process_owner, k8s_namespace_name, k8s_pod_name
+          ) (label_replace(
             (
               hw_id:gpu_holder:group * on (instance, hw_id) group_left ()
                 max by (instance, hw_id) (avg_over_time(gpu_real_utilization_ratio[10m]))
@@ -55,7 +59,7 @@ groups:
           summary: >-
             {{ $value }} {{ if gt $value 1.0 }}GPUs are{{ else }}GPU is{{ end }} over 90% utilized with Real Utilization under 20%.
             {{- with $labels.instance }} Host: {{ . }}.{{ end }}
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job: {{ or $labels.hpc_job_array_id . }}{{ with $labels.hpc_job_array_task }}_{{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: >-
@@ -74,7 +78,7 @@ groups:
         annotations:
           summary: >-
             GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is critical: {{ $labels.gpu_health_reason }}.
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job: {{ or $labels.hpc_job_array_id . }}{{ with $labels.hpc_job_array_task }}_{{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: >-
@@ -94,7 +98,7 @@ groups:
         annotations:
           summary: >-
             GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is degraded: {{ $labels.gpu_health_reason }}.
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job: {{ or $labels.hpc_job_array_id . }}{{ with $labels.hpc_job_array_task }}_{{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_pod_name }} Pod: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: >-
@@ -268,7 +272,9 @@ groups:
             {{- $processes := printf "process_gpu_memory_usage_bytes{instance=%q,hw_id=%q}" $labels.instance $labels.hw_id }}
             {{- range query (printf "topk(1, %s)" $processes) }}{{ with .Labels.process_rank }} (rank {{ . }}){{ end }}{{ end }}
             has held its job back for 15 minutes, and the other GPUs do {{ printf "%.0f" $value }}% less work.
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job:
+            {{- range query (printf "topk(1, gpu_allocation{hpc_job_id=%q,hpc_job_array_task!=''})" .) }}
+            {{ .Labels.hpc_job_array_id }}_{{ .Labels.hpc_job_array_task }}{{ else }} {{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
           description: Run `gpuproc job` with the job's id, which says why, since when, and what it has cost.
@@ -291,7 +297,9 @@ groups:
         annotations:
           summary: >-
             A job hangs: none of its {{ $value }} GPUs has worked for eight minutes.
-            {{- with $labels.hpc_job_id }} Job: {{ . }}.{{ end }}
+            {{- with $labels.hpc_job_id }} Job:
+            {{- range query (printf "topk(1, gpu_allocation{hpc_job_id=%q,hpc_job_array_task!=''})" .) }}
+            {{ .Labels.hpc_job_array_id }}_{{ .Labels.hpc_job_array_task }}{{ else }} {{ . }}{{ end }}.{{ end }}
             {{- with $labels.process_owner }} User: {{ . }}.{{ end }}
             {{- with $labels.k8s_workload_name }} Workload: {{ $labels.k8s_namespace_name }}/{{ . }}.{{ end }}
             {{- $job := printf "hpc_job_id=%q,k8s_namespace_name=%q" $labels.hpc_job_id $labels.k8s_namespace_name }}

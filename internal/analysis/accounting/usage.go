@@ -90,15 +90,11 @@ func (g Grouping) Parts(period Span, zone *time.Location) (parts []Part) {
 }
 
 // JobID returns a job's id or a pod's name, as `gpuproc job` takes it. Use outside both has none.
-// An array's task is ARRAY_TASK: the last task's own number is the array's, which to scancel means all of its tasks.
 func JobID(h gpu.Holder) string {
-	if h.ArrayJob != "" && h.ArrayTask != "" {
-		return h.ArrayJob + "_" + h.ArrayTask
-	}
 	if h.Job == "" && h.PodName != "" {
 		return strings.TrimPrefix(h.Namespace+"/"+h.PodName, "/")
 	}
-	return cmp.Or(h.Job, h.PodUID)
+	return cmp.Or(h.JobID(), h.PodUID)
 }
 
 // RowKey tells rows apart.

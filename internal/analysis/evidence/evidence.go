@@ -115,7 +115,8 @@ func (r *Reader) All(ctx context.Context, keyOf func(Holding) string) ([]*Job, e
 		return seats[job][place]
 	}
 	allocations := func(how store.Reduce, of func(*seat) judge.Track) store.Query {
-		by := slices.Concat(DeviceAttributes, HolderAttributes, []string{workloadAttribute, schema.AttrHPCScheduler})
+		by := slices.Concat(DeviceAttributes, HolderAttributes,
+			[]string{workloadAttribute, schema.AttrHPCScheduler, schema.AttrHPCJobArrayID, schema.AttrHPCJobArrayTask})
 		return store.Query{Metric: schema.GPUAllocation, By: by, Reduce: how, Take: func(row store.Row) {
 			if s := seatOf(Holding{Holder: holderOf(&row), Host: row.Host, Workload: row.Get(workloadAttribute)}, DeviceOf(&row)); s != nil {
 				Raise(of(s), row.Values)

@@ -41,3 +41,8 @@ func TestShareOfBoard(t *testing.T) {
 		assert.Equal(t, want, ShareOfBoard(model), model)
 	}
 }
+
+func TestAnArraysTaskIsNotNamedAsTheWholeArray(t *testing.T) {
+	assert.Equal(t, "ada job 600_3", Holder{User: "ada", Job: "600", ArrayJob: "600", ArrayTask: "3"}.String())
+	assert.Equal(t, "ada job 600", Holder{User: "ada", Job: "600"}.String())
+}

@@ -42,11 +42,20 @@ func HolderOf(attribute func(key string) string) Holder {
 	}
 }
 
+// JobID returns the id by which the scheduler's commands mean this job alone.
+// An array's task is ARRAY_TASK: the last task's own number is the array's, which to scancel means all of its tasks.
+func (h Holder) JobID() string {
+	if h.ArrayJob != "" && h.ArrayTask != "" {
+		return h.ArrayJob + "_" + h.ArrayTask
+	}
+	return h.Job
+}
+
 // String names the holder for people.
 func (h Holder) String() string {
 	switch {
 	case h.Job != "":
-		return strings.TrimSpace(h.User + " job " + h.Job)
+		return strings.TrimSpace(h.User + " job " + h.JobID())
 	case h.Scheduler == NoScheduler:
 		return h.User
 	default:

@@ -31,6 +31,20 @@ tests:
               summary: "1 GPU has been held and idle for an hour. Host: a. Pod: ml/chat-0."
               description: *GPUAllocatedButIdle
 
+  - name: an array's last task is not named by the number that cancels the whole array
+    interval: 1m
+    input_series:
+      - {series: 'gpu_allocation{instance="a",hw_id="g",hpc_job_id="600",hpc_job_array_id="600",hpc_job_array_task="0"}', values: 1x70}
+      - {series: 'gpu_workload_state{instance="a",hw_id="g",gpu_workload_class="idle"}', values: 1x70}
+    alert_rule_test:
+      - eval_time: 62m
+        alertname: GPUAllocatedButIdle
+        exp_alerts:
+          - exp_labels: {severity: warning, hpc_job_id: "600", hpc_job_array_id: "600", hpc_job_array_task: "0"}
+            exp_annotations:
+              summary: "1 GPU has been held and idle for an hour. Job: 600_0."
+              description: *GPUAllocatedButIdle
+
   - name: busy but empty
     interval: 1m
     input_series:
