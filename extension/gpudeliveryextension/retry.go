@@ -107,6 +107,10 @@ func httpFailure(response *http.Response) failure {
 		return badCredentials
 	case http.StatusNotFound, http.StatusMethodNotAllowed:
 		return badEndpoint
+	case http.StatusBadRequest:
+		if isUnknownPath(response) {
+			return badEndpoint
+		}
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return noFailure
 	}
@@ -114,6 +118,13 @@ func httpFailure(response *http.Response) failure {
 		return serverError
 	}
 	return noFailure
+}
+
+// isUnknownPath recognizes the 400 that VictoriaMetrics has in place of a 404. The body stays readable.
+func isUnknownPath(response *http.Response) bool {
+	reason := readReason(response)
+	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(reason)), int64(len(reason))
+	return strings.Contains(reason, "unsupported path requested")
 }
 
 // readReason returns the start of a response's body, and closes it.
@@ -128,7 +139,7 @@ func withoutCredentials(answer string, request *http.Request) string {
 	_, password, _ := request.BasicAuth()
 	secrets := []string{password}
 	for name, values := range request.Header {
-		if credentialHeader.MatchString(name) {
+		if !publicHeader.MatchString(name) {
 			for _, value := range values {
 				secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
 			}
@@ -145,7 +156,8 @@ func withoutCredentials(answer string, request *http.Request) string {
 	return answer
 }
 
-var credentialHeader = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|team`)
+// publicHeader matches the headers of the protocols, and the tenant. A backend may ask for its credential under any other name.
+var publicHeader = regexp.MustCompile(`(?i)^(accept|content-|user-agent$|x-prometheus-|x-scope-orgid$)`)
 
 var grpcFailures = map[codes.Code]failure{
 	codes.Unauthenticated:  badCredentials,

@@ -56,7 +56,7 @@ func isOTLPMetrics(request *http.Request) bool {
 }
 
 func isRefusal(response *http.Response) bool {
-	return response.StatusCode == http.StatusBadRequest || response.StatusCode == http.StatusRequestEntityTooLarge
+	return response.StatusCode == http.StatusBadRequest && !isUnknownPath(response) || response.StatusCode == http.StatusRequestEntityTooLarge
 }
 
 func decodeByHost(request *http.Request) (map[string]pmetric.Metrics, error) {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -242,4 +243,24 @@ func TestTheCollectorsOwnMetricsShowDropsAndTheQueue(t *testing.T) {
 	testkit.AwaitText(t, `(?m)^otelcol_gpudelivery_refused_metric_points(_total)?(\{.*\})? 1$`, func() string {
 		return testkit.Get("http://" + address + "/metrics")
 	})
+}
+
+func TestAMistypedPathAndAStopLoseNothing(t *testing.T) {
+	t.Parallel()
+	// The answer is that of VictoriaMetrics 1.79.
+	mistyped := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, fmt.Sprintf("requestURI: %s; unsupported path requested: %[1]q", r.URL.Path), http.StatusBadRequest)
+	}))
+	defer mistyped.Close()
+	env := []string{"STATE_DIRECTORY=" + t.TempDir()}
+	gateway, url := startGateway(t, "gateway.yaml", mistyped.URL, env)
+	post(t, url, map[string]time.Time{"a": time.Now(), "b": time.Now()}, 0)
+	gateway.Await("the backlog waits; check the exporter's endpoint")
+	require.NoError(t, gateway.Stop())
+	assert.Contains(t, gateway.Output(), "Stopping with a backlog")
+	assert.NotRegexp(t, "Dropping data|dropped_items|refuses the points", gateway.Output())
+
+	backend := newStrictBackend(t)
+	startGateway(t, "gateway.yaml", backend.URL, env)
+	testkit.Eventually(t, "the backlog", func() bool { return len(backend.times("a"))+len(backend.times("b")) == 2 })
 }

@@ -27,6 +27,7 @@ func (c maskingCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *
 
 // Write leaves it to the cores below to sample, and to say which of them take the entry.
 func (c maskingCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
+	entry, fields = unsentAtShutdown(entry, fields)
 	if checked := c.Core.Check(entry, nil); checked != nil {
 		checked.Message = text.MaskSecrets(entry.Message)
 		checked.Write(masked(fields)...)
