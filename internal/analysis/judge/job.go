@@ -14,6 +14,8 @@ type Job struct {
 	GPUs  []*GPU
 	// Began says that the job was seen to begin with the first step, and Over that it was seen to end with the last.
 	Began, Over bool
+	// GoesOn says that more of it is being watched, so that the time seen so far says nothing of its length.
+	GoesOn bool
 	// ExitStatus is nil if it is not known.
 	ExitStatus *int
 	// Advanced is when the job last counted a step or a token of its own, or 0.

@@ -98,6 +98,9 @@ func (t *trial) findHang() *Finding {
 	}
 	least := max(shortestStandstill, min(lasting, lastingShare*t.between(whole.first, t.steps)),
 		2*t.longestPause(whole, s.from, func(i int) bool { return still[i] }))
+	if t.GoesOn {
+		least = max(least, lasting)
+	}
 	if t.between(s.from, s.to) < least || s.to-s.from < 2 {
 		return nil
 	}

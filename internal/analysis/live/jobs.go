@@ -91,7 +91,8 @@ func newCourt() *court {
 }
 
 // judge gives a young job its verdict soon, and renews that of older ones less often, since it costs more and changes less.
-func (c *court) judge() {
+// While the feed goes on, a short watch does not make a short run, in which a pause of seconds would be a hang.
+func (c *court) judge(goesOn bool) {
 	const soonest, latest, partOfAge = 1, 15, 10
 	span := c.data.Span
 	c.data.Forget(span.To - evidence.Lately)
@@ -103,6 +104,12 @@ func (c *court) judge() {
 	}
 	if !c.data.Dropped {
 		judged, _ := evidence.Running(context.Background(), &store.Memory{Data: c.data}, span.From, span.To, step) // Memory does not fail.
+		for i := range judged {
+			if j := &judged[i]; goesOn && j.Verdict.Cause == judge.CauseHang {
+				j.GoesOn = true
+				j.Result = judge.Judge(&j.Job.Job)
+			}
+		}
 		c.jobs = JobsOf(judged)
 	}
 	youngest := span.Length()

@@ -88,7 +88,7 @@ func NewState() *State {
 func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 	s.reader.Read(batch)
 	if s.Jobs == nil && s.court.data.Span.To >= s.court.due {
-		s.court.judge()
+		s.court.judge(true)
 	}
 	now := time.Now()
 	snapshots := make([]*Snapshot, len(s.changed))
@@ -126,7 +126,7 @@ func (s *State) jobs() []*Job {
 // It is for the end of a file, and for verdicts that have come between two batches.
 func (s *State) Rejudge() (snapshots []*Snapshot) {
 	if s.Jobs == nil {
-		s.court.judge()
+		s.court.judge(false)
 	}
 	for _, latest := range s.Hosts() {
 		again := *latest
