@@ -100,6 +100,15 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	choice := &monitor.Choice{Host: f.node, Job: f.job}
 	if thisHost {
 		describeThisHost(controls, choice, &notices)
+		service, err := feed.Service(live.Metrics, 2*time.Second)
+		if err != nil {
+			return err
+		}
+		if service != nil {
+			follower := feed.Follow(ctx, service)
+			defer follower.Stop()
+			controls.SupplementWith(follower.Snapshot)
+		}
 	} else {
 		describeElsewhere(controls, choice, &notices, source)
 	}
@@ -125,6 +134,7 @@ type pageControls interface {
 	DescribeSource(name string, recorded bool, lag time.Duration, trouble func() ([]string, bool))
 	ReviewWith(review func(*live.Snapshot) (*live.Snapshot, []string))
 	InspectWith(orphaned func(*live.Process) bool, run func(*live.Process) string, container func(string) string)
+	SupplementWith(service func() *live.Snapshot)
 	JudgeWith(jobs func() []*live.Job)
 	EndSource()
 }

@@ -47,6 +47,13 @@ func (d *dashboard) InspectWith(orphaned func(*live.Process) bool, run func(*liv
 	d.state.Orphaned, d.state.Run, d.state.ContainerName = orphaned, run, container
 }
 
+// SupplementWith gives the live state's Service, the collector that knows what happened on this host before the dashboard began.
+func (d *dashboard) SupplementWith(service func() *live.Snapshot) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.state.Service = service
+}
+
 // JudgeWith gives the verdicts of a server, which has the time before the dashboard began.
 func (d *dashboard) JudgeWith(jobs func() []*live.Job) {
 	d.mu.Lock()

@@ -27,6 +27,12 @@ func Worse(a, b Health) Health {
 	return a
 }
 
+// Outlasts reports whether a collector's finding replaces that of a command, which has not seen what happened before its start.
+// Heat does not, since the command's reading of it is the newer one.
+func (h Health) Outlasts(own Health) bool {
+	return (h.Level == LevelCrit || h.Level == LevelWarn) && Worse(own, h) != own
+}
+
 // Limits are the vendor's limits for one GPU.
 type Limits struct {
 	// Temperature and MemoryTemperature are the maximum operating temperatures in °C.

@@ -1,6 +1,11 @@
 package classify
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
+)
 
 const (
 	resetIt    = "Drain it, stop all that has the driver open and run nvidia-smi --gpu-reset, or reboot the node."
@@ -31,9 +36,37 @@ var healthWords = map[string][2]string{
 }
 
 // Words returns what is wrong, to follow a GPU's name, and a sentence on what to do. A later collector may know more reasons.
-func (h Health) Words() (problem, remedy string) {
-	if words, known := healthWords[h.Reason]; known {
-		return words[0], words[1]
+func (h Health) Words(v *gpu.Values) (problem, remedy string) {
+	words, known := healthWords[h.Reason]
+	if !known {
+		return fmt.Sprintf("has the health %s (%s)", h.Level, h.Reason), "See `nvidia-smi -q` for its temperatures, links and error counters."
 	}
-	return fmt.Sprintf("has the health %s (%s)", h.Level, h.Reason), "See `nvidia-smi -q` for its temperatures, links and error counters."
+	if facts := h.facts(v); len(facts) > 0 {
+		words[0] += " (" + strings.Join(facts, ", ") + ")"
+	}
+	return words[0], words[1]
+}
+
+// facts returns the values that say which part to look at.
+func (h Health) facts(v *gpu.Values) (all []string) {
+	if xid := v.Get(gpu.FaultXidCode); xid.OK {
+		all = append(all, fmt.Sprintf("Xid %.0f", xid.Value))
+	}
+	if h.Reason != "link_degraded" {
+		return all
+	}
+	if narrowUnderLoad(v) {
+		all = append(all, fmt.Sprintf("PCIe x%.0f of x%.0f", v.Get(gpu.PCIeWidth).Value, v.Get(gpu.PCIeWidthLimit).Value))
+	}
+	generation, limit := v.Get(gpu.PCIeGeneration), v.Get(gpu.PCIeGenerationLimit)
+	if load(v).AtLeast(linkLoad) && generation.Below(limit.Value) {
+		all = append(all, fmt.Sprintf("PCIe Gen%.0f of Gen%.0f", generation.Value, limit.Value))
+	}
+	if v.Get(gpu.FaultNVLinkErrors).AtLeast(1) {
+		all = append(all, "NVLink errors")
+	}
+	if up := v.Get(gpu.NVLinksUp); up.OK && (len(all) == 0 || v.Get(gpu.FaultNVLinkDown).AtLeast(1)) {
+		all = append(all, fmt.Sprintf("%.0f NVLinks up", up.Value))
+	}
+	return all
 }

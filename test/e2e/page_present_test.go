@@ -129,7 +129,8 @@ func keysAndFingersReachEverything(t *testing.T, open opener) {
 	const focus = "document.activeElement.textContent"
 	page.Await("#overview .tile:nth-child(3) .holder", "job .*, .* job")
 	assert.Equal(t, "true", page.Eval(`[...document.querySelectorAll(".holder")].every((e) => e.scrollWidth <= e.clientWidth)`))
-	page.Do(chromedp.Focus("#overview .tile:nth-child(3)"), chromedp.KeyEvent(kb.Enter))
+	page.Eval(`document.querySelector("#overview .tile:nth-child(3)").focus()`)
+	page.Do(chromedp.KeyEvent(kb.Enter))
 	testkit.AwaitText(t, "^GPU 2$", func() string { return page.Eval(focus) })
 	page.Do(chromedp.KeyEvent(kb.Tab))
 	assert.Equal(t, "GPU 3", page.Eval(focus))
@@ -144,4 +145,25 @@ func keysAndFingersReachEverything(t *testing.T, open opener) {
 			.filter((e) => Math.min(e.offsetWidth, e.offsetHeight) < 44).map((e) => e.textContent).join()`))
 		assert.Equal(t, fmt.Sprint(width), page.Eval("document.documentElement.scrollWidth"))
 	}
+}
+
+func everyCommandHasTheFaultThatOnlyTheServiceSaw(t *testing.T, open opener) {
+	host, service, address := testkit.NewHost(t, "h100"), testkit.Address(t), testkit.Address(t)
+	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + service})
+	listed := func(args ...string) string {
+		cmd := gpuproc(t, host, args...)
+		cmd.Env = append(cmd.Env, "GPUPROC_SERVICE="+service)
+		out, _ := cmd.Output() // doctor fails on such a host
+		return string(out)
+	}
+	testkit.AwaitText(t, "free", func() string { return listed("gpus", "--connect", service) })
+	host.Change(func(w *sim.World) { w.GPUs[0].Xids = []uint32{48} })
+	testkit.AwaitText(t, "Xid 48", func() string { return listed("gpus", "--connect", service) })
+
+	assert.Regexp(t, `critical health +GPU 0 has had an Xid(?s:.*)\(Xid\s+48\)`, listed("doctor"))
+	_, port, _ := strings.Cut(address, ":")
+	cmd := gpuproc(t, host, "monitor", "--port", port, "--discover=false", "--history-file", "none")
+	cmd.Env = append(cmd.Env, "GPUPROC_SERVICE="+service)
+	testkit.Start(t, cmd).Await("The dashboard is at")
+	open(address, 1280, 700).Await("#sentences", `^GPU 0 has had an Xid.*\(Xid 48\)`)
 }

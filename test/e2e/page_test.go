@@ -57,6 +57,7 @@ func TestThePage(t *testing.T) {
 		"TroubleComesAndGoesInBothViews":          troubleComesAndGoesInBothViews,
 		"AnUnwritableHistoryIsSaidWhileItLasts":   anUnwritableHistoryIsSaidWhileItLasts,
 		"APausedViewReachesWhatCameAfterARestart": aPausedViewReachesWhatCameAfterARestart,
+		"AFaultThatOnlyTheServiceSaw":             everyCommandHasTheFaultThatOnlyTheServiceSaw,
 		"OneGPUsPageHasOnlyItsOwn":                oneGPUsPageHasOnlyItsOwn,
 		"KeysAndFingersReachEverything":           keysAndFingersReachEverything,
 	} {

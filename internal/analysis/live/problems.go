@@ -1,7 +1,6 @@
 package live
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,7 +73,7 @@ func (s *Snapshot) perGPU(of func(*GPU) Problem, lost []int) (all []Problem) {
 	}
 	for _, index := range slices.Sorted(slices.Values(lost)) {
 		if !slices.ContainsFunc(s.GPUs, func(g GPU) bool { return g.Index == index }) {
-			add(problemOf(classify.Health{Level: classify.LevelCrit, Reason: "gpu_lost"}), strconv.Itoa(index))
+			add(problemOf(classify.Health{Level: classify.LevelCrit, Reason: "gpu_lost"}, &gpu.Values{}), strconv.Itoa(index))
 		}
 	}
 	for i, p := range all {
@@ -87,8 +86,8 @@ func (s *Snapshot) perGPU(of func(*GPU) Problem, lost []int) (all []Problem) {
 	return all
 }
 
-func problemOf(h classify.Health) Problem {
-	problem, remedy := h.Words()
+func problemOf(h classify.Health, v *gpu.Values) Problem {
+	problem, remedy := h.Words(v)
 	return Problem{Text: problem + ".", Advice: remedy, Grave: h.Level == classify.LevelCrit}
 }
 
@@ -96,11 +95,7 @@ func (*Snapshot) faultOf(g *GPU) (p Problem) {
 	if g.Health.Level == "" || g.Health.Level == classify.LevelOK {
 		return p
 	}
-	p = problemOf(g.Health)
-	if xid := g.Get(gpu.FaultXidCode); xid.OK {
-		p.Text = fmt.Sprintf("%s (Xid %.0f).", strings.TrimSuffix(p.Text, "."), xid.Value)
-	}
-	return p
+	return problemOf(g.Health, &g.Values)
 }
 
 func (s *Snapshot) unlisted(g *GPU) (p Problem) {

@@ -26,6 +26,9 @@ func TestAProblemIsSaidAndGoesWithItsTrouble(t *testing.T) {
 		`^GPU 1 does not answer.*\nGPU 0 has the health warn .new_reason`: {
 			health + "warn gpu.health.reason=new_reason" + first: 1, health + "crit gpu.health.reason=gpu_lost" + second: 1,
 		},
+		`^GPU 1 has a degraded .*\(14 NVLinks up\)\. Reseat`: {
+			health + "warn gpu.health.reason=link_degraded" + second: 1, "gpu.nvlink.links gpu.nvlink.state=up" + second: 14,
+		},
 		`^GPU 5 does not answer`:             {"gpuproc.unreadable gpuproc.source=driver gpu.index=5": 1},
 		`^GPU 1 does not list its processes`: {"gpuproc.unreadable gpuproc.source=process gpu.index=1": 1},
 		`^Holders are not known`:             {"gpuproc.unreadable gpuproc.source=scheduler": 1},

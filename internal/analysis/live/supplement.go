@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/classify"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
@@ -21,8 +20,8 @@ func (s *Snapshot) Supplement(service *Snapshot) {
 			continue
 		}
 		s.Supplemented, s.HoldersUnreadable = true, s.HoldersUnreadable && service.HoldersUnreadable
-		if theirs.Health.Level == classify.LevelCrit || theirs.Health.Level == classify.LevelWarn {
-			g.Health = classify.Worse(g.Health, theirs.Health) // It has seen what happened before this command.
+		if theirs.Health.Outlasts(g.Health) {
+			g.Health = theirs.Health
 			g.Set(gpu.FaultXidCode, g.Get(gpu.FaultXidCode).Or(theirs.Get(gpu.FaultXidCode)))
 			g.Set(gpu.FaultXidTime, g.Get(gpu.FaultXidTime).Or(theirs.Get(gpu.FaultXidTime)))
 		}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
+	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -84,10 +86,18 @@ type Options struct{ RootPath, LibraryPath string }
 // Examine looks at the host. It only reads.
 func Examine(ctx context.Context, options Options) Report {
 	driver := readDriver(ctx, options.LibraryPath)
+	endpoint, endpointErr := feed.Service(live.Metrics, 0)
+	driver.service = askService(ctx, endpoint, driver.readings)
 	dcgm := checkDCGM(ctx, driver.lackProfiling() > 0)
 	r := Report{GPUs: driver.gpus()}
 	permissions, scheduler := checkPermissions(options.RootPath, driver.readings), checkScheduler(ctx, options.RootPath)
-	consultService(ctx, driver.readings, &permissions, &scheduler)
+	switch {
+	case permissions.Status != Limited:
+	case endpointErr != nil:
+		permissions.Remedy = endpointErr.Error() + "."
+	default:
+		consultService(endpoint, driver.service, &permissions, &scheduler)
+	}
 	r.Checks = append(driver.checks(dcgm.Status == OK),
 		checkNamespace(driver.readings), permissions, scheduler, dcgm)
 	r.Readable = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })

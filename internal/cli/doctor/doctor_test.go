@@ -1,6 +1,9 @@
 package doctor
 
 import (
+	"bytes"
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -66,4 +69,28 @@ func TestRemediesNameNoConfigurationKey(t *testing.T) {
 	assert.Contains(t, report.Checks[0].Detail, "/no. such/library.so")
 	assert.Regexp(t, `^Install the driver.*LD_LIBRARY_PATH`, report.Checks[0].Remedy)
 	assert.NotContains(t, report.Checks[0].Remedy, "nvml.library_path")
+}
+
+func TestEveryGPUCountsOnceAndHasItsOwnRemedy(t *testing.T) {
+	world, err := sim.NewWorld("h100", "h100", "h100", "h100")
+	require.NoError(t, err)
+	world.GPUs[1].Fault, world.GPUs[2].Fault, world.GPUs[3].Celsius = sim.GPUIsLost, sim.GPUIsLost, 92
+	host, err := sim.Start(world)
+	require.NoError(t, err)
+	defer host.Close()
+	state := t.TempDir()
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	require.NoError(t, err)
+	// A collector has known one of the lost GPUs.
+	saved := fmt.Sprintf(`{"boot_id": %q, "gpus": {"GPU-known": {"index": 1}}}`, bytes.TrimSpace(boot))
+	require.NoError(t, os.WriteFile(state+"/faults.json", []byte(saved), 0o600))
+	t.Setenv("STATE_DIRECTORY", state)
+	t.Setenv(sim.StateVariable, host.StateFile())
+	t.Setenv("PATH", t.TempDir())
+	t.Setenv(feed.ServiceVariable, "off")
+
+	report := Examine(t.Context(), Options{RootPath: "/", LibraryPath: host.Library})
+	assert.Contains(t, report.Checks[0].Detail, "2 of 4 GPUs answer")
+	assert.Equal(t, "GPU 1 does not answer. GPU 3 is too hot. GPU 2 is lost and gives no UUID.", report.Checks[1].Detail)
+	assert.Regexp(t, `^GPU 1: See dmesg.* GPU 3: Check the fans.* GPU 2: See dmesg`, report.Checks[1].Remedy)
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/device"
 	"github.com/gpuproc/gpuproc/internal/device/faults"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/nvmlsource"
@@ -22,8 +24,12 @@ type driver struct {
 	version  string
 	err      error
 	readings []device.Reading
-	// warnings are the notices of lesser trouble, and critical those of GPUs that cannot be used.
-	warnings, critical []notice.Notice
+	// warnings are the notices of lesser trouble.
+	warnings []notice.Notice
+	// unidentified has, by index, the notices of GPUs that failed before they gave a UUID, and so have no reading.
+	unidentified map[string]notice.Notice
+	// service is the snapshot of the host's collector, or nil.
+	service *live.Snapshot
 }
 
 const (
@@ -54,12 +60,15 @@ func readDriver(ctx context.Context, library string) (d driver) {
 		}
 		time.Sleep(between)
 	}
+	slices.SortFunc(d.readings, func(a, b device.Reading) int { return gpu.Compare(&a.Device, &b.Device) })
+	d.unidentified = map[string]notice.Notice{}
 	for _, entry := range logs.All() {
 		n, _ := notice.Of(entry.Context)
-		if nvmlsource.CriticalGPU(n) != "" {
-			d.critical = append(d.critical, n)
-		} else {
+		name := strings.TrimPrefix(nvmlsource.CriticalGPU(n), "GPU ")
+		if name == "" {
 			d.warnings = append(d.warnings, n)
+		} else if !slices.ContainsFunc(d.readings, func(r device.Reading) bool { return r.Is(name) }) {
+			d.unidentified[name] = n
 		}
 	}
 	return d
@@ -80,18 +89,18 @@ func (d *driver) checks(hasDCGM bool) []Check {
 	if cause, ok := errors.AsType[*nvmlsource.OpenError](d.err); ok {
 		return []Check{checkOf("driver", Failed, cause.Notice())}
 	}
-	working := 0
+	working, all := 0, len(d.readings)+len(d.unidentified)
 	for i := range d.readings {
 		if answers(&d.readings[i]) {
 			working++
 		}
 	}
 	check := Check{Name: "driver", Status: OK}
-	check.Detail = fmt.Sprintf("Driver %s; %d of %d GPUs answer.", d.version, working, len(d.readings))
+	check.Detail = fmt.Sprintf("Driver %s; %d of %d GPUs answer.", d.version, working, all)
 	for _, n := range d.warnings {
 		check.add(n)
 	}
-	if working < len(d.readings) || len(d.warnings) > 0 {
+	if working < all || len(d.warnings) > 0 {
 		check.Status = Limited
 	}
 	if working == 0 {
@@ -167,7 +176,7 @@ func (d *driver) gpus() []GPU {
 			}
 		}
 		if r.Parent == "" {
-			health := d.healthOf(r)
+			health, _ := d.healthOf(r)
 			g.Health, g.HealthReason = health.Level, health.Reason
 		}
 		if !answers(r) {

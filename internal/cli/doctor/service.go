@@ -17,16 +17,7 @@ const startService = "Have an administrator run `systemctl enable --now gpuproc`
 	", `gpuproc top` takes the rest from it with no flag; for another address, set " + feed.ServiceVariable + ". Or run as root."
 
 // consultService settles the checks of what this user cannot read, which top takes from the host's service.
-func consultService(ctx context.Context, readings []device.Reading, permissions, scheduler *Check) {
-	if permissions.Status != Limited {
-		return
-	}
-	endpoint, err := feed.Service(live.Metrics, 0)
-	if err != nil {
-		permissions.Remedy = err.Error() + "."
-		return
-	}
-	service := askService(ctx, endpoint, readings)
+func consultService(endpoint *feed.Endpoint, service *live.Snapshot, permissions, scheduler *Check) {
 	switch {
 	case service == nil && endpoint == nil && os.Geteuid() == 0:
 		permissions.Remedy = "Give this command the capabilities CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."

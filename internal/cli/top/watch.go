@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
-	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
@@ -33,9 +31,9 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 		state.Run = func(p *live.Process) string { return options.details(p).Run }
 		state.ContainerName = new(inspect.Containers).Name
 	}
-	service := startService(ctx, options.Service, warn)
+	service := &service{Follower: feed.Follow(ctx, options.Service), next: warn}
 	defer service.stop()
-	state.Service = service.snapshot
+	state.Service = service.Snapshot
 
 	server, stored := source.(*feed.Prometheus)
 	if stored {
@@ -93,73 +91,19 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	return err
 }
 
-// service tracks the present of this host's service, if it has one.
+// service holds back the warnings that this host's service may make untrue, until it has answered.
 type service struct {
+	*feed.Follower
 	next func(pipeline.Warning)
-	stop func()
 
-	mu     sync.Mutex
-	latest *live.Snapshot
-	// pending says that its first answer is still to come. Until then, the warnings that it may make untrue are held.
-	pending, helps bool
-	held           []pipeline.Warning
+	mu    sync.Mutex
+	helps bool
+	held  []pipeline.Warning
 }
 
-const (
-	askAgainAfter = 10 * time.Second
-	// slowestService stands in for its collection interval until that is known.
-	slowestService = time.Minute
-)
-
-func startService(ctx context.Context, source feed.Feed, warn func(pipeline.Warning)) *service {
-	s := &service{next: warn, stop: func() {}, pending: source != nil}
-	if source == nil {
-		return s
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { s.run(ctx, source) })
-	s.stop = func() {
-		cancel()
-		running.Wait()
-		s.release()
-	}
-	return s
-}
-
-func (s *service) run(ctx context.Context, source feed.Feed) {
-	set := func(snapshot *live.Snapshot) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.latest, s.pending = snapshot, false
-	}
-	for ctx.Err() == nil {
-		state := live.NewState()
-		// Most hosts have no service, so a failure is no news.
-		_ = source.Run(ctx, zap.NewNop(), func(batch pmetric.Metrics) error {
-			for _, snapshot := range state.Apply(batch) {
-				if snapshot.Collected {
-					set(snapshot)
-				}
-			}
-			return nil
-		})
-		set(nil)
-		select {
-		case <-ctx.Done():
-		case <-time.After(askAgainAfter):
-		}
-	}
-}
-
-// snapshot returns the service's latest, unless that is stale.
-func (s *service) snapshot() *live.Snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now := time.Now(); s.latest == nil || s.latest.Silence(now) > 0 || (s.latest.Step == 0 && now.Sub(s.latest.Heard) > slowestService) {
-		return nil
-	}
-	return s.latest
+func (s *service) stop() {
+	s.Stop()
+	s.release()
 }
 
 func (s *service) warn(w pipeline.Warning) {
@@ -174,10 +118,9 @@ func (s *service) warn(w pipeline.Warning) {
 
 // settle takes a snapshot of this host, and passes the held warnings on once it is clear that the service does not help.
 func (s *service) settle(snapshot *live.Snapshot) {
+	pending, theirs := s.Pending(), s.Snapshot()
 	s.mu.Lock()
-	answered := s.latest != nil && len(snapshot.GPUs) > 0 && s.latest.GPU(snapshot.GPUs[0].ID) != nil && s.latest.Silence(time.Now()) == 0
-	s.helps = snapshot.Supplemented || answered
-	pending := s.pending
+	s.helps = snapshot.Supplemented || theirs != nil && len(snapshot.GPUs) > 0 && theirs.GPU(snapshot.GPUs[0].ID) != nil
 	s.mu.Unlock()
 	if !pending {
 		s.release()

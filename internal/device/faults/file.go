@@ -23,13 +23,19 @@ import (
 // FileName is that of the file in the state directory.
 const FileName = "faults.json"
 
-// ServiceDirectory returns where a command looks for the state of the host's collector.
+// ServiceDirectory returns where a command looks for the state of the host's collector: the newest of that of the
+// packaged service, of the chart, and of a ready configuration that was started in this directory.
 func ServiceDirectory() string {
-	directory := "/run/gpuproc" // It is there while the packaged service runs.
-	if _, err := os.Stat(filepath.Join(directory, FileName)); err != nil {
-		directory = "/var/lib/gpuproc"
+	var newest string
+	var written time.Time
+	for _, directory := range []string{"/run/gpuproc", "/var/lib/gpuproc", ".gpuproc"} {
+		info, err := os.Stat(filepath.Join(directory, FileName))
+		// The service writes its public copy last, so that wins over its own.
+		if err == nil && info.ModTime().After(written) {
+			newest, written = directory, info.ModTime()
+		}
 	}
-	return cmp.Or(os.Getenv("STATE_DIRECTORY"), directory)
+	return cmp.Or(os.Getenv("STATE_DIRECTORY"), newest)
 }
 
 const (

@@ -171,3 +171,15 @@ func TestTheFileOfTheFirstFormatIsRead(t *testing.T) {
 	h.restart()
 	assert.True(t, has(h.read(reading(0, fields{gpu.Energy: 10}))[0], gpu.FaultXid))
 }
+
+func TestACommandFindsTheStateOfACollectorThatWasStartedByHand(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("STATE_DIRECTORY", "")
+	h := newHost(t)
+	h.options.Directory = ".gpuproc"
+	h.restart()
+	h.read(reading(0, fields{gpu.Energy: 5}, 48))
+	h.options.Directory, h.options.ReadOnly = ServiceDirectory(), true
+	h.restart()
+	assert.True(t, has(h.read(reading(0, fields{gpu.Energy: 6}))[0], gpu.FaultXid))
+}
