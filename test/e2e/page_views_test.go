@@ -65,10 +65,11 @@ func everyProcessCanBeRead(t *testing.T, open opener) {
 	assert.Equal(t, "true", page.Eval(fmt.Sprintf("((e) => e.scrollHeight <= e.clientHeight)(document.querySelector(%q))", vramLegend)))
 
 	// The plot is 106 pixels high for 79.6 GiB, and ends 118 below the top of its canvas.
-	chart, named := boxOf(t, page, vramChart), map[string]bool{}
+	named := map[string]bool{}
 	for layer := range 13 {
-		page.Do(chromedp.MouseEvent(input.MouseMoved, chart.X+chart.Width-4, chart.Y+118-(float64(layer)+0.5)*5*106/79.6))
 		testkit.Eventually(t, "another process under the cursor", func() bool {
+			chart := boxOf(t, page, vramChart) // Verdicts and problems come, and move it down.
+			page.Do(chromedp.MouseEvent(input.MouseMoved, chart.X+chart.Width-4, chart.Y+118-(float64(layer)+0.5)*5*106/79.6))
 			name, value, _ := strings.Cut(page.Text("#gpus figure:nth-child(1) .tip"), " · ")
 			isNew := value == "5 GiB" && !named[name]
 			named[name] = named[name] || isNew

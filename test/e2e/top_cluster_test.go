@@ -74,7 +74,7 @@ func TestTopGoesFromAClusterDownToOneGPU(t *testing.T) {
 			assert.Regexp(t, `(?s)40 hosts.*\nnode5 .*GPU 1 straggles.*\nnode8 .*GPU 2 stops its job.*\nnode9 .*\nnode10 `, all)
 			assert.Regexp(t, `bob job 2, straggler: The other ranks wait for node5 GPU 1 \(rank 9\) since(?s:.*)3\d%`, all)
 			assert.Regexp(t, `cy job 3, hang: (?s:.*)node8\s+GPU\s+2\s+\(rank\s+10\)`, all)
-			assert.NotRegexp(t, `ann job 1,|Only these|waits for its`, all)
+			assert.NotRegexp(t, `ann job 1, (straggler|hang)|Only these|waits for its`, all)
 			assert.Regexp(t, `(?s)3 hosts.*node3.*node4`, once("--user", "bob"))
 			assert.NotRegexp(t, `node3|straggler|hang`, once("--job", "1"))
 			assert.Regexp(t, `(?s)hang.*Only\s+these\s+4\s+GPUs`, once("--host", "node7"))

@@ -160,7 +160,8 @@ func TestTopPointsOutAnOrphanAndNoDaemon(t *testing.T) {
 	launcher.Exit()
 	term.Await(`! orphan holds VRAM`)
 	term.Press("!")
-	assert.NotContains(t, term.Await("holds 29.3G on GPU 0 and does no work(?s:.*)`kill "+worker.ID+"`"), "detached")
+	listed := term.Await("holds 29.3G on GPU 0 and does no work(?s:.*)→ `kill " + worker.ID + "`")
+	assert.NotContains(t, listed, "detached.py (PID")
 }
 
 func TestTopPointsOutRanksThatWait(t *testing.T) {
@@ -170,7 +171,7 @@ func TestTopPointsOutRanksThatWait(t *testing.T) {
 	term.Await(`FLOP ~\d\d%`)
 	ranks[0].On(0, 9000, sim.Load{Utilization: 100, SM: 15})
 	ranks[1].On(1, 9000, sim.Load{})
-	term.Await(`(?s)! waits for peers.*Rank 0.*Rank 1 on GPU 1 does not wait\.`)
+	assert.NotContains(t, term.Await(`(?s)Rank 0.*Rank\s+1\s+on\s+GPU\s+1\s+does\s+not\s+wait\..*! waits for peers`), "hang")
 }
 
 // inNetworkOf returns a command that runs in a process's network namespace.

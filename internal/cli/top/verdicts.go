@@ -96,7 +96,11 @@ func (c canvas) budgetBar(b *judge.Budget) {
 }
 
 func verdictText(j *live.Job) string {
-	return fmt.Sprintf("%s, last %s: %s, %s", j.Name, unit.Span(j.To.Sub(j.From)), j.Verdict.Cause, j.Verdict.Brief)
+	verdict := j.Verdict.Brief
+	if !strings.HasPrefix(verdict, j.Verdict.Cause+" ") {
+		verdict = j.Verdict.Cause + ", " + verdict
+	}
+	return fmt.Sprintf("%s, last %s: %s", j.Name, unit.Span(j.To.Sub(j.From)), verdict)
 }
 
 // drawVerdicts draws the first few at the bottom, and returns the rest of the canvas.
