@@ -43,9 +43,10 @@ func (c *card) loads(i int) bool {
 	if max(workers.Count.Or(i, 0), workers.occupancy(i)) < mostOfTheWait {
 		return trainers.files(i, trainers.Reads) >= inputRate && trainers.each(i, trainers.Storage.Or(i, 0)) < mostOfTheWait*wait
 	}
-	// Workers that poll a remote store do not show what they wait for, but their trainer has nothing to do.
-	streams := workers.TCP.Or(i, 0) >= streamRate && c.trainerRests(i)
-	return workers.occupancy(i) >= occupied || streams
+	// Workers that poll a remote store do not show what they wait for, and nor do any whose waits were not measured.
+	// But input flows, and their trainer has nothing to do.
+	streams := workers.TCP.Or(i, 0) >= streamRate || (!workers.RunQueue.Has(i) && workers.files(i, workers.Reads) >= inputRate)
+	return workers.occupancy(i) >= occupied || (streams && c.trainerRests(i))
 }
 
 // trainerRests reports whether the trainer had nothing to do while its GPU waited. While a kernel runs, it may spin.

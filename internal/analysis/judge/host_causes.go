@@ -98,6 +98,9 @@ func loaderCause(mean func(func(*Crew, int) float64) float64, spare, forWorkers 
 	doing, raise := "wait for the network", fmt.Sprintf("Raise num_workers from %.0f",
 		workers/mean(func(crew *Crew, i int) float64 { return max(crew.Trainers.Count.Or(i, 1), 1) }))
 	v.Advice = raise + ", since they need little CPU, or move the data closer."
+	if of(func(u *Use) Track { return u.Network })+of(func(u *Use) Track { return u.TCP }) == 0 {
+		doing = "wait for their reads"
+	}
 	switch most := max(cpu, queued, storage, timer, mostOfTheWait*occupied); most {
 	case cpu:
 		doing, v.Advice = "are CPU-bound", raise+", or prepare the samples ahead of time."
