@@ -80,7 +80,7 @@ func missingCounters(missing []string, fromDCGM bool) notice.Notice {
 		Key:     fmt.Sprint("classify.missing/", list, "/", fromDCGM),
 		Problem: "A GPU has no Real Utilization, because these profiling counters are missing: " + list + ".",
 		Remedy: "Hopper and later cards have them through NVML. Older data-centre cards need DCGM: " +
-			"install it so that dcgmi is on the PATH. Most consumer cards have none.",
+			"install it so that dcgmi is on the PATH. Most consumer cards have none, and of nvidia-smi's logs only dmon's can.",
 	}
 	if fromDCGM {
 		var fields []string

@@ -32,6 +32,9 @@ func TestRecordingsOfARealH100GetTheirCauses(t *testing.T) {
 		var got account
 		require.NoError(t, json.Unmarshal([]byte(succeed(t, gpuproc(t, nil, args...))), &got))
 		assert.Equal(t, want.cause, got.verdict(), name)
+		if name == "mlp-small-graph" {
+			assert.NotContains(t, succeed(t, gpuproc(t, nil, args...)), "with a CUDA graph", "it has one")
+		}
 		if want.percent > 0 {
 			assert.InDelta(t, want.percent, got.percents()[want.cause], 8, name)
 		}

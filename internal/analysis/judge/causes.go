@@ -266,6 +266,9 @@ func (t *trial) checkSmallKernels() check {
 		Brief:  "kernels too small to fill the GPUs",
 		Advice: "Use a larger batch, and launch fewer kernels with a CUDA graph or torch.compile(mode=\"reduce-overhead\").",
 	}
+	if busy >= keptFed {
+		v.Advice = "Use a larger batch, or fuse the kernels with torch.compile. They are launched fast enough."
+	}
 	sm := t.mean(t.cards, func(c *card, i int) float64 { return c.SM.At(i) }, whileWorking)
 	sign := "and draw little more power than at rest"
 	if sm >= 0 {

@@ -51,6 +51,8 @@ const (
 	restPower, waitPower, fullPower = 0.17, 0.18, 0.45
 	// mostlyBusy is the utilization from which power and the clock describe the kernels, and not the time between them.
 	mostlyBusy = 0.5
+	// keptFed is the utilization from which faster launches gain little. H100: 19% for tiny kernels, 95% as a CUDA graph.
+	keptFed = 0.9
 	// spinning is the utilization of a GPU that stays in one kernel. H100: 100%, against 98% for a CUDA graph of tiny kernels.
 	spinning = 0.99
 	// noActivity is tensor or DRAM activity that a waiting kernel does not reach.

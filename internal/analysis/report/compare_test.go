@@ -114,6 +114,12 @@ func TestRulesOnStagesTheBudgetTheCauseMemoryAndTheClient(t *testing.T) {
 	rule, err := ParseRule("cause=hang", nil)
 	require.NoError(t, err)
 	assert.Len(t, (&Report{Limit: &Limit{Cause: "unknown"}}).Check([]Rule{rule}), 1, "no verdict passes no gate")
+
+	sweep := run(10)
+	sweep.Client = nil
+	rule, err = ParseRule("client_p99_request_latency>9", nil)
+	require.NoError(t, err)
+	assert.Contains(t, sweep.Check([]Rule{rule})[0].Text, "name a stage")
 }
 
 func TestAnOlderReportsNumberedStagesAreAddedUp(t *testing.T) {

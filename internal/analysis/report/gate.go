@@ -139,6 +139,8 @@ func (rule *Rule) valueIn(r *Report) (v markedValue, absent string) {
 		return v, ""
 	case p.Absent[rule.Key] != "":
 		return v, ": " + p.Absent[rule.Key]
+	case rule.stage == "" && slices.ContainsFunc(r.Stages, func(p Period) bool { _, has := p.comparable()[rule.Key]; return has }):
+		return v, " from the whole run; name a stage, as in STAGE:" + rule.Key
 	default:
 		return v, " from this kind of run"
 	}

@@ -215,8 +215,10 @@ func (s *target) useOnlyJob(o *Options, holders timerange.Set) {
 	}
 	onGPU := s.data.OnGPUs()
 	s.owns = func(p *timerange.Series) bool { return o.holds(p) && (onGPU(p) || isOfProgram(p, job)) }
-	// A driver does not always list the processes of a GPU that works.
-	s.useGPUsOf(slices.Concat(job, s.gpus.Where(s.works)))
+	// A driver does not always list the processes of a GPU that works. One that only draws a desktop stays below this.
+	const desktopUtilization = 0.1
+	unlisted := s.gpus.Where(func(g *timerange.Series) bool { return s.busy(g).Mean(s.run).AtLeast(desktopUtilization) })
+	s.useGPUsOf(slices.Concat(job, unlisted))
 }
 
 // isOfProgram reports whether a process that is on no GPU belongs to a job without a scheduler: it has that user and program.

@@ -20,6 +20,9 @@ func TestTheOnlyJobIsChosenWithItsGPUs(t *testing.T) {
 			"process.gpu.memory.usage process.pid=5 process.title=Xorg" + gpuAttributes(0): steady(4 << 20),
 			"process.gpu.utilization process.pid=5 process.title=Xorg" + gpuAttributes(0):  steady(0),
 		}),
+		"beside a desktop's GPU": hostOf(4).running(1, trainer, 0, 60).running(3, trainer, 0, 60).with(story{
+			"hw.gpu.utilization hw.gpu.task=general" + gpuAttributes(0): steady(0.04),
+		}),
 	} {
 		r := s.report(t, Options{}, 60, 1)
 		assert.Equal(t, []string{"1", "3"}, gpuNames(r), name)

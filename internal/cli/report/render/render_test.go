@@ -77,3 +77,13 @@ func TestThePageSetsCodeAndNumbersForReading(t *testing.T) {
 	assert.Regexp(t, `(?s)no profiling counters.*Run <code>py-spy &lt;PID&gt;</code>\..*<b>1,234,567</b>`, page.String())
 	assert.Equal(t, "~ 12,345.67891 of 999 and -1,000", grouped("~ 12345.67891 of 999 and -1000"))
 }
+
+func TestTheLostHoursAreOfTheBill(t *testing.T) {
+	r := jobReport()
+	r.Budget = report.Values{{Key: "compute", Number: 900}, {Key: "idle", Number: 2700}, {Key: "unmeasured"}}
+	r.Allocation = &report.Allocation{}
+	r.Allocation.Figures = report.Values{{Key: "gpu_hours", Number: 10}, {Key: "unmeasured_gpu_hours", Number: 2}}
+	var out strings.Builder
+	require.NoError(t, Screen(&out, r))
+	assert.Regexp(t, `10(\.0)? GPU-hours, of which 6\.0+ lost`, out.String())
+}

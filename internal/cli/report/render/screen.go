@@ -333,18 +333,18 @@ func (s *screen) totals() string {
 	}
 	hours, kWh, cost := s.Cost.Get("gpu_seconds").Times(1.0/3600), s.Cost.Get("joules").Times(1/3.6e6), s.Cost.Get("cost")
 	hourMarks, kWhMarks, costMarks := s.Of("gpu_seconds"), s.Of("joules"), s.Of("cost")
+	measured := hours
 	if a := s.Allocation; a != nil {
 		hours, kWh, cost = a.Figures.Get("gpu_hours"), a.Figures.Get("kwh"), a.Figures.Get("cost")
 		hourMarks, kWhMarks, costMarks = a.Of("gpu_hours"), a.Of("kwh"), a.Of("cost")
+		measured = hours.Sum(a.Figures.Get("unmeasured_gpu_hours").Times(-1))
 	}
-	lost := s.Budget.Get(judge.Compute.String()).Times(-1).Sum(s.Budget.Get(judge.NotMeasured.String()).Times(-1))
-	for _, part := range s.Budget {
-		lost.Value += part.Number
-	}
+	// A bill can cover more time than was judged. As in `jobs`, its measured hours lose the budget's share.
+	lostShare := 1 - s.Share(judge.Compute.String()).Value - s.Share(judge.NotMeasured.String()).Value
 	lostMarks := slices.Compact(slices.Sorted(slices.Values(slices.Concat(hourMarks, s.BudgetMarks(judge.Compute.String())))))
 	// The budget of an array is that of the members that were judged.
-	if lostText := s.signed(lostMarks, brief(max(lost.Value, 0)/3600)); lost.OK && len(s.Members) < 2 &&
-		s.Share(judge.NotMeasured.String()).Value < 1 {
+	if unseen := s.Share(judge.NotMeasured.String()); s.Share(judge.Compute.String()).OK && unseen.Value < 1 && len(s.Members) < 2 {
+		lostText := s.signed(lostMarks, brief(max(lostShare, 0)*measured.Value))
 		say("%s GPU-hours, of which "+lostText+" lost.", hours, hourMarks)
 	} else {
 		say("%s GPU-hours.", hours, hourMarks)
