@@ -247,8 +247,8 @@ func (c *caller) handle(which call, ret nvml.Return, now time.Time) {
 			c.unknownErrors++
 		}
 		notices.ReportFailure(notice.Driver, notice.Notice{
-			Key:     "nvml.call/" + c.id + "/" + symbol,
-			Problem: fmt.Sprintf("The driver call %s fails on %s, so its values are left out.", symbol, c.id),
+			Key:     fmt.Sprintf("nvml.call/%s/%d", c.id, int32(ret)), // A broken GPU fails some twenty calls alike.
+			Problem: fmt.Sprintf("Driver calls such as %s fail on %s, so their values are left out.", symbol, c.id),
 			Remedy:  "See dmesg for NVRM lines.",
 		}, zap.Int32("nvml_return", int32(ret)))
 	}

@@ -119,6 +119,16 @@ func TestReopeningTheDriverFailsNoGPU(t *testing.T) {
 	}
 }
 
+func TestCallsThatFailAlikeAreSaidOnce(t *testing.T) {
+	r := newRig(t, time.Second, func(w *sim.World) {
+		for _, call := range []string{"GetTemperature", "GetUtilizationRates", "GetClockInfo"} {
+			w.GPUs[0].Returns[call] = sim.UnknownError
+		}
+	}, "h100")
+	r.with(gpu.FaultSensors)
+	assert.Equal(t, 1, r.logs.FilterMessageSnippet("values are left out").Len())
+}
+
 func TestAFailedHopperComesBackWithItsCounters(t *testing.T) {
 	for _, fault := range []sim.Return{sim.GPUIsLost, sim.UnknownError} {
 		t.Run("", func(t *testing.T) {
