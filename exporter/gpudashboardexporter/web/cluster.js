@@ -79,7 +79,7 @@ class HostTile {
     resize(this.cells, gpus.length, () => add(this.cells, "span")).forEach((cell, i) => {
       const { label, holder, utilization = NaN, real = NaN } = gpus[i];
       const [busy, work] = [Math.max(utilization || 0, real || 0), real || 0];
-      write(cell, label);
+      write(cell, label.replace(/^\d+-mig/, "m")); // A cell is too narrow for an instance's name.
       set(cell, "class", needsAttention(healths[i]) ? healths[i].tint : "");
       set(cell, "title", joined(`GPU ${label}`, holder, `utilization ${percent(utilization)}`, `real ${percent(real)}`, healths[i].text));
       const bar = `linear-gradient(to top, ${colour("green")} ${work}%, ${colour("grey")} 0 ${busy}%, transparent 0)`;
