@@ -116,6 +116,8 @@ func aClusterHasTiles(t *testing.T, open opener) {
 		host.RunSpec(sim.Spec{Command: []string{"python3", name + ".py"}, Env: []string{"SLURM_JOB_ID=7"}}).On(0, 2048, training)
 		host.RunSpec(sim.Spec{Command: []string{"python3", "other.py"}, Env: []string{"SLURM_JOB_ID=8"}}).On(1, 1024, training)
 		host.Change(func(w *sim.World) { w.GPUs[1].Celsius = map[string]int{"beta": 99}[name] })
+		// The machine's own SLURM would fail some seconds later, which is a problem of the host.
+		require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "ada", GPUs: []int{0}}, sim.SlurmJob{ID: 8, User: "bo", GPUs: []int{1}}))
 		endpoints[name] = testkit.Address(t)
 		collectors[name] = testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + endpoints[name], "GPUPROC_INTERVAL=1s"},
 			"receivers::gpuproc::host_name: "+name)
