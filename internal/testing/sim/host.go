@@ -59,7 +59,9 @@ func (h *Host) prepare() (err error) {
 			return err
 		}
 	}
-	err = os.WriteFile(filepath.Join(h.Dir, "dev", "nvidiactl"), nil, 0o644)
+	// An empty slurm.conf tells this machine's own SLURM commands at once that there is no cluster. For a missing one they wait.
+	err = errors.Join(os.WriteFile(filepath.Join(h.Dir, "dev", "nvidiactl"), nil, 0o644),
+		os.WriteFile(filepath.Join(h.Dir, "slurm", "slurm.conf"), nil, 0o644))
 	if err != nil {
 		return err
 	}

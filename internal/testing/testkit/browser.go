@@ -53,6 +53,7 @@ func openTab(ctx context.Context, t testing.TB, width, height int, url string) *
 			t.Errorf("the page has thrown: %v", thrown.ExceptionDetails)
 		}
 	})
+	require.NoError(t, chromedp.Run(ctx)) // The tab lives as long as the context of its first run.
 	b := &Browser{t, ctx}
 	b.Do(chromedp.EmulateViewport(int64(width), int64(height)), chromedp.Navigate(url))
 	return b
@@ -61,7 +62,9 @@ func openTab(ctx context.Context, t testing.TB, width, height int, url string) *
 // Do runs actions.
 func (b *Browser) Do(actions ...chromedp.Action) {
 	b.t.Helper()
-	require.NoError(b.t, chromedp.Run(b.ctx, actions...))
+	ctx, cancel := context.WithTimeout(b.ctx, 2*Patience)
+	defer cancel()
+	require.NoError(b.t, chromedp.Run(ctx, actions...))
 }
 
 // Eval returns the value of a JavaScript expression, or of the promise that it gives, as text.
