@@ -18,6 +18,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/fleet"
 )
 
 type gpusFlags struct {
@@ -101,7 +102,7 @@ func (f *gpusFlags) read(cmd *cobra.Command) (inv *inventory.Inventory, warnings
 		if err != nil {
 			return nil, nil, err
 		}
-		inv, err = gpus.FromPrometheus(ctx, client, f.host, time.Now())
+		inv, err = fleet.Read(ctx, client, f.host, time.Now())
 		return inv, client.TakeWarnings(), err
 	case f.connect != "":
 		source, err := f.liveFeed(live.Metrics, feed.Selector{}, 0)

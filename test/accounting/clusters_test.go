@@ -59,6 +59,11 @@ func TestJobsOfOneIDAreKeptApart(t *testing.T) {
 		assert.Equal(t, []string{"running", "unknown"}, []string{rows["A 2 twin"].State, rows["B 3 bo"].State})
 		assert.InDelta(t, at(2, 99).From, rows["A 2 twin"].Start.Unix(), 2*minute)
 		assert.InDelta(t, at(9, 99).From, rows["B 2 twin"].Start.Unix(), 2*minute)
+
+		report := testkit.Command(nil, testkit.Binary(t, "gpuproc"), during(server, at(9, 10), "report", "--job", "2", "--full")...)
+		out, err := report.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		assert.Regexp(t, `(?s)2\s+clusters.*B/node4`, string(out))
 	})
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/cli/gpus"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
+	"github.com/gpuproc/gpuproc/internal/store/fleet"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 	"github.com/gpuproc/gpuproc/internal/testing/clustersim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
@@ -36,7 +36,7 @@ func inventoryAt(t *testing.T, server *testkit.Prometheus, host string, now int6
 	require.NoError(t, err)
 	client, err := promquery.New(address, http.DefaultClient, nil)
 	require.NoError(t, err)
-	inv, err := gpus.FromPrometheus(t.Context(), client, host, time.Unix(now, 0))
+	inv, err := fleet.Read(t.Context(), client, host, time.Unix(now, 0))
 	require.NoError(t, err)
 	inv.Judge()
 	return inv

@@ -119,7 +119,7 @@ func chooseJob(data *timerange.Data, run timerange.Window, o *Options) *target {
 	return s
 }
 
-// askWhichCluster withholds the verdict from the jobs of several clusters that have one id. Hosts of one name are CLUSTER/HOST.
+// askWhichCluster withholds the verdict from the jobs of several clusters that have one id. Their hosts are CLUSTER/HOST.
 func (s *target) askWhichCluster() {
 	var clusters, choices []string
 	for _, name := range distinct(s.gpus, host) {

@@ -102,6 +102,7 @@ func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, 
 	hosts.Names = slices.Compact(slices.Sorted(slices.Values(hosts.Names)))
 	if labelled {
 		hosts.clusters, err = q.client.Clusters(ctx, promquery.Selector("", promquery.Heartbeat, hosts.matcher(), q.Matchers), from, to, to)
+		hosts.clusters.Qualify = q.Selector.Job+q.Selector.Pod != "" // Each cluster has its own of that name.
 	}
 	for _, labels := range found {
 		if name := hosts.clusters.HostName(model.Metric(labels)); !strings.Contains(q.Selector.Host, "/") || name == q.Selector.Host {

@@ -1,4 +1,4 @@
-// Package gpus reads an inventory.Inventory from this host, a collector or a cluster's Prometheus.
+// Package gpus reads an inventory.Inventory from this host or a collector, and adds what SLURM knows.
 package gpus
 
 import (
@@ -21,7 +21,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/trouble"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
-	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
 // patience is how long this host's driver and schedulers get to answer.
@@ -114,32 +113,24 @@ func inventoryOf(snapshots []*live.Snapshot) *inventory.Inventory {
 				continue
 			}
 			if from.Get(gpu.StatusFailed).AtLeast(1) {
-				g.Health = classify.Worse(g.Health, failed)
+				g.Health = classify.Worse(g.Health, inventory.Lost)
 			}
 			for _, p := range s.Processes {
 				if use := p.On(g.ID); use != nil {
-					addProcess(&g, p.Executable, cmp.Or(p.User, "PID "+strconv.Itoa(p.PID)), use.Memory.Value)
+					g.AddProcess(nvidia.IsService(p.Executable), cmp.Or(p.User, "PID "+strconv.Itoa(p.PID)), use.Memory.Value)
 				}
 			}
 			g.Unlisted = slices.Contains(s.Unlisted, g.Index)
 			if s.HoldersUnreadable {
-				g.Doubt = holdersUnreadable
+				g.Doubt = inventory.HoldersUnreadable
 			}
 			inv.GPUs = append(inv.GPUs, g)
 		}
 		for _, index := range s.Unidentified {
 			if !slices.ContainsFunc(s.GPUs, func(g live.GPU) bool { return g.Index == index }) {
-				inv.GPUs = append(inv.GPUs, unidentified(promquery.Place{Host: s.Host}, index, s.At))
+				inv.GPUs = append(inv.GPUs, inventory.Unidentified("", s.Host, index, s.At))
 			}
 		}
 	}
 	return inv
-}
-
-func addProcess(g *inventory.GPU, executable, user string, memory float64) {
-	if nvidia.IsService(executable) {
-		g.ServiceMemory += memory
-	} else {
-		g.Users = append(g.Users, user)
-	}
 }

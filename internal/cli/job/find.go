@@ -206,7 +206,4 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 	}), nil
 }
 
-// signOfLife selects the one series of each host that every release and every ready configuration has.
-func signOfLife(hosts string) string {
-	return selector(schema.SystemMemoryUsage, hosts, attribute(schema.AttrSystemMemoryState, "used"))
-}
+func signOfLife(hosts string) string { return promquery.Selector("", promquery.Heartbeat, hosts) }

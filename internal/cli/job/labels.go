@@ -30,5 +30,3 @@ var (
 func selector(m *schema.Metric, matchers ...string) string {
 	return promquery.Selector(promquery.NameOf(m), matchers...)
 }
-
-func attribute(name, value string) string { return promquery.Equal(promquery.LabelOf(name), value) }

@@ -169,9 +169,6 @@ func stepFor(period accounting.Span) time.Duration {
 	return cmp.Or((period.Length()/steps + time.Minute - 1).Truncate(time.Minute), time.Minute)
 }
 
-// Heartbeat returns matchers of the few series that show that a host has data.
-func Heartbeat() string { return heartbeat }
-
 // fell returns the counters that were reset in a window, which is where increase() has made up for more than delta() has.
 // resets() cannot tell: Thanos takes the resets out of a series before it.
 func fell(selector string, window time.Duration) string {

@@ -32,6 +32,8 @@ type Clusters struct {
 	renamed map[Place]string
 	// shared has the host names that several clusters use.
 	shared map[string]bool
+	// Qualify has HostName give the cluster of every host, if there are several.
+	Qualify bool
 }
 
 // Clusters finds the clusters that have a selector's series in a time range. Some of each host's series should be of a GPU,
@@ -103,7 +105,7 @@ func (c Clusters) Labels() string {
 // HostName returns a name that only the host of a series has: CLUSTER/HOST where several clusters use its own.
 func (c Clusters) HostName(labels model.Metric) string {
 	place := c.Of(labels)
-	if c.shared[place.Host] && place.Cluster != "" && place.Host != "" {
+	if (c.Qualify || c.shared[place.Host]) && place.Cluster != "" && place.Host != "" {
 		return place.Cluster + "/" + place.Host
 	}
 	return place.Host

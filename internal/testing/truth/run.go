@@ -61,9 +61,6 @@ type Run struct {
 // PromptTokensPerOutputToken holds for every request.
 const PromptTokensPerOutputToken = 3
 
-// End is the time of the last collection.
-func (r *Run) End() float64 { return r.Time(r.Steps) }
-
 // Time is that of a collection.
 func (r *Run) Time(step int) float64 { return Origin + float64(step)*r.Step }
 

@@ -1,4 +1,4 @@
-package gpus
+package fleet
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/store/ledger"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -24,7 +23,7 @@ func (p pulse) endedBefore() time.Time {
 }
 
 func (c *cluster) readPulses(ctx context.Context) error {
-	heartbeat := promquery.Selector("", ledger.Heartbeat(), c.hosts)
+	heartbeat := promquery.Selector("", promquery.Heartbeat, c.hosts)
 	matrix, err := c.client.Window(ctx, heartbeat, c.now.Add(-2*silentAfter), c.now.Add(promquery.FurthestAhead))
 	for _, stream := range matrix {
 		var p pulse

@@ -1,4 +1,5 @@
-package gpus
+// Package fleet reads the present of a cluster's GPUs from its server.
+package fleet
 
 import (
 	"cmp"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
-	"github.com/gpuproc/gpuproc/internal/store/ledger"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -23,9 +23,9 @@ const (
 	remembered, pastStep = 24 * time.Hour, 5 * time.Minute
 )
 
-// FromPrometheus reads the cluster's GPUs, or unless host is empty those of the hosts of one name, which may follow "CLUSTER/".
-func FromPrometheus(ctx context.Context, client *promquery.Client, host string, now time.Time) (*inventory.Inventory, error) {
-	heartbeat := promquery.Selector("", ledger.Heartbeat())
+// Read reads the cluster's GPUs, or unless host is empty those of the hosts of one name, which may follow "CLUSTER/".
+func Read(ctx context.Context, client *promquery.Client, host string, now time.Time) (*inventory.Inventory, error) {
+	heartbeat := promquery.Selector("", promquery.Heartbeat)
 	clusters, err := client.Clusters(ctx, heartbeat, now.Add(-remembered), now.Add(promquery.FurthestAhead), now)
 	if err != nil {
 		return nil, err

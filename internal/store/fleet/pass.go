@@ -1,4 +1,4 @@
-package gpus
+package fleet
 
 import (
 	"cmp"
@@ -12,14 +12,12 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
 	"github.com/gpuproc/gpuproc/internal/classify"
+	"github.com/gpuproc/gpuproc/internal/device/nvidia"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
-
-// failed is the health of a GPU whose status says so, also where no processor has judged it.
-var failed = classify.Health{Level: classify.LevelCrit, Reason: "gpu_lost"}
 
 // pass gathers the server's answers at one time.
 type pass struct {
@@ -199,14 +197,14 @@ func (p *pass) readPresent(ctx context.Context) error {
 			r.gpu.Health, judgedAt[r.gpu] = health, r.at
 		}},
 		{p.selector(schema.HWStatus, is(schema.AttrHWState, "failed")), " > 0", func(r reading) {
-			r.gpu.Health = classify.Worse(r.gpu.Health, failed)
+			r.gpu.Health = classify.Worse(r.gpu.Health, inventory.Lost)
 		}},
 		{p.selector(schema.GPUAllocation), " > 0", func(r reading) {
 			r.gpu.Holders = append(r.gpu.Holders, gpu.HolderOf(func(attribute string) string { return value(r.labels, attribute) }))
 		}},
 		{p.selector(schema.ProcessGPUMemoryUsage), "", func(r reading) {
 			user := cmp.Or(value(r.labels, schema.AttrProcessOwner), "PID "+value(r.labels, schema.AttrProcessPID))
-			addProcess(r.gpu, value(r.labels, schema.AttrProcessExecutableName), user, r.value)
+			r.gpu.AddProcess(nvidia.IsService(value(r.labels, schema.AttrProcessExecutableName)), user, r.value)
 		}},
 		{p.selector(schema.GPUFaultXid), "", func(r reading) { r.gpu.Xid = opt.Some(r.value) }},
 		{p.selector(schema.GPUFaultTime), "", func(r reading) { r.gpu.XidAt = opt.Some(r.value) }},

@@ -1,4 +1,4 @@
-package gpus
+package fleet
 
 import (
 	"context"
@@ -7,20 +7,10 @@ import (
 	"time"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/inventory"
-	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
-
-// holdersUnreadable is the doubt about every GPU of a host whose collector says so.
-const holdersUnreadable = "the scheduler's allocations cannot all be read"
-
-// unidentified returns a GPU that has failed before it gave its UUID.
-func unidentified(place promquery.Place, index int, at time.Time) inventory.GPU {
-	device, _ := gpu.Named(strconv.Itoa(index))
-	return inventory.GPU{Cluster: place.Cluster, Host: place.Host, Device: device, Health: failed, LastSeen: at}
-}
 
 // readUnreadable adds what the collectors say that their other series leave out.
 func (p *pass) readUnreadable(ctx context.Context) error {
@@ -44,7 +34,7 @@ func (p *pass) readUnreadable(ctx context.Context) error {
 	for key, g := range p.gpus {
 		g.Unlisted = slices.Contains(unlisted[key.Place], g.Index)
 		if holdersHidden[key.Place] {
-			g.Doubt = holdersUnreadable
+			g.Doubt = inventory.HoldersUnreadable
 		}
 	}
 	return err
@@ -59,9 +49,9 @@ func (p *pass) addUnidentified(place promquery.Place, index int, at time.Time) {
 		}
 	}
 	if known == nil {
-		known = new(unidentified(place, index, at))
+		known = new(inventory.Unidentified(place.Cluster, place.Host, index, at))
 		p.gpus[gpuKey{place, known.ID}] = known
 	} else if known.Gone {
-		known.Gone, known.Health, known.LastSeen = false, failed, at
+		known.Gone, known.Health, known.LastSeen = false, inventory.Lost, at
 	}
 }
