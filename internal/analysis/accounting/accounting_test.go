@@ -229,6 +229,24 @@ func TestRebill(t *testing.T) {
 	assert.ErrorContains(t, ledger().Rebill(&Schedule{Machines: map[string]string{"node1": "a"}}, false), "AccountingStorageTRES")
 }
 
+func TestTheWaitInTheQueueCountsEachRunOnce(t *testing.T) {
+	l := NewLedger(span(0, 600))
+	cover(l, "a", "NVIDIA H100", 10)
+	cover(l, "b", "NVIDIA H100", 10)
+	run := func(job string, eligible time.Time, nodes ...string) gpu.Run {
+		return gpu.Run{
+			Holder: gpu.Holder{Job: job}, Nodes: nodes, GPUs: map[string]float64{"": 2}, Seconds: 60, Eligible: eligible, Start: at(100),
+		}
+	}
+	require.NoError(t, l.Rebill(&Schedule{Runs: map[string][]gpu.Run{"": {
+		run("1", at(99), "a"), run("2", at(90), "b"), run("3", at(0), "a", "b"), run("began before", time.Time{}, "a"),
+	}}}, true))
+	rows, _ := l.Usage(by(t, "model"), Prices{})
+	require.Len(t, rows, 1)
+	assert.Equal(t, opt.Some(600), rows[0].Waits[0], "the median")
+	assert.Equal(t, opt.Some(6000), rows[0].Waits[2], "the longest")
+}
+
 func TestAdviceForTheNextJob(t *testing.T) {
 	run := gpu.Run{
 		State: "COMPLETED", Start: at(0), End: at(60), Seconds: 3600, Nodes: []string{"a", "b"}, TimeLimit: opt.Some(86400),
