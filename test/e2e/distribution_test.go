@@ -139,7 +139,7 @@ func TestAChangedClassLeavesNoSeriesBehind(t *testing.T) {
 // Dashboards and alerts are written against these names.
 func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	t.Parallel()
-	host := testkit.NewHost(t, "h100", "gh200", "h100")
+	host := testkit.NewHost(t, "h100", "gh200", "h100", "rtx4090")
 	host.Change(func(w *sim.World) { w.GPUs[2].Fault = sim.GPUIsLost })
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "sim", GPUs: []int{0}}))
 	job := host.Run("python3", strings.Repeat("x", 300)+".py").On(0, 1000, training)
