@@ -143,7 +143,7 @@ while True: left(1), right(2)
 				seen["all"]++
 			}
 		}
-		assert.Greater(t, seen["all"], 150, prefix)
+		assert.Greater(t, seen["all"], 255, prefix)
 		assert.Positive(t, seen["leaf"], prefix)
 		require.NoError(t, p.Cmd.Process.Kill())
 	}

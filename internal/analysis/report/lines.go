@@ -143,8 +143,10 @@ func (j *sampled) lineOf(c stacks.Cost) SourceLine {
 
 // costliest adds the costs up by line and rank, and leaves out the lines that are not worth a look.
 func (j *sampled) costliest(r *Report) (lines []SourceLine) {
+	// A generator expression has a frame of its own, on the line of its function.
 	type place struct {
-		stack.Frame
+		file string
+		line int
 		part string
 	}
 	totals, entries := map[place]float64{}, map[place]map[int]int{}
@@ -154,7 +156,7 @@ func (j *sampled) costliest(r *Report) (lines []SourceLine) {
 			continue
 		}
 		line := j.lineOf(c)
-		at := place{line.Frame, line.Part}
+		at := place{line.File, line.Line, line.Part}
 		if entries[at] == nil {
 			entries[at] = map[int]int{}
 		}
@@ -162,7 +164,11 @@ func (j *sampled) costliest(r *Report) (lines []SourceLine) {
 			entries[at][c.PID], lines = len(lines), append(lines, line)
 		}
 		totals[at] += c.Seconds
-		lines[entries[at][c.PID]].GPUSeconds += c.Seconds
+		entry := &lines[entries[at][c.PID]]
+		entry.GPUSeconds += c.Seconds
+		if entry.Function == "<genexpr>" {
+			entry.Function = line.Function
+		}
 	}
 	// What the samples of a costly line miss by chance goes to others, which must not be named for it.
 	const leastOfCostliest = 0.1
@@ -171,7 +177,7 @@ func (j *sampled) costliest(r *Report) (lines []SourceLine) {
 		least = max(least, leastOfCostliest*seconds)
 	}
 	lines = slices.DeleteFunc(lines, func(l SourceLine) bool {
-		return totals[place{l.Frame, l.Part}] < least || l.GPUSeconds < least/maxLines
+		return totals[place{l.File, l.Line, l.Part}] < least || l.GPUSeconds < least/maxLines
 	})
 	slices.SortStableFunc(lines, func(a, b SourceLine) int { return cmp.Compare(b.GPUSeconds, a.GPUSeconds) })
 	return lines[:min(len(lines), maxLines)]

@@ -27,8 +27,9 @@ var (
 
 const (
 	maxThreads, maxDepth = 512, 1024
-	// attempts is how often a stack is read before it is given up.
-	attempts = 3
+	// attempts is how often a stack is read before it is given up. Most reads of a busy generator are torn, and each sample
+	// that is lost there moves time to other lines.
+	attempts = 16
 	// A frame with this owner or a higher one is the interpreter's own, and runs no code of the program.
 	firstInternalOwner = 3
 )
