@@ -153,7 +153,9 @@ func (s *target) evidence(gpus timerange.Set, held timerange.Window, stages []Pe
 	reader := evidence.Reader{Store: memory, Grid: grid}
 	job, _ := reader.One(context.Background(), held, seats, func(h gpu.Holder) bool { return h.Job == own }) // Memory does not fail.
 	if s.watched {
-		job.Began, job.Over = o.run.program != "" && held.From <= o.run.window.From+interval, o.ExitStatus != nil
+		// Only --from can cut the launch off. Times are rounded, and a job without a GPU has no interval.
+		job.Began = o.run.program != "" && timerange.Seconds(o.From) <= o.run.window.From+max(interval, 0.1)
+		job.Over = o.ExitStatus != nil
 	}
 	job.ExitStatus, job.Advanced = o.ExitStatus, max(s.marks.steps.lastRise(held.To), s.marks.tokens.lastRise(held.To))
 	return &job.Job
