@@ -10,6 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// Others may hold a client and spell a name. All else of promquery writes or sends a query.
+func TestOnlyTheStoreWritesPromQL(t *testing.T) {
+	used, err := exec.Command("grep", "-rnoE", "--include=*.go", "--exclude=*_test.go", `promquery\.\w+`,
+		"cli", "analysis", "../cmd", "../exporter").Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(used)) {
+		assert.Regexp(t, `\.(New|Client|Clusters|Err\w+|NameOf|LabelOf|Instance|ExportedInstance)\n`, line)
+	}
+}
+
 func TestImportsFollowTheDesign(t *testing.T) {
 	const module = "github.com/gpuproc/gpuproc/"
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()

@@ -19,6 +19,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/store/fleet"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 )
 
 type gpusFlags struct {
@@ -105,7 +106,7 @@ func (f *gpusFlags) read(cmd *cobra.Command) (inv *inventory.Inventory, warnings
 		inv, err = fleet.Read(ctx, client, f.host, time.Now())
 		return inv, client.TakeWarnings(), err
 	case f.connect != "":
-		source, err := f.liveFeed(live.Metrics, feed.Selector{}, 0)
+		source, err := f.liveFeed(live.Metrics, samples.Selector{}, 0)
 		if err != nil {
 			return nil, nil, err
 		}

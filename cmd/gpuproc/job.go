@@ -13,6 +13,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/cli/job"
 	"github.com/gpuproc/gpuproc/internal/cli/report/render"
+	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -95,7 +96,7 @@ func (f *jobFlags) run(cmd *cobra.Command, id string) error {
 
 func jobQuery(id string, f *reportFlags) job.Query {
 	o, now := &f.options, time.Now()
-	query := job.Query{ID: id, From: o.From, To: o.To, Host: o.Host, Prices: accounting.OnePrice(o.Price)}
+	query := job.Query{Query: jobsearch.Query{ID: id, From: o.From, To: o.To, Host: o.Host}, Prices: accounting.OnePrice(o.Price)}
 	if query.To.IsZero() || query.To.After(now) {
 		query.To = now
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
@@ -187,7 +188,7 @@ func (f *monitorFlags) chooseFeed(cmd *cobra.Command) (feed.Feed, error) {
 	}
 	interval := time.Duration(f.mainInterval) * time.Millisecond
 	if f.given() {
-		return f.liveFeed(f.liveMetrics(), feed.Selector{Host: f.node, Job: f.job}, max(interval, time.Second))
+		return f.liveFeed(f.liveMetrics(), samples.Selector{Host: f.node, Job: f.job}, max(interval, time.Second))
 	}
 	cfg := pipeline.NewConfig()
 	r := cfg.Receiver

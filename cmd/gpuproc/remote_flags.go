@@ -15,6 +15,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/cli/feed"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 )
 
 // remoteFlags name a server to read instead of this host.
@@ -90,7 +91,7 @@ func (f *remoteFlags) server() (feed.Server, error) {
 const leastQueryInterval = 5 * time.Second
 
 // liveFeed returns a feed of the present that asks once per interval, or with 0 just once.
-func (f *remoteFlags) liveFeed(metrics []*schema.Metric, selector feed.Selector, interval time.Duration) (feed.Feed, error) {
+func (f *remoteFlags) liveFeed(metrics []*schema.Metric, selector samples.Selector, interval time.Duration) (feed.Feed, error) {
 	server, err := f.server()
 	if f.connect != "" {
 		return &feed.Endpoint{Server: server, Metrics: metrics, Interval: interval}, err

@@ -25,6 +25,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/visible"
 	"github.com/gpuproc/gpuproc/internal/format/replay"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 	"github.com/gpuproc/gpuproc/receiver/gpuprocreceiver"
 )
 
@@ -121,7 +122,7 @@ func (f *reportFlags) fromPrometheus(ctx context.Context, cfg pipeline.Config) (
 	if o.From.IsZero() {
 		return nil, errors.New("--prometheus needs a time range; add --from, or --duration")
 	}
-	selector := feed.Selector{Host: o.Host, Job: o.Job, Pod: o.Pod, Port: o.Port}
+	selector := samples.Selector{Host: o.Host, Job: o.Job, Pod: o.Pod, Port: o.Port}
 	r, err := f.ofLargeJob(ctx, client)
 	if r == nil && err == nil {
 		r, err = f.fromStored(ctx, &feed.Prometheus{Queries: client, Metrics: report.Metrics, Selector: selector, From: o.From, To: o.To})
@@ -162,7 +163,7 @@ func (f *reportFlags) fromRecording(ctx context.Context, cfg pipeline.Config) (*
 
 func (f *reportFlags) watchedFeed(cfg pipeline.Config) (feed.Feed, error) {
 	if f.connect != "" {
-		return f.liveFeed(report.Metrics, feed.Selector{}, watch.Interval)
+		return f.liveFeed(report.Metrics, samples.Selector{}, watch.Interval)
 	}
 	f.engineFlags.apply(&cfg)
 	return watch.ThisHost(cfg), nil

@@ -21,6 +21,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/gpucsv"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/host/proc"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 )
 
 type topFlags struct {
@@ -211,5 +212,5 @@ func (f *topFlags) remoteFeed(options *top.Options) (source feed.Feed, err error
 	if f.once {
 		interval = 0
 	}
-	return f.liveFeed(f.liveMetrics(), feed.Selector{Host: f.host, Holder: f.job, User: f.user}, interval)
+	return f.liveFeed(f.liveMetrics(), samples.Selector{Host: f.host, Holder: f.job, User: f.user}, interval)
 }

@@ -3,7 +3,6 @@ package feed
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"maps"
 	"math"
@@ -20,11 +19,10 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 )
 
 const (
-	// margin brings the scrapes on both sides of a range's edges, and two scrapes at the start of a live feed.
-	margin = 2 * time.Minute
 	// longestCatchUp is how far back a live feed reads after its server was away, and liveTimeout bounds a refresh.
 	longestCatchUp, liveTimeout = 5 * time.Minute, 30 * time.Second
 	// ingestion is how long after its time a sample may become visible. VictoriaMetrics waits 30 s.
@@ -38,7 +36,7 @@ type Prometheus struct {
 	Queries *promquery.Client
 	// Metrics are the ones to read, and Selector says of which hosts.
 	Metrics  []*schema.Metric
-	Selector Selector
+	Selector samples.Selector
 	// Matchers narrow the series further.
 	Matchers string
 	// Keep, if set, chooses among the hosts' series. It may change their labels.
@@ -68,11 +66,13 @@ func (p *Prometheus) Live() bool { return p.From.IsZero() }
 // Run implements Feed.
 func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer) (err error) {
 	q := &querier{
-		Prometheus: p, client: p.Queries, notices: notice.NewBoard(log), consume: consume,
-		byName: byPrometheusName(p.Metrics), newest: map[stream]model.Time{},
+		Prometheus: p, notices: notice.NewBoard(log), consume: consume, byName: byPrometheusName(p.Metrics), newest: map[stream]model.Time{},
 	}
-	if q.client == nil {
-		q.client, err = promquery.New(p.URL, p.Client, nil)
+	q.reader = samples.Reader{
+		Client: p.Queries, Names: slices.Sorted(maps.Keys(q.byName)), Selector: p.Selector, Matchers: p.Matchers, Live: p.Live(),
+	}
+	if p.Queries == nil {
+		q.reader.Client, err = promquery.New(p.URL, p.Client, nil)
 	}
 	if err != nil {
 		return err
@@ -88,14 +88,12 @@ func (p *Prometheus) Run(ctx context.Context, log *zap.Logger, consume Consumer)
 // querier is one run of the feed.
 type querier struct {
 	*Prometheus
-	client  *promquery.Client
+	reader  samples.Reader
 	notices *notice.Board
 	consume Consumer
 	byName  map[string]*schema.Metric
 
-	// limitsSeries says that the server has refused to give all series in one answer.
-	limitsSeries bool
-	collections  scrapes
+	collections scrapes
 	// newest holds the time of the latest sample that was passed on, since answers overlap.
 	newest map[stream]model.Time
 }
@@ -108,20 +106,21 @@ type stream struct {
 
 // follow needs one query for a refresh, and two more each minute to find the hosts, however many there are.
 func (q *querier) follow(ctx context.Context) error {
-	var hosts *hostSet
+	var hosts *samples.Hosts
 	var found time.Time
 	var judging sync.WaitGroup
-	var judged atomic.Pointer[hostSet]
+	var judged atomic.Pointer[samples.Hosts]
 	defer judging.Wait()
 	outer, stop := context.WithCancel(ctx)
 	defer stop()
-	from := time.Now().Add(-margin)
+	from := time.Now().Add(-samples.Margin)
 	return poll(ctx, q, q.Interval, q.notices, func() error {
 		ctx, cancel := context.WithTimeout(outer, liveTimeout)
 		defer cancel()
+		defer q.reportWarnings()
 		now := time.Now()
 		if now.Sub(found) > time.Minute {
-			current, err := q.findHosts(ctx, now.Add(-margin), now)
+			current, err := q.reader.FindHosts(ctx, now.Add(-samples.Margin), now)
 			if err != nil && hosts == nil {
 				return err
 			}
@@ -141,7 +140,7 @@ func (q *querier) follow(ctx context.Context) error {
 		if q.Interval == 0 {
 			judging.Wait() // A feed that asks just once has its verdicts before its snapshots.
 		}
-		_, err := q.read(ctx, hosts, from, now)
+		_, err := q.reader.Read(ctx, hosts, from, now, func(matrix model.Matrix) error { return q.pass(hosts, matrix) })
 		if err != nil {
 			return err
 		}
@@ -150,53 +149,17 @@ func (q *querier) follow(ctx context.Context) error {
 	})
 }
 
-// read passes on the samples of a time range, as one batch per host and time. It returns how many there were.
-func (q *querier) read(ctx context.Context, hosts *hostSet, from, to time.Time) (samples int, err error) {
+func (q *querier) readRange(ctx context.Context) error {
 	defer q.reportWarnings()
-	names := slices.Sorted(maps.Keys(q.byName))
-	take := func(matrix model.Matrix) error {
-		for _, result := range matrix {
-			samples += len(result.Values)
-		}
-		return q.pass(hosts, slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
-			return !hosts.names[hosts.clusters.HostName(s.Metric)] || (q.Keep != nil && !q.Keep(s.Metric))
-		}))
+	hosts, err := q.reader.FindHosts(ctx, q.From, q.To)
+	if err != nil {
+		return err
 	}
-	if !q.limitsSeries {
-		err = q.client.Samples(ctx, promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), hosts.matcher(), q.Matchers),
-			from, to, take)
-		q.limitsSeries = errors.Is(err, promquery.ErrTooLarge)
-	}
-	if q.limitsSeries {
-		err = q.readBySeries(ctx, hosts, names, from, to, take)
-	}
-	return samples, err
+	return q.reader.ReadRange(ctx, hosts, q.From, q.To, func(matrix model.Matrix) error { return q.pass(hosts, matrix) })
 }
 
-// readBySeries is for a server that refuses even a moment of so many series. It asks for fewer hosts, and then for fewer metrics.
-func (q *querier) readBySeries(
-	ctx context.Context, hosts *hostSet, names []string, from, to time.Time, take func(model.Matrix) error,
-) error {
-	return promquery.SplitList(hosts.Names, func(some []string) error {
-		var whole model.Matrix
-		ask := func(names []string) error {
-			selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, names...), promquery.OneOf(hosts.Label, some...), q.Matchers)
-			part, err := q.client.Window(ctx, selector, from, to)
-			whole = append(whole, part...)
-			return err
-		}
-		err := ask(names)
-		if len(some) == 1 && errors.Is(err, promquery.ErrTooLarge) {
-			err = promquery.SplitList(names, ask)
-		}
-		if err != nil {
-			return err
-		}
-		return take(whole)
-	})
-}
-
-func (q *querier) pass(hosts *hostSet, matrix model.Matrix) error {
+// pass hands on samples as one batch per host and time.
+func (q *querier) pass(hosts *samples.Hosts, matrix model.Matrix) error {
 	groups := q.groupNewSamples(hosts, matrix)
 	byTime := func(a, b moment) int { return cmp.Or(cmp.Compare(a.at, b.at), strings.Compare(a.host, b.host)) }
 	for _, m := range slices.SortedFunc(maps.Keys(groups), byTime) {
@@ -218,15 +181,15 @@ type moment struct {
 	at   model.Time
 }
 
-func (q *querier) groupNewSamples(hosts *hostSet, matrix model.Matrix) map[moment][]promSample {
+func (q *querier) groupNewSamples(hosts *samples.Hosts, matrix model.Matrix) map[moment][]promSample {
 	groups := map[moment][]promSample{}
 	for _, result := range matrix {
 		metric := q.byName[string(result.Metric[model.MetricNameLabel])]
-		if metric == nil {
+		if metric == nil || (q.Keep != nil && !q.Keep(result.Metric)) {
 			continue
 		}
 		s := newPromSeries(metric, labelsOf(result.Metric))
-		s.host = hosts.clusters.HostName(result.Metric)
+		s.host = hosts.Clusters.HostName(result.Metric)
 		newest := q.newest[stream{host: s.host, ofEngine: s.ofEngine()}]
 		for _, pair := range result.Values {
 			if value := float64(pair.Value); pair.Timestamp > newest && !math.IsNaN(value) && !math.IsInf(value, 0) {
@@ -252,7 +215,7 @@ func labelsOf(metric model.Metric) iter.Seq2[string, string] {
 const PartialAnswerKey = "prometheus.partial_answer"
 
 func (q *querier) reportWarnings() {
-	warnings := q.client.TakeWarnings()
+	warnings := q.reader.Client.TakeWarnings()
 	if len(warnings) > 0 {
 		q.notices.Report(notice.Notice{Key: PartialAnswerKey, Problem: warnings[0], Remedy: "Try again when all of its stores are up."})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/store"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
@@ -25,7 +26,7 @@ func (p *Prometheus) Verdicts(while time.Duration) func() []*live.Job {
 
 // judgeJobs runs beside a live feed's refreshes, which do not wait for them.
 // The server reads an hour for each round, so the rounds take a small part of its time.
-func (q *querier) judgeJobs(ctx context.Context, hosts func() *hostSet, done func()) {
+func (q *querier) judgeJobs(ctx context.Context, hosts func() *samples.Hosts, done func()) {
 	const soonest, restsFor = 15 * time.Second, 20
 	for {
 		began := time.Now()
@@ -51,9 +52,9 @@ func (q *querier) judgeJobs(ctx context.Context, hosts func() *hostSet, done fun
 	}
 }
 
-func (q *querier) judgeOnce(ctx context.Context, hosts *hostSet, now time.Time) error {
+func (q *querier) judgeOnce(ctx context.Context, hosts *samples.Hosts, now time.Time) error {
 	const gpusPerHost, manyHosts = 8, 256
-	server := &store.Server{Client: q.client, Clusters: hosts.clusters, Hosts: hosts.Hosts, GPUs: gpusPerHost * len(hosts.Names)}
+	server := &store.Server{Client: q.reader.Client, Clusters: hosts.Clusters, Hosts: hosts.Hosts, GPUs: gpusPerHost * len(hosts.Names)}
 	if len(hosts.Names) > manyHosts {
 		return fmt.Errorf("there are more than %d hosts", manyHosts)
 	}

@@ -3,48 +3,37 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
-	"github.com/gpuproc/gpuproc/internal/model/schema"
-	"github.com/gpuproc/gpuproc/internal/store/ledger"
-	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // account is a subject's part of the ledger that `usage` and `jobs` read.
 type account struct {
-	*subject
+	*jobsearch.Subject
 	ledger *accounting.Ledger
 	state  report.JobState
 	// cpuSeconds are those of the job's processes.
 	cpuSeconds opt.Float
 }
 
-func readAccount(ctx context.Context, s *subject, q *Query, record *scheduled, now time.Time) (a *account, err error) {
+func readAccount(ctx context.Context, s *jobsearch.Subject, q *Query, record *scheduled, now time.Time) (a *account, err error) {
 	// The period goes on until a host that fell silent with the job's last sample shows a gap.
-	period := accounting.Span{From: s.start.Add(-s.interval), To: s.end.Add(accounting.Silence + 2*accounting.GapResolution)}
+	period := accounting.Span{From: s.Start.Add(-s.Interval), To: s.End.Add(accounting.Silence + 2*accounting.GapResolution)}
 	period = period.Within(accounting.Span{From: q.From, To: q.To})
 	period = accounting.Span{From: period.From.Truncate(time.Second), To: period.To.Truncate(time.Second)}
-	a = &account{subject: s, ledger: accounting.NewLedger(period)}
-	if s.presence == schema.GPUAllocation {
-		one := &ledger.OneJob{Hosts: s.inCluster(s.hosts.Matcher(promquery.LongestQuery / 5)), Holders: s.allocations, Since: q.From}
-		a.ledger, err = ledger.Read(ctx, s.client, ledger.Request{Period: period, Jobs: true, OneJob: one})
-		if err != nil {
-			return nil, err
-		}
-		maps.DeleteFunc(a.ledger.Tallies, func(h accounting.Holding, _ *accounting.Tally) bool { return !s.has(h) })
-		maps.DeleteFunc(a.ledger.Unwatched,
-			func(host string, _ bool) bool { _, found := slices.BinarySearch(s.hosts.Names, host); return !found })
+	a = &account{Subject: s}
+	a.ledger, err = s.Ledger(ctx, period, q.From)
+	if err != nil {
+		return nil, err
 	}
 	a.state, err = a.findState(ctx, q, now)
 	if err != nil {
@@ -59,44 +48,28 @@ func readAccount(ctx context.Context, s *subject, q *Query, record *scheduled, n
 	if record != nil {
 		record.rebill(a.ledger, q)
 	}
-	const steps = 48
-	g := promquery.NewGrid(period.From, period.To, steps, min(max(3*s.interval, finestSearch), period.Length()))
-	return a, g.Read(ctx, s.client, s.hosts, a.cpuRequest(g))
-}
-
-// has tells the subject's holdings from those of other pods, and of other jobs with its id.
-func (s *subject) has(h accounting.Holding) bool {
-	user := s.members[0].get(ownerLabel)
-	isOthers := h.Job != "" && h.User != "" && user != "" && h.User != user
-	return s.gpus[gpuKey{h.Host, h.GPU}] && s.owns(labelsOfHolder(h.Holder)) && !isOthers
-}
-
-func labelsOfHolder(h gpu.Holder) model.Metric {
-	labels := model.Metric{}
-	for label, value := range map[string]string{jobLabel: h.Job, uidLabel: h.PodUID, podLabel: h.PodName, namespaceLabel: h.Namespace} {
-		labels[model.LabelName(label)] = model.LabelValue(value)
-	}
-	return labels
+	a.cpuSeconds, err = s.CPUSeconds(ctx, period)
+	return a, err
 }
 
 // hostsWhere returns the hosts of some of the tallies.
-func (a *account) hostsWhere(holds func(*accounting.Tally) bool) promquery.Hosts {
+func (a *account) hostsWhere(holds func(*accounting.Tally) bool) []string {
 	names := map[string]bool{}
 	for h, t := range a.ledger.Tallies {
 		if holds(t) {
 			names[h.Host] = true
 		}
 	}
-	return promquery.Hosts{Label: a.hosts.Label, Names: slices.Sorted(maps.Keys(names))}
+	return slices.Sorted(maps.Keys(names))
 }
 
 // silentHosts are those that fell silent while the job held their GPUs, and stayed so to its end.
-func (a *account) silentHosts() promquery.Hosts {
+func (a *account) silentHosts() []string {
 	return a.hostsWhere(func(t *accounting.Tally) bool { return t.Unseen })
 }
 
 func (a *account) total(prices accounting.Prices) (bill accounting.Bill, counted bool) {
-	bill, counted = a.ledger.Bills(func(gpu.Holder) string { return subjectID }, prices)[subjectID]
+	bill, counted = a.ledger.Bills(func(gpu.Holder) string { return jobsearch.SubjectID }, prices)[jobsearch.SubjectID]
 	return bill, counted
 }
 
@@ -104,22 +77,6 @@ func (a *account) total(prices accounting.Prices) (bill accounting.Bill, counted
 func (a *account) price(prices accounting.Prices) float64 {
 	total, _ := a.total(prices)
 	return total.Cost.Over(opt.Some(total.GPUHours)).Or(prices.Of("")).Value
-}
-
-func (a *account) cpuRequest(g promquery.Grid) promquery.Request {
-	return promquery.Request{
-		Expression: func(hosts string) string {
-			rates := func(m *schema.Metric) string {
-				return promquery.By("sum", holderLabels, g.Rate(selector(m, hosts, a.holders), g.Step))
-			}
-			return fmt.Sprintf("%s or on (%s) %s", rates(schema.ProcessTreeCPUTime), promquery.HostLabels, rates(schema.ProcessCPUTime))
-		},
-		Take: func(r promquery.Row) {
-			for _, cores := range r.Values[1:] {
-				a.cpuSeconds = a.cpuSeconds.Sum(opt.Float{Value: cores * g.Step.Seconds(), OK: cores >= 0 && a.owns(r.Labels)})
-			}
-		},
-	}
 }
 
 const secondsPerHour, joulesPerKWh = 3600, 3.6e6
@@ -150,7 +107,7 @@ func putBill(row *report.Labelled, b accounting.Bill, counted, partial bool, pri
 func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Prices) {
 	row := &r.Allocation.Labelled
 	// The ledger ends soon after the job's last sample, so it cannot tell how much more is missing.
-	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts().Names) > 0)
+	partial = partial || a.state == report.StateUnknown || (a.state == report.StateEnded && len(a.silentHosts()) > 0)
 	partial = partial && a.ledger.Source != accounting.FromSlurm
 	total, counted := a.total(prices)
 	// A job without a scheduler may have no allocation.
@@ -161,17 +118,17 @@ func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Price
 		}
 		return r.Cost.Get(from).Times(scale)
 	}
-	if len(a.members) == 1 && !counted {
+	if len(a.Members) == 1 && !counted {
 		hours := borrow("gpu_seconds", 1.0/secondsPerHour, accounting.KeyGPUHours, accounting.KeyCost)
 		total.GPUHours, total.Cost = hours.Value, hours.Times(a.price(prices))
 		total.Cost.OK = total.Cost.OK && prices.Of("").OK
 	}
-	if len(a.members) == 1 && !total.KWh.OK {
+	if len(a.Members) == 1 && !total.KWh.OK {
 		total.KWh = borrow("joules", 1/joulesPerKWh, accounting.KeyKWh)
 	}
 	putBill(row, total, counted, partial, prices)
 	if r.Allocation.Kind != report.KindArray && a.cpuSeconds.OK {
-		cores := timerange.Exact(a.cpuSeconds.Value / a.end.Sub(a.start).Seconds())
+		cores := timerange.Exact(a.cpuSeconds.Value / a.End.Sub(a.Start).Seconds())
 		cores.Share, cores.Partial = r.Coverage.Get("seconds").Or(opt.Some(1)).Value, slices.Contains(r.Partial, "seconds")
 		row.Put(report.KeyCPUCores, cores, "")
 		row.MarkEstimated(report.KeyCPUCores)
@@ -179,11 +136,11 @@ func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Price
 	if !r.Allocation.Kind.IsGroup() {
 		return
 	}
-	bills := a.ledger.Bills(memberOf, prices)
-	for _, m := range a.members {
-		member := report.Labelled{Name: text.Clean(m.name())}
-		member.Put("gpus", timerange.Exact(float64(len(newSubject(nil, nil, []*use{m}).gpus))), "")
-		bill, counted := bills[memberKey(m.stays[0].Row)]
+	bills := a.ledger.Bills(jobsearch.MemberOf, prices)
+	for _, m := range a.Members {
+		member := report.Labelled{Name: text.Clean(m.Name())}
+		member.Put("gpus", timerange.Exact(float64(len(m.GPUs()))), "")
+		bill, counted := bills[m.Member()]
 		putBill(&member, bill, counted, partial, prices)
 		r.Members = append(r.Members, member)
 	}
@@ -194,8 +151,8 @@ func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Price
 
 // exceedsItsSamples reports whether more was counted than fits between the first sample and the last.
 func (a *account) exceedsItsSamples() bool {
-	seen := a.end.Sub(a.start) + 3*a.interval + time.Minute
+	seen := a.End.Sub(a.Start) + 3*a.Interval + time.Minute
 	total, _ := a.total(accounting.Prices{})
-	return a.ledger.Source != accounting.FromSlurm && len(a.members) == 1 &&
-		total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.gpus))
+	return a.ledger.Source != accounting.FromSlurm && len(a.Members) == 1 &&
+		total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.GPUs))
 }

@@ -1,11 +1,10 @@
-// Package job finds a job in a Prometheus by its id and makes its report. The server adds up the samples of a
+// Package job makes the report of a job on a server. The server adds up the samples of a
 // large or long job, so that the memory hardly grows with its length.
 package job
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,13 +21,14 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store"
-	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // analysis makes the report of a subject.
 type analysis struct {
-	*subject
+	*jobsearch.Subject
 	price float64
 	// to is the subject's end, or a little after it. ended says that the job did end there.
 	to    time.Time
@@ -43,7 +43,7 @@ var metrics = slices.DeleteFunc(slices.Clone(report.Metrics), func(m *schema.Met
 })
 
 func (a *analysis) report(ctx context.Context) (r *report.Report, err error) {
-	small, err := a.isSmall(ctx)
+	small, err := a.IsSmall(ctx, metrics)
 	if err != nil {
 		return nil, err
 	}
@@ -61,27 +61,14 @@ func (a *analysis) report(ctx context.Context) (r *report.Report, err error) {
 	return r, nil
 }
 
-// isSmall reports whether the hosts' samples can be read one by one, as `report` does.
-func (s *subject) isSmall(ctx context.Context) (bool, error) {
-	const mostHosts, mostSeries, mostSamples = 8, 6000, 1_000_000
-	if len(s.hosts.Names) > mostHosts {
-		return false, nil
-	}
-	series, err := s.client.CountSeries(ctx, metrics, s.hosts, s.end)
-	if errors.Is(err, promquery.ErrTooLarge) {
-		return false, nil
-	}
-	return series <= mostSeries && series*float64(s.end.Sub(s.start)+4*time.Minute)/float64(s.interval) <= mostSamples, err
-}
-
 func (a *analysis) fromSamples(ctx context.Context) (*report.Report, *timerange.Data, error) {
-	o := report.Options{From: a.start.Add(-a.interval / 2), To: a.to}
-	if !a.beganBefore {
-		o.From = a.start.Add(-2 * a.interval) // The host's readings before the job show that it began there.
+	o := report.Options{From: a.Start.Add(-a.Interval / 2), To: a.to}
+	if !a.BeganBefore {
+		o.From = a.Start.Add(-2 * a.Interval) // The host's readings before the job show that it began there.
 	}
 	source := &feed.Prometheus{
-		Queries: a.client, Metrics: metrics, Selector: feed.Selector{Hosts: a.hosts.Names}, Matchers: a.inCluster(""), Keep: a.keep,
-		From: a.start, To: a.to,
+		Queries: a.Client, Metrics: metrics, Selector: samples.Selector{Hosts: a.Hosts.Names}, Matchers: a.InCluster(""), Keep: a.Keep,
+		From: a.Start, To: a.to,
 	}
 	data := o.NewData()
 	log := pipeline.Logger(func(w pipeline.Warning) { a.warnings = append(a.warnings, w.Text) })
@@ -103,9 +90,9 @@ func (a *analysis) fromSamples(ctx context.Context) (*report.Report, *timerange.
 }
 
 func (a *analysis) build(data *timerange.Data, o report.Options) (*report.Report, error) {
-	o.Job, o.Price, o.AsJob = subjectID, a.price, true
-	from := report.Source{Name: a.client.Name()}
-	a.warnings = append(a.warnings, a.client.TakeWarnings()...)
+	o.Job, o.Price, o.AsJob = jobsearch.SubjectID, a.price, true
+	from := report.Source{Name: a.Client.Name()}
+	a.warnings = append(a.warnings, a.Client.TakeWarnings()...)
 	if len(a.warnings) > 0 {
 		from.Notes = []report.Note{{Kind: report.NotePartialAnswer, Text: a.warnings[0]}}
 	}
@@ -114,24 +101,23 @@ func (a *analysis) build(data *timerange.Data, o report.Options) (*report.Report
 
 // fromSteps has the server add up the samples of all of the job's hosts.
 func (a *analysis) fromSteps(ctx context.Context) (*report.Report, *timerange.Data, error) {
-	server := &store.Server{
-		Client: a.client, Hosts: a.hosts, Matchers: a.inCluster(""), OfGPUs: a.gpuMatcher(), OfProcesses: a.holders,
-		GPUs: len(a.gpus), Interval: a.interval,
-	}
-	held := timerange.Window{From: timerange.Seconds(a.start), To: timerange.Seconds(a.end)}
+	server := a.Store()
+	held := timerange.Window{From: timerange.Seconds(a.Start), To: timerange.Seconds(a.End)}
 	// Each value is kept, so more GPUs get fewer. The last hour of a running job gets finer steps.
-	least := max(server.LeastStep(), finestSearch.Seconds())
-	grid := store.Cover(held.From, held.To, min(max(8000/len(a.gpus), 90), 480), least)
+	least := max(server.LeastStep(), jobsearch.FinestStep.Seconds())
+	grid := store.Cover(held.From, held.To, min(max(8000/len(a.GPUs), 90), 480), least)
 	if !a.ended {
 		grid = grid.Closer(evidence.Lately, max(least, evidence.Lately/30))
 	}
-	o := report.Options{From: a.start, To: a.end}
+	o := report.Options{From: a.Start, To: a.End}
 	data := o.NewData()
-	copying := &store.Copying{Store: server, Data: data, Keep: a.keepRow}
+	copying := &store.Copying{Store: server, Data: data, Keep: func(q *store.Query, row *store.Row) bool {
+		return a.KeepRow(row) && slices.Contains(report.Shown, q.Metric)
+	}}
 
 	var seats []evidence.Seat
 	err := copying.Read(ctx, grid, report.Queries(func(seat evidence.Seat, holder gpu.Holder) {
-		if a.gpus[gpuKey{seat.Host, seat.ID}] && a.owns(labelsOfHolder(holder)) {
+		if a.GPUs[jobsearch.GPU{Host: seat.Host, ID: seat.ID}] && a.Owns(holder) {
 			seats = append(seats, seat)
 		}
 	})...)
@@ -139,11 +125,11 @@ func (a *analysis) fromSteps(ctx context.Context) (*report.Report, *timerange.Da
 		return nil, nil, err
 	}
 	reader := evidence.Reader{Store: copying, Grid: grid}
-	job, err := reader.One(ctx, held, a.allSeats(seats), func(h gpu.Holder) bool { return a.owns(labelsOfHolder(h)) })
+	job, err := reader.One(ctx, held, allSeats(a.Subject, seats), a.Owns)
 	if err != nil {
 		return nil, nil, err
 	}
-	job.Began, job.Over, o.Evidence = !a.beganBefore, a.ended, &job.Job
+	job.Began, job.Over, o.Evidence = !a.BeganBefore, a.ended, &job.Job
 	r, err := a.build(data, o)
 	if err != nil {
 		return nil, nil, err
@@ -155,23 +141,15 @@ func (a *analysis) fromSteps(ctx context.Context) (*report.Report, *timerange.Da
 }
 
 // allSeats returns one seat for each of the subject's GPUs. Without an allocation, the job held all of it.
-func (s *subject) allSeats(allocated []evidence.Seat) (seats []evidence.Seat) {
-	byGPU := map[gpuKey]evidence.Seat{}
-	for key := range s.gpus {
-		byGPU[key] = evidence.Seat{Host: key.host, Device: gpu.Device{ID: key.id, Index: -1, Minor: -1}, Share: 1}
+func allSeats(s *jobsearch.Subject, allocated []evidence.Seat) (seats []evidence.Seat) {
+	byGPU := map[jobsearch.GPU]evidence.Seat{}
+	for key := range s.GPUs {
+		byGPU[key] = evidence.Seat{Host: key.Host, Device: gpu.Device{ID: key.ID, Index: -1, Minor: -1}, Share: 1}
 	}
 	for _, seat := range allocated {
-		byGPU[gpuKey{seat.Host, seat.ID}] = seat
+		byGPU[jobsearch.GPU{Host: seat.Host, ID: seat.ID}] = seat
 	}
 	return slices.Collect(maps.Values(byGPU))
-}
-
-// keepRow is keep for what the server has added up.
-func (s *subject) keepRow(q *store.Query, row *store.Row) bool {
-	id, isOwn := row.Get(schema.AttrHWID), s.owns(labelsOfHolder(gpu.HolderOf(row.Get)))
-	row.Attributes = maps.Clone(row.Attributes)
-	row.Attributes[schema.AttrHPCJobID] = map[bool]string{true: subjectID}[isOwn]
-	return slices.Contains(report.Shown, q.Metric) && (s.gpus[gpuKey{row.Host, id}] || (isOwn && id == ""))
 }
 
 func listOf(hosts []string) string {

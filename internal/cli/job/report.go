@@ -9,42 +9,42 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
-
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/format/unit"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
+	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
+
+// Query says which job is meant, and what its GPUs cost.
+type Query struct {
+	jobsearch.Query
+	Prices accounting.Prices
+}
 
 // Found is the latest job that has had an id.
 type Found struct {
 	query   Query
-	use     *use
-	others  []*use
-	members []*use
-	subject *subject
+	use     *jobsearch.Use
+	others  []*jobsearch.Use
+	members []*jobsearch.Use
+	subject *jobsearch.Subject
 	// scheduled is nil unless SLURM has a record of it.
 	scheduled *scheduled
 }
 
-// Find looks an id up. Its error wraps ErrUnknown if no job has had the id.
+// Find looks an id up. Its error wraps jobsearch.ErrUnknown if no job has had the id.
 func Find(ctx context.Context, client *promquery.Client, q Query) (*Found, error) {
-	err := q.check()
+	latest, others, err := jobsearch.Find(ctx, client, q.Query)
 	if err != nil {
 		return nil, err
 	}
-	search := finder{Query: &q, client: client}
-	latest, others, err := search.find(ctx)
-	if err != nil {
-		return nil, err
-	}
-	f := &Found{query: q, use: latest, others: others, members: latest.members()}
-	f.subject = newSubject(client, search.presence, together(f.members))
-	return f, f.subject.findExtent(ctx, &q, true)
+	f := &Found{query: q, use: latest, others: others, members: latest.Members()}
+	f.subject = jobsearch.NewSubject(client, jobsearch.Together(f.members))
+	return f, f.subject.FindExtent(ctx, &q.Query, true)
 }
 
 // Report makes the job's report.
@@ -52,8 +52,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	s, now := f.subject, time.Now()
 	whole := s
 	if len(f.members) > 1 {
-		whole = newSubject(s.client, s.presence, f.members)
-		err := whole.findExtent(ctx, &f.query, false)
+		whole = jobsearch.NewSubject(s.Client, f.members)
+		err := whole.FindExtent(ctx, &f.query.Query, false)
 		if err != nil {
 			return nil, err
 		}
@@ -66,24 +66,24 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	state := counted.state
 	if f.scheduled != nil {
 		var ended bool
-		if s, ended = f.scheduled.confine(s, &f.query); !s.end.After(s.start) {
-			return nil, errTooShort
+		if s, ended = f.scheduled.confine(s, &f.query); !s.End.After(s.Start) {
+			return nil, jobsearch.ErrTooShort
 		}
 		if ended {
 			state = report.StateEnded
 		}
 	}
-	a := &analysis{subject: s, price: counted.price(f.query.Prices), to: s.end, ended: state == report.StateEnded,
+	a := &analysis{Subject: s, price: counted.price(f.query.Prices), to: s.End, ended: state == report.StateEnded,
 		warnings: counted.ledger.Warnings}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
-		a.to = s.end.Add(min(2*s.interval, f.query.To.Sub(s.end)))
+		a.to = s.End.Add(min(2*s.Interval, f.query.To.Sub(s.End)))
 	}
 	r, err := a.report(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(partitionLabel), From: whole.start, To: whole.end}
+	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(schema.AttrHPCJobPartition), From: whole.Start, To: whole.End}
 	r.Allocation.Name, r.Allocation.Ledger = f.name(), accounting.FromCollectors
 	counted.fillIn(r, len(a.warnings) > 0, f.query.Prices)
 	f.describe(r.Job)
@@ -107,25 +107,24 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 // IsLarge reports whether the job is a single one that serves no model, with too many samples to be read one by one.
 func (f *Found) IsLarge(ctx context.Context) (bool, error) {
 	s := f.subject
-	small, err := s.isSmall(ctx)
+	small, err := s.IsSmall(ctx, metrics)
 	if err != nil || small || len(f.members) > 1 {
 		return false, err
 	}
-	engines := selector(schema.ProcessGPUMemoryUsage, s.hosts.Matcher(shortMatcher), s.holders, engineLabel+`!=""`)
-	serving, err := s.client.Series(ctx, []string{engines}, s.start, s.end)
-	return !slices.ContainsFunc(serving, func(labels model.LabelSet) bool { return s.owns(model.Metric(labels)) }), err
+	serves, err := s.Serves(ctx)
+	return !serves, err
 }
 
-func (f *Found) label(name string) string {
-	value, _ := text.Label(f.use.get(name))
+func (f *Found) label(attribute string) string {
+	value, _ := text.Label(f.use.Get(attribute))
 	return value
 }
 
 func (f *Found) kind() report.JobKind {
 	switch {
-	case !f.use.isGroup():
-		return f.use.kind()
-	case f.use.get(jobLabel) != "":
+	case !f.use.IsGroup():
+		return f.use.Kind()
+	case f.use.Get(schema.AttrHPCJobID) != "":
 		return report.KindArray
 	default:
 		return report.KindWorkload
@@ -133,21 +132,21 @@ func (f *Found) kind() report.JobKind {
 }
 
 func (f *Found) name() string {
-	name := f.use.name()
+	name := f.use.Name()
 	if f.kind().IsGroup() {
 		name = f.query.ID[strings.IndexByte(f.query.ID, '/')+1:]
 	}
-	name, _ = text.Label(strings.TrimPrefix(f.use.get(namespaceLabel)+"/"+name, "/"))
+	name, _ = text.Label(strings.TrimPrefix(f.use.Get(schema.AttrK8sNamespaceName)+"/"+name, "/"))
 	return name
 }
 
 // describe puts right what the report has taken from series that were relabelled or added up.
 func (f *Found) describe(job *report.Job) {
-	member := f.subject.members[0]
-	job.ID, _ = text.Label(member.get(jobLabel))
-	job.Name, job.Account, job.Namespace = f.label(nameLabel), f.label(accountLabel), f.label(namespaceLabel)
-	job.User = cmp.Or(f.label(ownerLabel), job.User)
-	if len(f.subject.members) > 1 {
+	member := f.subject.Members[0]
+	job.ID, _ = text.Label(member.Get(schema.AttrHPCJobID))
+	job.Name, job.Account, job.Namespace = f.label(schema.AttrHPCJobName), f.label(schema.AttrHPCJobAccount), f.label(schema.AttrK8sNamespaceName)
+	job.User = cmp.Or(f.label(schema.AttrProcessOwner), job.User)
+	if len(f.subject.Members) > 1 {
 		job.Pod = ""
 	}
 }
@@ -155,11 +154,11 @@ func (f *Found) describe(job *report.Job) {
 const timeLayout = "2006-01-02T15:04"
 
 func (f *Found) notes(counted *account) (notes []report.Note) {
-	whole, state := counted.subject, counted.state
+	whole, state := counted.Subject, counted.state
 	if len(f.others) > 0 {
 		notes = append(notes, f.reuseNote())
 	}
-	if whole.beganBefore {
+	if whole.BeganBefore {
 		notes = append(notes, report.PartNote("began before --from"))
 	}
 	if counted.exceedsItsSamples() {
@@ -175,14 +174,14 @@ func (f *Found) notes(counted *account) (notes []report.Note) {
 	if s := f.subject; len(f.members) > 1 {
 		var what string
 		switch {
-		case len(s.members) == 1:
-			what = "its longest member, " + text.Clean(s.members[0].name())
-		case len(s.members) < len(f.members) || s.end.Sub(s.start) < whole.end.Sub(whole.start)*95/100:
-			what = fmt.Sprintf("the %s in which %d of its pods ran side by side", unit.Span(s.end.Sub(s.start)), len(s.members))
+		case len(s.Members) == 1:
+			what = "its longest member, " + text.Clean(s.Members[0].Name())
+		case len(s.Members) < len(f.members) || s.End.Sub(s.Start) < whole.End.Sub(whole.Start)*95/100:
+			what = fmt.Sprintf("the %s in which %d of its pods ran side by side", unit.Span(s.End.Sub(s.Start)), len(s.Members))
 		default:
 			return notes
 		}
-		notes = append(notes, report.Note{Kind: report.NotePartOfJob, From: s.start, To: s.end, Text: fmt.Sprintf(
+		notes = append(notes, report.Note{Kind: report.NotePartOfJob, From: s.Start, To: s.End, Text: fmt.Sprintf(
 			"GPU-hours, energy and cost are those of all of the %s. The verdict and the other values are those of %s.", f.kind(), what)})
 	}
 	return notes
@@ -195,13 +194,13 @@ func (a *account) gapNotes() (notes []report.Note) {
 			notes = append(notes, report.Note{Kind: report.NoteGap, Text: text.Clean(fmt.Sprintf(format, listOf(hosts)))})
 		}
 	}
-	silent := a.silentHosts().Names
+	silent := a.silentHosts()
 	if len(silent) == 0 && a.state == report.StateUnknown {
-		silent = a.hosts.Names
+		silent = a.Hosts.Names
 	}
 	note("The data of %s stops while the job held GPUs there, so it may have held them for longer than is counted.", silent)
 	note("The collector restarted or the job ended during a gap in the data of %s, so some of that time is not counted.",
-		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }).Names)
+		a.hostsWhere(func(t *accounting.Tally) bool { return t.Missing > 0 && !t.Unseen }))
 	note("Gaps cannot be found on %s, so totals may be too low. Turn system.memory.usage or hw.status on there.",
 		slices.Sorted(maps.Keys(a.ledger.Unwatched)))
 	return notes
@@ -211,16 +210,16 @@ func (f *Found) reuseNote() report.Note {
 	const mostListed = 3
 	var earlier []string
 	for _, u := range f.others[:min(len(f.others), mostListed)] {
-		hosts := hostsOf(u.stays).Names
+		hosts := u.Hosts()
 		flags := fmt.Sprintf("--to %s --host %s", f.endOf(u, hosts[0]).Format(timeLayout), hosts[0])
-		if owner := u.get(ownerLabel); owner != "" {
+		if owner := u.Get(schema.AttrProcessOwner); owner != "" {
 			flags += " --user " + owner
 		}
-		whose := cmp.Or(u.get(ownerLabel), u.get(namespaceLabel), "an unknown user")
-		if account := u.get(accountLabel); account != "" && account != f.use.get(accountLabel) {
+		whose := cmp.Or(u.Get(schema.AttrProcessOwner), u.Get(schema.AttrK8sNamespaceName), "an unknown user")
+		if account := u.Get(schema.AttrHPCJobAccount); account != "" && account != f.use.Get(schema.AttrHPCJobAccount) {
 			whose += " in account " + account
 		}
-		earlier = append(earlier, fmt.Sprintf("that of %s from about %s (%s)", whose, u.from().Format(timeLayout), flags))
+		earlier = append(earlier, fmt.Sprintf("that of %s from about %s (%s)", whose, u.From().Format(timeLayout), flags))
 	}
 	if extra := len(f.others) - mostListed; extra > 0 {
 		earlier = append(earlier, fmt.Sprintf("and %d more", extra))
@@ -231,15 +230,15 @@ func (f *Found) reuseNote() report.Note {
 }
 
 // endOf returns a time after an earlier use, and before the next one on its host.
-func (f *Found) endOf(u *use, host string) time.Time {
-	end := u.to().Add(time.Minute)
-	for _, next := range append([]*use{f.use}, f.others...) {
-		start := next.from()
+func (f *Found) endOf(u *jobsearch.Use, host string) time.Time {
+	end := u.To().Add(time.Minute)
+	for _, next := range append([]*jobsearch.Use{f.use}, f.others...) {
+		start := next.From()
 		if next == f.use {
-			start = f.subject.start.Add(-time.Second)
+			start = f.subject.Start.Add(-time.Second)
 		}
-		follows := next.from().After(u.from()) && next.to().After(u.to()) && next.get(ownerLabel) == u.get(ownerLabel)
-		if follows && start.Before(end) && slices.Contains(hostsOf(next.stays).Names, host) {
+		follows := next.From().After(u.From()) && next.To().After(u.To()) && next.Get(schema.AttrProcessOwner) == u.Get(schema.AttrProcessOwner)
+		if follows && start.Before(end) && slices.Contains(next.Hosts(), host) {
 			end = start
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
-	"github.com/gpuproc/gpuproc/internal/store/ledger"
+	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
@@ -36,7 +37,7 @@ func Look(ctx context.Context, client *promquery.Client, q Query, source string)
 		why := cmp.Or(notSlurm, errors.New("sacct has no such job with GPUs"))
 		return nil, fmt.Errorf("%w; check the id, or use --ledger collector", why)
 	}
-	found, err := (*Found)(nil), ErrUnknown
+	found, err := (*Found)(nil), jobsearch.ErrUnknown
 	if client != nil {
 		found, err = Find(ctx, client, q)
 	}
@@ -45,7 +46,7 @@ func Look(ctx context.Context, client *promquery.Client, q Query, source string)
 		found.scheduled = s.sameAs(found)
 		r, err = found.Report(ctx)
 	}
-	if len(s.runs) > 0 && (errors.Is(err, ErrUnknown) || errors.Is(err, errTooShort)) {
+	if len(s.runs) > 0 && (errors.Is(err, jobsearch.ErrUnknown) || errors.Is(err, jobsearch.ErrTooShort)) {
 		return s.latest().alone(&q), nil
 	}
 	if err == nil && notSlurm != nil && !errors.Is(notSlurm, slurm.ErrAbsent) && r.Job.ID != "" {
@@ -84,8 +85,8 @@ func (s *scheduled) ranOn(run *gpu.Run, hosts ...string) bool {
 // sameAs returns the runs of the job that the collectors saw, or nil if SLURM's job of that id is another.
 func (s scheduled) sameAs(f *Found) *scheduled {
 	at := slices.IndexFunc(s.runs, func(run gpu.Run) bool {
-		return s.ranOn(&run, hostsOf(f.use.stays).Names...) && run.Start.Before(f.use.to().Add(time.Minute)) &&
-			(run.End.IsZero() || run.End.After(f.use.from().Add(-time.Minute)))
+		return s.ranOn(&run, f.use.Hosts()...) && run.Start.Before(f.use.To().Add(time.Minute)) &&
+			(run.End.IsZero() || run.End.After(f.use.From().Add(-time.Minute)))
 	})
 	if at < 0 {
 		return nil
@@ -98,27 +99,27 @@ func (s scheduled) latest() *scheduled { return s.around(accounting.Latest(s.run
 // around leaves out the other jobs that have had a run's id.
 func (s scheduled) around(one gpu.Run) *scheduled {
 	s.runs = slices.DeleteFunc(slices.Clone(s.runs), func(run gpu.Run) bool {
-		return run.User != one.User || run.Eligible.Sub(cmp.Or(one.End, run.Eligible)) > longestPause ||
-			one.Eligible.Sub(cmp.Or(run.End, one.Eligible)) > longestPause
+		return run.User != one.User || run.Eligible.Sub(cmp.Or(one.End, run.Eligible)) > jobsearch.LongestPause ||
+			one.Eligible.Sub(cmp.Or(run.End, one.Eligible)) > jobsearch.LongestPause
 	})
 	return &s
 }
 
 // confine returns the part of a subject that lies in its latest run, and whether that run has ended.
 // Collectors learn late of the end of a job without a process, and may miss that it was queued again.
-func (s *scheduled) confine(seen *subject, q *Query) (part *subject, ended bool) {
+func (s *scheduled) confine(seen *jobsearch.Subject, q *Query) (part *jobsearch.Subject, ended bool) {
 	runs := slices.DeleteFunc(slices.Clone(s.runs), func(run gpu.Run) bool {
-		return run.Job != seen.members[0].get(jobLabel) || !run.Start.Before(seen.end)
+		return run.Job != seen.Members[0].Get(schema.AttrHPCJobID) || !run.Start.Before(seen.End)
 	})
 	if len(runs) == 0 {
 		return seen, false
 	}
 	life := accounting.LifeOf(accounting.Latest(runs), q.To)
-	within := life.Within(accounting.Span{From: seen.start, To: seen.end})
+	within := life.Within(accounting.Span{From: seen.Start, To: seen.End})
 	part = new(*seen)
-	part.start, part.end = within.From, within.To
-	part.beganBefore = seen.beganBefore && life.From.Before(q.From)
-	return part, life.To.Before(q.To) && life.To.Sub(seen.end) < accounting.Silence
+	part.Start, part.End = within.From, within.To
+	part.BeganBefore = seen.BeganBefore && life.From.Before(q.From)
+	return part, life.To.Before(q.To) && life.To.Sub(seen.End) < accounting.Silence
 }
 
 // requeued reports whether any job among the runs has started more than once.
@@ -143,24 +144,12 @@ func (s *scheduled) rebill(l *accounting.Ledger, q *Query) {
 }
 
 // readAllRuns returns the ledger of a job that was queued again, of which the collectors' series show one run at a time.
-func (s *scheduled) readAllRuns(ctx context.Context, seen *subject, q *Query) (*accounting.Ledger, error) {
+func (s *scheduled) readAllRuns(ctx context.Context, seen *jobsearch.Subject, q *Query) (*accounting.Ledger, error) {
 	life := accounting.LifeOf(s.runs, q.To)
 	life = accounting.Span{From: life.From.Add(-time.Second), To: life.To.Add(accounting.Silence)}
 	life = life.Within(accounting.Span{From: q.From, To: q.To})
-	var ids, hosts []string
-	for _, run := range s.runs {
-		ids = append(ids, run.Job)
-		for _, node := range run.Nodes {
-			hosts = append(hosts, node, cmp.Or(s.machines[node], node))
-		}
-	}
-	one := &ledger.OneJob{Hosts: seen.inCluster(promquery.ShortNames(seen.hosts.Label, hosts)),
-		Holders: promquery.OneOf(jobLabel, ids...), Since: q.From}
-	if array := s.runs[0].ArrayJob; len(one.Holders) > promquery.LongestQuery/5 {
-		one.Holders = promquery.Equal(arrayLabel, array)
-	}
 	life = accounting.Span{From: life.From.Truncate(time.Second), To: life.To.Truncate(time.Second)}
-	return ledger.Read(ctx, seen.client, ledger.Request{Period: life, Jobs: true, OneJob: one})
+	return seen.LedgerOfRuns(ctx, s.runs, s.machines, life, q.From)
 }
 
 // alone makes the report of a job that no collector has seen.

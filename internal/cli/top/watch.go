@@ -18,6 +18,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/host/inspect"
 	"github.com/gpuproc/gpuproc/internal/host/track"
+	"github.com/gpuproc/gpuproc/internal/store/samples"
 )
 
 // watch runs a feed, and hands the snapshots of each batch to show.
@@ -81,9 +82,9 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 		err = pass(state.Rejudge())
 	}
 	switch {
-	case errors.Is(err, feed.ErrNoSeries) && options.Host != "":
+	case errors.Is(err, samples.ErrNoSeries) && options.Host != "":
 		return fmt.Errorf("%s has no recent data of a host %q; leave out --host to see the names", source.Name(), options.Host)
-	case errors.Is(err, feed.ErrNoSeries) && !options.Filter.IsZero():
+	case errors.Is(err, samples.ErrNoSeries) && !options.Filter.IsZero():
 		return errNotHeld(source, options.Filter)
 	case err == nil && !found && len(others) > 0 && ctx.Err() == nil:
 		return fmt.Errorf("%s has no host %q; use one such as %s", source.Name(), options.Host, strings.Join(others, ", "))

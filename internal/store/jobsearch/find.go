@@ -1,4 +1,5 @@
-package job
+// Package jobsearch finds a job on a server by its id, tells apart the jobs that have had that id, and asks about one of them.
+package jobsearch
 
 import (
 	"cmp"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -28,7 +28,6 @@ type Query struct {
 	From, To time.Time
 	// User and Host choose among the jobs that have had the id.
 	User, Host string
-	Prices     accounting.Prices
 }
 
 // lookBack is longer than most servers keep their data.
@@ -37,7 +36,8 @@ const lookBack = 400 * 24 * time.Hour
 // ErrUnknown says that the server has no such job.
 var ErrUnknown = errors.New("has no job, array, pod or workload")
 
-var errTooShort = errors.New("has fewer than two samples of that job")
+// ErrTooShort says that the server has a job, and too little of it.
+var ErrTooShort = errors.New("has fewer than two samples of that job")
 
 // reading is one way to read an id.
 type reading struct {
@@ -88,7 +88,8 @@ func (q *Query) check() error {
 // sighting is a GPU's allocation to a job, on a grid.
 type sighting struct {
 	promquery.Row
-	reading *reading
+	reading  *reading
+	presence *schema.Metric
 }
 
 // finder searches for a job on finer and finer grids.
@@ -102,18 +103,22 @@ type finder struct {
 
 const (
 	searchSteps = 500
-	// finestSearch is the shortest step whose last value VictoriaMetrics does not replace with the one before.
-	finestSearch = time.Minute
+	// FinestStep is the shortest step whose last value VictoriaMetrics does not replace with the one before.
+	FinestStep = time.Minute
 )
 
-// find returns the latest use of the id, and the others, the latest first.
-func (f *finder) find(ctx context.Context) (latest *use, others []*use, err error) {
+// Find returns the latest use of an id, and the others, the latest first. Its error wraps ErrUnknown if there is none.
+func Find(ctx context.Context, client *promquery.Client, q Query) (latest *Use, others []*Use, err error) {
+	err = q.check()
+	if err != nil {
+		return nil, nil, err
+	}
+	f := &finder{Query: &q, client: client, readings: readings(q.ID)}
 	from, to := f.From, f.To
 	if from.IsZero() {
 		from = to.Add(-lookBack)
 	}
-	f.readings = readings(f.ID)
-	var uses []*use
+	var uses []*Use
 	for _, f.presence = range []*schema.Metric{schema.GPUAllocation, schema.ProcessGPUMemoryUsage} {
 		uses, err = f.scan(ctx, from, to)
 		if err != nil || len(uses) > 0 {
@@ -122,14 +127,14 @@ func (f *finder) find(ctx context.Context) (latest *use, others []*use, err erro
 	}
 	for err == nil && len(uses) > 0 {
 		// All uses are looked at more closely first, so that they can be told apart by their times.
-		start, end := slices.MinFunc(uses, func(a, b *use) int { return a.first - b.first }).from(), uses[0].to()
+		start, end := slices.MinFunc(uses, func(a, b *Use) int { return a.first - b.first }).From(), uses[0].To()
 		if end.Sub(start) > to.Sub(from)/3 {
 			start = startOfLatest(uses)
 		}
-		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.Step <= finestSearch {
+		if end.Sub(start) > to.Sub(from)/3 || uses[0].grid.Step <= FinestStep {
 			return uses[0], slices.Concat(uses[1:], others), nil
 		}
-		others = slices.Concat(slices.DeleteFunc(uses[1:], func(u *use) bool { return u.to().After(start) }), others)
+		others = slices.Concat(slices.DeleteFunc(uses[1:], func(u *Use) bool { return u.To().After(start) }), others)
 		from, to = from.Add(max(start.Sub(from), 0)), end
 		uses, err = f.scan(ctx, from, to)
 	}
@@ -138,7 +143,7 @@ func (f *finder) find(ctx context.Context) (latest *use, others []*use, err erro
 
 // startOfLatest returns a time before the latest use and those that ran beside it. It leaves a step for the end of
 // one that came just before, which could not be told from the latest if only its last moments were seen.
-func startOfLatest(uses []*use) time.Time {
+func startOfLatest(uses []*Use) time.Time {
 	latest := uses[0].stretch
 	first := latest.first
 	for _, u := range uses {
@@ -163,8 +168,8 @@ func (f *finder) unknown() error {
 }
 
 // scan returns the uses of the id in a time range, the latest first.
-func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
-	g := promquery.NewGrid(from, to, searchSteps, min(finestSearch, to.Sub(from)))
+func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*Use, error) {
+	g := promquery.NewGrid(from, to, searchSteps, min(FinestStep, to.Sub(from)))
 	labels := slices.Concat([]string{idLabel}, holderLabels, holderDetails)
 	var sightings []sighting
 	var requests []promquery.Request
@@ -176,7 +181,7 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 			},
 			Take: func(r promquery.Row) {
 				if key := r.Labels.Fingerprint(); !seen[key] {
-					seen[key], sightings = true, append(sightings, sighting{r, &f.readings[i]})
+					seen[key], sightings = true, append(sightings, sighting{r, &f.readings[i], f.presence})
 				}
 			},
 		})
@@ -201,7 +206,7 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*use, error) {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(usesOf(g, sightings, reported), func(u *use) bool {
+	return slices.DeleteFunc(usesOf(g, sightings, reported), func(u *Use) bool {
 		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !slices.Contains(hostsOf(u.stays).Names, f.Host))
 	}), nil
 }

@@ -1,4 +1,4 @@
-package feed
+package samples
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 
 // restOfDeployments returns series of the other hosts on which the engines that were found may run.
 // If that fails, the report finds too few GPUs and says so.
-func (q *querier) restOfDeployments(ctx context.Context, found []model.LabelSet, from, to time.Time) []model.LabelSet {
+func (r *Reader) restOfDeployments(ctx context.Context, found []model.LabelSet, from, to time.Time) []model.LabelSet {
 	var selectors []string
 	for _, labels := range found {
 		get := func(attribute string) string { return string(labels[model.LabelName(promquery.LabelOf(attribute))]) }
@@ -40,6 +40,6 @@ func (q *querier) restOfDeployments(ctx context.Context, found []model.LabelSet,
 		return nil
 	}
 	slices.Sort(selectors)
-	rest, _ := q.client.Series(ctx, slices.Compact(selectors), from, to)
+	rest, _ := r.Client.Series(ctx, slices.Compact(selectors), from, to)
 	return rest
 }

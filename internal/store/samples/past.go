@@ -1,9 +1,11 @@
-package feed
+package samples
 
 import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
@@ -15,13 +17,9 @@ const (
 	firstChunk, shortestChunk = 30 * time.Minute, time.Minute
 )
 
-// readRange reads a time range in chunks, each as long as the density of the one before allows.
-func (q *querier) readRange(ctx context.Context) error {
-	hosts, err := q.findHosts(ctx, q.From, q.To)
-	if err != nil {
-		return err
-	}
-	from, to, err := q.narrow(ctx, hosts, q.From.Add(-margin), q.To.Add(margin))
+// ReadRange is Read for a long time range and the Margin around it, in chunks, each as long as the density of the one before allows.
+func (r *Reader) ReadRange(ctx context.Context, hosts *Hosts, from, to time.Time, take func(model.Matrix) error) error {
+	from, to, err := r.narrow(ctx, hosts, from.Add(-Margin), to.Add(Margin))
 	// Jobs that begin bring many series at once, so a chunk grows slowly and only so far.
 	const growth, longestOfOneHost = 4, 48 * time.Hour
 	n := time.Duration(len(hosts.names))
@@ -29,7 +27,7 @@ func (q *querier) readRange(ctx context.Context) error {
 		chunk = max(min(chunk, longestOfOneHost/n).Truncate(time.Second), shortestChunk)
 		end := from.Add(min(chunk, to.Sub(from)))
 		var samples int
-		samples, err = q.read(ctx, hosts, from, end)
+		samples, err = r.Read(ctx, hosts, from, end, take)
 		if samples > 0 {
 			chunk = time.Duration(float64(chunk) * min(samplesPerAnswer/float64(samples), growth))
 		} else {
@@ -41,14 +39,14 @@ func (q *querier) readRange(ctx context.Context) error {
 }
 
 // narrow leaves out the time before and after the hosts' data, so that a range may be far longer than what a server keeps.
-func (q *querier) narrow(ctx context.Context, hosts *hostSet, from, to time.Time) (first, last time.Time, err error) {
+func (r *Reader) narrow(ctx context.Context, hosts *Hosts, from, to time.Time) (first, last time.Time, err error) {
 	const steps, worthwhile = 1000, 12 * time.Hour
 	if to.Sub(from) < worthwhile {
 		return from, to, nil
 	}
 	step := (to.Sub(from) / steps).Truncate(time.Second)
 	query := fmt.Sprintf("count(last_over_time(%s[%s]))", promquery.Selector("", signsOfLife(), hosts.matcher()), promquery.Duration(step))
-	answer, err := q.client.Range(ctx, query, promquery.Align(from, step), to.Add(step), step)
+	answer, err := r.Client.Range(ctx, query, promquery.Align(from, step), to.Add(step), step)
 	if err != nil {
 		return from, to, err
 	}
@@ -56,10 +54,10 @@ func (q *querier) narrow(ctx context.Context, hosts *hostSet, from, to time.Time
 		return from, to, ErrNoSeries
 	}
 	values := answer[0].Values
-	first, last = values[0].Timestamp.Time().Add(-step-margin), values[len(values)-1].Timestamp.Time().Add(margin)
+	first, last = values[0].Timestamp.Time().Add(-step-Margin), values[len(values)-1].Timestamp.Time().Add(Margin)
 	first, last = from.Add(max(first.Sub(from), 0)), to.Add(min(last.Sub(to), 0))
 	if last.Sub(first) < to.Sub(from)/10 {
-		return q.narrow(ctx, hosts, first, last)
+		return r.narrow(ctx, hosts, first, last)
 	}
 	return first, last, nil
 }

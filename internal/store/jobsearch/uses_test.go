@@ -1,4 +1,4 @@
-package job
+package jobsearch
 
 import (
 	"fmt"
@@ -10,10 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
 	"github.com/gpuproc/gpuproc/internal/analysis/report"
-	"github.com/gpuproc/gpuproc/internal/classify"
-	"github.com/gpuproc/gpuproc/internal/model/gpu"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -56,7 +53,8 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 				name, value, _ := strings.Cut(pair, "=")
 				labels[model.LabelName(name)] = model.LabelValue(value)
 			}
-			sightings = append(sightings, sighting{promquery.Row{Labels: labels, Values: drawn(words[2])}, &reading{kind: report.KindJob}})
+			row := promquery.Row{Labels: labels, Values: drawn(words[2])}
+			sightings = append(sightings, sighting{Row: row, reading: &reading{kind: report.KindJob}})
 		}
 		var got []string
 		grid := promquery.Grid{Step: 2 * time.Minute, Steps: 12}
@@ -65,13 +63,4 @@ func TestJobsThatHaveHadAnIDAreToldApart(t *testing.T) {
 		}
 		assert.Equal(t, c.want, strings.Join(got, " "), name)
 	}
-}
-
-func TestTheTotalHasTheTimeBeforeTheUserWasKnown(t *testing.T) {
-	a := account{ledger: accounting.NewLedger(accounting.Span{})}
-	for user, seconds := range map[string]float64{"": 1800, "ada": 5400} {
-		a.ledger.Of(accounting.Holding{Holder: gpu.Holder{Job: "1", User: user}}).Amounts[classify.Idle] = seconds
-	}
-	total, _ := a.total(accounting.OnePrice(3))
-	assert.InDelta(t, 6, total.Cost.Value, 1e-9)
 }

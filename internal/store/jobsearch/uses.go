@@ -1,4 +1,4 @@
-package job
+package jobsearch
 
 import (
 	"cmp"
@@ -30,8 +30,8 @@ type stay struct {
 	stretch
 }
 
-// use is one job that has had the id.
-type use struct {
+// Use is one job that has had the id.
+type Use struct {
 	grid promquery.Grid
 	stretch
 	stays []stay
@@ -40,12 +40,26 @@ type use struct {
 	grouped bool
 }
 
-func (u *use) from() time.Time      { return u.grid.Edge(u.first - 1) }
-func (u *use) to() time.Time        { return u.grid.Edge(u.last) }
-func (u *use) kind() report.JobKind { return u.stays[0].reading.kind }
+// From returns the beginning of the step in which it was first seen.
+func (u *Use) From() time.Time { return u.grid.Edge(u.first - 1) }
+
+// To returns the end of the step in which it was last seen.
+func (u *Use) To() time.Time { return u.grid.Edge(u.last) }
+
+// Kind returns what the id was taken for.
+func (u *Use) Kind() report.JobKind { return u.stays[0].reading.kind }
+
+// Hosts returns the names of its hosts, sorted.
+func (u *Use) Hosts() []string { return hostsOf(u.stays).Names }
+
+// GPUs returns those that it held.
+func (u *Use) GPUs() map[GPU]bool { return NewSubject(nil, []*Use{u}).GPUs }
+
+// Get returns the first value that any allocation has for an attribute.
+func (u *Use) Get(attribute string) string { return u.get(promquery.LabelOf(attribute)) }
 
 // get returns the first value that any allocation has for a label.
-func (u *use) get(label string) string {
+func (u *Use) get(label string) string {
 	if u.known == nil {
 		u.known = map[string]string{}
 		for _, s := range u.stays {
@@ -55,14 +69,14 @@ func (u *use) get(label string) string {
 	return u.known[label]
 }
 
-func (u *use) learn(s stay) {
+func (u *Use) learn(s stay) {
 	for label, value := range s.Labels {
 		u.known[string(label)] = cmp.Or(u.known[string(label)], string(value))
 	}
 	u.grouped = u.grouped || s.reading.kind.IsGroup()
 }
 
-func (u *use) add(s stay) {
+func (u *Use) add(s stay) {
 	if u.stretch, u.stays = u.hull(s.stretch), append(u.stays, s); u.known != nil {
 		u.learn(s)
 	}
@@ -115,12 +129,12 @@ func pausedHosts(sightings []sighting) promquery.Hosts {
 const (
 	// A job that is missing from a host that reports for shortestAbsence has ended there. A collector's start takes less.
 	shortestAbsence = 5 * time.Minute
-	// An array whose tasks pause for longestPause, or a job whose data does, is taken for two.
-	longestPause = 14 * 24 * time.Hour
+	// LongestPause is how long an array's tasks, or a job's data, must pause for it to be taken for two.
+	LongestPause = 14 * 24 * time.Hour
 )
 
 // usesOf tells apart the jobs that have had an id, and returns the latest first.
-func usesOf(g promquery.Grid, sightings []sighting, reported map[string][]float64) (uses []*use) {
+func usesOf(g promquery.Grid, sightings []sighting, reported map[string][]float64) (uses []*Use) {
 	var stays []stay
 	for _, s := range sightings {
 		for _, part := range s.stretches() {
@@ -129,9 +143,9 @@ func usesOf(g promquery.Grid, sightings []sighting, reported map[string][]float6
 	}
 	slices.SortStableFunc(stays, func(a, b stay) int { return cmp.Or(a.first-b.first, b.last-a.last) })
 	for _, s := range stays {
-		at := slices.IndexFunc(uses, func(u *use) bool { return u.hasHolderOf(s) && u.goesOnIn(s, reported[promquery.Host(s.Labels)]) })
+		at := slices.IndexFunc(uses, func(u *Use) bool { return u.hasHolderOf(s) && u.goesOnIn(s, reported[promquery.Host(s.Labels)]) })
 		if at < 0 {
-			uses = slices.Insert(uses, 0, &use{grid: g, stretch: s.stretch, stays: []stay{s}})
+			uses = slices.Insert(uses, 0, &Use{grid: g, stretch: s.stretch, stays: []stay{s}})
 		} else {
 			uses[at].add(s)
 		}
@@ -141,14 +155,14 @@ func usesOf(g promquery.Grid, sightings []sighting, reported map[string][]float6
 			uses = append(uses, later)
 		}
 	}
-	slices.SortStableFunc(uses, func(a, b *use) int { return b.last - a.last })
+	slices.SortStableFunc(uses, func(a, b *Use) int { return b.last - a.last })
 	return uses
 }
 
 // hasHolderOf allows for labels that an allocation gets only after a while.
-func (u *use) hasHolderOf(s stay) bool {
+func (u *Use) hasHolderOf(s stay) bool {
 	labels := []string{ownerLabel, namespaceLabel}
-	switch u.kind() {
+	switch u.Kind() {
 	case report.KindPod:
 		labels = []string{namespaceLabel, uidLabel}
 	case report.KindWorkload:
@@ -158,14 +172,14 @@ func (u *use) hasHolderOf(s stay) bool {
 		return false
 	}
 	// An array's last task has the array's number as its own, and is known as a task only once the scheduler has listed it.
-	isAlike := u.kind() == s.reading.kind || (u.get(jobLabel) != "" && s.Get(jobLabel) != "")
+	isAlike := u.Kind() == s.reading.kind || (u.get(jobLabel) != "" && s.Get(jobLabel) != "")
 	return isAlike && !slices.ContainsFunc(labels, func(label string) bool {
 		return s.Get(label) != "" && cmp.Or(u.stays[0].Get(label), u.get(label), s.Get(label)) != s.Get(label)
 	})
 }
 
 // isOtherJob tells apart the jobs of one user. A job may be renamed while it runs, and an array's tasks may differ in name.
-func (u *use) isOtherJob(s stay) bool {
+func (u *Use) isOtherJob(s stay) bool {
 	differs := func(label string) bool {
 		return s.Get(label) != "" && u.get(label) != "" &&
 			!slices.ContainsFunc(u.stays, func(other stay) bool { return other.Get(label) == s.Get(label) })
@@ -180,21 +194,21 @@ func (u *use) isOtherJob(s stay) bool {
 
 // splitAtMove ends a use where it first gave up a GPU and at once took a new one, and returns the rest or nil.
 // A job keeps its GPUs, so it was queued again, however short the pause.
-func (u *use) splitAtMove() *use {
-	if u.isGroup() {
+func (u *Use) splitAtMove() *Use {
+	if u.IsGroup() {
 		return nil
 	}
-	held := map[gpuKey]stretch{}
+	held := map[GPU]stretch{}
 	for _, s := range u.stays {
 		held[gpuOf(s.Labels)] = cmp.Or(held[gpuOf(s.Labels)], s.stretch).hull(s.stretch)
 	}
 	// Most GPUs of a job are held for the same time, so each stretch is compared once, on each host and on all.
 	onHosts, anywhere := map[string]map[stretch]bool{}, map[stretch]bool{}
 	for g, s := range held {
-		if onHosts[g.host] == nil {
-			onHosts[g.host] = map[stretch]bool{}
+		if onHosts[g.Host] == nil {
+			onHosts[g.Host] = map[stretch]bool{}
 		}
-		onHosts[g.host][s], anywhere[s] = true, true
+		onHosts[g.Host][s], anywhere[s] = true, true
 	}
 	move := math.MaxInt
 	findMove := func(stretches map[stretch]bool, pause int) {
@@ -213,8 +227,8 @@ func (u *use) splitAtMove() *use {
 	if move == math.MaxInt {
 		return nil
 	}
-	earlier := &use{grid: u.grid, stretch: stretch{u.first, u.first}}
-	later := &use{grid: u.grid, stretch: stretch{move, move}}
+	earlier := &Use{grid: u.grid, stretch: stretch{u.first, u.first}}
+	later := &Use{grid: u.grid, stretch: stretch{move, move}}
 	for _, s := range u.stays {
 		if s.first < move {
 			earlier.add(stay{s.sighting, stretch{s.first, min(s.last, move)}})
@@ -228,12 +242,12 @@ func (u *use) splitAtMove() *use {
 }
 
 // goesOnIn reports whether a stay that begins no earlier than the use belongs to it. reported has a value where its host sent data.
-func (u *use) goesOnIn(s stay, reported []float64) bool {
-	if time.Duration(s.first-u.last-1)*u.grid.Step >= longestPause {
+func (u *Use) goesOnIn(s stay, reported []float64) bool {
+	if time.Duration(s.first-u.last-1)*u.grid.Step >= LongestPause {
 		return false
 	}
 	// A job that is queued again may begin on another host in the step in which it ended on the first.
-	if u.isGroup() || s.reading.kind.IsGroup() || u.shares(s.stretch) >= min(2, s.length(), u.length()) {
+	if u.IsGroup() || s.reading.kind.IsGroup() || u.shares(s.stretch) >= min(2, s.length(), u.length()) {
 		return true
 	}
 	if !slices.ContainsFunc(u.stays, func(other stay) bool { return promquery.Host(other.Labels) == promquery.Host(s.Labels) }) {
@@ -248,21 +262,22 @@ func (u *use) goesOnIn(s stay, reported []float64) bool {
 	return absent < shortestAbsence
 }
 
-func (u *use) isGroup() bool {
+// IsGroup reports whether it is an array or a workload.
+func (u *Use) IsGroup() bool {
 	u.get(jobLabel)
 	return u.grouped
 }
 
-// members splits an array into its tasks, or a workload into its pods. Any other use is its only member.
-func (u *use) members() (members []*use) {
-	if !u.isGroup() {
-		return []*use{u}
+// Members splits an array into its tasks, or a workload into its pods. Any other use is its only member.
+func (u *Use) Members() (members []*Use) {
+	if !u.IsGroup() {
+		return []*Use{u}
 	}
-	byKey := map[string]*use{}
+	byKey := map[string]*Use{}
 	for _, s := range u.stays {
-		key := memberKey(s.Row)
+		key := MemberOf(holderOf(s.Row))
 		if byKey[key] == nil {
-			byKey[key] = &use{grid: u.grid, stretch: s.stretch}
+			byKey[key] = &Use{grid: u.grid, stretch: s.stretch}
 			members = append(members, byKey[key])
 		}
 		byKey[key].add(s)
@@ -270,24 +285,26 @@ func (u *use) members() (members []*use) {
 	return members
 }
 
-func memberKey(r promquery.Row) string { return memberOf(holderOf(r)) }
+// Member returns what MemberOf does for a member's holder.
+func (u *Use) Member() string { return MemberOf(holderOf(u.stays[0].Row)) }
 
-func memberOf(h gpu.Holder) string { return cmp.Or(h.Job, h.PodUID, h.PodName) }
+// MemberOf tells apart the tasks of an array, and the pods of a workload.
+func MemberOf(h gpu.Holder) string { return cmp.Or(h.Job, h.PodUID, h.PodName) }
 
-// name is what a user would call a member.
-func (u *use) name() string {
+// Name is what a user would call a member.
+func (u *Use) Name() string {
 	if u.get(taskLabel) != "" {
 		return u.get(arrayLabel) + "_" + u.get(taskLabel)
 	}
 	return cmp.Or(u.get(jobLabel), u.get(podLabel), u.get(uidLabel))
 }
 
-// together returns the members that are analysed as one job: an array's longest task,
+// Together returns the members that are analysed as one job: an array's longest task,
 // or a workload's longest pod and those that ran beside it for most of its time.
-func together(members []*use) []*use {
-	longest := slices.MaxFunc(members, func(a, b *use) int { return cmp.Or(a.length()-b.length(), a.last-b.last) })
+func Together(members []*Use) []*Use {
+	longest := slices.MaxFunc(members, func(a, b *Use) int { return cmp.Or(a.length()-b.length(), a.last-b.last) })
 	if longest.get(jobLabel) != "" {
-		return []*use{longest}
+		return []*Use{longest}
 	}
-	return slices.DeleteFunc(slices.Clone(members), func(m *use) bool { return 4*m.shares(longest.stretch) < 3*longest.length() })
+	return slices.DeleteFunc(slices.Clone(members), func(m *Use) bool { return 4*m.shares(longest.stretch) < 3*longest.length() })
 }

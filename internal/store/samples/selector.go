@@ -1,4 +1,4 @@
-package feed
+package samples
 
 import (
 	"context"
@@ -54,16 +54,16 @@ func (s Selector) matchers() []string {
 	}
 }
 
-// hostSet is the chosen hosts.
-type hostSet struct {
+// Hosts are the chosen ones.
+type Hosts struct {
 	promquery.Hosts
 	// names has those by which views know them, which tell apart the namesakes of several clusters.
 	names    map[string]bool
-	clusters promquery.Clusters
+	Clusters promquery.Clusters
 }
 
 // matcher keeps a fleet's other series from being fetched. It is empty for so many hosts that a server would refuse it.
-func (h *hostSet) matcher() string { return h.Matcher(12 << 10) }
+func (h *Hosts) matcher() string { return h.Matcher(12 << 10) }
 
 // signsOfLife returns a matcher of some metrics of which any host with a GPU or an engine has one. A GPU that is lost has only its status.
 func signsOfLife(more ...*schema.Metric) string {
@@ -78,20 +78,20 @@ func signsOfLife(more ...*schema.Metric) string {
 var ErrNoSeries = errors.New("no gpuproc series fits in that time; check the time range and the choice of engine or job, " +
 	"and that the collector's metrics reach this Prometheus")
 
-func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, error) {
-	defer q.reportWarnings()
-	found, err := q.findSeries(ctx, from, to)
+// FindHosts returns the chosen hosts that have data in a time range.
+func (r *Reader) FindHosts(ctx context.Context, from, to time.Time) (*Hosts, error) {
+	found, err := r.findSeries(ctx, from, to)
 	if err != nil {
 		return nil, err
 	}
-	if s := q.Selector; !q.Live() && s.Host == "" && s.Job+s.Pod+s.Port != "" {
-		found = append(found, q.restOfDeployments(ctx, found, from, to)...)
+	if s := r.Selector; !r.Live && s.Host == "" && s.Job+s.Pod+s.Port != "" {
+		found = append(found, r.restOfDeployments(ctx, found, from, to)...)
 	}
 	if len(found) == 0 {
 		return nil, ErrNoSeries
 	}
 
-	hosts := &hostSet{Hosts: promquery.Hosts{Label: promquery.Instance}, names: map[string]bool{}}
+	hosts := &Hosts{Hosts: promquery.Hosts{Label: promquery.Instance}, names: map[string]bool{}}
 	labelled := false
 	for _, labels := range found {
 		hosts.Names, labelled = append(hosts.Names, promquery.Host(labels)), labelled || labels[promquery.Cluster] != ""
@@ -101,11 +101,11 @@ func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, 
 	}
 	hosts.Names = slices.Compact(slices.Sorted(slices.Values(hosts.Names)))
 	if labelled {
-		hosts.clusters, err = q.client.Clusters(ctx, promquery.Selector("", promquery.Heartbeat, hosts.matcher(), q.Matchers), from, to, to)
-		hosts.clusters.Qualify = q.Selector.Job+q.Selector.Pod != "" // Each cluster has its own of that name.
+		hosts.Clusters, err = r.Client.Clusters(ctx, promquery.Selector("", promquery.Heartbeat, hosts.matcher(), r.Matchers), from, to, to)
+		hosts.Clusters.Qualify = r.Selector.Job+r.Selector.Pod != "" // Each cluster has its own of that name.
 	}
 	for _, labels := range found {
-		if name := hosts.clusters.HostName(model.Metric(labels)); !strings.Contains(q.Selector.Host, "/") || name == q.Selector.Host {
+		if name := hosts.Clusters.HostName(model.Metric(labels)); !strings.Contains(r.Selector.Host, "/") || name == r.Selector.Host {
 			hosts.names[name] = true
 		}
 	}
@@ -114,17 +114,17 @@ func (q *querier) findHosts(ctx context.Context, from, to time.Time) (*hostSet, 
 
 // findSeries returns the labels of some series of each chosen host. A server's index also lists the processes of jobs that ended
 // earlier that day, of which there can be too many, so it is asked only for a time range.
-func (q *querier) findSeries(ctx context.Context, from, to time.Time) (found []model.LabelSet, err error) {
+func (r *Reader) findSeries(ctx context.Context, from, to time.Time) (found []model.LabelSet, err error) {
 	var selectors []string
-	for _, m := range q.Selector.matchers() {
+	for _, m := range r.Selector.matchers() {
 		signs := signsOfLife(schema.ProcessGPUMemoryUsage, schema.GPUAllocation)
-		if m == "" || q.Selector.Host != "" || len(q.Selector.Hosts) > 0 {
+		if m == "" || r.Selector.Host != "" || len(r.Selector.Hosts) > 0 {
 			signs = signsOfLife()
 		}
-		selectors = append(selectors, promquery.Selector("", signs, m, q.Matchers))
+		selectors = append(selectors, promquery.Selector("", signs, m, r.Matchers))
 	}
-	if !q.Live() {
-		return q.client.Series(ctx, selectors, from, to)
+	if !r.Live {
+		return r.Client.Series(ctx, selectors, from, to)
 	}
-	return q.client.Places(ctx, selectors, from, to)
+	return r.Client.Places(ctx, selectors, from, to)
 }

@@ -1,4 +1,4 @@
-package job
+package jobsearch
 
 import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
