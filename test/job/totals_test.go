@@ -45,9 +45,11 @@ func troubled() *sim.History {
 		h.Hosts[9].Gaps = append(h.Hosts[9].Gaps, during(from, from+10*minute)...)
 	}
 	run("namesake-goes-on", 112, 1, hour, 9*hour)
-	h.Hosts[14] = sim.Host{Name: "node1", Cluster: "A", GPUs: 1, Gaps: during(5*hour, 2*length)}
-	h.Hosts[15] = sim.Host{Name: "node1", Cluster: "B", GPUs: 1}
+	h.Hosts[14] = sim.Host{Name: "node1", Cluster: "A", GPUs: 2, Gaps: during(5*hour, 2*length)}
+	h.Hosts[15] = sim.Host{Name: "node1", Cluster: "B", GPUs: 2}
 
+	run("both-clusters", 113, 1, hour, 2*hour)
+	run("both-clusters", 121, 1, hour, 3*hour)
 	run("moved", 80, 1, hour, 3*hour)
 	run("moved", 81, 1, 3*hour+2*minute, 11*hour+2*minute)
 	run("twin", 88, 2, 2*hour, 2*length).Account = "vision"
@@ -134,6 +136,12 @@ func testUsesOfOneUser(t *testing.T, s *server) {
 	assert.Contains(t, noteOf(latest, report.NoteReusedID), "in account vision")
 	assert.Equal(t, "vision [gpu11] 2", whose(otherUse(latest)))
 	assert.Equal(t, "vision [gpu11] 2", whose(s.job(t, "twin", "--host", "gpu11")))
+
+	hours := func(r *report.Report) float64 { return r.Allocation.Figures.Get("gpu_hours").Value }
+	latest = s.job(t, "both-clusters")
+	assert.InEpsilon(t, 2, hours(latest), 0.01)
+	assert.InEpsilon(t, 1, hours(otherUse(latest)), 0.01)
+	assert.InEpsilon(t, 1, hours(s.job(t, "both-clusters", "--host", "A/node1")), 0.01)
 }
 
 // This is how VictoriaMetrics stores what is pushed to it, unless it has the shipped relabel file.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -210,8 +211,8 @@ func (f *Found) reuseNote() report.Note {
 	const mostListed = 3
 	var earlier []string
 	for _, u := range f.others[:min(len(f.others), mostListed)] {
-		hosts := u.Hosts()
-		flags := fmt.Sprintf("--to %s --host %s", f.endOf(u, hosts[0]).Format(timeLayout), hosts[0])
+		host := u.Hosts()[0]
+		flags := fmt.Sprintf("--to %s --host %s", f.endOf(u, host).Format(timeLayout), path.Join(u.Cluster(), host))
 		if owner := u.Get(schema.AttrProcessOwner); owner != "" {
 			flags += " --user " + owner
 		}
@@ -231,14 +232,14 @@ func (f *Found) reuseNote() report.Note {
 
 // endOf returns a time after an earlier use, and before the next one on its host.
 func (f *Found) endOf(u *jobsearch.Use, host string) time.Time {
-	end := u.To().Add(time.Minute)
+	end := u.To().Add(3 * time.Minute) // A counter's last rise comes after the job's last sample.
 	for _, next := range append([]*jobsearch.Use{f.use}, f.others...) {
 		start := next.From()
 		if next == f.use {
 			start = f.subject.Start.Add(-time.Second)
 		}
 		follows := next.From().After(u.From()) && next.To().After(u.To()) && next.Get(schema.AttrProcessOwner) == u.Get(schema.AttrProcessOwner)
-		if follows && start.Before(end) && slices.Contains(next.Hosts(), host) {
+		if follows && next.Cluster() == u.Cluster() && start.Before(end) && slices.Contains(next.Hosts(), host) {
 			end = start
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -69,7 +70,7 @@ func askSlurm(ctx context.Context, q *Query) (s scheduled, err error) {
 	s.machines = accounts.Hosts()
 	s.runs = slices.DeleteFunc(s.runs, func(run gpu.Run) bool {
 		return !run.Start.Before(q.To) || (!run.End.IsZero() && run.End.Before(q.From)) ||
-			cmp.Or(q.User, run.User) != run.User || (q.Host != "" && !s.ranOn(&run, q.Host))
+			cmp.Or(q.User, run.User) != run.User || (q.Host != "" && !s.ranOn(&run, path.Base(q.Host)))
 	})
 	return s, err
 }

@@ -26,7 +26,7 @@ type Query struct {
 	ID string
 	// From and To bound the search. From is zero for lookBack, and To is not.
 	From, To time.Time
-	// User and Host choose among the jobs that have had the id.
+	// User and Host choose among the jobs that have had the id. Host may be CLUSTER/HOST.
 	User, Host string
 }
 
@@ -207,7 +207,7 @@ func (f *finder) scan(ctx context.Context, from, to time.Time) ([]*Use, error) {
 		}
 	}
 	return slices.DeleteFunc(usesOf(g, sightings, reported), func(u *Use) bool {
-		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !slices.Contains(hostsOf(u.stays).Names, f.Host))
+		return (f.User != "" && u.get(ownerLabel) != f.User) || (f.Host != "" && !u.ranOn(f.Host))
 	}), nil
 }
 

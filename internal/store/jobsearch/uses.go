@@ -52,6 +52,13 @@ func (u *Use) Kind() report.JobKind { return u.stays[0].reading.kind }
 // Hosts returns the names of its hosts, sorted.
 func (u *Use) Hosts() []string { return hostsOf(u.stays).Names }
 
+// Cluster returns the label of its cluster, if the server has one.
+func (u *Use) Cluster() string { return u.get(clusterLabel) }
+
+func (u *Use) ranOn(host string) bool {
+	return slices.ContainsFunc(u.Hosts(), func(name string) bool { return host == name || host == u.Cluster()+"/"+name })
+}
+
 // GPUs returns those that it held.
 func (u *Use) GPUs() map[GPU]bool { return NewSubject(nil, []*Use{u}).GPUs }
 
