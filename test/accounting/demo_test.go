@@ -33,6 +33,9 @@ func TestTheDemoClusterHasSomethingForEachCommand(t *testing.T) {
 	gpus := ask(t, nil, "gpus", "--prometheus", server.URL)
 	assert.Subset(t, states(gpus), []string{"free", "allocated", "broken", "degraded", "silent", "partitioned"})
 	assert.Equal(t, 48, gpus.by(func(r row) string { return r.State })["broken"].Xid)
+	top := testkit.Start(t, testkit.Command(nil, testkit.Binary(t, "gpuproc"), "top", "--once", "--prometheus", server.URL))
+	require.NoError(t, top.Wait())
+	assert.Contains(t, top.Output(), "No data comes from gpu008 any more.")
 	assert.Contains(t, testkit.Get(server.URL+"/api/v1/rules"), "GPUAllocatedButIdle")
 	bill := strings.Fields(regexp.MustCompile(`usage --by account .*`).FindString(demo.Output()))
 	rows := ask(t, nil, append(bill, "--prometheus", server.URL)...).Rows

@@ -62,7 +62,7 @@ func processEntity(p *live.Process) Entity {
 	}
 	e.Key = strconv.Itoa(p.PID) + "@" + strconv.FormatInt(e.Started, 10)
 	if p.Job != "" || p.PodUID != "" {
-		e.Holder = gpu.Holder{Job: p.Job, PodUID: p.PodUID}.String()
+		e.Holder = gpu.Holder{Job: p.JobID(), PodUID: p.PodUID}.String()
 	} else if p.ContainerName != "" {
 		e.Holder = "container " + p.ContainerName
 	}

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -73,6 +74,18 @@ func (s *Snapshot) Where(f Filter, describe func(*Process) string) *Snapshot {
 	only.Findings = slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return only.Process(f.PID) == nil })
 	only.Jobs = only.jobsOnItsGPUs()
 	return &only
+}
+
+// JobID returns the id by which the scheduler's commands mean the process's job alone.
+func (p *Process) JobID() string { return cmp.Or(p.task, p.Job) }
+
+// nameTasks gives the processes of arrays their tasks, which only an allocation knows.
+func (s *Snapshot) nameTasks() {
+	for i := range s.Processes {
+		if p := &s.Processes[i]; p.Job != "" {
+			p.task = s.holderOf(p).JobID()
+		}
+	}
 }
 
 // holderOf returns a process's job or pod, with what only the scheduler knows of it.

@@ -99,6 +99,7 @@ func (h *hostState) build(r *reader.Reader) *Snapshot {
 		c.fresh = false
 	}
 	s.GPUs, s.Processes, s.Engines, s.DriverFailed = gpus.list(), processes.list(), engines.list(), h.driverFailed
+	s.nameTasks()
 	s.Launchers, h.began = engines.launchers, h.began.Or(opt.Some(h.now))
 	s.Settled = h.now-h.began.Value >= settling
 	s.NoGPU = len(s.GPUs) == 0 && (s.DriverFailed || (s.Settled && h.collectedAt.OK))

@@ -167,6 +167,7 @@ func (g *GPU) NVLink() opt.Float {
 type Process struct {
 	PID int
 	identity.Info
+	task string
 	// ContainerName is known only for a Docker container of this host.
 	ContainerName string
 	// run is what State.Run says of a rank.

@@ -54,6 +54,16 @@ func TestTheLatestStateCountsAndAnEndedHolderGoes(t *testing.T) {
 	assert.Empty(t, g.Holders)
 }
 
+// To scancel, the last task's own number means the whole array.
+func TestAProcessOfAnArrayIsNamedByItsTask(t *testing.T) {
+	s := apply(NewState(), "h", 0, map[string]float64{
+		"hw.power" + card: 1, "gpu.allocation hpc.job.id=600 hpc.job.array.id=600 hpc.job.array.task=12" + card: 1,
+		"process.gpu.memory.usage process.pid=5 hpc.job.id=600" + card: 1, "process.gpu.memory.usage process.pid=6 hpc.job.id=7" + card: 1,
+	})
+	require.Len(t, s.Processes, 2)
+	assert.Equal(t, []string{"600_12", "7"}, []string{s.Processes[0].JobID(), s.Processes[1].JobID()})
+}
+
 func TestLingeringCountersShowNothing(t *testing.T) {
 	s := NewState()
 	collection := func(gauge float64) map[string]float64 {

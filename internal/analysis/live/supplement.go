@@ -10,6 +10,7 @@ import (
 // Supplement fills what this user could not read from a snapshot that a privileged collector took of the same host a moment ago.
 // A snapshot of other GPUs, as behind a forwarded port, adds nothing.
 func (s *Snapshot) Supplement(service *Snapshot) {
+	defer s.nameTasks()
 	if service == nil {
 		return
 	}

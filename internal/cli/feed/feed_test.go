@@ -184,11 +184,11 @@ func TestTwoWeeksWithinTenYearsTakeFewQueries(t *testing.T) {
 	assert.LessOrEqual(t, requests.Load(), int32(20))
 }
 
-func TestARefreshOfAThousandHostsTakesTwoQueries(t *testing.T) {
+func TestTheFirstRefreshOfAThousandHostsTakesThreeQueries(t *testing.T) {
 	var requests atomic.Int32
 	now := time.Now().Unix() / 60 * 60
 	points, err := readAll(t, &Prometheus{Server: fleet(t, 1000, now, now, &requests), Metrics: schema.All[:]}, zap.NewNop())
 	require.NoError(t, err)
 	assert.Len(t, points, 1000)
-	assert.Equal(t, int32(2), requests.Load())
+	assert.Equal(t, int32(3), requests.Load())
 }

@@ -3,6 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"math"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gpuproc/gpuproc/internal/format/text"
 
 	"github.com/prometheus/common/model"
 	"go.uber.org/zap"
@@ -27,6 +30,8 @@ const (
 	longestCatchUp, liveTimeout = 5 * time.Minute, 30 * time.Second
 	// ingestion is how long after its time a sample may become visible. VictoriaMetrics waits 30 s.
 	ingestion = 45 * time.Second
+	// remembered is how long before its start a live feed looks for hosts that have fallen silent, as `gpus` does.
+	remembered = 24 * time.Hour
 )
 
 // Prometheus reads raw samples from a Prometheus, or from whatever has its query API.
@@ -108,6 +113,7 @@ type stream struct {
 func (q *querier) follow(ctx context.Context) error {
 	var hosts *samples.Hosts
 	var found time.Time
+	var silent []string
 	var judging sync.WaitGroup
 	var judged atomic.Pointer[samples.Hosts]
 	defer judging.Wait()
@@ -124,7 +130,11 @@ func (q *querier) follow(ctx context.Context) error {
 			if err != nil && hosts == nil {
 				return err
 			}
+			if hosts == nil {
+				silent, _ = q.reader.Others(ctx, current, now.Add(-remembered), now) // A server that cannot tell still has the present.
+			}
 			hosts, found = cmp.Or(current, hosts), now
+			silent = q.reportSilent(silent, hosts)
 		}
 		if now.Sub(from) > longestCatchUp {
 			from = now.Add(-longestCatchUp)
@@ -147,6 +157,26 @@ func (q *querier) follow(ctx context.Context) error {
 		from = now.Add(-ingestion)
 		return nil
 	})
+}
+
+// reportSilent names the hosts that were silent at the start and still are, since they give no batch. It returns those.
+func (q *querier) reportSilent(before []string, present *samples.Hosts) (silent []string) {
+	const key, mostNamed = "feed.silent_hosts", 4
+	silent = slices.DeleteFunc(slices.Clone(before), present.Has)
+	if len(silent) < len(before) {
+		q.notices.Resolve(key)
+	}
+	if len(silent) == 0 {
+		return nil
+	}
+	names, _ := text.Label(strings.Join(silent[:min(len(silent), mostNamed)], ", "))
+	if extra := len(silent) - mostNamed; extra > 0 {
+		names += fmt.Sprintf(" and %d more", extra)
+	}
+	q.notices.Report(notice.Notice{
+		Key: key, Problem: "No data comes from " + names + " any more.", Remedy: "gpuproc gpus --unhealthy says since when.",
+	})
+	return silent
 }
 
 func (q *querier) readRange(ctx context.Context) error {

@@ -48,6 +48,8 @@ type gpuJSON struct {
 type holderJSON struct {
 	Scheduler *string `json:"scheduler"`
 	Job       *string `json:"job"`
+	ArrayJob  *string `json:"array_job"`
+	ArrayTask *string `json:"array_task"`
 	JobName   *string `json:"job_name"`
 	User      *string `json:"user"`
 	Account   *string `json:"account"`

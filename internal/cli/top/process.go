@@ -111,7 +111,7 @@ func (m *model) describe(p *live.Process, room int) (lines []factLine) {
 		}
 	}
 	d := m.options.details(p)
-	add("Owner", plain, join(p.User, labelled("job", p.Job), labelled("pod", p.PodUID),
+	add("Owner", plain, join(p.User, labelled("job", p.JobID()), labelled("pod", p.PodUID),
 		labelled("container", cmp.Or(p.ContainerName, p.Container[:min(len(p.Container), 12)]))))
 	add("Step", plain, p.Step)
 	add("Age", plain, join(m.ageOf(p), labelled("parent", strconv.Itoa(d.Parent))))

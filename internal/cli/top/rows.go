@@ -43,7 +43,7 @@ func (j *job) holder() string {
 	if j.Job == "" && j.PodUID != "" {
 		return "pod " + j.PodUID
 	}
-	return cmp.Or(j.Job, j.ContainerName)
+	return cmp.Or(j.JobID(), j.ContainerName)
 }
 
 // nameOf returns what a process's owner would call it.

@@ -36,7 +36,7 @@ func (r *Reader) Read(ctx context.Context, hosts *Hosts, from, to time.Time, tak
 		for _, result := range matrix {
 			samples += len(result.Values)
 		}
-		return take(slices.DeleteFunc(matrix, func(s *model.SampleStream) bool { return !hosts.names[hosts.Clusters.HostName(s.Metric)] }))
+		return take(slices.DeleteFunc(matrix, func(s *model.SampleStream) bool { return !hosts.Has(hosts.Clusters.HostName(s.Metric)) }))
 	}
 	if !r.limitsSeries {
 		selector := promquery.Selector("", promquery.OneOf(model.MetricNameLabel, r.Names...), hosts.matcher(), r.Matchers)

@@ -62,6 +62,9 @@ type Hosts struct {
 	Clusters promquery.Clusters
 }
 
+// Has reports whether the host that views know by a name is among them.
+func (h *Hosts) Has(name string) bool { return h.names[name] }
+
 // matcher keeps a fleet's other series from being fetched. It is empty for so many hosts that a server would refuse it.
 func (h *Hosts) matcher() string { return h.Matcher(12 << 10) }
 
@@ -110,6 +113,20 @@ func (r *Reader) FindHosts(ctx context.Context, from, to time.Time) (*Hosts, err
 		}
 	}
 	return hosts, err
+}
+
+// Others returns the hosts beside the present ones that had data in a time range. There are none if hosts were chosen.
+func (r *Reader) Others(ctx context.Context, hosts *Hosts, from, to time.Time) (names []string, err error) {
+	if !slices.Equal(r.Selector.matchers(), []string{""}) {
+		return nil, nil
+	}
+	found, err := r.Client.Places(ctx, []string{promquery.Selector("", promquery.Heartbeat, r.Matchers)}, from, to)
+	for _, labels := range found {
+		if name := hosts.Clusters.HostName(model.Metric(labels)); name != "" && !hosts.Has(name) {
+			names = append(names, name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }
 
 // findSeries returns the labels of some series of each chosen host. A server's index also lists the processes of jobs that ended
