@@ -51,8 +51,14 @@ func (s *Snapshot) Problems() (all []Problem) {
 		})
 	}
 	all = append(all, s.perGPU(s.heldIdle, nil)...)
-	isGrave := func(p Problem) bool { return p.Grave }
-	return append(slices.DeleteFunc(slices.Clone(all), func(p Problem) bool { return !p.Grave }), slices.DeleteFunc(all, isGrave)...)
+	GravestFirst(all)
+	return all
+}
+
+// GravestFirst moves the grave problems to the front, and otherwise keeps the order.
+func GravestFirst(all []Problem) {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(all, func(a, b Problem) int { return rank[a.Grave] - rank[b.Grave] })
 }
 
 // perGPU says a problem once for all GPUs that have it. lost are the indices of those that have failed, and may not be among the GPUs.

@@ -32,6 +32,7 @@ func (m *model) shownProblems() (all []live.Problem) {
 			all = append(all, p)
 		}
 	}
+	live.GravestFirst(all[len(m.sourceTrouble):])
 	return all
 }
 

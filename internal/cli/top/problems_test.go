@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/judge"
 	"github.com/gpuproc/gpuproc/internal/testing/batch"
@@ -32,6 +33,18 @@ func TestEverySizeHasTheTroubleAtTheTopAndAProcessTable(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestABrokenGPUComesBeforeOtherHostsWarnings(t *testing.T) {
+	host := func(name, health string) pmetric.Metrics {
+		const card = " hw.id=GPU-0 gpu.index=0"
+		return batch.Of(name,
+			batch.Point{Series: "hw.power" + card, At: 1.7e9}, batch.Point{Series: "gpu.health " + health + card, At: 1.7e9, Value: 1})
+	}
+	m := played(batches{
+		host("a", "gpu.health.level=hot gpu.health.reason=gpu_temperature"), host("b", "gpu.health.level=crit gpu.health.reason=needs_reset"),
+	})
+	assert.Regexp(t, `(?s)! b: GPU 0 needs a reset.*! a: GPU 0 is too hot`, screenOf(m, 120, 40))
 }
 
 func TestABudgetsBarAddsUp(t *testing.T) {
