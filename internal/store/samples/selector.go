@@ -120,6 +120,9 @@ func (r *Reader) Others(ctx context.Context, hosts *Hosts, from, to time.Time) (
 	if !slices.Equal(r.Selector.matchers(), []string{""}) {
 		return nil, nil
 	}
+	const patience = 5 * time.Second // A view waits for this before its first frame.
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	found, err := r.Client.Places(ctx, []string{promquery.Selector("", promquery.Heartbeat, r.Matchers)}, from, to)
 	for _, labels := range found {
 		if name := hosts.Clusters.HostName(model.Metric(labels)); name != "" && !hosts.Has(name) {
