@@ -19,7 +19,7 @@ import (
 // troubled returns twelve hours of hosts whose collectors and data come and go.
 func troubled() *sim.History {
 	const length = 12 * hour
-	h := newHistory(16, length*time.Second)
+	h := newHistory(17, length*time.Second)
 	h.SparseClasses = true
 	during := func(from, to int64) []sim.Span { return []sim.Span{{From: h.From + from, To: h.From + to}} }
 	run := func(id string, first, gpus int, from, to int64) *sim.Job {
@@ -40,6 +40,8 @@ func troubled() *sim.History {
 	h.Hosts[7].Gaps = during(9*hour, 10*hour)
 	run("began-in-gap", 64, 1, 2*hour, 9*hour)
 	h.Hosts[8].Gaps = during(hour, 3*hour)
+	run("ended-with-gap", 128, 1, hour, 8*hour)
+	h.Hosts[16].Gaps = during(7*hour, 8*hour)
 	run("many-gaps", 72, 1, hour, 11*hour)
 	for from := int64(2 * hour); from < 10*hour; from += 20 * minute {
 		h.Hosts[9].Gaps = append(h.Hosts[9].Gaps, during(from, from+10*minute)...)
@@ -65,8 +67,9 @@ func TestJobsWithGapsRestartsAndOtherUsesOfTheirIDs(t *testing.T) {
 	t.Parallel()
 	for _, program := range testkit.Servers {
 		t.Run(program, func(t *testing.T) {
-			s := serve(t, program, troubled())
-			t.Run("totals", func(t *testing.T) { testTotalsAreThoseOfJobs(t, s) })
+			h := troubled()
+			s := serve(t, program, h)
+			t.Run("totals", func(t *testing.T) { testTotalsAreThoseOfJobs(t, s, h.From) })
 			t.Run("uses", func(t *testing.T) { testUsesOfOneUser(t, s) })
 			r := s.job(t, "sweep")
 			assert.Empty(t, r.Findings, "tasks that go on to smaller models wait for nobody")
@@ -75,7 +78,7 @@ func TestJobsWithGapsRestartsAndOtherUsesOfTheirIDs(t *testing.T) {
 	}
 }
 
-func testTotalsAreThoseOfJobs(t *testing.T, s *server) {
+func testTotalsAreThoseOfJobs(t *testing.T, s *server, from int64) {
 	type listed struct {
 		ID       string `json:"job"`
 		State    report.JobState
@@ -113,6 +116,12 @@ func testTotalsAreThoseOfJobs(t *testing.T, s *server) {
 			assert.Equal(t, want.partial, slices.Contains(a.Partial, key), "%s of %s", key, id)
 		}
 	}
+	began := s.job(t, "began-in-gap")
+	assert.InEpsilon(t, hour, began.Budget.Get("unmeasured").Value, 0.05, "its counter has an hour that the server has no sample of")
+	assert.InEpsilon(t, 7*hour, began.Cost.Get("gpu_seconds").Value, 0.01)
+	assert.Contains(t, began.Partial, "avg_gpu_utilization")
+	assert.InDelta(t, from+2*hour, began.Allocation.From.Unix(), 120)
+	assert.Contains(t, s.job(t, "ended-with-gap").Allocation.Partial, "gpu_hours")
 	assert.Regexp(t, `GPU-hours:\s+(10|9)\.\d+\s+\(partial\)`, s.text(t, "job", "host-gone", "--short"))
 	assert.Contains(t, noteOf(s.job(t, "host-gone"), report.NoteGap), "The data of gpu03 stops")
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,7 +65,7 @@ func Build(data *timerange.Data, o *Options, source Source) (*Report, error) {
 		s.addStartup(r, active)
 		r.Pipeline, r.Transfers = s.omniStages(active), s.omniTransfers(active)
 	} else {
-		active = s.heldWindow(asked)
+		active = cmp.Or(o.Held, s.heldWindow(asked))
 		bounds, r.Start = active, timerange.Time(active.From)
 		r.Notes = append(r.Notes, s.partNotes(asked, given)...)
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	Price float64
 	// AsJob makes it the report of a job, also if that serves a model.
 	AsJob bool
+	// Held is set by a caller that knows a job to have held its GPUs for longer than the data shows.
+	Held timerange.Window
 	// JustWatched says that the run cannot be read again, so a choice that fits nothing must not cost the report.
 	JustWatched bool
 	// NoStacks keeps a watch from sampling Python stacks, and a report from using those of a recording.

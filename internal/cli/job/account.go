@@ -149,10 +149,19 @@ func (a *account) fillIn(r *report.Report, partial bool, prices accounting.Price
 	})
 }
 
-// exceedsItsSamples reports whether more was counted than fits between the first sample and the last.
-func (a *account) exceedsItsSamples() bool {
-	seen := a.End.Sub(a.Start) + 3*a.Interval + time.Minute
+// counted returns when a job held its GPUs by the collectors' counters, which go on through a gap over its start.
+func (a *account) counted() accounting.Span {
 	total, _ := a.total(accounting.Prices{})
-	return a.ledger.Source != accounting.FromSlurm && len(a.Members) == 1 &&
-		total.GPUHours*secondsPerHour > 1.01*seen.Seconds()*float64(len(a.GPUs))
+	length := time.Duration(total.GPUHours / float64(len(a.GPUs)) * float64(time.Hour))
+	return accounting.Span{From: a.End.Add(-length), To: a.End}
+}
+
+// beyondSamples widens the time of a subject's samples to that of a ledger. It is zero if that adds no more than sampling explains.
+func beyondSamples(s *jobsearch.Subject, life accounting.Span) (held timerange.Window) {
+	seen := timerange.Window{From: timerange.Seconds(s.Start), To: timerange.Seconds(s.End)}
+	whole := seen.Hull(timerange.Window{From: timerange.Seconds(life.From), To: timerange.Seconds(life.To)})
+	if whole.Length() > 1.01*(seen.Length()+(3*s.Interval+time.Minute).Seconds()) {
+		return whole
+	}
+	return held
 }

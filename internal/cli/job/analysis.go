@@ -33,6 +33,8 @@ type analysis struct {
 	// to is the subject's end, or a little after it. ended says that the job did end there.
 	to    time.Time
 	ended bool
+	// held is zero unless a ledger shows that the job held its GPUs before its first sample or after its last.
+	held timerange.Window
 	// warnings are the server's, that an answer was partial.
 	warnings []string
 }
@@ -90,7 +92,7 @@ func (a *analysis) fromSamples(ctx context.Context) (*report.Report, *timerange.
 }
 
 func (a *analysis) build(data *timerange.Data, o report.Options) (*report.Report, error) {
-	o.Job, o.Price, o.AsJob = jobsearch.SubjectID, a.price, true
+	o.Job, o.Price, o.AsJob, o.Held = jobsearch.SubjectID, a.price, true, a.held
 	from := report.Source{Name: a.Client.Name()}
 	a.warnings = append(a.warnings, a.Client.TakeWarnings()...)
 	if len(a.warnings) > 0 {
@@ -102,7 +104,7 @@ func (a *analysis) build(data *timerange.Data, o report.Options) (*report.Report
 // fromSteps has the server add up the samples of all of the job's hosts.
 func (a *analysis) fromSteps(ctx context.Context) (*report.Report, *timerange.Data, error) {
 	server := a.Store()
-	held := timerange.Window{From: timerange.Seconds(a.Start), To: timerange.Seconds(a.End)}
+	held := cmp.Or(a.held, timerange.Window{From: timerange.Seconds(a.Start), To: timerange.Seconds(a.End)})
 	// Each value is kept, so more GPUs get fewer. The last hour of a running job gets finer steps.
 	least := max(server.LeastStep(), jobsearch.FinestStep.Seconds())
 	grid := store.Cover(held.From, held.To, min(max(8000/len(a.GPUs), 90), 480), least)

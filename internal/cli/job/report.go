@@ -18,6 +18,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/jobsearch"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
+	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
 
 // Query says which job is meant, and what its GPUs cost.
@@ -64,10 +65,13 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 
-	state := counted.state
+	state, life := counted.state, accounting.Span{From: s.Start, To: s.End}
+	if f.scheduled == nil && len(f.members) == 1 {
+		life = counted.counted()
+	}
 	if f.scheduled != nil {
 		var ended bool
-		if s, ended = f.scheduled.confine(s, &f.query); !s.End.After(s.Start) {
+		if s, life, ended = f.scheduled.confine(s, &f.query); !s.End.After(s.Start) {
 			return nil, jobsearch.ErrTooShort
 		}
 		if ended {
@@ -75,7 +79,7 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 		}
 	}
 	a := &analysis{Subject: s, price: counted.price(f.query.Prices), to: s.End, ended: state == report.StateEnded,
-		warnings: counted.ledger.Warnings}
+		warnings: counted.ledger.Warnings, held: beyondSamples(s, life.Within(accounting.Span{From: f.query.From, To: f.query.To}))}
 	if state == report.StateEnded {
 		// What follows a job's end tells whether a GPU failed, or its memory ran out.
 		a.to = s.End.Add(min(2*s.Interval, f.query.To.Sub(s.End)))
@@ -85,6 +89,9 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(schema.AttrHPCJobPartition), From: whole.Start, To: whole.End}
+	if a.held.Length() > 0 && len(f.members) == 1 {
+		r.Allocation.From, r.Allocation.To = timerange.Time(a.held.From), timerange.Time(a.held.To)
+	}
 	r.Allocation.Name, r.Allocation.Ledger = f.name(), accounting.FromCollectors
 	counted.fillIn(r, len(a.warnings) > 0, f.query.Prices)
 	f.describe(r.Job)
@@ -161,10 +168,6 @@ func (f *Found) notes(counted *account) (notes []report.Note) {
 	}
 	if whole.BeganBefore {
 		notes = append(notes, report.PartNote("began before --from"))
-	}
-	if counted.exceedsItsSamples() {
-		notes = append(notes, report.Note{Kind: report.NotePartOfJob, Text: "The job's counters show that it ran for longer than " +
-			"the server has samples of it. GPU-hours, energy and cost include that time, and the other values do not."})
 	}
 	if state == "" {
 		notes = append(notes, report.PartNote("goes on after --to"))

@@ -106,21 +106,21 @@ func (s scheduled) around(one gpu.Run) *scheduled {
 	return &s
 }
 
-// confine returns the part of a subject that lies in its latest run, and whether that run has ended.
+// confine returns the part of a subject that lies in its latest run, the time of that run, and whether it has ended.
 // Collectors learn late of the end of a job without a process, and may miss that it was queued again.
-func (s *scheduled) confine(seen *jobsearch.Subject, q *Query) (part *jobsearch.Subject, ended bool) {
+func (s *scheduled) confine(seen *jobsearch.Subject, q *Query) (part *jobsearch.Subject, life accounting.Span, ended bool) {
 	runs := slices.DeleteFunc(slices.Clone(s.runs), func(run gpu.Run) bool {
 		return run.Job != seen.Members[0].Get(schema.AttrHPCJobID) || !run.Start.Before(seen.End)
 	})
 	if len(runs) == 0 {
-		return seen, false
+		return seen, accounting.Span{From: seen.Start, To: seen.End}, false
 	}
-	life := accounting.LifeOf(accounting.Latest(runs), q.To)
+	life = accounting.LifeOf(accounting.Latest(runs), q.To)
 	within := life.Within(accounting.Span{From: seen.Start, To: seen.End})
 	part = new(*seen)
 	part.Start, part.End = within.From, within.To
 	part.BeganBefore = seen.BeganBefore && life.From.Before(q.From)
-	return part, life.To.Before(q.To) && life.To.Sub(seen.End) < accounting.Silence
+	return part, life, life.To.Before(q.To) && life.To.Sub(seen.End) < accounting.Silence
 }
 
 // requeued reports whether any job among the runs has started more than once.
