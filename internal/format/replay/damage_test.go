@@ -180,3 +180,16 @@ func TestEndlessFillerIsRefused(t *testing.T) {
 		assert.ErrorContains(t, play(t, content, Options{}).err, limit)
 	}
 }
+
+func TestExporterTextThatStopsInANumber(t *testing.T) {
+	const scrape = "DCGM_FI_DEV_GPU_UTIL{gpu=\"0\",UUID=\"GPU-1\"} 90\nDCGM_FI_DEV_POWER_USAGE{gpu=\"0\",UUID=\"GPU-1\"} 300.5\n"
+	p := play(t, scrape+strings.TrimSuffix(scrape, "0.5\n"), Options{})
+	assert.Equal(t, "0 0=300.5; 1 0=", p.summary(gpu.Power))
+	assert.Contains(t, p.keys, KeyCutOff)
+}
+
+func TestAnErrorWithABusIDIsOfTheOneGPUThatIsMissing(t *testing.T) {
+	const log = "timestamp, index, utilization.gpu [%]\n2026/03/07 09:00:00, 0, 90 %\n2026/03/07 09:00:00, 1, 90 %\n" +
+		"2026/03/07 09:00:01, 0, 90 %\nUnable to determine the device handle for GPU 0000:3B:00.0: GPU is lost.\n"
+	assert.Equal(t, "0 0=0 1=0; 1 0=0 1=1", play(t, log, Options{}).summary(gpu.StatusFailed))
+}

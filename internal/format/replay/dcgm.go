@@ -48,12 +48,9 @@ func (r *Reader) scrapeLines() (scrape []byte, numbers []int, err error) {
 		if _, ok := dcgm.ByName(string(promtext.Name(content))); !ok {
 			continue
 		}
-		if r.lines.unended {
-			_, err := dcgm.ParsePage(content)
-			if err != nil {
-				r.skipCutOff()
-				continue
-			}
+		if r.lines.unended { // An exporter ends every line, and a number that is cut is still a number.
+			r.skipCutOff()
+			continue
 		}
 		key := string(content[:bytes.LastIndexByte(content, '}')+1])
 		if key != "" && seen[key] {

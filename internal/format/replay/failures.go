@@ -38,10 +38,11 @@ func (r *Reader) noteFailure(content string) bool {
 	return true
 }
 
-// hasFailed reports whether an error between two lines is about a GPU.
-func (t *timeline) hasFailed(d *gpu.Device, after, before int) bool {
+// hasFailed reports whether an error between two lines is about a GPU. A bus id that the log does not have otherwise
+// is that GPU's if no other is missing.
+func (t *timeline) hasFailed(d *gpu.Device, missing, after, before int) bool {
 	for failure, span := range t.failures {
-		isOnlyGPU := len(t.known) == 1 && failure.Index < 0 && t.hosts.identities[d.ID].address == ""
+		isOnlyGPU := missing == 1 && failure.Index < 0 && t.hosts.identities[d.ID].address == ""
 		if span.last > after && span.first < before && (isOnlyGPU || failure.Names(d.Index, t.hosts.identities[d.ID].address)) {
 			return true
 		}
@@ -63,7 +64,8 @@ func (t *timeline) addMissing(next *tick) (late []device.Reading) {
 			t.learn(never)
 		}
 	}
-	if len(next.samples) == len(t.known) {
+	missing := len(t.known) - len(next.samples)
+	if missing == 0 {
 		return nil
 	}
 	after, before := cmp.Or(t.last, &tick{}).line, math.MaxInt
@@ -73,7 +75,7 @@ func (t *timeline) addMissing(next *tick) (late []device.Reading) {
 	for _, d := range t.known {
 		switch {
 		case slices.ContainsFunc(next.samples, func(s dcgm.Sample) bool { return s.ID == d.ID }):
-		case !d.Instance() && t.hasFailed(&d, after, before):
+		case !d.Instance() && t.hasFailed(&d, missing, after, before):
 			next.samples, next.lost = append(next.samples, dcgm.Sample{Device: d}), append(next.lost, d.ID)
 		case t.lastLost > after:
 			late = append(late, device.Reading{Device: d, Late: true})
@@ -96,7 +98,7 @@ func (t *timeline) failuresAtEnd() *tick {
 	}
 	next := &tick{at: t.last.at.Add(cmp.Or(t.step, t.Step)), line: t.last.line}
 	for _, d := range t.known {
-		if (t.afterEnd > 0 || !slices.Contains(t.last.lost, d.ID)) && !d.Instance() && t.hasFailed(&d, t.last.line, math.MaxInt) {
+		if (t.afterEnd > 0 || !slices.Contains(t.last.lost, d.ID)) && !d.Instance() && t.hasFailed(&d, len(t.known), t.last.line, math.MaxInt) {
 			next.samples, next.lost = append(next.samples, dcgm.Sample{Device: d}), append(next.lost, d.ID)
 		}
 	}

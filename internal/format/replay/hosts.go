@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuproc/gpuproc/internal/device/nvidia/dcgm"
 	"github.com/gpuproc/gpuproc/internal/device/nvidia/smi"
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
@@ -23,19 +22,11 @@ type hostCheck struct {
 	// joined says that the step came with a header, in a log that does not have one for each reading. headed says that the latest tick
 	// had one.
 	joined, headed bool
-	// firsts holds the first GPU of the first ticks.
-	firsts []timedSample
-	judged bool
+	turns
 }
 
 // identity is what does not change about a GPU.
 type identity struct{ model, address, uuid string }
-
-type timedSample struct {
-	dcgm.Sample
-	at     time.Time
-	spread bool
-}
 
 func severalHosts(format string, args ...any) error {
 	return fmt.Errorf(format+", as in the logs of several hosts; split the file by host", args...)
@@ -85,14 +76,7 @@ func (h *hostCheck) observe(last, next *tick) error {
 		}
 	}
 	h.headed = headed
-	if h.judged {
-		return nil
-	}
-	h.firsts = append(h.firsts, timedSample{Sample: next.samples[0], at: next.at, spread: next.spread})
-	if len(h.firsts) < turnsJudged {
-		return nil
-	}
-	return h.checkTurns()
+	return h.addTurn(next)
 }
 
 func latest(a, b time.Time) time.Time {
@@ -101,41 +85,4 @@ func latest(a, b time.Time) time.Time {
 
 func earliest(a, b time.Time) time.Time {
 	return slices.MinFunc([]time.Time{a, b}, time.Time.Compare)
-}
-
-// turnsJudged is how many ticks are looked at for hosts that write in turn, and leastTurns how often each must have done so.
-const turnsJudged, leastTurns = 64, 5
-
-var turnFields = append([]gpu.Field{gpu.Utilization}, slowFields...)
-
-// checkTurns refuses a log in which a GPU's values come back every few readings, and those do not come at one pace.
-func (h *hostCheck) checkTurns() error {
-	ticks := h.firsts
-	h.firsts, h.judged = nil, true
-	if slices.ContainsFunc(ticks, func(s timedSample) bool { return s.ID != ticks[0].ID }) {
-		return nil
-	}
-	hosts := periodOf(len(ticks), func(i, j int) float64 { return unlikeness(&ticks[i].Fields, &ticks[j].Fields, turnFields) })
-	if hosts == 1 || len(ticks) < leastTurns*hosts {
-		return nil
-	}
-	// typical holds the median pause after each host's turn.
-	typical, sameSecond := make([]time.Duration, hosts), 0
-	for turn := range typical {
-		var pauses []time.Duration
-		for i := turn; i+1 < len(ticks); i += hosts {
-			pauses = append(pauses, ticks[i+1].at.Sub(ticks[i].at))
-		}
-		slices.Sort(pauses)
-		typical[turn] = pauses[len(pauses)/2]
-	}
-	for _, tick := range ticks {
-		if tick.spread {
-			sameSecond++
-		}
-	}
-	if 2*sameSecond > len(ticks) || 10*slices.Min(typical) < 9*slices.Max(typical) {
-		return severalHosts("GPU %s has %d sets of values that come in turn", ticks[0].Name(), hosts)
-	}
-	return nil
 }

@@ -32,27 +32,29 @@ type pageReader struct {
 	byAddress map[string]gpu.Device
 	// programs keeps each process's first name while the process lasts.
 	programs map[int]string
-	// unfinished says that the text so far stops within a GPU.
-	unfinished bool
+	// end, if set, returns the rows that the end of the file completes.
+	end func() ([]*smi.Row, error)
 }
 
 // linesAboveTable is how far above the table's top its date can stand.
 const linesAboveTable = 3
 
-var errUnendedGPU = errors.New("the GPU above it has no end, and is left out")
-
 func newXMLReader(r *Reader) *pageReader {
 	document, p := new(smi.XML), &pageReader{Reader: r, byAddress: map[string]gpu.Device{}}
 	programs, above := &desktop{Reader: r, types: map[int]string{}}, ""
 	p.parse = func(line string) ([]*smi.Row, error) {
+		if strings.Contains(line, "</gpu>") {
+			r.lines.fruitful() // A reading of many GPUs is longer than what may lie between two.
+		}
 		if strings.Contains(line, "<type>") {
 			programs.learn(typeInXML, above+line)
 		}
 		rows, err := document.Line(line)
-		if p.unfinished && len(rows) == 0 && (smi.IsXML(line) || strings.Contains(line, "<gpu ")) {
-			err = errUnendedGPU
-		}
-		above, p.unfinished = line, document.Unfinished()
+		above = line
+		return programs.leaveOut(rows), err
+	}
+	p.end = func() ([]*smi.Row, error) {
+		rows, err := document.End()
 		return programs.leaveOut(rows), err
 	}
 	return p
@@ -65,6 +67,7 @@ func newTableReader(r *Reader) *pageReader {
 	table, p := new(smi.Table), &pageReader{Reader: r, byAddress: map[string]gpu.Device{}}
 	programs := &desktop{Reader: r, types: map[int]string{}}
 	p.parse = func(line string) ([]*smi.Row, error) {
+		table.Measure(line)
 		before, _, inTable := strings.Cut(line, "|")
 		if inTable {
 			rows, err := table.Line(line)
@@ -112,8 +115,14 @@ func (p *pageReader) notePrefix(prefix string, row *smi.Row) {
 func (p *pageReader) peek() (*smiRow, error) {
 	for len(p.queue) == 0 {
 		content, err := p.lines.next()
-		if errors.Is(err, io.EOF) && p.unfinished {
-			p.report(notice.Notice{Key: KeyCutOff, Problem: " stops in the middle of a GPU, whose last reading is left out."})
+		if errors.Is(err, io.EOF) && p.end != nil {
+			rows, cut := p.end()
+			if cut != nil {
+				p.report(notice.Notice{Key: KeyCutOff, Problem: " stops in the middle of a reading, which is left out."})
+			}
+			p.enqueue(rows)
+			p.end = nil
+			continue
 		}
 		if err != nil {
 			return nil, err
@@ -128,13 +137,17 @@ func (p *pageReader) peek() (*smiRow, error) {
 		} else if err != nil {
 			p.skip(p.lines.number, err.Error())
 		}
-		for _, row := range rows {
-			p.gotRow()
-			p.queue = append(p.queue, &smiRow{Row: row, line: p.lines.number, at: p.announced})
-			p.announced = time.Time{}
-		}
+		p.enqueue(rows)
 	}
 	return p.queue[0], nil
+}
+
+func (p *pageReader) enqueue(rows []*smi.Row) {
+	for _, row := range rows {
+		p.gotRow()
+		p.queue = append(p.queue, &smiRow{Row: row, line: p.lines.number, at: p.announced})
+		p.announced = time.Time{}
+	}
 }
 
 func (p *pageReader) read() (*tick, error) {

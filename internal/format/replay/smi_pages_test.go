@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -216,6 +217,8 @@ func TestXML(t *testing.T) {
 		"as written":    log,
 		"on one line":   strings.ReplaceAll(strings.ReplaceAll(log, "\n", ""), "</nvidia_smi_log>", "</nvidia_smi_log>\n"),
 		"one root":      regexp.MustCompile(`(?s)</nvidia_smi_log>.*?<nvidia_smi_log>`).ReplaceAllString(log, ""),
+		"killed":        strings.TrimSuffix(log, "</nvidia_smi_log>\n"),
+		"amid output":   strings.ReplaceAll(log, "<?xml", "File \"<stdin>\", line 1, in <module>\nloss <0.1\n<?xml"),
 		"cut, appended": document(0, olderGPU, newerGPU) + document(5, olderGPU)[:300] + document(10, olderGPU, newerGPU),
 	} {
 		p := play(t, saved, Options{})
@@ -232,18 +235,18 @@ func TestXML(t *testing.T) {
 		assert.Equal(t, map[int]string{4101: "python"}, p.frames[1].Programs, how)
 		assert.Equal(t, "GPU-a", readings[0].ID, how)
 	}
-	withoutFirst := play(t, document(0, olderGPU, newerGPU)+document(10, newerGPU), Options{})
-	assert.Equal(t, "0 0=61.5 1=70 1-mig3=; 10 1=70 1-mig3=", withoutFirst.summary(gpu.Power))
+	withoutFirst := play(t, document(0, olderGPU, newerGPU)+document(10, newerGPU)+document(20, newerGPU), Options{})
+	assert.Equal(t, "0 0=61.5 1=70 1-mig3=; 20 1=70 1-mig3= 0=", withoutFirst.summary(gpu.Power))
 }
 
-func TestTextLostFromXMLCostsOnlyItsGPUs(t *testing.T) {
+func TestTextLostFromXMLCostsOnlyItsReading(t *testing.T) {
 	before, after := document(0, olderGPU, newerGPU)+document(10, olderGPU, newerGPU), document(30, olderGPU, newerGPU)
 	const upTo10, at30 = "0 0=61.5 1=70 1-mig3=; 10 0=61.5 1=70 1-mig3=", "; 30 0=61.5 1=70 1-mig3="
 	head, _, _ := strings.Cut(olderGPU, "\t<uuid>")
 	_, tail, _ := strings.Cut(newerGPU, "\n")
 	for how, c := range map[string]struct{ damaged, at20 string }{
 		"one GPU's start, another's end": {document(20, head+tail), ""},
-		"a GPU without its end":          {document(20, head, newerGPU), "; 20 1=70 1-mig3= 0="},
+		"a GPU without its end":          {document(20, head, newerGPU), ""},
 		"a UUID that is cut":             {document(20, strings.Replace(olderGPU, "GPU-a", "GPU-", 1), newerGPU), "; 20 1=70 1-mig3= 0="},
 	} {
 		p := play(t, before+c.damaged+after, Options{})
@@ -253,7 +256,7 @@ func TestTextLostFromXMLCostsOnlyItsGPUs(t *testing.T) {
 	}
 	cut, _, _ := strings.Cut(after, "\t<uuid>")
 	assert.Equal(t, []string{KeyCutOff}, play(t, before+cut, Options{}).keys)
-	otherHost := strings.ReplaceAll(document(20, olderGPU)+document(30, olderGPU), "GPU-a", "GPU-c")
+	otherHost := strings.ReplaceAll(document(20, olderGPU, newerGPU)+document(30, olderGPU, newerGPU), "GPU-a", "GPU-c")
 	assert.ErrorContains(t, play(t, before+otherHost, Options{}).err, "split the file by host")
 }
 
@@ -269,5 +272,44 @@ func TestADesktopIsNoJob(t *testing.T) {
 		require.NoError(t, p.err, how)
 		assert.Equal(t, map[int]string{4101: "python"}, p.frames[0].Programs, how)
 		assert.Equal(t, []string{KeyDesktop}, p.keys, how)
+	}
+}
+
+// Each GPU's power says which it is, and when it was read.
+func TestLostTextMovesNoValueToAnotherTimeOrGPU(t *testing.T) {
+	watts := func(second, index int) int { return 100 + second + index }
+	clocks := "<supported_clocks>\n" + strings.Repeat("<supported_graphics_clock>900 MHz</supported_graphics_clock>\n", 40) + "</supported_clocks>\n"
+	for format, page := range map[string]func(second int) string{
+		"XML": func(second int) string {
+			var gpus []string
+			for i := range 3 {
+				gpus = append(gpus, strings.NewReplacer("05:00", fmt.Sprintf("0%d:00", i), "GPU-a", fmt.Sprint("GPU-", i),
+					"61.50", fmt.Sprint(watts(second, i)), "\t<processes>", clocks+"<processes>").Replace(olderGPU))
+			}
+			return document(second, gpus...)
+		},
+		"table": func(second int) string {
+			return fmt.Sprintf("Sat Mar  7 09:00:%02d 2026\n", second) + strings.NewReplacer(" 61W /  70W", fmt.Sprint(watts(second, 0), "W / 300W"),
+				" ERR! / 70W", fmt.Sprint(watts(second, 1), "W / 300W")).Replace(tables["470"])
+		},
+	} {
+		random, middle := rand.New(rand.NewPCG(1, 2)), page(20)+page(30)+page(40)
+		for range 300 {
+			a, b := random.IntN(len(middle)), random.IntN(len(middle))
+			before, after := middle[:min(a, b)], middle[max(a, b):]
+			if format == "table" && len(before)-strings.LastIndex(before, "\n")+strings.Index(after, "\n") == 80 {
+				continue // The two parts make a line of the right width.
+			}
+			p := play(t, page(0)+page(10)+before+after+page(50), Options{})
+			require.NoError(t, p.err, format)
+			require.GreaterOrEqual(t, len(p.frames), 3, format)
+			for _, frame := range p.frames {
+				for _, r := range frame.Readings {
+					if got := r.Values.Get(gpu.Power); got.OK {
+						assert.InDelta(t, watts(frame.At.Second(), r.Index), got.Value, 0, "%s without bytes %d to %d", format, a, b)
+					}
+				}
+			}
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
@@ -18,6 +19,11 @@ type Table struct {
 	sawName bool
 	rows    int
 	begins  bool
+	// widths holds those of the lines so far, and tables counts the tables that have had a row.
+	widths map[int]bool
+	tables int
+	// spliced says that this table has a line of a new width, where text may be lost. What follows it can be of any GPU and time.
+	spliced bool
 }
 
 var (
@@ -54,9 +60,47 @@ func fromBar(line string) string {
 }
 
 // Begin says that the next row is the first of a table.
-func (t *Table) Begin() { t.begins, t.rows, t.named = true, 0, nil }
+func (t *Table) Begin() {
+	if !t.begins && t.rows > 0 {
+		t.tables++
+	}
+	t.begins, t.rows, t.named, t.spliced = true, 0, nil, false
+}
 
-var errTableLine = errors.New("it is no whole line of nvidia-smi's table")
+// Measure is given every line of the log before Line is.
+func (t *Table) Measure(line string) {
+	line = strings.TrimSpace(line)
+	start := strings.IndexAny(line, "|+")
+	if start < 0 || (start > 0 && !strings.ContainsAny(line[len(line)-1:], "|+")) || len(line) > maxTableWidth {
+		return
+	}
+	if t.widths == nil {
+		t.widths = map[int]bool{}
+	}
+	// A name in other letters than ASCII can make a line wider.
+	width := len(line) - start
+	if !t.widths[width] && utf8.RuneCountInString(line) == len(line) && !t.overflows(line[start:]) {
+		t.widths[width], t.spliced = true, t.spliced || t.tables > 0
+	}
+}
+
+// overflows reports whether a value that is too large for its cell explains a line's width, or that of an earlier one.
+func (t *Table) overflows(line string) bool {
+	const digits = 4
+	for width := len(line) - digits; width <= len(line)+digits; width++ {
+		if t.widths[width] {
+			return valueCells.MatchString(line)
+		}
+	}
+	return false
+}
+
+const maxTableWidth = 1024
+
+var (
+	errTableLine = errors.New("it is no whole line of nvidia-smi's table")
+	errSpliced   = errors.New("its table has a line of another width than those before, as if text were lost")
+)
 
 // Line returns the row that a line completes, if any.
 func (t *Table) Line(line string) (rows []*Row, err error) {
@@ -87,11 +131,16 @@ func (t *Table) Line(line string) (rows []*Row, err error) {
 		}
 	} else {
 		if tableBanner.MatchString(line) {
+			sinceDate := t.begins && t.spliced
 			t.Begin()
+			t.spliced = sinceDate
 		} else if named != nil || (startsWithValue.MatchString(line) && strings.Contains(line, "MiB")) {
 			err = errTableLine
 		}
 		return nil, err
+	}
+	if err == nil && t.spliced {
+		err, t.begins = errSpliced, false
 	}
 	if err != nil {
 		return nil, err
