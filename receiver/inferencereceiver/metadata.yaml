@@ -252,6 +252,13 @@ metrics:
     unit: "{preemption}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
+  inference.prompt_cache.tokens:
+    enabled: true
+    description: Input tokens that came from the prompt cache. They are part of inference.tokens. Only newer versions of llama.cpp have it, and the others leave them out of both.
+    stability: development
+    unit: "{token}"
+    sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
+    attributes: [inference.engine, inference.server.pid, gen_ai.request.model, server.address, server.port, container.id, k8s.pod.uid]
   inference.request.tokens:
     enabled: true
     description: Tokens per request, as a sum and a count without buckets.

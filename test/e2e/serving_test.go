@@ -105,6 +105,7 @@ func TestARealEnginesValuesAreItsClientsOrMarked(t *testing.T) {
 		}
 	}
 	assert.InEpsilon(t, answer*requests/seconds, figureOf(r, "output_tokens_per_second"), 0.2, "the rest would make it a third lower")
+	assert.InEpsilon(t, figureOf(r, "cost_per_million_output_tokens")*answer/prompt, figureOf(r, "cost_per_million_input_tokens"), 0.02)
 }
 
 func TestAnEngineThatRestartsIsOneOnThePage(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 var EngineMetrics = []*schema.Metric{
 	schema.InferenceStatus, schema.InferenceServerInfo, schema.InferenceTokens, schema.InferenceRequests, schema.InferenceBatches,
 	schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting, schema.InferenceKVCacheUtilization, schema.InferencePreemptions,
+	schema.InferencePromptCacheTokens,
 }
 
 // server is an engine's metrics endpoint.
@@ -43,7 +44,7 @@ func engineQueries(of func(store.Row) *judge.Engine) []store.Query {
 			e := of(row)
 			name := row.Get(schema.AttrInferenceEngine)
 			*track(e) = join(*track(e), row.Values)
-			e.CountsAtEnd, e.OmitsCached = e.CountsAtEnd || engine.CountsAtEnd(name), e.OmitsCached || engine.OmitsCached(name)
+			e.CountsAtEnd, e.MayOmitCached = e.CountsAtEnd || engine.CountsAtEnd(name), e.MayOmitCached || engine.OmitsCached(name)
 		}}
 	}
 	progress := func(e *judge.Engine) *judge.Track { return &e.Progress }
@@ -59,6 +60,7 @@ func engineQueries(of func(store.Row) *judge.Engine) []store.Query {
 		query(schema.InferenceRequestsWaiting, store.Mean, add, func(e *judge.Engine) *judge.Track { return &e.Queued }),
 		query(schema.InferenceKVCacheUtilization, store.Mean, Raise, func(e *judge.Engine) *judge.Track { return &e.KVCache }),
 		query(schema.InferencePreemptions, store.Rate, add, func(e *judge.Engine) *judge.Track { return &e.Preemptions }),
+		query(schema.InferencePromptCacheTokens, store.Rate, add, func(e *judge.Engine) *judge.Track { return &e.Cached }),
 	}
 }
 
@@ -135,7 +137,7 @@ func (r *Reader) engineOf(job *Job, first, end int) (e *judge.Engine) {
 		join(Raise, &e.KVCache, s.KVCache)
 		join(Raise, &e.Up, s.Up)
 		join(Raise, &e.Loading, s.Loading)
-		e.CountsAtEnd, e.OmitsCached = e.CountsAtEnd || s.CountsAtEnd, e.OmitsCached || s.OmitsCached
+		e.CountsAtEnd, e.MayOmitCached = e.CountsAtEnd || s.CountsAtEnd, e.MayOmitCached || (s.MayOmitCached && s.Cached == nil)
 	}
 	return e
 }

@@ -16,8 +16,9 @@ type Engine struct {
 	Up, Loading Track
 	// CountsAtEnd says that it may count a request's tokens only when the request ends.
 	CountsAtEnd bool
-	// OmitsCached says that Input may lack the tokens that its prompt cache has.
-	OmitsCached bool
+	// MayOmitCached says that Input lacks the tokens that its prompt cache has, unless Cached has their rate.
+	MayOmitCached bool
+	Cached        Track
 	// Busy is its busiest GPU's utilization, and Computes the most of their memory's and tensor cores' activity.
 	// Judge takes them from the job's GPUs, if it has any.
 	Busy, Computes Track
@@ -63,6 +64,8 @@ type Span struct {
 	State    EngineState
 	// Doubt is by how many seconds its length may be off, since loads begin and end between two scrapes.
 	Doubt float64
+	// Pauses is the part of Doubt in which it had no request, in rests too short to be spans.
+	Pauses float64
 	// Pending says that the engine had requests, and counted nothing up to the span's end.
 	Pending bool
 }
@@ -119,7 +122,8 @@ func (e *Engine) Account(edges []float64) (spans []Span) {
 	}
 	for n, b := range bounds {
 		if spans[n].State == Serving {
-			spans[n].Doubt += e.pausesWithin(b, edges)
+			spans[n].Pauses = e.pausesWithin(b, edges)
+			spans[n].Doubt += spans[n].Pauses
 		}
 	}
 	e.trimLoads(spans, bounds, edges)

@@ -56,8 +56,13 @@ func (c *cell) add(sample *reader.Sample) {
 	if c.IsCounter() {
 		c.rate.add(sample)
 	}
-	if c.Metric == schema.InferenceTokens {
+	switch c.Metric {
+	case schema.InferenceTokens:
 		c.startAtLoad(sample)
+	case schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting:
+		integral := *sample
+		integral.Rise = opt.Some(sample.Value * (sample.At - sample.From))
+		c.rate.add(&integral) // The rate of a gauge's integral is its mean.
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
@@ -30,6 +31,7 @@ func (s *Snapshot) EnginesOn(id string) []Engine {
 var engineMetrics = []*schema.Metric{
 	schema.InferenceStatus, schema.InferenceTokens, schema.InferenceRequestsRunning, schema.InferenceRequestsWaiting,
 	schema.InferenceKVCacheUtilization, schema.GenAIServerTimeToFirstToken, schema.InferenceServerInfo, schema.InferenceBatches,
+	schema.GenAIServerRequestDuration,
 }
 
 // engineSpan, in seconds, evens out engines that count a request's tokens only at its end.
@@ -50,6 +52,10 @@ type engineDraft struct {
 	newest, status, output    *cell
 	firstTokens, firstSeconds opt.Float
 	batchRate                 opt.Float
+	// These are means over the span of the rates. ended is the latency of the requests that have ended, per second.
+	meanRunning, meanWaiting, ended opt.Float
+	// answers counts the requests that have ended.
+	answers opt.Float
 }
 
 func (b *engineBuilder) add(c *cell) {
@@ -76,15 +82,19 @@ func (b *engineBuilder) add(c *cell) {
 	case c.Metric == schema.InferenceStatus:
 		e.status = later(e.status, c)
 	case c.Metric == schema.InferenceRequestsRunning:
-		e.Running = c.value
+		e.Running, e.meanRunning = c.value, c.rate.Float
 	case c.Metric == schema.InferenceRequestsWaiting:
-		e.Waiting = c.value
+		e.Waiting, e.meanWaiting = c.value, c.rate.Float
 	case c.Metric == schema.InferenceKVCacheUtilization:
 		e.KVCache = c.value
 	case c.Metric == schema.InferenceTokens && c.Get(schema.AttrGenAITokenType) == "output":
 		e.output = later(e.output, c)
 	case c.Metric == schema.InferenceBatches:
 		e.batchRate = c.rate.Float
+	case c.Metric == schema.GenAIServerRequestDuration && c.Part == reader.SumPart:
+		e.ended = e.ended.Sum(c.rate.Float)
+	case c.Metric == schema.GenAIServerRequestDuration && c.Part == reader.CountPart:
+		e.answers = e.answers.Sum(c.value)
 	case c.Part == reader.CountPart:
 		e.firstTokens = c.rate.Float
 	case c.Part == reader.SumPart:
@@ -136,10 +146,26 @@ type stall struct {
 	since, seen float64
 	// until is when the last jump has left the rate.
 	until float64
+	// answers is the count of ended requests, and asMade says that the counter has moved without it.
+	answers opt.Float
+	asMade  bool
+}
+
+// countsAllRequests reports whether the tokens of the span are those of as many requests as ran in it. Where a long request runs beside
+// short ones, they are first of fewer, and at its end of more. Each running request adds a second of latency a second, and a token a batch.
+func (d *engineDraft) countsAllRequests() bool {
+	counted, running := d.ended.Or(d.output.rate.Over(d.batchRate)), d.meanRunning.Value
+	if !counted.OK || !d.meanRunning.OK || d.output.rate.Value == 0 {
+		return true
+	}
+	slack := max(0.15*running, 0.75)
+	// A batch can make several tokens for one request, and that request's end is seen as a jump.
+	speculates := !d.ended.OK && running <= 1
+	return counted.Value >= running-slack && (counted.Value <= running+d.meanWaiting.Value+slack || speculates)
 }
 
 // outputRate is absent while a long request keeps the counter still, and after the jump at that request's end.
-// It is also absent while the engine runs far more batches than it counts tokens.
+// It is also absent while the engine runs far more batches than it counts tokens, or other requests than those that it counts.
 func (d *engineDraft) outputRate() opt.Float {
 	c := d.output
 	if c == nil {
@@ -153,10 +179,13 @@ func (d *engineDraft) outputRate() opt.Float {
 	if standstill := s.seen - s.since; moved && standstill >= longest {
 		s.until = c.at + max(2*engineSpan+c.Step(), standstill)
 	}
+	if moved && s.answers.OK && s.answers == d.answers && c.Get(schema.AttrInferenceEngine) == identity.SGLang {
+		s.asMade = true
+	}
 	if moved || idle || s.since == 0 {
 		s.value, s.since = c.value.Value, c.at
 	}
-	s.seen = c.at
+	s.seen, s.answers = c.at, d.answers
 	// Each batch makes a token or more, but for the few that read a prompt.
 	const uncounted = 1.5
 	switch {
@@ -165,6 +194,8 @@ func (d *engineDraft) outputRate() opt.Float {
 	case c.at < s.until && idle && !moved:
 		return opt.Some(0)
 	case c.at < s.until, c.rate.Value > 0 && c.rate.older.seconds < engineSpan-1, !idle && (c.at-s.since >= longest || c.rate.Value == 0):
+		return opt.Float{}
+	case !s.asMade && !d.countsAllRequests():
 		return opt.Float{}
 	default:
 		return c.rate.Float

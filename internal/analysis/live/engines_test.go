@@ -8,6 +8,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/reader"
+	"github.com/gpuproc/gpuproc/internal/otlp/series"
 	"github.com/gpuproc/gpuproc/internal/testing/batch"
 )
 
@@ -74,4 +75,47 @@ func TestNoLiveRateWhileBatchesOutrunTheTokens(t *testing.T) {
 		}
 		assert.Equal(t, want, got, batches)
 	}
+}
+
+// Eight requests run at 100 tokens a second each. The long ones take 12 s, and the others half a second.
+func TestALiveRateBesideLongRequests(t *testing.T) {
+	for _, engine := range []string{"tgi", "llama_cpp", "sglang"} {
+		for _, long := range []float64{0, 2, 7} {
+			s, shown, of := NewState(), 0, " inference.engine="+engine
+			for second := range 60 {
+				at, rounds := float64(second), float64(second/12)
+				ended, latencies := 2*at*(8-long)+rounds*long, at*(8-long)+12*rounds*long
+				points := []batch.Point{
+					{Series: "inference.tokens gen_ai.token.type=output" + of, Value: 100 * latencies},
+					{Series: "inference.requests.running" + of, Value: 8},
+					{Series: "gen_ai.server.request.duration" + of, Histogram: &series.Histogram{Counts: []float64{ended}, Sum: latencies}},
+				}
+				if engine == "llama_cpp" {
+					points[2] = batch.Point{Series: "inference.batches" + of, Value: 100 * at}
+				}
+				for i := range points {
+					points[i].At = origin + at
+				}
+				if got := s.Apply(batch.Of("a", points...))[0].Engines[0].OutputRate; got.OK {
+					shown++
+					assert.InEpsilon(t, 800, got.Value, 0.16, "%s with %g long requests at %d s", engine, long, second)
+				}
+			}
+			assert.True(t, long > 0 || shown > 50, engine)
+		}
+	}
+}
+
+func TestALiveRateOfAnSGLangThatCountsTokensAsItMakesThem(t *testing.T) {
+	s, got := NewState(), opt.Float{}
+	for second := range 10 {
+		const of = " inference.engine=sglang"
+		at := origin + float64(second)
+		got = s.Apply(batch.Of("a",
+			batch.Point{Series: "inference.tokens gen_ai.token.type=output" + of, At: at, Value: 800 * float64(second)},
+			batch.Point{Series: "inference.requests.running" + of, At: at, Value: 8},
+			batch.Point{Series: "gen_ai.server.request.duration" + of, At: at, Histogram: &series.Histogram{Counts: []float64{1}, Sum: 1}},
+		))[0].Engines[0].OutputRate
+	}
+	assert.Equal(t, opt.Some(800), got)
 }

@@ -5,24 +5,11 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuproc/gpuproc/internal/host/identity"
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 )
 
-// NoteCachedInput says that the engine's count of input tokens may lack some, and NoteDisagreement that it differs from the client's.
-const (
-	NoteCachedInput  NoteKind = "cached_input"
-	NoteDisagreement NoteKind = "client_disagrees"
-)
-
-var cachedInputNote = Note{Kind: NoteCachedInput, Text: "llama.cpp may not count the input tokens that its prompt cache has, " +
-	"so values per input token are partial. With --requests they are held against the client's count."}
-
-// markCachedInput marks what rests on the count of input tokens.
-func (p *Period) markCachedInput() {
-	p.markPartial(p.Summary, "prompt_tokens_per_second", "avg_prompt_tokens")
-	p.markPartial(p.Cost, inputMoneyKey)
-}
+// NoteDisagreement says that the engine's counts differ from the client's.
+const NoteDisagreement NoteKind = "client_disagrees"
 
 // agreement is by how much the client's values and the engine's may differ without a word.
 const agreement = 0.02
@@ -37,49 +24,50 @@ func (r *Report) compareWithClient() {
 		return
 	}
 	var notes []Note
-	compared, confirmed := 0, 0
-	compare := func(p *Period, client Values) {
+	compare := func(p *Period, client Values) (compared bool) {
 		if client == nil || p.EngineTime == nil {
-			return
+			return false
 		}
-		said, inputAgrees := r.disagreements(p, client)
-		for _, text := range said {
+		for _, text := range p.disagreements(client) {
 			if p.Name != "" {
 				text = "In " + p.Name + ": " + text
 			}
 			notes = append(notes, Note{Kind: NoteDisagreement, Text: text, From: p.From, To: p.To})
 		}
-		if compared++; inputAgrees {
-			confirmed++
-			r.confirmInput(p)
+		return true
+	}
+	whole, stages := compare(&r.Period, r.Client), 0
+	var input, output opt.Float
+	for i := range r.Stages {
+		if stage := &r.Stages[i]; compare(stage, stage.ClientSummary) {
+			stages++
+			input, output = input.Sum(tokensOf(stage.ClientSummary, "prompt")), output.Sum(tokensOf(stage.ClientSummary, "output"))
 		}
 	}
-	compare(&r.Period, r.Client)
-	for i := range r.Stages {
-		compare(&r.Stages[i], r.Stages[i].ClientSummary)
+	if !whole && stages > 0 && stages == len(r.Stages) {
+		whole = true
+		r.takeClientsInput(input, output)
 	}
-	if r.Client == nil && compared > 0 && confirmed == len(r.Stages) {
-		r.confirmInput(&r.Period)
-	}
-	if compared > 0 && (r.Client != nil || compared == len(r.Stages)) && (confirmed == compared || len(notes) > 0) {
+	if whole && r.Absent[inputMoneyKey] != cachedInputReason {
 		r.Notes = slices.DeleteFunc(r.Notes, func(n Note) bool { return n.Kind == NoteCachedInput })
 	}
 	r.Notes = append(r.Notes, firstNotes(notes)...)
 }
 
-// confirmInput takes back markCachedInput. A mark that the data's coverage has caused stays.
-func (r *Report) confirmInput(p *Period) {
-	p.Partial = slices.DeleteFunc(p.Partial, func(key string) bool {
-		isOfInput := key == "prompt_tokens_per_second" || key == "avg_prompt_tokens" || key == inputMoneyKey
-		return r.Engine.Name == identity.LlamaCpp && isOfInput && !p.Coverage.Get(key).OK && !slices.Contains(p.Partial, "gpu_seconds")
-	})
+// tokensOf returns a client's count of prompt or output tokens.
+func tokensOf(client Values, kind string) opt.Float {
+	return client.Get("avg_" + kind + "_tokens").Times(client.Get("total_requests").Value)
 }
 
-func (r *Report) disagreements(p *Period, client Values) (said []string, inputAgrees bool) {
-	requests, outputRate := client.Get("total_requests"), p.Summary.Get(SweepAxis)
-	theirOutput, theirInput := client.Get("avg_output_tokens").Times(requests.Value), client.Get("avg_prompt_tokens").Times(requests.Value)
-	output := p.Cost.Get("output_tokens")
-	input := p.Summary.Get("prompt_tokens_per_second").Over(outputRate).Times(output.Value)
+// counts returns the engine's input and output tokens.
+func (p *Period) counts() (input, output opt.Float) {
+	output = p.Cost.Get("output_tokens")
+	return p.Summary.Get("prompt_tokens_per_second").Over(p.Summary.Get(SweepAxis)).Times(output.Value), output
+}
+
+func (p *Period) disagreements(client Values) (said []string) {
+	outputRate, theirInput, theirOutput := p.Summary.Get(SweepAxis), tokensOf(client, "prompt"), tokensOf(client, "output")
+	input, output := p.counts()
 	switch {
 	case differ(output, theirOutput):
 		why := "The engine served other requests too, such as a warm-up or another client's, or the client counts tokens in its text."
@@ -100,20 +88,24 @@ func (r *Report) disagreements(p *Period, client Values) (said []string, inputAg
 		p.markEstimated(p.Summary, SweepAxis, "prompt_tokens_per_second", "requests_per_second")
 		p.markEstimated(p.Cost, append([]string{inputMoneyKey}, perOutputTokenKeys...)...)
 	}
+	p.takeClientsInput(theirInput, theirOutput)
 	// Where the output differs, only the input that goes with each output token can be compared.
 	if !differ(input.Over(output), theirInput.Over(theirOutput)) {
-		return said, input.OK && theirInput.Value > 0 && theirOutput.Value > 0
+		return said
 	}
-	why := "The engine counts what its chat template and its tokenizer add, or served other requests too."
-	if input.Value < theirInput.Value {
-		why = "It does not count those that its prompt cache has, or the client has another tokenizer."
-		p.markCachedInput()
+	text := fmt.Sprintf("The engine counted %.0f input tokens, and the client %.0f. ", input.Value, theirInput.Value)
+	switch fewer := input.Over(output).Value < theirInput.Over(theirOutput).Value; {
+	case fewer && p.omitsCached:
+		return append(said, text+"It does not count those that its prompt cache has, so their price is by the client's count.")
+	case fewer:
+		text += "The client has another tokenizer, or some of its requests went elsewhere."
+	default:
+		text += "The engine counts what its chat template and its tokenizer add, or served other requests too."
 	}
 	p.markEstimated(p.Summary, "prompt_tokens_per_second", "avg_prompt_tokens")
 	p.markEstimated(p.Cost, inputMoneyKey)
-	text := fmt.Sprintf("The engine counted %.0f input tokens, and the client %.0f. %s", input.Value, theirInput.Value, why)
 	if money := p.Cost.Get(inputMoneyKey).Times(input.Value).Over(theirInput); money.OK {
 		text += fmt.Sprintf(" By the client's count, a million cost %.4g.", money.Value)
 	}
-	return append(said, text), false
+	return append(said, text)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuproc/gpuproc/internal/inference/engine"
 	"github.com/gpuproc/gpuproc/internal/inference/launch"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
@@ -88,7 +87,7 @@ func (s *target) engineNotes() (notes []Note) {
 		notes = append(notes, noteOver(NoteUncounted, s.run, "The engine made at least %.0f output tokens that it did not count, "+
 			"as it does not for requests that are cancelled or still run. Let every request finish.", uncounted))
 	}
-	if engine.OmitsCached(s.engine.Get(engineName)) && s.tokens("input").Increase(s.counted(s.run)).Value > 0 {
+	if s.omitsCached() && s.tokens("input").Increase(s.counted(s.run)).Value > 0 {
 		notes = append(notes, cachedInputNote)
 	}
 	if s.movedIn(s.activeTime(s.run).Window) {

@@ -99,7 +99,7 @@ func (r *Report) addJobsTokens(price float64) {
 		put(&r.Cost, outputMoneyKey, money.Over(output), true)
 		put(&r.Cost, inputMoneyKey, money.Over(input), true)
 	}
-	if job.Engine.OmitsCached {
+	if job.Engine.MayOmitCached && job.Engine.Cached == nil {
 		r.markCachedInput()
 		r.Notes = append(r.Notes, cachedInputNote)
 	}

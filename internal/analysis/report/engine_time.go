@@ -169,6 +169,30 @@ func (s *target) restsIn(w, load timerange.Window) (rests timerange.Windows, dou
 	return rests, doubt
 }
 
+// pausesIn estimates the seconds of a load in which the engine had no request, in rests of about a scrape or less. The share of the
+// scrapes that found none is a rough measure. Requests' latencies add up to their number times the time, which gives a close one.
+func (s *target) pausesIn(t tally) float64 {
+	var seen float64
+	for _, span := range s.spans {
+		if span.Pauses > 0 {
+			seen += span.Pauses * windowOf(span).Within(t.active).Length() / windowOf(span).Length()
+		}
+	}
+	const leastShare, leastScrapes = 0.02, 10
+	running, whole := s.ofEngine(schema.InferenceRequestsRunning), t.seconds()
+	if seen <= leastShare*whole || whole-seen < leastScrapes*running.Step() {
+		return 0
+	}
+	requests := t.whileLoaded(running.Rate).Value + t.whileLoaded(s.ofEngine(schema.InferenceRequestsWaiting).Rate).Value
+	latencies := t.count(s.ofEngine(schema.GenAIServerRequestDuration).Part(reader.SumPart))
+	if latencies.Value <= 0 || latencies.Partial || requests <= 0 {
+		return seen
+	}
+	atATime := requests * whole / (whole - seen)
+	const mostUnseen = 1.5 // A request that has not ended has no latency yet.
+	return min(max(whole-latencies.Value/atATime, 0), mostUnseen*seen, (whole+seen)/2)
+}
+
 // engineTime splits a period's held time. Each state takes its time from what those before it have left.
 func (s *target) engineTime(held timerange.Window, t tally) *EngineTime {
 	var seconds [judge.NumEngineStates]float64
@@ -189,6 +213,8 @@ func (s *target) engineTime(held timerange.Window, t tally) *EngineTime {
 		take(judge.Starting, request)
 	}
 	take(judge.Waiting, held)
+	pauses := min(t.pauses, seconds[judge.Serving])
+	seconds[judge.Serving], seconds[judge.Waiting] = seconds[judge.Serving]-pauses, seconds[judge.Waiting]+pauses
 	return newEngineTime(seconds, t.active)
 }
 

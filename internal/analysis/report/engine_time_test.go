@@ -126,12 +126,16 @@ func TestAStandstillOnUnknownGPUsPassesNoGate(t *testing.T) {
 	assert.Equal(t, "engine_stall", s.report(t, Options{}, 40, 1).Limit.Cause, "whichever GPU it has is busy")
 }
 
-func TestRestsBetweenTwoScrapesMarkTheRates(t *testing.T) {
+func TestRestsBetweenTwoScrapesDiluteNoRate(t *testing.T) {
 	var phases []phase
 	for at := 0.0; at < 41; at += 1.4 {
 		phases = append(phases, decoding.upTo(at+0.7), resting.upTo(at+1.4))
 	}
-	assert.Subset(t, engineIn("vllm", phases...).report(t, Options{Price: 1}, 40, 0.5).Estimated, []string{SweepAxis, outputMoneyKey})
+	r := engineIn("vllm", phases...).report(t, Options{Price: 3.6}, 40, 0.5)
+	assert.Subset(t, r.Estimated, []string{SweepAxis, outputMoneyKey})
+	assert.InEpsilon(t, 1000, r.Summary.Get(SweepAxis).Value, 0.1)
+	assert.InEpsilon(t, 1, r.Cost.Get(outputMoneyKey).Value, 0.1)
+	assert.InEpsilon(t, 20, r.EngineTime.Seconds.Get("waiting").Value, 0.1)
 	assert.Empty(t, engineIn("vllm", decoding.upTo(41)).report(t, Options{Price: 1}, 40, 0.5).Of(SweepAxis))
 }
 
@@ -181,12 +185,12 @@ func TestResultsThatWereAppendedAreStages(t *testing.T) {
 func TestWhereTheClientDisagrees(t *testing.T) {
 	for result, want := range map[string]struct{ note, marked string }{
 		benchResult(80000, 40000, 40):  {},
-		benchResult(400000, 40000, 40): {"prompt cache.*a million cost 0.1\\.", inputMoneyKey},
+		benchResult(400000, 40000, 40): {"prompt cache", "prompt_tokens_per_second"},
 		benchResult(60000, 30000, 40):  {"40000 output tokens, and the client 30000.*other requests", "output_tokens"},
 		benchResult(80000, 40000, 50):  {"over the 40s .* over 50s.*rests", SweepAxis},
 	} {
 		r := engineIn("llama_cpp", decoding.upTo(99)).report(t, Options{Price: 3.6}, 40, 0.5)
-		require.Contains(t, r.Partial, inputMoneyKey)
+		require.Contains(t, r.Partial, "prompt_tokens_per_second")
 		r.Estimated = nil
 		r.AddClient(clientOf(t, result))
 		if want.note == "" {
@@ -197,4 +201,22 @@ func TestWhereTheClientDisagrees(t *testing.T) {
 		assert.Regexp(t, want.note, noteOfKind(r, NoteDisagreement))
 		assert.NotEmpty(t, r.Of(want.marked), want.note)
 	}
+}
+
+// The run costs 0.04, and the engine counts 80,000 input tokens.
+func TestCachedInputHasItsTruePriceOrNone(t *testing.T) {
+	s := engineIn("llama_cpp", decoding.upTo(99))
+	r := s.report(t, Options{Price: 3.6}, 40, 0.5)
+	assert.False(t, r.Cost.Get(inputMoneyKey).OK)
+	assert.Contains(t, r.Absent[inputMoneyKey], "--requests")
+	r.AddClient(clientOf(t, benchResult(8e6, 40000, 40)))
+	assert.InEpsilon(t, 0.005, r.Cost.Get(inputMoneyKey).Value, 0.01)
+	assert.NotContains(t, r.Absent, inputMoneyKey)
+	assert.NotContains(t, r.Partial, inputMoneyKey)
+
+	s["inference.prompt_cache.tokens"+strings.Replace(engineOn(8000), "vllm", "llama_cpp", 1)] = func(t float64) float64 { return 1900 * t }
+	r = s.report(t, Options{Price: 3.6}, 40, 0.5)
+	assert.InEpsilon(t, 0.5, r.Cost.Get(inputMoneyKey).Value, 0.01)
+	assert.Empty(t, r.Partial)
+	assert.Empty(t, r.Notes)
 }

@@ -72,6 +72,8 @@ type Period struct {
 	Spans []Span `json:"spans,omitempty"`
 	// repeats is the name that a marked stage had before it was numbered.
 	repeats string
+	// omitsCached says that the engine's input lacks what its prompt cache had.
+	omitsCached bool
 	// Summary has inference-perf's keys, and Cost the GPUs' side.
 	Summary Values `json:"summary,omitempty"`
 	Cost    Values `json:"cost,omitempty"`

@@ -30,6 +30,8 @@ type tally struct {
 	// downtime and rests count in no rate. doubt is by how many seconds the rests may be off.
 	downtime, rests timerange.Windows
 	doubt           float64
+	// pauses is the seconds of the rests that are too short to be placed.
+	pauses float64
 	// answers are the series that show when it did.
 	answers timerange.Set
 }
@@ -40,11 +42,20 @@ func (s *target) tally(w, active timerange.Window) tally {
 	answers := s.answering()
 	t := tally{counted: counted, active: active, answering: answers.Coverage(active).And(s.trust), downtime: s.downtime, answers: answers}
 	t.rests, t.doubt = s.restsIn(w, active)
+	t.pauses = s.pausesIn(t)
 	return t
 }
 
 // seconds is the time over which rates are taken.
-func (t tally) seconds() float64 { return t.active.Length() - t.rests.Length() }
+func (t tally) seconds() float64 { return t.active.Length() - t.rests.Length() - t.pauses }
+
+// withPauses is how many times as long that time is with its pauses.
+func (t tally) withPauses() float64 {
+	if t.pauses == 0 {
+		return 1
+	}
+	return 1 + t.pauses/t.seconds()
+}
 
 // whileLoaded returns the mean of a value over that time, without downtime. It keeps the coverage of the whole.
 func (t tally) whileLoaded(mean func(timerange.Window) timerange.Measure) timerange.Measure {
@@ -90,7 +101,7 @@ func (t tally) rate(counters timerange.Set) timerange.Measure {
 	if !count.Partial && !t.downtime.Overlap(t.active) {
 		return count.Over(timerange.Exact(t.seconds()))
 	}
-	rate := t.judge(t.whileLoaded(counters.Rate), counters)
+	rate := t.judge(t.whileLoaded(counters.Rate).Times(t.withPauses()), counters)
 	rate.Partial = rate.Partial || t.downtime.Overlap(t.active)
 	return rate
 }

@@ -33,7 +33,8 @@ func (s *target) addTokenCost(p *Period, t tally, u usage) {
 		}
 		p.put(&p.Cost, key, perSecond.Over(t.rate(s.tokens(kind))), reason)
 	}
-	perToken("joules_per_1000_output_tokens", watts.Times(1000), "output")
+	// Pauses are too short for their power to be told from the load's, so their energy stays in.
+	perToken("joules_per_1000_output_tokens", watts.Times(1000*t.withPauses()), "output")
 	perToken("gpu_seconds_per_1000_output_tokens", gpus.Times(1000), "output")
 	if s.price > 0 {
 		money := gpus.Times(1e6 * s.price / secondsPerHour)
@@ -49,7 +50,7 @@ func (s *target) addTokenCost(p *Period, t tally, u usage) {
 // qualify adds the marks and reasons that concern an engine's period as a whole.
 func (s *target) qualify(p *Period, w timerange.Window, t tally) {
 	active := t.active
-	if engine.OmitsCached(s.engine.Get(engineName)) {
+	if s.omitsCached() {
 		p.markCachedInput()
 	}
 	if s.losesSight(w) {

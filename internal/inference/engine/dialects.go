@@ -95,7 +95,7 @@ func CountsAtEnd(engine string) bool {
 	return slices.Contains([]string{identity.LlamaCpp, identity.TGI, identity.TensorRTLLM, identity.VLLMOmni, identity.SGLang}, engine)
 }
 
-// OmitsCached reports whether an engine's input tokens may lack those from its prompt cache.
+// OmitsCached reports whether an engine's input tokens lack those from its prompt cache, unless it has a count of those.
 func OmitsCached(engine string) bool { return engine == identity.LlamaCpp }
 
 // vllmRules are for vLLM and for the engines that took over its names, under a prefix of ours.
@@ -214,6 +214,7 @@ var dialects = []dialect{
 		from(waiting, "llama/requests_deferred"),
 		from(kvCache, "llama/kv_cache_usage_ratio"),
 		from(tokens, "llama/prompt_tokens_total").plus("llama/prompt_tokens_cached_total").input(),
+		from(schema.InferencePromptCacheTokens, "llama/prompt_tokens_cached_total"),
 		from(schema.InferenceBatches, "llama/n_decode_total"),
 		from(tokens, "llama/tokens_predicted_total").output(),
 	}},
