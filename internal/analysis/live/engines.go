@@ -151,8 +151,9 @@ type stall struct {
 	asMade  bool
 }
 
-// countsAllRequests reports whether the tokens of the span are those of as many requests as ran in it. Where a long request runs beside
-// short ones, they are first of fewer, and at its end of more. Each running request adds a second of latency a second, and a token a batch.
+// countsAllRequests reports whether the tokens of the span are those of as many requests as ran in it. Where a long request runs
+// beside short ones, they are first of fewer, and at its end of more.
+// Each running request adds a second of latency a second, and a token a batch.
 func (d *engineDraft) countsAllRequests() bool {
 	counted, running := d.ended.Or(d.output.rate.Over(d.batchRate)), d.meanRunning.Value
 	if !counted.OK || !d.meanRunning.OK || d.output.rate.Value == 0 {

@@ -186,6 +186,9 @@ func TestExporterTextThatStopsInANumber(t *testing.T) {
 	p := play(t, scrape+strings.TrimSuffix(scrape, "0.5\n"), Options{})
 	assert.Equal(t, "0 0=300.5; 1 0=", p.summary(gpu.Power))
 	assert.Contains(t, p.keys, KeyCutOff)
+	pasted := play(t, strings.TrimSpace(scrape), Options{})
+	assert.Equal(t, "0 0=300.5", pasted.summary(gpu.Power))
+	assert.Contains(t, pasted.keys, KeyCutOff)
 }
 
 func TestAnErrorWithABusIDIsOfTheOneGPUThatIsMissing(t *testing.T) {

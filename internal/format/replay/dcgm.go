@@ -3,6 +3,7 @@ package replay
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -31,6 +32,7 @@ func (r *Reader) readScrape() (*tick, error) {
 			return nil, err
 		}
 		if len(samples) > 0 {
+			r.lastScrape = scrape
 			r.gotRow()
 			r.rows += len(numbers) - 1
 			return &tick{samples: samples, line: numbers[0]}, nil
@@ -48,14 +50,13 @@ func (r *Reader) scrapeLines() (scrape []byte, numbers []int, err error) {
 		if _, ok := dcgm.ByName(string(promtext.Name(content))); !ok {
 			continue
 		}
-		if r.lines.unended { // An exporter ends every line, and a number that is cut is still a number.
-			r.skipCutOff()
-			continue
-		}
 		key := string(content[:bytes.LastIndexByte(content, '}')+1])
 		if key != "" && seen[key] {
 			r.lines.unread()
 			break
+		}
+		if r.lines.unended && !r.keepUnended(content, key) {
+			continue
 		}
 		seen[key] = true
 		scrape, numbers = append(append(scrape, content...), '\n'), append(numbers, r.lines.number)
@@ -67,6 +68,22 @@ func (r *Reader) scrapeLines() (scrape []byte, numbers []int, err error) {
 		return nil, nil, err
 	}
 	return scrape, numbers, nil
+}
+
+// keepUnended judges a last line without an end. An exporter ends every line, and a number that is cut is still a number.
+// But pages are often pasted without that end, so the line stays unless it is shorter than in the scrape before.
+func (r *Reader) keepUnended(content []byte, series string) bool {
+	_, before, _ := bytes.Cut(r.lastScrape, []byte(series))
+	_, err := dcgm.ParsePage(content)
+	if err != nil || len(content)-len(series) < bytes.IndexByte(before, '\n') {
+		r.skipCutOff()
+		return false
+	}
+	r.report(notice.Notice{
+		Key: KeyCutOff, Remedy: "If the line is whole, add a line end after it.",
+		Problem: fmt.Sprintf(": line %d has no end, so its value of %s may lack digits.", r.lines.number, promtext.Name(content)),
+	})
+	return true
 }
 
 func (r *Reader) withoutBrokenLines(scrape []byte, numbers []int) (whole []byte) {

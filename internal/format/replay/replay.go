@@ -67,6 +67,8 @@ type Reader struct {
 	failures map[smi.Failure]*lineSpan
 	hosts    hostCheck
 	frames   int
+	// lastScrape is the latest scrape of exporter text.
+	lastScrape []byte
 	// spare is the memory of samples that are done with.
 	spare []dcgm.Sample
 }

@@ -278,7 +278,8 @@ func TestADesktopIsNoJob(t *testing.T) {
 // Each GPU's power says which it is, and when it was read.
 func TestLostTextMovesNoValueToAnotherTimeOrGPU(t *testing.T) {
 	watts := func(second, index int) int { return 100 + second + index }
-	clocks := "<supported_clocks>\n" + strings.Repeat("<supported_graphics_clock>900 MHz</supported_graphics_clock>\n", 40) + "</supported_clocks>\n"
+	const clock = "<supported_graphics_clock>900 MHz</supported_graphics_clock>\n"
+	clocks := "<supported_clocks>\n" + strings.Repeat(clock, 40) + "</supported_clocks>\n"
 	for format, page := range map[string]func(second int) string{
 		"XML": func(second int) string {
 			var gpus []string
@@ -289,7 +290,8 @@ func TestLostTextMovesNoValueToAnotherTimeOrGPU(t *testing.T) {
 			return document(second, gpus...)
 		},
 		"table": func(second int) string {
-			return fmt.Sprintf("Sat Mar  7 09:00:%02d 2026\n", second) + strings.NewReplacer(" 61W /  70W", fmt.Sprint(watts(second, 0), "W / 300W"),
+			return fmt.Sprintf("Sat Mar  7 09:00:%02d 2026\n", second) + strings.NewReplacer(
+				" 61W /  70W", fmt.Sprint(watts(second, 0), "W / 300W"),
 				" ERR! / 70W", fmt.Sprint(watts(second, 1), "W / 300W")).Replace(tables["470"])
 		},
 	} {

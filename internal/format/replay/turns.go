@@ -54,7 +54,7 @@ func (t *turns) checkTurns() error {
 		}
 	}
 	if hasSeveralPaces(ticks) {
-		return severalHosts("from %s, the readings of GPU %s come from several clocks in turn", ticks[0].at.Format(time.TimeOnly), ticks[0].Name())
+		return severalHosts("from %s, GPU %s is read by several clocks in turn", ticks[0].at.Format(time.TimeOnly), ticks[0].Name())
 	}
 	return nil
 }
