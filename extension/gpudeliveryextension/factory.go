@@ -39,7 +39,7 @@ func NewFactory() extension.Factory {
 	create := func(_ context.Context, settings extension.Settings, config component.Config) (extension.Extension, error) {
 		meter := settings.MeterProvider.Meter("github.com/gpuproc/gpuproc/extension/gpudeliveryextension")
 		refused, err := meter.Int64Counter("otelcol_gpudelivery_refused_metric_points",
-			metric.WithDescription("Points of single hosts that the backend refused, in batches that the exporter counts as sent."))
+			metric.WithDescription("Points that the backend refused, in batches that the exporter counts as sent."))
 		return &middleware{config: config.(*Config), notices: notice.NewBoard(settings.Logger), refused: refused}, err
 	}
 	return extension.NewFactory(component.MustNewType("gpudelivery"), defaults, create, component.StabilityLevelAlpha)
@@ -56,14 +56,14 @@ type middleware struct {
 // GetHTTPRoundTripper implements extensionmiddleware.HTTPClient.
 func (m *middleware) GetHTTPRoundTripper(context.Context) (extensionmiddleware.WrapHTTPRoundTripperFunc, error) {
 	return func(_ context.Context, next http.RoundTripper) (http.RoundTripper, error) {
-		splitting := &splittingTransport{next: next, notices: m.notices, refused: m.refused}
+		splitting := &splittingTransport{next: partialCounter{next: next, refused: m.refused}, notices: m.notices, refused: m.refused}
 		return &retryingTransport{next: splitting, policy: m.newPolicy()}, nil
 	}, nil
 }
 
 // GetGRPCClientOptions implements extensionmiddleware.GRPCClient.
 func (m *middleware) GetGRPCClientOptions(context.Context) ([]grpc.DialOption, error) {
-	return []grpc.DialOption{grpc.WithChainUnaryInterceptor(m.newPolicy().intercept)}, nil
+	return []grpc.DialOption{grpc.WithChainUnaryInterceptor(m.newPolicy().intercept, partialCounter{refused: m.refused}.intercept)}, nil
 }
 
 func (m *middleware) newPolicy() *retryPolicy {
