@@ -52,6 +52,8 @@ func (c *counter) change(value opt.Float, now time.Duration) float64 {
 type incident struct {
 	happened bool
 	at       time.Duration
+	// kept says that the receiver reports it as a fault, and so will also say when it ends.
+	kept bool
 }
 
 func (i incident) within(d, now time.Duration) bool { return i.happened && now-i.at < d }
@@ -59,6 +61,16 @@ func (i incident) within(d, now time.Duration) bool { return i.happened && now-i
 func (i *incident) recall(fault opt.Float, now time.Duration) {
 	if fault.OK && !i.happened {
 		*i = incident{happened: true, at: now}
+	}
+}
+
+// follow takes the receiver's word on a fault. A round with any readings has all of the GPU's faults.
+func (i *incident) follow(v *gpu.Values, fault gpu.Field, now time.Duration) {
+	switch {
+	case v.Get(fault).OK:
+		*i = incident{happened: true, at: now, kept: true}
+	case i.kept && hasReadings(v):
+		*i = incident{}
 	}
 }
 
@@ -87,16 +99,18 @@ func (h *healthHistory) observe(r *round.Round, peers classify.Peers, now time.D
 	if h.linkErrors.change(v.Get(gpu.NVLinkErrors), now) > 0 {
 		h.linkError = fresh
 	}
-	// The receiver keeps faults from before this processor's start. They count as if they had happened then.
-	h.xid.recall(v.Get(gpu.FaultXid), now)
-	h.ecc.recall(v.Get(gpu.FaultECC), now)
+	h.xid.follow(v, gpu.FaultXid, now)
+	h.ecc.follow(v, gpu.FaultECC, now)
+	// An error from before this processor's start counts as if it had happened then.
 	h.linkError.recall(v.Get(gpu.FaultNVLinkErrors), now)
 	h.firstLook.recall(v.Get(gpu.Utilization), now)
 	linksUp := v.Get(gpu.NVLinksUp)
 	h.mostLinksUp = max(h.mostLinksUp, linksUp.Value)
 
 	// The energy counter is the one that is never 0 before a reset, so only with it is a reset sure to be seen.
-	holds := func(i incident) bool { return (i.happened && h.energy.last.AtLeast(1)) || i.within(h.recovery, now) }
+	holds := func(i incident) bool {
+		return i.kept || (i.happened && h.energy.last.AtLeast(1)) || i.within(h.recovery, now)
+	}
 	return classify.History{
 		UncorrectedECC:    holds(h.ecc),
 		ResetXid:          holds(h.xid),
@@ -127,7 +141,9 @@ func (h *healthHistory) passing(shown classify.Symptoms, now time.Duration) (you
 // round stays, since it may have come after the reset.
 func (h *healthHistory) noteReset(v *gpu.Values, now time.Duration) {
 	for _, i := range []*incident{&h.ecc, &h.xid, &h.linkError} {
-		i.happened = i.happened && i.at == now
+		if i.at != now {
+			*i = incident{}
+		}
 	}
 	// A reset into MIG mode switches all links off.
 	if v.Get(gpu.NVLinksUp).Below(1) {

@@ -49,6 +49,11 @@ func TestHealthOverTime(t *testing.T) {
 		"a slow link after a late start":    {"energy=1 none", "energy=2 busy=1 gen=2 max-gen=5 link_degraded"},
 		"a job ends between two readings":   {"busy=1 gen=5 none", "busy=0.9 gen=1 none", "busy=0 gen=1 none"},
 		"a link slows down":                 {"busy=1 gen=5 none", "busy=1 gen=2 none", "busy=1 gen=2 link_degraded"},
+		"the receiver's fault outlasts health_recovery, and ends when it says so": {
+			"none", "xid48=1 kept-xid=1 xid", "xid48=1 kept-xid=1 xid", "xid48=1 kept-xid=1 xid",
+			"xid48=1 kept-xid=1 xid", "xid48=1 kept-xid=ended none",
+		},
+		"the receiver has seen a reload": {"energy=5 kept-xid=1 xid", "energy=9 kept-xid=ended none"},
 		"only new ECC errors count": {
 			"energy=1 ecc=3 none", "energy=2 ecc=4 ecc_uncorrected", "energy=3 ecc=4 ecc_uncorrected",
 			"energy=4 ecc=4 ecc_uncorrected", "energy=5 ecc=0 none",

@@ -1,4 +1,4 @@
-// Package faults keeps what has happened to a host's GPUs until the hardware shows a reset or the host reboots,
+// Package faults keeps what has happened to a host's GPUs until the hardware shows a reset, the driver is reloaded or the host reboots,
 // also through restarts of the collector. The driver tells of an Xid once, and only to those who listen at the time.
 package faults
 
@@ -46,6 +46,8 @@ type record struct {
 	Model  string        `json:"model"`
 	Lost   bool          `json:"lost"`
 	Status nvidia.Status `json:"status"`
+	// Module is the nvidia.ModuleInstance under which the GPU last answered.
+	Module uint64 `json:"module,omitzero"`
 	// restored says that the source has not shown the GPU since the file was read.
 	restored bool
 }
@@ -66,10 +68,10 @@ func Keep(source device.Source, options Options, notices *notice.Board) *Keeper 
 // Read implements device.Source.
 func (k *Keeper) Read(ctx context.Context, round device.Round) []device.Reading {
 	readings := k.Source.Read(ctx, round)
-	faulty := false
+	faulty, module := false, nvidia.ModuleInstance(k.file.RootPath)
 	for i := range readings {
 		if r := &readings[i]; !r.Late && r.Parent == "" && !r.Values.Empty() {
-			faulty = k.observe(r, round.Now) || faulty
+			faulty = k.observe(r, module, round.Now) || faulty
 		}
 	}
 	for i := range readings {
@@ -77,7 +79,7 @@ func (k *Keeper) Read(ctx context.Context, round device.Round) []device.Reading 
 			r.Values.SetStatus(k.gpus[r.BoardID()].Status.State())
 		}
 	}
-	readings = k.addLost(readings)
+	readings = k.addLost(readings, round.Now)
 	if k.changed || (faulty || k.file.failing) && round.Now.Sub(k.savedAt) >= refreshEvery {
 		k.changed, k.savedAt = !k.file.save(k.gpus), round.Now
 	}
@@ -85,7 +87,7 @@ func (k *Keeper) Read(ctx context.Context, round device.Round) []device.Reading 
 }
 
 // observe updates a physical GPU's record and its reading, and reports whether it has a fault.
-func (k *Keeper) observe(r *device.Reading, now time.Time) (faulty bool) {
+func (k *Keeper) observe(r *device.Reading, module uint64, now time.Time) (faulty bool) {
 	known := k.gpus[r.ID]
 	if known == nil {
 		if len(k.gpus) >= gpu.MaxDevices {
@@ -95,7 +97,14 @@ func (k *Keeper) observe(r *device.Reading, now time.Time) (faulty bool) {
 		k.gpus[r.ID], k.changed = known, true
 	}
 	before, lost := *known, r.Values.Get(gpu.StatusFailed).AtLeast(1)
-	wasReset := known.Status.Observe(&r.Values, r.Xids, now)
+	reloaded := false
+	if module != 0 && !lost {
+		reloaded, known.Module = known.Module != 0 && known.Module != module, module
+	}
+	if reloaded {
+		known.Status.Reset(&r.Values)
+	}
+	wasReset := known.Status.Observe(&r.Values, r.Xids, now) || reloaded
 	known.Index, known.Minor, known.Model, known.Lost = r.Index, r.Minor, r.Model, lost
 	if !lost {
 		k.continued, known.restored = k.continued || known.restored && !wasReset, false
@@ -107,7 +116,7 @@ func (k *Keeper) observe(r *device.Reading, now time.Time) (faulty bool) {
 }
 
 // addLost adds the GPUs that only the file can name, since a lost GPU gives no UUID.
-func (k *Keeper) addLost(readings []device.Reading) []device.Reading {
+func (k *Keeper) addLost(readings []device.Reading, now time.Time) []device.Reading {
 	var absent []string
 	for id, known := range k.gpus {
 		if known.restored && device.Find(readings, id) == nil {
@@ -126,6 +135,7 @@ func (k *Keeper) addLost(readings []device.Reading) []device.Reading {
 		if known := k.gpus[id]; slices.Contains(unidentified, known.Index) || known.Lost && sameDriver {
 			r := device.Reading{Device: gpu.Device{ID: id, Index: known.Index, Minor: known.Minor, Model: known.Model}}
 			r.Values.SetStatus(gpu.StatusFailed)
+			known.Status.Mark(&r.Values, now)
 			k.changed, known.Lost = k.changed || !known.Lost, true
 			readings = append(readings, r)
 		}

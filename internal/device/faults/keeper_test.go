@@ -111,6 +111,28 @@ func TestAFaultLastsUntilAResetOrAReboot(t *testing.T) {
 	}
 }
 
+// Neither a card without an energy counter nor one that has since used more than before shows the reset itself.
+func TestAFaultEndsWithAReloadOfTheDriverAndNotWithTime(t *testing.T) {
+	for _, values := range []fields{nil, {gpu.Energy: 5}} {
+		h := newHost(t)
+		module := filepath.Join(h.options.RootPath, "sys/module/nvidia")
+		require.NoError(t, os.MkdirAll(module, 0o700))
+		h.read(reading(0, values, 48))
+		h.now = h.now.Add(24 * time.Hour)
+		h.restart()
+		assert.True(t, has(h.read(reading(0, values))[0], gpu.FaultXid))
+		require.NoError(t, os.Rename(module, module+".old"))
+		assert.True(t, has(h.read(reading(0, values))[0], gpu.FaultXid), "a module that cannot be seen says nothing")
+
+		require.NoError(t, os.Mkdir(module, 0o700))
+		h.restart()
+		got := h.read(reading(0, values))[0]
+		assert.True(t, !has(got, gpu.FaultXid) && has(got, gpu.StatusOK))
+		h.read(reading(0, values, 48))
+		assert.True(t, has(h.read(reading(0, values))[0], gpu.FaultXid))
+	}
+}
+
 func TestAnECCErrorWhileNoCollectorRanCounts(t *testing.T) {
 	h := newHost(t)
 	h.read(reading(0, fields{gpu.Energy: 1, gpu.ECCUncorrected: 0}))
@@ -120,16 +142,17 @@ func TestAnECCErrorWhileNoCollectorRanCounts(t *testing.T) {
 
 func TestALostGPUKeepsItsName(t *testing.T) {
 	h := newHost(t)
-	h.read(reading(0, fields{gpu.Energy: 1}), reading(1, fields{gpu.Energy: 1}))
+	h.read(reading(0, fields{gpu.Energy: 1}), reading(1, fields{gpu.Energy: 1}, 79))
 	for _, h.unidentified = range [][]int{{1}, nil} { // The driver counts it at first, and then no longer.
 		h.restart()
 		got := h.read(reading(0, fields{gpu.Energy: 2}))
 		require.Len(t, got, 2)
 		assert.Equal(t, reading(1, nil).Device, got[1].Device)
 		assert.True(t, has(got[1], gpu.StatusFailed))
+		assert.Equal(t, opt.Some(79), got[1].Values.Get(gpu.FaultXidCode))
 		assert.Empty(t, h.keeper.FailedUnidentified())
 	}
-	assert.True(t, has(h.read(reading(0, nil), reading(1, nil))[1], gpu.StatusOK))
+	assert.True(t, has(h.read(reading(0, nil), reading(1, fields{gpu.Energy: 0}))[1], gpu.StatusOK))
 }
 
 func TestABadStateIsSaidOnceAndStopsNothing(t *testing.T) {

@@ -29,7 +29,7 @@ var superchip = regexp.MustCompile(`(?i)\bG[HB][23]00\b`)
 // UsesC2C reports whether a model reaches its host over NVLink-C2C, so that its PCIe link carries none of that traffic.
 func UsesC2C(model string) bool { return superchip.MatchString(model) }
 
-// errorMemory is how long an error degrades a GPU if no reset will be seen. It is the default of health_recovery.
+// errorMemory is how long an error counts if no reset is to end it. It is the default of health_recovery.
 const errorMemory = 10 * time.Minute
 
 // Status is what one GPU's readings have shown since its last reset. It is saved as JSON.
@@ -60,14 +60,7 @@ func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) (wasReset boo
 	linksUp, linkErrors := v.Get(gpu.NVLinksUp), v.Get(gpu.NVLinkErrors)
 	wasReset = energy.Below(s.Energy.Value) || corrected.Below(s.Corrected.Value) || uncorrected.Below(s.Uncorrected.Value)
 	if wasReset {
-		after := Status{}
-		if linksUp.AtLeast(1) { // A reset into MIG mode switches all links off.
-			after.MostLinksUp = s.MostLinksUp
-		}
-		if uncorrected.Below(s.Uncorrected.Value) {
-			after.Uncorrected = opt.Some(0)
-		}
-		*s = after
+		s.Reset(v)
 	}
 	for i, f := range criticalFlags {
 		s.Flags[i] = v.Get(f).Or(s.Flags[i])
@@ -83,13 +76,29 @@ func (s *Status) Observe(v *gpu.Values, xids []int, now time.Time) (wasReset boo
 	}
 	s.Energy, s.Corrected, s.Uncorrected = energy.Or(s.Energy), corrected.Or(s.Corrected), uncorrected.Or(s.Uncorrected)
 	s.LinkErrors, s.MostLinksUp = linkErrors.Or(s.LinkErrors), max(s.MostLinksUp, linksUp.Value)
+	return wasReset
+}
+
+// Reset forgets what came before a reset. v is the first reading after it, and is yet to be observed.
+func (s *Status) Reset(v *gpu.Values) {
+	after := Status{}
+	if v.Get(gpu.NVLinksUp).AtLeast(1) { // A reset into MIG mode switches all links off.
+		after.MostLinksUp = s.MostLinksUp
+	}
+	if v.Get(gpu.ECCUncorrected).Below(s.Uncorrected.Value) {
+		after.Uncorrected = opt.Some(0)
+	}
+	*s = after
+}
+
+// Expire forgets the old errors of a GPU without an energy counter. It is for a caller that has no other sign of a reset.
+func (s *Status) Expire(now time.Time) {
 	if !s.Energy.OK && now.Sub(s.ECCAt) > errorMemory {
 		s.ECCAt = time.Time{}
 	}
 	if !s.Energy.OK && now.Sub(s.XidAt) > errorMemory {
 		s.XidAt = time.Time{}
 	}
-	return wasReset
 }
 
 // State returns gpu.StatusDegraded while the health rules call the GPU critical, and otherwise gpu.StatusOK.

@@ -49,7 +49,9 @@ func TestStatusOverTime(t *testing.T) {
 			for f, x := range s.fields {
 				v.Set(f, opt.Some(x))
 			}
-			status.Observe(&v, []int{s.xid}, time.Unix(int64(60*s.minute), 0))
+			now := time.Unix(int64(60*s.minute), 0)
+			status.Observe(&v, []int{s.xid}, now)
+			status.Expire(now)
 			assert.Equal(t, s.degraded, status.State() == gpu.StatusDegraded, "%s, minute %d", name, s.minute)
 		}
 	}

@@ -86,6 +86,7 @@ func (c *Converter) Readings(samples []Sample, at time.Time) []device.Reading {
 		}
 		history.lastXid = xid.Or(opt.Some(history.lastXid)).Value
 		history.status.Observe(&r.Values, r.Xids, at)
+		history.status.Expire(at)
 	}
 	for i := range readings {
 		if r := &readings[i]; !r.Values.Empty() {
