@@ -47,6 +47,65 @@ func TestTheChartRendersValidConfigurations(t *testing.T) {
 	}
 }
 
+// Only a hostPath outlasts a pod.
+func TestTheChartKeepsFaultsOnTheNode(t *testing.T) {
+	for values, want := range map[string]string{
+		"{}": "/var/lib/gpuproc",
+		"{prometheus: {enabled: false}, otlp: {endpoint: 'http://gateway:4318', queuePath: /mnt/state}}": "/mnt/state",
+	} {
+		objects, args := render(t, values)
+		var config struct {
+			Receivers struct{ Gpuproc map[string]any }
+		}
+		content, err := os.ReadFile(args[1])
+		require.NoError(t, err)
+		require.NoError(t, yaml.Unmarshal(content, &config))
+		pod := podOf(t, objects)
+		directory, _ := config.Receivers.Gpuproc["state_directory"].(string)
+		for _, variable := range pod.Containers[0].Env {
+			directory = strings.ReplaceAll(directory, "${env:"+variable.Name+"}", variable.Value)
+		}
+		var onNode []string
+		for _, mount := range pod.Containers[0].VolumeMounts {
+			for _, volume := range pod.Volumes {
+				if mount.MountPath == directory && !mount.ReadOnly && volume.Name == mount.Name {
+					onNode = append(onNode, volume.HostPath.Path)
+				}
+			}
+		}
+		assert.Equal(t, []string{want}, onNode, values)
+	}
+}
+
+type podSpec struct {
+	Containers []struct {
+		Env          []struct{ Name, Value string }
+		VolumeMounts []struct {
+			Name      string
+			MountPath string `yaml:"mountPath"`
+			ReadOnly  bool   `yaml:"readOnly"`
+		} `yaml:"volumeMounts"`
+	}
+	Volumes []struct {
+		Name     string
+		HostPath struct{ Path string } `yaml:"hostPath"`
+	}
+}
+
+func podOf(t *testing.T, objects string) podSpec {
+	t.Helper()
+	var daemonSet struct {
+		Spec struct{ Template struct{ Spec podSpec } }
+	}
+	for document := range strings.SplitSeq(objects, "\n---\n") {
+		if strings.Contains(document, "\nkind: DaemonSet\n") {
+			require.NoError(t, yaml.Unmarshal([]byte(document), &daemonSet))
+		}
+	}
+	require.NotEmpty(t, daemonSet.Spec.Template.Spec.Containers)
+	return daemonSet.Spec.Template.Spec
+}
+
 // The API server is a mock with one pod.
 func TestTheChartsCollectorLabelsPods(t *testing.T) {
 	const uid = "0a1b2c3d-1111-2222-3333-444455556666"
