@@ -29,8 +29,8 @@ var classLabels = func() (labels [classify.NumClasses]series.Labels) {
 type classTimes [classify.NumClasses]struct {
 	open bool
 	// owed is the seconds that are held back until the GPU's elapsed time is due.
-	owed float64
-	due  time.Duration
+	owed        float64
+	opened, due time.Duration
 }
 
 // moment is when a round's time is counted.
@@ -58,7 +58,7 @@ func (t *classTimes) add(group *series.Group, m *schema.Metric, s spans, share f
 		}
 		counter := &t[c]
 		if !counter.open && (spent > 0 || now.dense) {
-			counter.open, counter.due = true, now.elapsed+now.hold
+			counter.open, counter.opened, counter.due = true, now.elapsed, now.elapsed+now.hold
 		}
 		if counter.open {
 			counter.owed += spent.Seconds() * share
@@ -74,6 +74,17 @@ func (t *classTimes) settle(group *series.Group, m *schema.Metric, now moment) {
 			t.release(group, m, c, now.at, now.elapsed)
 		}
 	}
+}
+
+// drain writes the counters that have shown nothing but their 0 so far, and no other series of the group.
+func (t *classTimes) drain(group *series.Group, m *schema.Metric, w *series.Writer, now moment) {
+	for c := range classify.NumClasses {
+		if t[c].owed > 0 || t[c].open && t[c].opened == now.elapsed {
+			t.release(group, m, c, now.at, t[c].due)
+		}
+	}
+	group.Hold()
+	group.Flush(w, now.at, 0)
 }
 
 func (t *classTimes) release(group *series.Group, m *schema.Metric, c classify.Class, since time.Time, elapsed time.Duration) {

@@ -92,15 +92,37 @@ func newClassifier(cfg *Config, set processor.Settings, clock func() time.Time) 
 	return c, nil
 }
 
-func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmetric.Metrics, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	b := &batch{
+func (c *classifier) newBatch(metrics pmetric.Metrics) *batch {
+	return &batch{
 		classifier: c, metrics: metrics, now: c.clock(),
 		writers: map[*host]*series.Writer{}, homes: map[*host]pmetric.ResourceMetrics{},
 	}
+}
+
+// drain returns the seconds that new counters still hold back, for a last batch.
+func (c *classifier) drain() pmetric.Metrics {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.newBatch(pmetric.NewMetrics())
+	for _, h := range c.hosts {
+		for _, d := range h.devices {
+			now := d.moment(b, d.writtenAt.Add(time.Millisecond))
+			d.times.drain(d.group, schema.GPUWorkloadTime, b.writer(h), now)
+			for _, holder := range d.holders {
+				holder.times.drain(holder.group, schema.GPUAllocationTime, b.writer(h), now)
+			}
+		}
+	}
+	dropMetrics(b.metrics, c.cfg.Drop)
+	return b.metrics
+}
+
+func (c *classifier) process(ctx context.Context, metrics pmetric.Metrics) (pmetric.Metrics, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.newBatch(metrics)
 	if c.cfg.SparseClasses {
-		b.hold = max(c.cfg.ScrapeInterval, scrapes.Endpoints.Interval(b.now)) * 5 / 4 // A scrape can be late.
+		b.hold = scrapes.Within(max(c.cfg.ScrapeInterval, scrapes.Endpoints.Interval(b.now)))
 	}
 	b.decode()
 	inboxes := c.inboxes[:b.inboxesUsed]

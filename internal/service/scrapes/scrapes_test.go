@@ -23,3 +23,9 @@ func TestTheSlowestRegularClientCounts(t *testing.T) {
 	}
 	assert.Equal(t, time.Second, log.Interval(at(300)))
 }
+
+func TestAGatewaysClientCounts(t *testing.T) {
+	var log Log
+	log.Expect(time.Minute)
+	assert.Equal(t, time.Minute, log.Interval(time.Now()))
+}
