@@ -32,11 +32,15 @@ type decoder struct {
 	rest   []byte
 	points []numberPoint
 	lists  [][2]int
+	// above holds the points of the line before. Most have the attributes of this line's point at the same place.
+	above []numberPoint
 }
 
 // attributeList is a decoded list. If batches are lent, copies holds those that points have got, of which the current line has used some.
 type attributeList struct {
 	pcommon.Map
+	// json is its text, and what follows that in a point.
+	json       string
 	copies     []pcommon.Map
 	line, used int
 }
@@ -59,7 +63,9 @@ func (d *decoder) give(list *attributeList, to pcommon.Map) {
 }
 
 type numberPoint struct {
+	// attributes is the text of known, until that is decoded.
 	attributes []byte
+	known      *attributeList
 	start, at  uint64
 	flags      uint64
 	kind       pmetric.NumberDataPointValueType
@@ -92,7 +98,7 @@ func unmarshal(json []byte) (pmetric.Metrics, error) {
 
 func (d *decoder) decode(line []byte) (pmetric.Metrics, error) {
 	if d.lines++; d.attributes == nil || d.cached > maxCached {
-		d.attributes, d.cached = map[string]*attributeList{}, 0
+		d.attributes, d.cached, d.points = map[string]*attributeList{}, 0, nil
 	}
 	d.cut(line)
 	batch, err := unmarshal(d.rest)
@@ -120,7 +126,8 @@ func (d *decoder) decode(line []byte) (pmetric.Metrics, error) {
 }
 
 func (d *decoder) cut(line []byte) {
-	d.rest, d.points, d.lists, d.latest = d.rest[:0], d.points[:0], d.lists[:0], 0
+	d.points, d.above = d.above[:0], d.points
+	d.rest, d.lists, d.latest = d.rest[:0], d.lists[:0], 0
 	const opening = `{"dataPoints":[`
 	for {
 		at := bytes.Index(line, []byte(opening))
@@ -147,7 +154,11 @@ func (d *decoder) cut(line []byte) {
 // cutList reads points up to the bracket that ends their list.
 func (d *decoder) cutList(text cursor) (after []byte, ok bool) {
 	for more := true; more; more = text.take(",") {
-		p, ok := text.point()
+		var likely *attributeList
+		if len(d.points) < len(d.above) {
+			likely = d.above[len(d.points)].known
+		}
+		p, ok := text.point(likely)
 		if !ok {
 			return nil, false
 		}
@@ -163,15 +174,18 @@ func (d *decoder) fill(points pmetric.NumberDataPointSlice, list []numberPoint, 
 	}
 	for i := range list {
 		from := &list[i]
-		attributes, err := d.attributesOf(from.attributes)
-		if err != nil {
-			return err
+		if from.known == nil {
+			var err error
+			from.known, err = d.attributesOf(from.attributes)
+			if err != nil {
+				return err
+			}
 		}
 		if !wanted {
 			continue
 		}
 		to := points.AppendEmpty()
-		d.give(attributes, to.Attributes())
+		d.give(from.known, to.Attributes())
 		to.SetStartTimestamp(pcommon.Timestamp(from.start))
 		to.SetTimestamp(pcommon.Timestamp(from.at))
 		to.SetFlags(pmetric.DataPointFlags(from.flags))
@@ -194,8 +208,8 @@ func (d *decoder) attributesOf(json []byte) (*attributeList, error) {
 		return nil, errBatch
 	}
 	d.cached += len(json)
-	attributes := &attributeList{Map: batch.ResourceMetrics().At(0).Resource().Attributes()}
-	d.attributes[string(json)] = attributes
+	attributes := &attributeList{Map: batch.ResourceMetrics().At(0).Resource().Attributes(), json: string(json) + "],"}
+	d.attributes[attributes.json[:len(json)]] = attributes
 	return attributes, nil
 }
 
@@ -221,15 +235,19 @@ func (c *cursor) number() string {
 }
 
 // point reads a point, or reports that it is spelt in another way.
-func (c *cursor) point() (p numberPoint, ok bool) {
-	if c.take(`{"attributes":[`) {
+func (c *cursor) point(likely *attributeList) (p numberPoint, ok bool) {
+	hasAttributes := c.take(`{"attributes":[`)
+	switch {
+	case hasAttributes && likely != nil && c.take(likely.json):
+		p.known = likely
+	case hasAttributes:
 		// Where a value ends with these characters too, what follows them is no time.
 		end := bytes.Index(*c, []byte(`],"`))
 		if end < 0 {
 			return p, false
 		}
 		p.attributes, *c = (*c)[:end], (*c)[end+len("],"):]
-	} else if !c.take("{") {
+	case !c.take("{"):
 		return p, false
 	}
 	var startErr, atErr, valueErr, flagsErr error
