@@ -252,8 +252,8 @@ func (s *target) timeNotes() (notes []Note) {
 	}
 	if all := timerange.Union(warmUps); len(all) > 0 {
 		notes = append(notes, noteOver(NoteWarmUp, hullOf(all),
-			"A single request came before a rest and then the load, %s. It is taken for a warm-up, and left out of the load's tokens and rates.",
-			stretchOf(all)))
+			"A single request came before a rest and then a load, first at %s. It is taken for a warm-up, and left out of tokens and rates.",
+			clockTime(all[0].From)))
 	}
 	return notes
 }
