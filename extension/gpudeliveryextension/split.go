@@ -2,6 +2,7 @@ package gpudeliveryextension
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ func (t *splittingTransport) RoundTrip(request *http.Request) (*http.Response, e
 		return response, nil //nolint:nilerr // The backend's own answer says more than our failure to split.
 	}
 	split := &splitRequest{transport: t, original: request, hosts: hosts}
-	failed, err := split.narrow(slices.Sorted(maps.Keys(hosts)), readReason(response))
+	failed, err := split.narrow(slices.Sorted(maps.Keys(hosts)), refusalOf(response, request))
 	if failed != nil || err != nil {
 		// The exporter sends the whole batch again. Backends ignore the points that they already have.
 		return failed, err
@@ -57,6 +58,11 @@ func isOTLPMetrics(request *http.Request) bool {
 
 func isRefusal(response *http.Response) bool {
 	return response.StatusCode == http.StatusBadRequest && !isUnknownPath(response) || response.StatusCode == http.StatusRequestEntityTooLarge
+}
+
+// refusalOf returns a refusal's reason, or its status if it gives none. The reason is logged, and may repeat the request's credentials.
+func refusalOf(response *http.Response, request *http.Request) string {
+	return cmp.Or(withoutCredentials(readReason(response), request), response.Status)
 }
 
 func decodeByHost(request *http.Request) (map[string]pmetric.Metrics, error) {
@@ -114,7 +120,7 @@ func (s *splitRequest) narrow(names []string, reason string) (*http.Response, er
 		case err != nil:
 			return nil, err
 		case isRefusal(response):
-			failed, err := s.narrow(half, readReason(response)) //nolint:bodyclose // A failed response goes to the caller.
+			failed, err := s.narrow(half, refusalOf(response, s.original)) //nolint:bodyclose // A failed response goes to the caller.
 			if failed != nil || err != nil {
 				return failed, err
 			}

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,13 +95,18 @@ func TestARevokedCredentialStopsWorking(t *testing.T) {
 func TestNoCredentialIsLogged(t *testing.T) {
 	t.Parallel()
 	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.Error(w, "unknown: "+r.Header.Get("X-Token"), http.StatusUnauthorized)
+		code := http.StatusUnauthorized
+		if strings.HasPrefix(r.URL.Path, "/refuses") {
+			code = http.StatusBadRequest
+		}
+		http.Error(w, "unknown: "+r.Header.Get("X-Token"), code)
 	}))
 	t.Cleanup(echo.Close)
 	down := "http://bob:SECRET@" + testkit.Address(t) + "/v1?api_key=SECRET"
 	for _, c := range []struct{ config, endpoint, await string }{
 		{"otlp.yaml", down, "Will retry"},
 		{"otlp.yaml", echo.URL, "Will retry"},
+		{"otlp.yaml", echo.URL + "/refuses", "Dropping data"},
 		{"otlp.yaml", "http://bob:SECRET%@host", "Error: "},
 		{"otlp-grpc.yaml", down, "Error: |Will retry"},
 		{"remote-write.yaml", down, "Will retry"},
