@@ -16,6 +16,21 @@ groups:
         expr: group by (instance, hw_id, gpu_index) ({__name__=~"gpu_health|hw_status", hw_id!="", hw_parent=""})
       - record: instance:gpu_present:count
         expr: count by (instance) (group by (instance, hw_id) (hw_id:gpu_present:group))
+      # These two read themselves, so they remember until the host has been silent for a day.
+      - record: instance:gpu_present:most
+        expr: |
+          max by (instance) (
+            max_over_time(instance:gpu_present:count[1d])
+            or label_replace(last_over_time(instance:gpu_present:most[1d]), "kept", "1", "", "")
+          ) and on (instance) (instance:gpu_present:count or system_memory_usage_bytes{job="gpuproc", system_memory_state="used"})
+      - record: hw_id:gpu_missing:group
+        expr: |
+          group by (instance, hw_id, gpu_index) (
+            last_over_time(hw_id:gpu_present:group[1d]) or last_over_time(hw_id:gpu_missing:group[1d])
+          )
+            and on (instance) instance:gpu_present:most
+            unless on (instance, hw_id) hw_id:gpu_present:group
+            unless on (instance) instance:gpu_present:count >= instance:gpu_present:most
 
       # These two count the GPUs of each job or pod, on all of its hosts. Use outside both keeps its host.
       # Idle in 57 of the last 60 minutes. Missing data is never idle.
@@ -106,13 +121,11 @@ groups:
             power supplies and cables. For failing sensors, links or memory, drain the node when its jobs end,
             and reseat or test the GPU.
 
-      # A GPU that was replaced is not missing, since the host has as many as before.
+      # A GPU that was replaced is not missing, since the host has as many as before. Silence one that was taken out for good.
       # One that had failed before the collector started has no UUID, and is known only by its index.
       - alert: GPUMissing
         expr: |
-          max by (instance, hw_id, gpu_index) (last_over_time(hw_id:gpu_present:group[1d]))
-            unless on (instance, hw_id) hw_id:gpu_present:group
-            and on (instance) instance:gpu_present:count < max_over_time(instance:gpu_present:count[1d])
+          hw_id:gpu_missing:group and on (instance) instance:gpu_present:count
           or on (instance, gpu_index) max by (instance, gpu_index) (gpuproc_unreadable{gpuproc_source="driver"})
         for: 3m
         labels: {severity: critical}
@@ -120,19 +133,19 @@ groups:
           summary: >-
             GPU {{ $labels.gpu_index }} of {{ $labels.instance }} is missing.
             {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q,hw_id=%q}[1h])" $labels.instance $labels.hw_id }}
-            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $by := "hpc_job_id, hpc_job_array_id, hpc_job_array_task, process_owner, k8s_namespace_name, k8s_pod_name" }}
+            {{- range query (printf "group by (%s) (%s)" $by $holders) }}
             {{- $in := .Labels }} Held in the last hour by
-            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.hpc_job_id }} job {{ or $in.hpc_job_array_id . }}{{ with $in.hpc_job_array_task }}_{{ . }}{{ end }}{{ end }}
+            {{- with $in.process_owner }} user {{ . }}{{ end }}
             {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
           description: >-
             Drain the node, and look for Xid 79 in dmesg and for the GPU in lspci. It usually needs a power cycle.
 
-      # The collector reports, but has no GPU: it had some in the last day, or it cannot open the driver.
+      # The collector reports, but has no GPU: it has had some, or it cannot open the driver.
       - alert: GPUDriverMissing
         expr: |
-          group by (instance) (
-            last_over_time(instance:gpu_present:count[1d]) or gpuproc_errors_total{gpuproc_source="driver"} > 0
-          )
+          group by (instance) (instance:gpu_present:most or gpuproc_errors_total{gpuproc_source="driver"} > 0)
             unless on (instance) instance:gpu_present:count
             and on (instance) system_memory_usage_bytes{job="gpuproc", system_memory_state="used"}
         for: 3m
@@ -141,9 +154,11 @@ groups:
           summary: >-
             {{ $labels.instance }} reports no GPU.
             {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q}[1h])" $labels.instance }}
-            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $by := "hpc_job_id, hpc_job_array_id, hpc_job_array_task, process_owner, k8s_namespace_name, k8s_pod_name" }}
+            {{- range query (printf "group by (%s) (%s)" $by $holders) }}
             {{- $in := .Labels }} Held in the last hour by
-            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.hpc_job_id }} job {{ or $in.hpc_job_array_id . }}{{ with $in.hpc_job_array_task }}_{{ . }}{{ end }}{{ end }}
+            {{- with $in.process_owner }} user {{ . }}{{ end }}
             {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
           description: >-
             Drain the node. Run `gpuproc doctor` there, which names the cause. After a driver upgrade, reboot.
@@ -159,9 +174,11 @@ groups:
           summary: >-
             The collector of {{ $labels.instance }} has been silent for five minutes.
             {{- $holders := printf "last_over_time(hw_id:gpu_holder:group{instance=%q}[1h])" $labels.instance }}
-            {{- range query (printf "group by (hpc_job_id, process_owner, k8s_namespace_name, k8s_pod_name) (%s)" $holders) }}
+            {{- $by := "hpc_job_id, hpc_job_array_id, hpc_job_array_task, process_owner, k8s_namespace_name, k8s_pod_name" }}
+            {{- range query (printf "group by (%s) (%s)" $by $holders) }}
             {{- $in := .Labels }} Held in the last hour by
-            {{- with $in.hpc_job_id }} job {{ . }}{{ end }}{{ with $in.process_owner }} user {{ . }}{{ end }}
+            {{- with $in.hpc_job_id }} job {{ or $in.hpc_job_array_id . }}{{ with $in.hpc_job_array_task }}_{{ . }}{{ end }}{{ end }}
+            {{- with $in.process_owner }} user {{ . }}{{ end }}
             {{- with $in.k8s_pod_name }} pod {{ $in.k8s_namespace_name }}/{{ . }}{{ end }}.{{ end }}
           description: Check that the host is up, that its clock is right, and what the collector has logged.
 

@@ -176,7 +176,8 @@ tests:
       - {series: 'system_memory_usage_bytes{job="gpuproc",instance="a",system_memory_state="used"}', values: 1x30}
       - {series: 'gpu_health{instance="a",hw_id="g0",gpu_index="0",gpu_health_level="ok",gpu_health_reason="none"}', values: 1x30}
       - {series: 'gpu_health{instance="a",hw_id="g1",gpu_index="1",gpu_health_level="ok",gpu_health_reason="none"}', values: 1x9 stale}
-      - {series: 'gpu_allocation{instance="a",hw_id="g1",hpc_job_id="7",process_owner="ada"}', values: 1x9 stale}
+      - series: 'gpu_allocation{instance="a",hw_id="g1",hpc_job_id="613",hpc_job_array_id="600",hpc_job_array_task="12",process_owner="ada"}'
+        values: 1x9 stale
       - {series: 'system_memory_usage_bytes{job="gpuproc",instance="b",system_memory_state="used"}', values: 1x30}
       - {series: 'gpu_health{instance="b",hw_id="old",gpu_index="0",gpu_health_level="ok",gpu_health_reason="none"}', values: 1x9 stale}
       - {series: 'gpu_health{instance="b",hw_id="new",gpu_index="0",gpu_health_level="ok",gpu_health_reason="none"}', values: _x11 1x19}
@@ -187,9 +188,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, hw_id: g1, gpu_index: "1"}
             exp_annotations:
-              summary: "GPU 1 of a is missing. Held in the last hour by job 7 user ada."
+              summary: "GPU 1 of a is missing. Held in the last hour by job 600_12 user ada."
               description: &GPUMissing >-
                 Drain the node, and look for Xid 79 in dmesg and for the GPU in lspci. It usually needs a power cycle.
+
+  - name: a GPU and a driver are missing until they are back, however long that takes
+    interval: 4m
+    input_series:
+      - {series: 'system_memory_usage_bytes{job="gpuproc",instance="a",system_memory_state="used"}', values: 1x380}
+      - {series: 'hw_status{instance="a",hw_id="g0",gpu_index="0"}', values: 1x380}
+      - {series: 'hw_status{instance="a",hw_id="g1",gpu_index="1"}', values: 1x2 stale _x370 1x6}
+      - {series: 'system_memory_usage_bytes{job="gpuproc",instance="b",system_memory_state="used"}', values: 1x380}
+      - {series: 'hw_status{instance="b",hw_id="g2",gpu_index="0"}', values: 1x2 stale _x370 1x6}
+    alert_rule_test:
+      - eval_time: 24h40m
+        alertname: GPUMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, hw_id: g1, gpu_index: "1"}
+            exp_annotations: {summary: "GPU 1 of a is missing.", description: *GPUMissing}
+      - eval_time: 24h40m
+        alertname: GPUDriverMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations: {summary: "b reports no GPU.", description: *GPUDriverMissing}
+      - {eval_time: 25h, alertname: GPUMissing}
+      - {eval_time: 25h, alertname: GPUDriverMissing}
 
   - name: a silent collector is not a missing driver
     interval: 1m
