@@ -276,9 +276,17 @@ func (r *rebilling) modelsOf(name, host string, used map[string]float64) (models
 	return map[string]float64{name: 1}, true
 }
 
+// restingWatts is about what a data-centre GPU draws without a process.
+const restingWatts = 70
+
 // fit cuts the time down to a part of it. What collectors count beyond a run, before they learn of its end, is idle first.
+// The energy of that time is not known apart, so it is taken to be that of a GPU at rest, and as much as it can be is estimated.
 func (t *Tally) fit(part float64) {
 	keep := t.Seconds() * part
+	most := (t.Amounts[ExclusiveEnergy] + t.Amounts[EstimatedEnergy]) * (1 - part)
+	cut := min(most, (t.Seconds()-keep)*restingWatts)
+	moved := min(t.Amounts[ExclusiveEnergy], most+cut)
+	t.Amounts[ExclusiveEnergy], t.Amounts[EstimatedEnergy] = t.Amounts[ExclusiveEnergy]-moved, t.Amounts[EstimatedEnergy]+moved-cut
 	t.Amounts[classify.Idle] = max(t.Amounts[classify.Idle]-(t.Seconds()-keep), 0)
 	if rest := t.Seconds(); rest > keep {
 		t.Scale(keep / rest)
