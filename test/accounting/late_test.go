@@ -88,3 +88,31 @@ esac`))
 	assert.Contains(t, table, "None.")
 	assert.NotContains(t, table, "Absent")
 }
+
+func TestTheCollectorsHoursAreMarkedWhereJobsWereSeenLate(t *testing.T) {
+	t.Parallel()
+	span := recently(6 * time.Hour)
+	early, late := span.From+hour, span.From+4*hour
+	history := &clustersim.History{Span: span, Interval: 60, AccountingOnly: true, SparseClasses: true}
+	for name, errors := range map[string][]int64{"never": nil, "earlier": {early}, "first": {late}, "again": {early, late}, "pod": {late}} {
+		holder := gpu.Holder{Scheduler: "slurm", Job: name, User: name}
+		if name == "pod" {
+			holder = gpu.Holder{PodUID: "1", PodName: name}
+		}
+		history.Jobs = append(history.Jobs, clustersim.Job{Holder: holder, Span: span, Slots: []clustersim.Slot{{Host: len(history.Hosts)}}})
+		history.Hosts = append(history.Hosts, clustersim.Host{Name: name, GPUs: 1, SchedulerErrors: errors})
+	}
+	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
+		for _, command := range []string{"usage", "usage --by job", "jobs"} {
+			got := ask(t, nil, during(server, clustersim.Span{From: span.From + 3*hour, To: span.To}, strings.Fields(command)...)...)
+			var marked []string
+			for _, r := range got.Rows {
+				if slices.Contains(r.Estimated, "gpu_hours") {
+					marked = append(marked, r.User)
+				}
+			}
+			assert.ElementsMatch(t, []string{"first", "again"}, marked, command)
+			assert.Contains(t, fmt.Sprint(got.Notes), "The collectors of again, first saw", command)
+		}
+	})
+}

@@ -244,9 +244,12 @@ func TestUsageHoldsThroughGapsRestartsAndEdges(t *testing.T) {
 				estimated = append(estimated, r.Job)
 			}
 		}
-		assert.ElementsMatch(t, []string{"ends in a gap", "falls silent"}, partial)
+		// These hosts lack the GPUs' times, which would show whether a job that began in a gap was there before a restart.
+		assert.ElementsMatch(t, []string{"ends in a gap", "falls silent", "begins in a gap", "begins in the last gap"}, partial)
+		assert.InDeltaSlice(t, []float64{10, 6},
+			[]float64{got.by(keys["job"].ofRow)["begins in a gap"].Hours, got.by(keys["job"].ofRow)["begins in the last gap"].Hours}, 0.05)
 		assert.ElementsMatch(t, []string{
-			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before",
+			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before", "",
 		}, estimated)
 
 		// Periods that meet lose nothing and count nothing twice, wherever they meet.
@@ -318,6 +321,10 @@ func TestAJobThatBeganBeforeARestartInAGapIsPartial(t *testing.T) {
 		assert.Empty(t, rows["after"].Partial)
 		assert.InEpsilon(t, 2, rows["after"].Hours, 0.01)
 	})
+
+	history.AccountingOnly = true
+	rows := ask(t, nil, during(testkit.ServeHistory(t, "prometheus", history), span, "usage", "--by", "job")...).by(keys["job"].ofRow)
+	assert.Contains(t, rows["before"].Partial, "gpu_hours", "without the collector's uptime, as with lean.yaml")
 }
 
 func TestUsageOfTheFirstReleaseEstimatesItsEnergy(t *testing.T) {

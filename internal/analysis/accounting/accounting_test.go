@@ -69,7 +69,8 @@ func TestSettle(t *testing.T) {
 		correction, apportioned, missing float64
 	}{
 		"it runs through":            {gap: inside, before: idleFor(50, 1), after: idleFor(350, 1)},
-		"it begins":                  {gap: inside, after: idleFor(20, 1)},
+		"it begins":                  {gap: inside, after: idleFor(20, 1), uptime: opt.Some(900)},
+		"it may have begun earlier":  {gap: inside, after: idleFor(20, 1), missing: 280},
 		"it begins after a restart":  {gap: inside, after: idleFor(20, 1), uptime: opt.Some(100)},
 		"it begins before a restart": {gap: inside, after: idleFor(100, 1), uptime: opt.Some(100), missing: 200},
 		"it ends":                    {gap: inside, before: idleFor(50, 0.5), missing: 150},
@@ -130,6 +131,7 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	assert.Equal(t, opt.Some(0.25), l.NoData())
 	rows, total = l.Usage(by(t, "user"), Prices{})
 	assert.Empty(t, rows[0].Partial, "its own host has no gap")
+	assert.Contains(t, rows[0].Estimated, KeyGPUHours, "a job in the gap can have been anyone's")
 	assert.Contains(t, rows[2].Partial, KeyGPUHours, "whole jobs may be missing")
 	assert.Contains(t, total.Partial, KeyGPUHours)
 
@@ -227,6 +229,21 @@ func TestRebill(t *testing.T) {
 	assert.ErrorContains(t, ledger().Rebill(&Schedule{Runs: map[string][]gpu.Run{"": {run("1", "x", "z", "", 1, 1)}}}, false),
 		"not these hosts")
 	assert.ErrorContains(t, ledger().Rebill(&Schedule{Machines: map[string]string{"node1": "a"}}, false), "AccountingStorageTRES")
+}
+
+func TestEnergyAfterAJobsEndIsNotBilled(t *testing.T) {
+	// Each ran for an hour, and the collector counted an hour more at 60 W.
+	for watts, use := range map[float64]Amounts{60: {classify.Idle: 7200}, 500: {classify.Idle: 3600, classify.Mixed: 3600}} {
+		l, job := NewLedger(span(0, 600)), gpu.Holder{Job: "1", User: "ada"}
+		cover(l, "a", "H100", 10)
+		use[ExclusiveEnergy] = (watts + 60) * 3600
+		l.Of(Holding{Holder: job, Host: "a", Model: "H100"}).Amounts = use
+		run := gpu.Run{Holder: job, Nodes: []string{"a"}, GPUs: map[string]float64{"": 1}, Seconds: 3600}
+		require.NoError(t, l.Rebill(&Schedule{Runs: map[string][]gpu.Run{"": {run}}}, true))
+		_, total := l.Usage(by(t, "user"), Prices{})
+		assert.InEpsilon(t, watts/1000, total.KWh.Value, 0.03)
+		assert.Equal(t, []string{KeyKWh}, total.Estimated)
+	}
 }
 
 func TestTheWaitInTheQueueCountsEachRunOnce(t *testing.T) {

@@ -44,8 +44,8 @@ type sum struct {
 	cost float64
 	// unpriced names a model that has no price.
 	unpriced string
-	// places are where the hours are the collectors' own count.
-	places map[Place]bool
+	// places are where the hours are the collectors' own count, and polled those of them with SLURM's jobs.
+	places, polled map[Place]bool
 }
 
 func (s *sum) add(h Holding, t *Tally, prices Prices) {
@@ -57,9 +57,12 @@ func (s *sum) add(h Holding, t *Tally, prices Prices) {
 	}
 	if !t.Scheduled && t.counts() {
 		if s.places == nil {
-			s.places = map[Place]bool{}
+			s.places, s.polled = map[Place]bool{}, map[Place]bool{}
 		}
 		s.places[h.Place()] = true
+		if h.Scheduler == FromSlurm {
+			s.polled[h.Place()] = true
+		}
 	}
 }
 
@@ -79,8 +82,11 @@ func sums[K comparable](l *Ledger, prices Prices, keyOf func(Holding) K) map[K]*
 	return all
 }
 
-// bill rounds off a sum. unseen are the most GPU-seconds of whole jobs that it may lack.
-func (l *Ledger) bill(s *sum, prices Prices, unseen float64) Bill {
+// lacks are the most GPU-seconds of whole jobs that a sum may lack: on the hosts that it is known to have used, and on any.
+type lacks struct{ own, anywhere float64 }
+
+// bill rounds off a sum.
+func (l *Ledger) bill(s *sum, prices Prices, unseen lacks) Bill {
 	hours := func(c Counter) opt.Float {
 		if s.Amounts[c] < noise {
 			return opt.Float{OK: s.Seconds() >= noise || s.Unmeasured == 0}
@@ -95,7 +101,12 @@ func (l *Ledger) bill(s *sum, prices Prices, unseen float64) Bill {
 	}
 	matters := func(doubt float64) bool { return doubt > tolerance*seconds }
 	uncertain := len(l.Warnings) > 0 || len(l.Unwatched) > 0
-	partial, estimated := matters(s.Missing+unseen) || (uncertain && len(s.places) > 0), matters(s.Apportioned+s.Inferred)
+	inexact := s.Apportioned + s.Inferred
+	for place := range s.polled {
+		inexact += l.Late[place] * l.gpusOf(place.Host)
+	}
+	partial := matters(s.Missing+unseen.own) || (uncertain && len(s.places) > 0)
+	estimated := matters(inexact) || (!partial && matters(inexact+s.Missing+unseen.anywhere))
 	b.mark(KeyGPUHours, opt.Some(b.GPUHours), partial, estimated, "")
 	usePartial := partial || uncertain || matters(s.Unmeasured)
 	b.mark(KeyIdleHours, b.IdleHours, usePartial, estimated, Unmeasured)
@@ -132,7 +143,7 @@ func (b *Bill) mark(key string, v opt.Float, partial, estimated bool, absent str
 func (l *Ledger) Bills(key func(gpu.Holder) string, prices Prices) map[string]Bill {
 	bills := map[string]Bill{}
 	for k, s := range sums(l, prices, func(h Holding) string { return key(h.Holder) }) {
-		bills[k] = l.bill(s, prices, 0)
+		bills[k] = l.bill(s, prices, lacks{})
 	}
 	return bills
 }

@@ -112,7 +112,8 @@ func (g Gap) Settle(period Span, before, after Reading, uptime opt.Float) (corre
 	}
 	correction.BeganEarlier, correction.Unseen = since(period.From) < 1, pastTheEnd && inside > 0
 	correction.BeganUnseen = before.Seconds() == 0 && after.Seconds() > slack.Seconds()*share
-	if restarted {
+	// Without an uptime, nothing tells a holding that began in the gap from an older one whose collector restarted there.
+	if restarted || (correction.BeganUnseen && !uptime.OK && !g.From.IsZero()) {
 		correction.Missing = max(cmp.Or(before.Share, share)*overlap-correction.InGaps, 0)
 	}
 	return correction

@@ -158,6 +158,8 @@ type Ledger struct {
 	Source, NotSlurm string
 	// Known is the time in which a place's allocations could be read, and Present the time since its host's first data.
 	Known, Present map[Place]time.Duration
+	// Late is the most seconds by which a place's collector has seen starts and ends of SLURM's jobs late, in all.
+	Late map[Place]float64
 	// Named has all hosts that have data in the period or around it, and Begins is when the first of that data came.
 	Named  map[string]bool
 	Begins time.Time
@@ -197,7 +199,7 @@ func NewLedger(period Span) *Ledger {
 		Period: period, Tallies: map[Holding]*Tally{}, Covered: map[string]time.Duration{}, Unwatched: map[string]bool{},
 		Lives: map[gpu.Holder]Span{}, Running: map[gpu.Holder]bool{}, Parts: []Part{{Span: period}}, Source: FromCollectors,
 		Known: map[Place]time.Duration{}, Present: map[Place]time.Duration{}, Named: map[string]bool{},
-		Boards: map[string]map[string]string{}, Offered: map[string]map[string]bool{},
+		Boards: map[string]map[string]string{}, Offered: map[string]map[string]bool{}, Late: map[Place]float64{},
 	}
 }
 
@@ -221,6 +223,9 @@ func (l *Ledger) Add(part *Ledger) {
 	}
 	for place := range part.Present {
 		l.Known[place], l.Present[place] = l.Known[place]+part.Known[place], l.Present[place]+part.Present[place]
+	}
+	for place, seconds := range part.Late {
+		l.Late[place] += seconds
 	}
 	maps.Copy(l.Unwatched, part.Unwatched)
 	maps.Copy(l.Named, part.Named)

@@ -35,8 +35,12 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	}
 	var all Tally
 	var unlisted, outside, suspended float64
-	for _, t := range l.Tallies {
+	late := map[string]bool{}
+	for h, t := range l.Tallies {
 		all.Add(t)
+		if h.Scheduler == FromSlurm && !t.Scheduled && l.Late[h.Place()] > 0 {
+			late[h.Host] = true
+		}
 		suspended += t.Suspended
 		if t.Unlisted {
 			unlisted += t.Held()
@@ -60,7 +64,8 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	note(outside > 0, "outside_jobs", "%.2f GPU-hours of %s outside any job on SLURM's nodes are left out. `gpuproc jobs` lists them.",
 		outside/3600, report.Some(slices.Sorted(maps.Keys(l.outside))))
 	gappy := l.hostsWithGaps()
-	effect := "A job that ran through a gap is counted in full, and one that began and ended in a gap not at all, whoever's it was."
+	effect := "A job that ran through a gap is counted in full, and one that began and ended in a gap not at all. " +
+		"Rows are partial if they have used those hosts, and otherwise estimated if such a job would matter."
 	if !slices.ContainsFunc(gappy, func(host string) bool { return !l.scheduledHosts[host] }) {
 		effect = "SLURM's hours are complete all the same."
 	}
@@ -69,6 +74,8 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	blind := l.blindHosts()
 	note(len(blind) > 0, "holders_unreadable", "For over 1%% of the time, the collectors of %s could not read their scheduler, "+
 		"so jobs without a process on a GPU may be missing. Run `gpuproc doctor` there.", report.Some(blind))
+	note(len(late) > 0, "seen_late", "The collectors of %s saw SLURM's jobs begin or end late, so their hours are not exact. "+
+		"SLURM's ledger is, and so are collectors with PrologFlags=Contain.", report.Some(slices.Sorted(maps.Keys(late))))
 	note(all.Missing > 0, "missing_time",
 		"Collectors were stopped, or jobs ended during gaps. Up to %.2f GPU-hours of those jobs are missing.", all.Missing/3600)
 	note(all.Apportioned > 0, "apportioned",

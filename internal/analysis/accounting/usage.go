@@ -126,6 +126,10 @@ func (g Grouping) rowOf(h Holding) (row RowKey) {
 func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 	all, unseen, installed := &sum{}, l.unseen(), l.installed(by)
 	tasks, unseenOfAnyone := l.tasks(), l.byBoards(by, unseen)
+	unseenIn, allUnseen := map[string]float64{}, 0.0
+	for place, seconds := range unseen {
+		unseenIn[place.Part], allUnseen = unseenIn[place.Part]+seconds, allUnseen+seconds
+	}
 	byKey := sums(l, prices, func(h Holding) RowKey {
 		task := tasks[JobKey(h.Holder)]
 		h.ArrayJob, h.ArrayTask = task.ArrayJob, task.ArrayTask
@@ -137,18 +141,22 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 		}
 	}
 	for key, s := range byKey {
-		// A job that began and ended in a gap has left no trace. It is most likely theirs who have used that host.
-		var lacks float64
+		// A job that began and ended in a gap has left no trace. It is most likely theirs who have used that host, but can be anyone's.
+		var lacking lacks
+		counted := map[string]bool{}
 		for place := range s.places {
-			lacks += unseen[place]
+			lacking.own += unseen[place]
+			if !counted[place.Part] {
+				lacking.anywhere, counted[place.Part] = lacking.anywhere+unseenIn[place.Part], true
+			}
 		}
 		if len(by.Attributes()) == 0 {
-			lacks = max(lacks, unseenOfAnyone[key])
+			lacking = lacks{own: max(lacking.own, unseenOfAnyone[key])}
 		}
 		if at := slices.IndexFunc(by, func(k Key) bool { return k.Name == "job" }); at >= 0 && key.Keys[at] != "" {
-			lacks = 0
+			lacking = lacks{}
 		}
-		row := Row{RowKey: key, Bill: l.bill(s, prices, lacks)}
+		row := Row{RowKey: key, Bill: l.bill(s, prices, lacking)}
 		l.plan(&row, by, s, installed[by.withoutHolder(key)])
 		rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && s.Seconds() >= noise)
 	}
@@ -165,17 +173,14 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User))
 	})
 
-	var lacks, capacity float64
+	var capacity float64
 	for h, t := range l.Tallies {
 		all.add(h, t, prices)
-	}
-	for _, seconds := range unseen {
-		lacks += seconds
 	}
 	for _, seconds := range installed {
 		capacity += seconds
 	}
-	total.Bill = l.bill(all, prices, lacks)
+	total.Bill = l.bill(all, prices, lacks{own: allUnseen})
 	l.plan(&total, by, all, capacity)
 	return rows, total
 }
@@ -195,8 +200,11 @@ func (l *Ledger) byBoards(by Grouping, seconds map[Place]float64) map[RowKey]flo
 	return rows
 }
 
-// usualGPUs stands in for those of a host that the server has no series of.
-const usualGPUs = 8
+// gpusOf returns how many GPUs a host has, or the usual number if the server has no series of them.
+func (l *Ledger) gpusOf(host string) float64 {
+	const usual = 8
+	return float64(cmp.Or(len(l.Boards[host]), usual))
+}
 
 // unseen returns the GPU-seconds of each place in which a job could have run without the ledger's knowing.
 func (l *Ledger) unseen() map[Place]float64 {
@@ -204,7 +212,7 @@ func (l *Ledger) unseen() map[Place]float64 {
 	for host := range l.Covered {
 		for _, part := range l.Parts {
 			if place := (Place{host, part.Name}); !l.scheduledHosts[host] {
-				seconds[place] = (part.Length() - l.Known[place]).Seconds() * float64(cmp.Or(len(l.Boards[host]), usualGPUs))
+				seconds[place] = (part.Length() - l.Known[place]).Seconds() * l.gpusOf(host)
 			}
 		}
 	}

@@ -56,7 +56,7 @@ func doubtUnclaimed(inv *inventory.Inventory, given map[string]int) {
 	for i := range inv.GPUs {
 		g := &inv.GPUs[i]
 		if n := given[gpu.ShortHost(g.Host)]; n > held[g.Place()] && len(g.Holders) == 0 {
-			g.Doubt = cmp.Or(g.Doubt, fmt.Sprintf("SLURM has given out %d GPUs here; the collector knows of %d", n, held[g.Place()]))
+			g.Doubt = cmp.Or(g.Doubt, fmt.Sprintf("SLURM has given out %d of this host's GPUs; the collector knows of %d", n, held[g.Place()]))
 		}
 	}
 }

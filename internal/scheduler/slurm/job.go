@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gpuproc/gpuproc/internal/format/text"
 	"github.com/gpuproc/gpuproc/internal/host/identity"
@@ -31,6 +32,8 @@ type Job struct {
 	leader string
 	// run changes when the job is requeued or resized, which are the only ways for it to get other GPUs.
 	run string
+	// runTime is how long it had run when the record was read.
+	runTime time.Duration
 }
 
 // gresCounts is how many GPUs, shards and MPS shares are in use.
@@ -97,6 +100,7 @@ func parseComponents(records []string, node string) (Job, error) {
 			continue
 		}
 		here, whole.Unreadable = true, cmp.Or(whole.Unreadable, part.Unreadable)
+		whole.runTime = max(whole.runTime, part.runTime)
 		maps.Copy(whole.Shares, part.Shares)
 		maps.Copy(whole.pieces, part.pieces)
 		for kind, count := range part.counts {
@@ -133,6 +137,7 @@ func parseRecord(record, node string) (Job, error) {
 		ArrayJob:  id[2], ArrayTask: label(id[3]),
 	}
 	job.run = group(restartsField, rest, 1) + " " + group(nodeListLine, rest, 1)
+	job.runTime = runTimeOf(rest)
 	var details []string
 	for _, m := range detailLine.FindAllStringSubmatch(rest, -1) {
 		if InHostlist(m[1], node) {

@@ -91,6 +91,7 @@ type Watcher struct {
 	quietUntil time.Time
 	// unaccounted says that the last poll could not rule out a job that is not known, and overflowed that the last update left one out.
 	unaccounted, overflowed bool
+	lateness                lateness
 }
 
 type entry struct {
@@ -170,6 +171,7 @@ func (w *Watcher) Update(ctx context.Context, now time.Time, seen []string) Stat
 		}
 		return !e.local && (ended || now.Sub(e.confirmed) > keepFor)
 	})
+	w.lateness.observe(now, w.known, w.notices)
 	return w.state()
 }
 

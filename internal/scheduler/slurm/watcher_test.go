@@ -31,6 +31,8 @@ type cluster struct {
 	calls           map[string]int
 	// detailed counts the requests for which scontrol loads every node, and restarts is how often the jobs were requeued.
 	detailed, restarts int
+	// started, unless it is zero, is when the jobs did.
+	started time.Time
 }
 
 func newCluster(t *testing.T, files map[string]string) *cluster {
@@ -66,6 +68,9 @@ func (c *cluster) answer(_ context.Context, command string, args ...string) (str
 		return "", errors.New("Invalid job id specified")
 	}
 	out := fmt.Sprintf("JobId=%s JobName=x\n UserId=ada(1) GroupId=a\n JobState=RUNNING \n Requeue=1 Restarts=%d \n", id, c.restarts)
+	if ran := c.now.Sub(c.started); !c.started.IsZero() {
+		out += fmt.Sprintf(" RunTime=%d-%s TimeLimit=UNLIMITED\n", ran/(24*time.Hour), time.Time{}.Add(ran).Format(time.TimeOnly))
+	}
 	if args[0] == "--details" {
 		out += fmt.Sprintf(" Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:%d)\n", index)
 	}
@@ -103,7 +108,7 @@ func TestTheQueueIsListedOnlyForWhatIsUnaccountedFor(t *testing.T) {
 
 	delete(c.gpus, "1")
 	assert.Equal(t, []string{"3"}, c.pass(3*time.Minute), "a cgroup that outlives its job")
-	assert.Empty(t, c.logs.All())
+	assert.Empty(t, c.logs.Filter(func(e observer.LoggedEntry) bool { return !strings.Contains(e.Message, "seen late") }).All())
 }
 
 func TestAJobsGPUsAreAskedForOncePerRun(t *testing.T) {

@@ -28,7 +28,7 @@ func Choose(ctx context.Context, client *promquery.Client, request Request, sour
 		return nil, fmt.Errorf("%w; run this where sacct works, or use --ledger collector", notSlurm)
 	}
 	if notSlurm == nil {
-		request.By = slices.Concat(request.By, accounting.JobAttributes, []string{schema.AttrHPCScheduler, schema.AttrHPCJobAccount})
+		request.By = slices.Concat(request.By, accounting.JobAttributes, []string{schema.AttrHPCJobAccount})
 	}
 	l, err := accounting.NewLedger(request.Period), error(nil)
 	l.Parts = request.Parts

@@ -191,6 +191,12 @@ func (r *reader) correct(gap hostsGap, read func(reading int) model.Vector) {
 	for key, h := range holdings {
 		uptimes[key.Host] = uptimes[key.Host].Max(gap.Uptime(h.readings[before], h.readings[after]))
 	}
+	// One that spans the gap and shows no restart says that there was none.
+	for key, h := range holdings {
+		if h.readings[before].Share > 0 && h.readings[after].Seconds() > 0 {
+			uptimes[key.Host] = uptimes[key.Host].Or(opt.Some(gap.Length().Seconds()))
+		}
+	}
 
 	period := r.ledger.Period
 	if r.OneJob != nil && gap.From.IsZero() && period.From.Equal(r.Period.From) {

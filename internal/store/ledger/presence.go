@@ -3,11 +3,13 @@ package ledger
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
+	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -156,7 +158,7 @@ func (r *reader) findFastClocks() error {
 	})
 }
 
-// findBlindness takes off the time in which a host's collector could not read its scheduler.
+// findBlindness takes off the time in which a host's collector could not read its scheduler, and notes how late it has seen jobs.
 func (r *reader) findBlindness() error {
 	period := r.ledger.Period
 	samples := func(selector string) string {
@@ -165,7 +167,21 @@ func (r *reader) findBlindness() error {
 	var hosts []model.Metric
 	// A collector's first sample or two come before its scheduler's answer.
 	blind := samples(r.onHosts(schedulerUnreadable)) + " > 2"
-	err := r.ask(period.To, blind, func(labels model.Metric, _ float64) { hosts = append(hosts, labels) })
+	// The counter first appears with the first errors, which increase() would miss.
+	failures := r.onHosts(schedulerErrors)
+	first := fmt.Sprintf("%s unless last_over_time(%s[%s]%s)",
+		over("min_over_time", failures, period.Length()), failures, promquery.Duration(accounting.Silence), ago(period.Length()))
+	query := blind
+	for part, counted := range []string{first, over("increase", failures, r.window())} {
+		query += " or " + asPart(strconv.Itoa(part), fmt.Sprintf("max by (%s) (%s) > 0", promquery.PlaceLabels, counted))
+	}
+	err := r.ask(period.To, query, func(labels model.Metric, count float64) {
+		if labels[partLabel] == "" {
+			hosts = append(hosts, labels)
+		} else {
+			r.ledger.Late[accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}] += count * slurm.LagPerError.Seconds()
+		}
+	})
 	if err != nil || len(hosts) == 0 {
 		return err
 	}

@@ -40,8 +40,9 @@ var (
 	allocations         = named(schema.GPUAllocation)
 	energy              = named(schema.GPUAllocationEnergy)
 	power               = named(schema.HWPower)
-	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," +
-		promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
+	ofScheduler         = promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
+	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," + ofScheduler
+	schedulerErrors     = named(schema.GpuprocErrors) + "," + ofScheduler
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
 	heartbeat       = promquery.Heartbeat
@@ -140,7 +141,7 @@ func (r *Request) keyAttributes() []string {
 			schema.AttrHPCScheduler, schema.AttrHPCJobName, schema.AttrHPCJobAccount, schema.AttrHPCJobPartition,
 		})
 	}
-	attributes := slices.Concat(r.By, []string{schema.AttrProcessOwner})
+	attributes := slices.Concat(r.By, []string{schema.AttrProcessOwner, schema.AttrHPCScheduler})
 	if r.Peaks {
 		attributes = append(attributes, schema.AttrHPCJobID, schema.AttrK8sPodUID)
 	}

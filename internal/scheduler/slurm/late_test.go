@@ -1,0 +1,47 @@
+package slurm
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuproc/gpuproc/internal/service/notice"
+)
+
+func TestTheErrorsCoverTheTimeByWhichJobsWereSeenLate(t *testing.T) {
+	c := newCluster(t, nil)
+	lag := func() time.Duration {
+		errors, _ := c.notices.TakeCounts()
+		return time.Duration(errors[notice.Scheduler]) * LagPerError
+	}
+	c.options.Poll = 10 * time.Minute
+	c.gpus["1"], c.started = 0, c.now.Add(-50*time.Hour)
+	c.pass(time.Minute, "1")
+	assert.Zero(t, lag(), "a job that is older than the collector")
+
+	c.gpus["2"], c.started = 1, c.now
+	c.pass(time.Minute, "1", "2")
+	delete(c.gpus, "2")
+	c.pass(time.Minute, "1")
+	assert.Zero(t, lag(), "a job with a process")
+
+	until := func(jobs int) time.Duration {
+		since := c.now
+		for len(c.pass(10*time.Second, "1")) != jobs {
+		}
+		return c.now.Sub(since)
+	}
+	c.gpus["3"], c.started = 1, c.now
+	late := until(2)
+	assert.Greater(t, late, 4*time.Minute)
+	assert.InDelta(t, late+time.Minute, lag(), float64(90*time.Second), "the start of a job without one")
+	delete(c.gpus, "3")
+	late = until(1)
+	assert.InDelta(t, late+time.Minute, lag(), float64(90*time.Second), "its end")
+}
+
+func TestRunTime(t *testing.T) {
+	assert.Equal(t, 51*time.Hour+245*time.Second, runTimeOf("   DerivedExitCode=0:0\n   RunTime=2-03:04:05 TimeLimit=UNLIMITED TimeMin=N/A\n"))
+	assert.Zero(t, runTimeOf("   RunTime=INVALID TimeLimit=UNLIMITED"))
+}
