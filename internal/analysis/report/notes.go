@@ -171,7 +171,7 @@ func (s *target) gapNotes() (notes []Note) {
 		}
 	}
 	for _, g := range gaps {
-		notes = append(notes, noteOver(NoteGap, hullOf(g.missing), "There is no data of GPU %s of %s %s. Nothing is filled in.",
+		notes = append(notes, noteOver(NoteGap, hullOf(g.missing), "There is no data of GPU %s of %s %s. That time is unmeasured.",
 			strings.Join(g.gpus, ", "), g.host, stretchOf(g.missing)))
 	}
 	if s.engine == nil {

@@ -112,7 +112,8 @@ func TestAPrometheusWarningIsANoticeAndOverlappingAnswersCountOnce(t *testing.T)
 			{"metric":{"__name__":"hw_power_watts","instance":"n.1"},"values":[[1000,"1"],[1010,"NaN"],[1020,"3"]]}]}}`)
 	})
 	var warnings []pipeline.Warning
-	f := &Prometheus{Server: server, Metrics: schema.All[:], Selector: samples.Selector{Job: `7"}`}, From: time.Unix(1000, 0), To: time.Unix(2000, 0)}
+	f := &Prometheus{Server: server, Metrics: schema.All[:], From: time.Unix(1000, 0), To: time.Unix(2000, 0)}
+	f.Selector = samples.Selector{Job: `7"}`}
 	points, err := readAll(t, f, pipeline.Logger(func(w pipeline.Warning) { warnings = append(warnings, w) }))
 	require.NoError(t, err)
 	assert.Equal(t, []float64{1, 3}, points.Values())

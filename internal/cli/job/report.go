@@ -88,7 +88,8 @@ func (f *Found) Report(ctx context.Context) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, Partition: f.label(schema.AttrHPCJobPartition), From: whole.Start, To: whole.End}
+	r.Allocation = &report.Allocation{Kind: f.kind(), State: state, From: whole.Start, To: whole.End}
+	r.Allocation.Partition = f.label(schema.AttrHPCJobPartition)
 	if a.held.Length() > 0 && len(f.members) == 1 {
 		r.Allocation.From, r.Allocation.To = timerange.Time(a.held.From), timerange.Time(a.held.To)
 	}
@@ -152,7 +153,8 @@ func (f *Found) name() string {
 func (f *Found) describe(job *report.Job) {
 	member := f.subject.Members[0]
 	job.ID, _ = text.Label(member.Get(schema.AttrHPCJobID))
-	job.Name, job.Account, job.Namespace = f.label(schema.AttrHPCJobName), f.label(schema.AttrHPCJobAccount), f.label(schema.AttrK8sNamespaceName)
+	job.Name, job.Account = f.label(schema.AttrHPCJobName), f.label(schema.AttrHPCJobAccount)
+	job.Namespace = f.label(schema.AttrK8sNamespaceName)
 	job.User = cmp.Or(f.label(schema.AttrProcessOwner), job.User)
 	if len(f.subject.Members) > 1 {
 		job.Pod = ""

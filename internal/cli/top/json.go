@@ -114,7 +114,8 @@ func encodeGPU(g *live.GPU, s *live.Snapshot) gpuJSON {
 func encodeHolder(h *gpu.Holder) holderJSON {
 	return holderJSON{
 		Scheduler: known(h.Scheduler), Job: known(h.Job), JobName: known(h.JobName), User: known(h.User), Account: known(h.Account),
-		Namespace: known(h.Namespace), Pod: known(h.PodName), PodUID: known(h.PodUID), ArrayJob: known(h.ArrayJob), ArrayTask: known(h.ArrayTask),
+		Namespace: known(h.Namespace), Pod: known(h.PodName), PodUID: known(h.PodUID),
+		ArrayJob: known(h.ArrayJob), ArrayTask: known(h.ArrayTask),
 	}
 }
 

@@ -72,7 +72,8 @@ func (s *Subject) StillSilent(ctx context.Context, hosts []string, from, to time
 		return hosts, nil
 	}
 	alive := signOfLife(s.InCluster(promquery.Hosts{Label: s.Hosts.Label, Names: hosts}.Matcher(shortMatcher)))
-	back, err := s.Client.Instant(ctx, promquery.By("group", nil, fmt.Sprintf("last_over_time(%s[%s])", alive, promquery.Duration(since))), to)
+	query := promquery.By("group", nil, fmt.Sprintf("last_over_time(%s[%s])", alive, promquery.Duration(since)))
+	back, err := s.Client.Instant(ctx, query, to)
 	return slices.DeleteFunc(slices.Clone(hosts), func(name string) bool {
 		return slices.ContainsFunc(back, func(host *model.Sample) bool { return name == promquery.Host(host.Metric) })
 	}), err
