@@ -17,7 +17,6 @@ import (
 	"github.com/gpuproc/gpuproc/internal/model/opt"
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
-	"github.com/gpuproc/gpuproc/internal/service/scrapes"
 )
 
 var (
@@ -185,7 +184,7 @@ func (s *processSeries) collect(tracked []*track.Process, readings []device.Read
 	for _, p := range tracked {
 		s.write(s.state(p), now)
 	}
-	s.trees.collect(now, scrapes.Within(scrapes.Endpoints.Interval(now)))
+	s.trees.collect()
 	if len(s.sharers) > len(readings) {
 		maps.DeleteFunc(s.sharers, func(id string, _ *energySharer) bool {
 			return !slices.ContainsFunc(readings, func(r device.Reading) bool { return r.ID == id })

@@ -37,8 +37,7 @@ type treeCounters struct {
 	ticks            uint64
 	io               proc.IO
 	hasIO            bool
-	disk             [2]lateCounter
-	// current says that a process has been added since the last collection, or that a series has yet to catch up.
+	// current says that a process has been added since the last collection.
 	current bool
 }
 
@@ -87,8 +86,8 @@ func (s *treeSeries) newCounters(p *track.Process, changedOwner bool, now time.T
 	return c
 }
 
-// collect sets the series of the trees that still have a process, have just lost their last, or have a series that is held at 0.
-func (s *treeSeries) collect(now time.Time, hold time.Duration) {
+// collect sets the series of the trees that still have a process, or have just lost their last.
+func (s *treeSeries) collect() {
 	for key, c := range s.trees {
 		if !c.current {
 			delete(s.trees, key)
@@ -96,21 +95,15 @@ func (s *treeSeries) collect(now time.Time, hold time.Duration) {
 		}
 		c.current = false
 		group := s.registry.Group(c.resource, c.labels)
-		set := func(m *schema.Metric, extra series.Labels, value float64, fromZero bool) {
-			group.SetCounter(m, extra, series.Cumulative{Value: value, Start: c.start, FromZero: fromZero})
+		set := func(m *schema.Metric, extra series.Labels, value float64) {
+			group.SetCounter(m, extra, series.Cumulative{Value: value, Start: c.start, FromZero: c.fromZero})
 		}
-		set(schema.ProcessTreeCPUTime, series.Labels{}, float64(c.ticks)/proc.TicksPerSecond, c.fromZero)
-		if !c.hasIO {
-			continue
-		}
-		for direction, labels := range diskDirections {
-			set(schema.ProcessTreeIO, labels, float64(c.io[proc.CallRead+direction]), c.fromZero)
-			// Many jobs never touch a local disk. process.tree.io shows that their IO is measured.
-			disk := &c.disk[direction]
-			if shown, exists := disk.show(float64(c.io[proc.DiskRead+direction]), now, hold); exists {
-				set(schema.ProcessTreeDiskIO, labels, shown, c.fromZero && !disk.late)
+		set(schema.ProcessTreeCPUTime, series.Labels{}, float64(c.ticks)/proc.TicksPerSecond)
+		if c.hasIO {
+			for direction, labels := range diskDirections {
+				set(schema.ProcessTreeIO, labels, float64(c.io[proc.CallRead+direction]))
+				set(schema.ProcessTreeDiskIO, labels, float64(c.io[proc.DiskRead+direction]))
 			}
-			c.current = c.current || disk.held
 		}
 	}
 }

@@ -144,7 +144,6 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 7, User: "sim", GPUs: []int{0}}))
 	job := host.Run("python3", strings.Repeat("x", 300)+".py").On(0, 1000, training)
 	require.NoError(t, job.Work(0.1, 0, 0))
-	require.NoError(t, job.Write(sim.MiB))
 	host.Change(func(w *sim.World) { w.GPUs[1].Returns["GetTemperature"] = sim.NoPermission })
 	scrape := serve(t, host, "receivers::gpuproc::processes::cpu_by_name: true",
 		"receivers::gpuproc::metrics: {process.cpu.limit: {enabled: true}, process.io.wait.time: {enabled: true}}",

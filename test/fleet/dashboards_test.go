@@ -70,8 +70,7 @@ func startAgent(t *testing.T, gateway string) {
 	t.Helper()
 	host, load := testkit.NewHost(t, "h100", "h100", "h100"), sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 1, User: "a", GPUs: []int{0}}, sim.SlurmJob{ID: 2, User: "b", GPUs: []int{1}}))
-	job := host.RunSpec(sim.Spec{Command: []string{"python3", "train.py"}, Env: []string{"SLURM_JOB_ID=1"}}).On(0, 100, load)
-	require.NoError(t, job.Write(sim.MiB))
+	host.RunSpec(sim.Spec{Command: []string{"python3", "train.py"}, Env: []string{"SLURM_JOB_ID=1"}}).On(0, 100, load)
 	host.Change(func(w *sim.World) { w.GPUs[0].Celsius = 99 })
 	engine, worker := host.Engine("org/model")
 	worker.On(2, 100, load)

@@ -31,11 +31,11 @@ func TestLeanHasAtMost300SeriesAndServesTheDashboards(t *testing.T) {
 	testkit.Shipped(t, host, "lean.yaml", []string{"GPUPROC_LISTEN=" + address})
 	server := testkit.StartPrometheusIn(t, hurriedSettings(t, address))
 
+	requireDashboardData(t, server, "fleet", "job")
 	server.Await(`count(hw_id:gpu_present:group) == 8`)
 	server.Await(`gpu_health{gpu_index="0", gpu_health_reason="gpu_temperature"}`)
 	require.NoError(t, workers[0].Write(64*sim.MiB))
 	server.Await(`process_tree_io_bytes_total{disk_io_direction="write", process_pid="` + ranks[0].ID + `"} >= 64 * 2^20`)
-	requireDashboardData(t, server, "fleet", "job")
 
 	exposed := testkit.Get("http://" + address + "/metrics")
 	assert.NotContains(t, exposed, `process_pid="`+workers[0].ID+`"`)

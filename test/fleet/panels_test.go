@@ -56,7 +56,7 @@ func TestPodsHaveADashboardOfTheirOwn(t *testing.T) {
 	host, address := testkit.NewHost(t, "h100"), testkit.Address(t)
 	require.NoError(t, host.SetSlurmJobs(sim.SlurmJob{ID: 1, User: "a", GPUs: []int{0}}))
 	spec := sim.Spec{Command: []string{"python3", "train.py"}, Env: []string{"SLURM_JOB_ID=1"}}
-	require.NoError(t, host.RunSpec(spec).On(0, 100, sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40}).Write(sim.MiB))
+	host.RunSpec(spec).On(0, 100, sim.Load{Utilization: 98, SM: 72, Tensor: 55, DRAM: 40})
 	testkit.Shipped(t, host, "default.yaml", []string{"GPUPROC_LISTEN=" + address})
 	config := `scrape_configs:
   - job_name: gpuproc
