@@ -127,6 +127,11 @@ func (t *trial) checkUse() check {
 	return found(CauseNeverUsed, v)
 }
 
+const (
+	startupAdvice = "Prepare data in a job without GPUs, keep the model and compile caches on a fast disk, or do more work in each run."
+	idleAdvice    = "Release the GPUs while they are not needed."
+)
+
 // checkRest makes rest or start-up the cause where it outweighs the work.
 func (t *trial) checkRest() check {
 	b := &t.total
@@ -138,7 +143,7 @@ func (t *trial) checkRest() check {
 		v := Verdict{
 			Explanation: fmt.Sprintf("Start-up took %s, which is %s of the time.", t.perGPU(b[Startup]), percent(startup)),
 			Brief:       "starting up " + percent(startup) + " of the time", LostGPUSeconds: b[Startup], Speedup: speedup(b[Startup], b.Measured()),
-			Advice: "Prepare data in a job without GPUs, keep the model and compile caches on a fast disk, or do more work in each run.",
+			Advice: startupAdvice,
 		}
 		switch {
 		case slices.ContainsFunc(t.cards, (*card).worked):
@@ -154,7 +159,7 @@ func (t *trial) checkRest() check {
 	v := Verdict{
 		Explanation: fmt.Sprintf("The GPUs were held at rest for %s of the time.", percent(idle)),
 		Brief:       "idle " + percent(idle) + " of the time",
-		Advice:      "Release the GPUs while they are not needed.", LostGPUSeconds: b[Idle],
+		Advice:      idleAdvice, LostGPUSeconds: b[Idle],
 	}
 	if slices.ContainsFunc(t.cards, (*card).worked) {
 		v.Speedup = speedup(b[Idle], b.Measured())
@@ -179,55 +184,6 @@ func (t *trial) checkRest() check {
 	return found(CauseIdle, v)
 }
 
-// checkLoss names the largest loss of the working time, if it is large enough to be the cause.
-func (t *trial) checkLoss() check {
-	b, largest := &t.total, Communication
-	costly := b.Working()-b[Compute] >= costlyLoss*b.Working()
-	for part := Communication; part <= Host; part++ {
-		if b[part] > b[largest] {
-			largest = part
-		}
-	}
-	if !costly && (largest == Host || b[largest] < costlyPart*b.Working()) {
-		return ruledOut(CauseHostWait, "the GPUs compute for "+percent(b[Compute]/b.Working())+" of the working time")
-	}
-	share := percent(b[largest] / b.Working())
-	var v Verdict
-	switch largest {
-	case Communication:
-		v = Verdict{
-			Cause: CauseCommunication, Explanation: "No one rank has been the slow one for long." + t.unlessIndependent(),
-			Advice: "Do more work for each collective with a larger batch or gradient accumulation, even out stages and sequence lengths, " +
-				"and check with NCCL_DEBUG=INFO that the fastest links are used.",
-		}
-	case Transfer:
-		v = Verdict{Cause: CausePCIe, Advice: "Keep the data on the GPU, or copy from pinned memory with non_blocking=True while a step runs."}
-		if traffic := t.mean(t.cards, func(c *card, i int) float64 { return c.PCIe.At(i) }, whileWorking); traffic > 0 {
-			v.Explanation = "PCIe carries " + rate(traffic) + " for each."
-		}
-	case Checkpoint:
-		v = Verdict{Cause: CauseCheckpoint, Advice: "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."}
-		v.Culprit = t.blamePart(where(t.cards, func(c *card) bool { return c.Crew != nil && t.savingOf(&c.Crew.Trainers).Peak() > 0 }))
-	default:
-		stalls := t.ofPart(Host, t.cards, compiling)+t.ofPart(Host, t.cards, sleeping) >= mostOfTheWait
-		if t.isSparse() && largest == Host && !stalls {
-			return t.checkSmallKernels()
-		}
-		v = t.hostCause(t.cards, in(largest, largest))
-	}
-	v.Brief = fmt.Sprintf("%s %s of the time", waitsFor[largest], share)
-	v.Explanation = strings.TrimSpace(fmt.Sprintf("The GPUs %s for %s of the working time. %s",
-		strings.Replace(waitsFor[largest], "waiting", "wait", 1),
-		share, v.Explanation))
-	v.LostGPUSeconds, v.Speedup = b[largest], speedup(b[largest], b.Working())
-	return found(v.Cause, v)
-}
-
-var waitsFor = [NumParts]string{
-	Communication: "waiting for each other", Transfer: "waiting for copies", DataLoading: "waiting for data",
-	Checkpoint: "waiting for checkpoints", Host: "waiting for the host",
-}
-
 // perKernel returns a counter's mean while the job's own kernels ran.
 func (t *trial) perKernel(of func(*card) Track) float64 {
 	return t.mean(t.cards, func(c *card, i int) float64 { return of(c).At(i) / c.kernels[i] }, in(Compute, Compute))
@@ -240,44 +196,59 @@ func (t *trial) seesDensity() bool {
 		in(Compute, Communication)) >= leastCoverage
 }
 
-// isSparse reports whether most of the working time goes to steps whose kernels leave the GPU mostly empty.
+// sparse is 1 in a step whose kernels leave the GPU mostly empty, and NaN where that cannot be seen.
+func sparse(c *card, i int) float64 {
+	if !c.knowsDensity(i) {
+		return math.NaN()
+	}
+	return opt.Flag(c.density[i] < sparseDensity && c.waited[i] == 0 && !(c.DRAM.At(i)/c.kernels[i] >= busyMemory)).Value
+}
+
+// isSparse reports whether most of the working time goes to such steps.
 func (t *trial) isSparse() bool {
-	return t.seesDensity() && t.mean(t.cards, func(c *card, i int) float64 {
-		switch {
-		case !c.knowsDensity(i):
-			return math.NaN()
-		case c.density[i] < sparseDensity && c.waited[i] == 0 && !(c.DRAM.At(i)/c.kernels[i] >= busyMemory):
-			return 1
-		default:
-			return 0
-		}
-	}, whileWorking) >= mostOfTheWait
+	return t.seesDensity() && t.mean(t.cards, sparse, whileWorking) >= mostOfTheWait
+}
+
+// hasSparsePhases reports whether they cost as much as a loss that is a cause, as an evaluation with small batches may.
+// A limit of the rest of the work comes first.
+func (t *trial) hasSparsePhases() bool {
+	lost := func(c *card, i int) float64 {
+		return sparse(c, i) * c.shares[i][Compute] * (1 - c.density[i]/fullDensity)
+	}
+	return t.mean(t.cards, lost, whileWorking) >= costlyLoss && !t.checkBandwidth().holds() && !t.checkPrecision().holds()
 }
 
 func (t *trial) checkSmallKernels() check {
 	switch {
 	case !t.seesDensity():
 		return notMeasured(CauseSmallKernels, noDensity)
-	case !t.isSparse():
+	case !t.isSparse() && !t.hasSparsePhases():
 		return ruledOut(CauseSmallKernels, "the kernels fill the GPUs")
 	}
-	busy := t.total[Compute] / t.total.Working()
+	share, during := t.mean(t.cards, sparse, whileWorking), whileWorking
+	subject, whole := "The kernels", "the working time"
+	if share < 1-costlyLoss {
+		during = func(c *card, i int) float64 { return sparse(c, i) * whileWorking(c, i) }
+		subject, whole = "In "+percent(share)+" of the working time the kernels", "that"
+	} else {
+		share = 1
+	}
+	busy := t.mean(t.cards, func(c *card, i int) float64 { return c.shares[i][Compute] / c.shares[i].Working() }, during)
 	v := Verdict{
 		Brief:  "kernels too small to fill the GPUs",
-		Advice: "Use a larger batch, and launch fewer kernels with a CUDA graph or torch.compile(mode=\"reduce-overhead\").",
+		Advice: "Use a larger batch, or fuse the kernels with torch.compile. They are launched fast enough.",
 	}
-	if busy >= keptFed {
-		v.Advice = "Use a larger batch, or fuse the kernels with torch.compile. They are launched fast enough."
-	}
-	sm := t.mean(t.cards, func(c *card, i int) float64 { return c.SM.At(i) }, whileWorking)
 	sign := "and draw little more power than at rest"
-	if sm >= 0 {
+	if sm := t.mean(t.cards, func(c *card, i int) float64 { return c.SM.At(i) }, during); sm >= 0 {
 		sign = "with " + percent(sm) + " of their SMs at work"
-		v.LostGPUSeconds = (1 - sm) * t.total.Working()
+		v.LostGPUSeconds = (1 - sm) * share * t.total.Working()
 		v.Speedup = speedup(v.LostGPUSeconds, t.total.Working())
 	}
-	v.Explanation = fmt.Sprintf("The kernels are too small to fill the GPUs, which are busy for %s of the working time %s.", percent(busy),
-		sign)
+	v.Explanation = fmt.Sprintf("%s are too small to fill the GPUs, which are busy for %s of %s %s.", subject, percent(busy), whole, sign)
+	if busy < keptFed {
+		v.Advice = "Use a larger batch, and launch fewer kernels with a CUDA graph or torch.compile(mode=\"reduce-overhead\")."
+		v.Explanation += fmt.Sprintf(" Launched without gaps they would run about %.1f times as fast; more takes larger kernels.", 1/busy)
+	}
 	return found(CauseSmallKernels, v)
 }
 
@@ -329,6 +300,14 @@ func (t *trial) checkGPU() check {
 		Explanation: "The GPUs are kept busy: they compute for " + busy + " of the working time.", Brief: "computing " + busy + " of the time",
 		Advice: "To go faster, use faster kernels, lower precision or more GPUs.",
 	}
+	// More GPUs would only rest for longer.
+	switch most := max(b[Idle], b[Startup]); {
+	case most < costlyLoss*b.Measured() || t.perGPUSeconds(most) < longPause || t.Serves:
+	case most == b[Idle]:
+		v.Advice = "Rest takes " + percent(most/b.Measured()) + " of the time. Shorten it, or " + lowerFirst(idleAdvice)
+	default:
+		v.Advice = "Start-up takes " + percent(most/b.Measured()) + " of the time. " + startupAdvice
+	}
 	for part := Communication; part <= Host; part++ {
 		if b[part] > notableLoss*b.Working() {
 			v.Explanation += fmt.Sprintf(" They are %s for %s.", waitsFor[part], percent(b[part]/b.Working()))
@@ -357,7 +336,7 @@ func (t *trial) addContext(v *Verdict) {
 	}
 	var besides []string
 	for _, part := range []Part{Startup, Idle} {
-		if b[part] > notableLoss*b.Measured() {
+		if b[part] > notableLoss*b.Measured() && t.perGPU(b[part]) != span(0) {
 			besides = append(besides, map[Part]string{Startup: "start-up took ", Idle: "they were at rest for "}[part]+t.perGPU(b[part]))
 		}
 	}

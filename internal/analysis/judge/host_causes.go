@@ -95,8 +95,10 @@ func loaderCause(mean func(func(*Crew, int) float64) float64, spare, forWorkers 
 	}
 	cpu, queued := of(func(u *Use) Track { return u.CPU }), of(func(u *Use) Track { return u.RunQueue })
 	storage, timer := of(func(u *Use) Track { return u.Storage }), of(func(u *Use) Track { return u.Timer })
+	// Workers that are made anew are not there all of the time, so each step weighs as much as it has of them.
+	atOnce := mean(func(crew *Crew, i int) float64 { return crew.Workers.Count.Or(i, 0) * crew.Workers.Count.Or(i, 0) }) / workers
 	doing, raise := "wait for the network", fmt.Sprintf("Raise num_workers from %.0f",
-		workers/mean(func(crew *Crew, i int) float64 { return max(crew.Trainers.Count.Or(i, 1), 1) }))
+		atOnce/mean(func(crew *Crew, i int) float64 { return max(crew.Trainers.Count.Or(i, 1), 1) }))
 	v.Advice = raise + ", since they need little CPU, or move the data closer."
 	if of(func(u *Use) Track { return u.Network })+of(func(u *Use) Track { return u.TCP }) == 0 {
 		doing = "wait for their reads"

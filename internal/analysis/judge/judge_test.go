@@ -57,6 +57,13 @@ func leaking(_, tick int) moment {
 	return with(healthy(), func(m *moment) { m.gibibytes, m.gone = 30+49.8*float64(tick)/110, tick > 110 })
 }
 
+// climbing holds 30 GiB, and then adds some in each collection up to the story's last.
+func climbing(each, last float64) script {
+	return func(_, tick int) moment {
+		return with(healthy(), func(m *moment) { m.gibibytes = max(last-each*float64(storyLength-tick), 30) })
+	}
+}
+
 var (
 	stuck      = with(starved(0), func(m *moment) { m.worker = activity{} })
 	saving     = oneRank(0, 0, with(stuck, func(m *moment) { m.trainer = activity{cpu: 0.4, storage: 0.6, writes: 500e6} }))
@@ -96,6 +103,27 @@ var stories = map[string]struct {
 		story: story{ranks: 1, at: during(func(tick int) bool { return tick%40 >= 15 },
 			always(starved(0.9), func(m *moment) { m.kernels = tiny }))},
 		cause: "small_kernels", needs: fromPower,
+	},
+	"two fifths of the time in evaluation with small kernels": {
+		story: story{ranks: 1, at: during(func(tick int) bool { return tick%20 >= 12 },
+			always(starved(0.98), func(m *moment) { m.kernels = tiny }))},
+		cause: "small_kernels", text: "of the working time the kernels are too small", needs: fromPower,
+	},
+	"a tenth of the time in such evaluation": {
+		story: story{ranks: 1, at: during(func(tick int) bool { return tick%20 >= 18 },
+			always(starved(0.98), func(m *moment) { m.kernels = tiny }))},
+		cause: "gpu",
+	},
+	"loaders that stall in turn, while the other ranks wait in a collective": {
+		story: story{ranks: 4, at: func(rank, tick int) moment {
+			return oneRank(tick%4, 0.5, with(starved(0.5), func(m *moment) { m.worker.storage = 0.9 }))(rank, tick)
+		}},
+		cause: "data_loading", text: "their peers wait for them", needs: fromPower,
+	},
+	"rank 0 uploads its logs now and then": {
+		story: story{ranks: 8, at: during(func(tick int) bool { return tick%30 >= 14 && tick%30 < 20 },
+			oneRank(0, 0, with(stuck, func(m *moment) { m.trainer.timer = 1 })))},
+		cause: "host_wait", text: "their peers wait for them", needs: fromPower,
 	},
 	"a quarter computed, and the rest in all-reduce": {
 		story: story{ranks: 2, at: oneRank(-1, 0.26, stuck)}, cause: "communication", needs: fromPower,
@@ -248,6 +276,15 @@ var stories = map[string]struct {
 	"memory that is filled at once": {
 		story: story{ranks: 1, exitStatus: new(1), at: during(from(118), always(stuck, func(m *moment) { m.gibibytes = 79 }))},
 		cause: "out_of_memory", culprit: "node0 0 0",
+	},
+	"memory that climbs fast, and is last seen at 88%": {
+		story: story{ranks: 1, exitStatus: new(1), at: climbing(8, 70.4)}, cause: "out_of_memory", culprit: "node0 0 0", text: "climbing fast",
+	},
+	"memory that climbs, and is far from full at another error": {
+		story: story{ranks: 1, exitStatus: new(1), at: climbing(8, 56)}, cause: "gpu",
+	},
+	"memory that leaps once to 88%, and then another error": {
+		story: story{ranks: 1, exitStatus: new(1), at: climbing(50, 70.4)}, cause: "gpu",
 	},
 	"a leak that a timeout cuts short": {
 		story: story{ranks: 1, exitStatus: new(124), at: leaking}, cause: "gpu", text: "grows by",
@@ -533,4 +570,43 @@ func TestLowerPrecisionDoesNotShortenTheHostsTime(t *testing.T) {
 	v := story{ranks: 1, step: 1, signal: fromProfiling, at: always(starved(0.85), func(m *moment) { m.kernels = fp32 })}.judged().Verdict
 	require.Equal(t, "precision", v.Cause)
 	assert.InEpsilon(t, 1/(0.15+0.85/16), v.Speedup, 0.05)
+}
+
+func TestASaveThatOnlyStacksShowIsChargedWithThePeersWait(t *testing.T) {
+	uploads := func(tick int) bool { return tick%20 >= 10 }
+	job := story{ranks: 4, step: 1, signal: fromProfiling, at: during(uploads, oneRank(0, 0, stuck))}.job()
+	job.GPUs[0].Stacks = make([]judge.Wait, storyLength)
+	for step := range storyLength {
+		if uploads(step + 1) {
+			job.GPUs[0].Stacks[step].Parts[judge.Checkpoint] = 1
+		}
+	}
+	v := judge.Judge(job).Verdict
+	assert.Equal(t, "checkpoint node0 0 0", v.Cause+" "+culpritOf(v))
+	assert.InEpsilon(t, 2, v.Speedup, 0.1)
+}
+
+func TestTheSpeedUpIsAnUpperBound(t *testing.T) {
+	v := story{ranks: 2, step: 1, signal: fromProfiling, at: oneRank(-1, 0.26, stuck)}.judged().Verdict
+	require.Equal(t, "communication", v.Cause)
+	assert.GreaterOrEqual(t, v.Speedup, 1/0.26)
+	assert.Less(t, v.Speedup, 1.2/0.26)
+
+	// All of the wait is for data, and the samples show nine tenths of it.
+	job := story{ranks: 1, step: 1, signal: fromProfiling, at: always(starved(0.3), func(m *moment) { m.trainer.cpu = 1 })}.job()
+	job.GPUs[0].Stacks = slices.Repeat([]judge.Wait{{Parts: judge.Budget{judge.DataLoading: 0.9}}}, storyLength)
+	assert.InEpsilon(t, 1/0.3, judge.Judge(job).Verdict.Speedup, 0.02)
+}
+
+func TestSmallKernelsSayWhatFasterLaunchesWouldGain(t *testing.T) {
+	v := story{ranks: 1, step: 1, signal: fromProfiling, at: always(starved(0.2), func(m *moment) { m.kernels = tiny })}.judged().Verdict
+	assert.Contains(t, v.Explanation, "about 5.0 times as fast")
+}
+
+func TestAJobThatRestsMuchIsNotToldToTakeMoreGPUs(t *testing.T) {
+	pauses := func(tick int) bool { return tick%60 >= 20 && tick%60 < 40 }
+	v := story{ranks: 1, step: 10, signal: fromProfiling, at: during(pauses, always(stuck, func(*moment) {}))}.judged().Verdict
+	require.Equal(t, "gpu", v.Cause)
+	assert.Contains(t, v.Advice, "Rest takes 33%")
+	assert.NotContains(t, v.Advice, "more GPUs")
 }

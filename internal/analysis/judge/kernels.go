@@ -6,7 +6,7 @@ import "math"
 func (t *trial) read(c *card) {
 	c.seconds, c.shares = make([]float64, t.steps), make([]Budget, t.steps)
 	c.kernels, c.active, c.density = Unmeasured(t.steps), Unmeasured(t.steps), Unmeasured(t.steps)
-	c.slowed, c.waited = make(Track, t.steps), make(Track, t.steps)
+	c.slowed, c.waited, c.mayHaveWaited = make(Track, t.steps), make(Track, t.steps), make(Track, t.steps)
 	for i := range t.steps {
 		if !c.Busy.Has(i) {
 			continue
@@ -123,6 +123,9 @@ func (t *trial) findWaitsOf(c *card, peers int, densest []float64, anyIdle []boo
 		if wait := (full - density) / (full - waitDensity); full > mostWaitDensity && wait >= leastWait {
 			c.shares[i].move(wait*c.kernels[i], Compute, Communication)
 			c.waited[i] = c.shares[i][Communication]
+			if densest[i] < full {
+				c.mayHaveWaited[i] = min((1-density)/(1-waitDensity), 1)*c.kernels[i] - c.waited[i]
+			}
 		}
 	}
 }

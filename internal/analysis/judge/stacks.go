@@ -55,6 +55,19 @@ func (t *trial) ofPart(part Part, cards []*card, of func(*Wait) float64) float64
 	}, in(part, part))
 }
 
+// unexplainedBeside returns the GPU-seconds that stay with the host for lack of samples, and so may belong to a part that the
+// stacks show in the same steps.
+func (t *trial) unexplainedBeside(part Part) (seconds float64) {
+	for _, c := range t.cards {
+		for i, seen := range c.Stacks {
+			if s := &c.shares[i]; part != Host && seen.Parts[part] > 0 {
+				seconds += c.seconds[i] * max(s[Host]-s.sum(Transfer, Host)*seen.Parts[Host], 0)
+			}
+		}
+	}
+	return seconds
+}
+
 func compiling(w *Wait) float64  { return w.Compiling }
 func forWorkers(w *Wait) float64 { return w.ForWorkers }
 func sleeping(w *Wait) float64   { return w.Sleeping }

@@ -193,6 +193,20 @@ func (t *trial) memoryCourse(c *card) (last, growth float64, end int) {
 	return last, (c.Memory[edge(parts)] - c.Memory[edge(2)]) / t.between(edge(2), edge(parts)), end
 }
 
+// climbUpTo returns the bytes that the next reading would add, if the job's memory rose in two readings of its work in a row,
+// up to its peak shortly before a step. One leap is a model or an optimizer's state, and says nothing of what follows.
+func (c *card) climbUpTo(step int) float64 {
+	for step > 0 && c.Memory.At(step-1) >= c.Memory.At(step) {
+		step--
+	}
+	if !c.worked() || step-2 < c.first || !(c.Memory[step] >= c.Memory.Peak()) {
+		return 0
+	}
+	before := c.Memory.At(step-1) - c.Memory.At(step-2)
+	// The last reading may have come early in its step.
+	return min(before, max(c.Memory[step]-c.Memory.At(step-1), c.Memory.At(step-2)-c.Memory.Or(step-3, math.Inf(1))))
+}
+
 const leakAdvice = "Look for tensors that are kept from step to step, such as a loss that is summed without .item()."
 
 // checkMemory needs more than a full GPU, since PyTorch and JAX keep most of one without being short of it.
@@ -211,9 +225,10 @@ func (t *trial) checkMemory() check {
 			peakFrom--
 		}
 		justFilled := (peakFrom > 0 || t.Began) && t.work(c, stretch{min(peakFrom+1, end), end}) <= max(blipSeconds, t.length(end-1))
+		climbedOut := justFilled && (last+c.climbUpTo(end-1))/c.MemoryLimit >= fullMemory
 		var ending string
 		switch {
-		case t.crashed() && share >= fullMemory && (growth > 0 || justFilled):
+		case t.crashed() && (climbedOut || (share >= fullMemory && (growth > 0 || justFilled))):
 			ending = fmt.Sprintf("the job failed with exit status %d", *t.ExitStatus)
 		case t.ExitStatus == nil && last >= brimFull*c.MemoryLimit && growth > 0 && (t.Over || (end < t.steps && c.measured(end))):
 			ending = "its process ended; the exit status is not known"
@@ -224,7 +239,11 @@ func (t *trial) checkMemory() check {
 		if growth > 0 {
 			advice = fmt.Sprintf("Memory that grows by %s a minute is a leak. %s", gibibytes(60*growth), leakAdvice)
 		}
-		filled := fmt.Sprintf("The memory of %s filled up to %s of %s", t.name(c), gibibytes(last), gibibytes(c.MemoryLimit))
+		course := "filled up to"
+		if last < fullMemory*c.MemoryLimit {
+			course = "was climbing fast when last seen, at"
+		}
+		filled := fmt.Sprintf("The memory of %s %s %s of %s", t.name(c), course, gibibytes(last), gibibytes(c.MemoryLimit))
 		return found(CauseOutOfMemory, Verdict{
 			Explanation: filled + ", and " + ending + ".", Brief: "ran out of GPU memory", Advice: advice, Culprit: blame(c),
 		})

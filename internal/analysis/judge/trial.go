@@ -42,6 +42,8 @@ type card struct {
 	bestClock float64
 	// waited is the time in which it waited for a peer, before that was put down to a checkpoint or a hang.
 	waited Track
+	// mayHaveWaited is by how much that could be more.
+	mayHaveWaited Track
 	// Its work lasts from the step first up to end. Both are 0 if it never worked.
 	first, end int
 }
