@@ -228,6 +228,9 @@ func isOfProgram(p *timerange.Series, job timerange.Set) bool {
 		(title == "pt_data_worker" || judge.Family(title) == judge.Family(job.Get(schema.AttrProcessTitle)))
 }
 
+// littleMemory is about what a CUDA context or a desktop holds.
+const littleMemory = 1 << 30
+
 // idleUtilization is the mean below which a GPU or a process did no work to speak of.
 const idleUtilization = 0.01
 
@@ -237,7 +240,6 @@ func (s *target) works(g *timerange.Series) bool {
 
 // isBystander reports whether processes outside any job only held some memory, as a display server does.
 func (s *target) isBystander(job timerange.Set) bool {
-	const littleMemory = 1 << 30
 	utilization := s.data.Of(schema.ProcessGPUUtilization).Where(func(u *timerange.Series) bool {
 		return slices.ContainsFunc(job, alike(u, host, pid))
 	})

@@ -108,7 +108,16 @@ func (s *target) addMemory(r *Report, run timerange.Window) {
 				peak = peak.Max(held.Rate(bin).Float)
 			}
 		}
+		// A log, or a driver that lists no processes, has only what is in use on the whole GPU.
+		whole := s.ofGPU(device, schema.HWGPUMemoryUsage).Peak()
+		isWhole := len(s.ofGPU(device, schema.ProcessGPUMemoryUsage)) == 0 && !peak.OK && whole.AtLeast(littleMemory)
+		if isWhole {
+			peak = whole
+		}
 		g.put(&g.Figures, GPUPeakKey, timerange.Measure{Float: peak, Coverage: timerange.Whole}, "no process of the job was seen on it")
+		if isWhole {
+			g.markEstimated(g.Figures, GPUPeakKey)
+		}
 		g.Figures.set(GPULimitKey, s.ofGPU(device, schema.HWGPUMemoryLimit).Peak())
 	}
 }
@@ -121,11 +130,11 @@ func (r *Report) PeakVRAM() (peak, limit opt.Float, marks []string) {
 	}
 	for _, g := range r.GPUs {
 		if own := g.Figures.Get(GPUPeakKey); own.AtLeast(peak.Value) {
-			peak, limit = own, g.Figures.Get(GPULimitKey)
+			peak, limit, marks = own, g.Figures.Get(GPULimitKey), g.Of(GPUPeakKey)
 		}
 	}
 	if slices.Contains(r.Partial, "gpu_seconds") {
-		marks = []string{MarkPartial}
+		marks = union([]string{MarkPartial}, marks)
 	}
 	return peak, limit, marks
 }

@@ -261,3 +261,48 @@ func TestAWatchOfAPartOfAJobNamesNoFlagThatWasNotGiven(t *testing.T) {
 	assert.Contains(t, note, "goes on after the watch")
 	assert.NotContains(t, note, "--")
 }
+
+func TestALogWithoutProcessesHasThePeakOfItsGPUs(t *testing.T) {
+	r, err := hostOf(1).with(story{
+		"hw.gpu.utilization hw.gpu.task=general" + gpuAttributes(0): steady(0.9),
+		"hw.gpu.memory.usage" + gpuAttributes(0):                    func(t float64) float64 { return (20 + min(t, 30)) * (1 << 30) },
+	}).tell(&Options{}, 60, 1)
+	require.NoError(t, err)
+	peak, _, marks := r.PeakVRAM()
+	assert.EqualValues(t, 50<<30, peak.Value)
+	assert.Equal(t, []string{MarkEstimated}, marks)
+}
+
+func TestWorkersThatAreMadeAnewEachEpochLeaveEveryValueWhole(t *testing.T) {
+	const seconds, epoch, workers, job = 300, 3, 32, " slurm.job.id=7 process.title=train.py process.owner=ada"
+	o := &Options{}
+	data := o.NewData()
+	host := hostOf(1).running(0, "process.pid=11"+job, 0, seconds).with(story{
+		"hw.gpu.utilization hw.gpu.task=general" + gpuAttributes(0): steady(0.2),
+		"process.cpu.time cpu.mode=user process.pid=11" + job:       rising(0.2, 0, seconds),
+		"process.memory.usage process.pid=11" + job:                 steady(1 << 30),
+	})
+	rates := map[string]float64{
+		"process.cpu.time cpu.mode=user": 0.9, "process.cpu.time cpu.mode=system": 0.05, "process.io disk.io.direction=read": 1e6,
+		"process.wait.time process.wait.reason=cpu": 0.01, "process.wait.time process.wait.reason=timer": 0.01,
+	}
+	require.Greater(t, seconds/epoch*workers*len(rates), timerange.MaxSeries)
+	for second := range seconds + 1 {
+		points, at, born := host.points(float64(second)), origin+float64(second), max(second-1, 0)/epoch*epoch
+		for worker := range workers {
+			labels, start := fmt.Sprint(" process.pid=", 100+born*workers+worker, job), origin+float64(born)
+			points = append(points, batch.Point{Series: "process.memory.usage" + labels, At: at, Value: 1 << 30})
+			for series, rate := range rates {
+				points = append(points, batch.Point{Series: series + labels, At: at, Start: start, Value: rate * (at - start)})
+			}
+		}
+		data.Read(batch.Of("node", points...))
+	}
+	r, err := Build(data, o, Source{Name: "a test"})
+	require.NoError(t, err)
+	assert.False(t, data.Dropped)
+	assert.Empty(t, r.Partial)
+	assert.InEpsilon(t, 400*seconds, r.Cost.Get("joules").Value, 0.01)
+	assert.Equal(t, "data_loading", r.Limit.Cause)
+	assert.Contains(t, r.Limit.Advice, "from 32")
+}
