@@ -156,6 +156,16 @@ var stories = map[string]struct {
 	"rank 0 evaluates now and then": {
 		story: story{ranks: 4, at: during(func(tick int) bool { return tick%40 >= 32 }, evaluating)}, cause: "communication", needs: fromPower,
 	},
+	"pipeline stages that wait in turn, some with an idle GPU": {
+		story: story{ranks: 4, at: func(rank, tick int) moment {
+			m := oneRank(-1, 0.5, stuck)(rank, tick)
+			if rank == tick%4 {
+				m.spins, m.trainer = 0.2, activity{}
+			}
+			return m
+		}},
+		cause: "communication", needs: fromPower,
+	},
 	"pipeline stages": {
 		story: story{ranks: 4, at: func(rank, _ int) moment {
 			return with(healthy(), func(m *moment) {

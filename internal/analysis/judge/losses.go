@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -71,26 +72,31 @@ var waitsFor = [NumParts]string{
 func (t *trial) waitsForLateHosts() (by Budget) {
 	for _, role := range t.roles {
 		for i := range t.steps {
-			heldUp := func(c *card) float64 { return c.shares[i].sum(Transfer, Host) }
-			late := role[0]
+			late := slices.MaxFunc(role, func(a, b *card) int { return cmp.Compare(a.heldUp(i), b.heldUp(i)) })
+			causes := &late.shares[i]
 			for _, c := range role {
-				if heldUp(c) > heldUp(late) {
-					late = c
-				}
-			}
-			for _, c := range role {
-				behind := heldUp(late) - heldUp(c)
-				if behind < leastWait {
+				behind, wait := late.heldUp(i)-c.shares[i].sum(Transfer, Host), c.shares[i][Communication]
+				// One that waits much itself, as a stage of a pipeline does, is not whom the others wait for.
+				if behind < leastWait || causes[Communication] >= culpritWait*wait {
 					continue
 				}
-				seconds := c.seconds[i] * min(c.shares[i][Communication], behind)
 				for part := Transfer; part <= Host; part++ {
-					by[part] += seconds * late.shares[i][part] / heldUp(late)
+					by[part] += c.seconds[i] * min(wait, behind) * causes[part] / causes.sum(Transfer, Host)
 				}
 			}
 		}
 	}
 	return by
+}
+
+// heldUp returns the share of a step in which the GPU waited for something that its host was seen to do.
+func (c *card) heldUp(i int) float64 {
+	s := &c.shares[i]
+	if (i < len(c.Stacks) && c.Stacks[i].Parts.sum(Transfer, Host) >= mostOfTheWait) ||
+		(c.Crew != nil && c.Crew.Trainers.occupancy(i) >= occupied*s[Host]) {
+		return s.sum(Transfer, Host)
+	}
+	return s.sum(Transfer, Checkpoint)
 }
 
 // hiddenWaits returns the GPU-seconds of compute that are communication too if the job's own kernels fill every SM.
