@@ -48,6 +48,7 @@ func (l *lateness) observe(now time.Time, known map[string]*entry, notices *noti
 	}
 	count := func(lag time.Duration) {
 		for ; lag > promptly; lag -= LagPerError {
+			notices.Inform(seenLate) // It is logged once, so not as a warning, which the CLI would show to other jobs' users.
 			notices.ReportFailure(notice.Scheduler, seenLate)
 		}
 	}

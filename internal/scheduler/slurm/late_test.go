@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
@@ -39,6 +40,8 @@ func TestTheErrorsCoverTheTimeByWhichJobsWereSeenLate(t *testing.T) {
 	delete(c.gpus, "3")
 	late = until(1)
 	assert.InDelta(t, late+time.Minute, lag(), float64(90*time.Second), "its end")
+	assert.Equal(t, 1, c.logs.FilterLevelExact(zap.InfoLevel).Len())
+	assert.Empty(t, c.logs.FilterLevelExact(zap.WarnLevel).All())
 }
 
 func TestRunTime(t *testing.T) {

@@ -108,7 +108,7 @@ func TestTheQueueIsListedOnlyForWhatIsUnaccountedFor(t *testing.T) {
 
 	delete(c.gpus, "1")
 	assert.Equal(t, []string{"3"}, c.pass(3*time.Minute), "a cgroup that outlives its job")
-	assert.Empty(t, c.logs.Filter(func(e observer.LoggedEntry) bool { return !strings.Contains(e.Message, "seen late") }).All())
+	assert.Empty(t, c.logs.FilterLevelExact(zap.WarnLevel).All())
 }
 
 func TestAJobsGPUsAreAskedForOncePerRun(t *testing.T) {
