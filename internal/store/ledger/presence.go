@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -107,44 +108,45 @@ func (r *reader) scanOutside(p presences, span accounting.Span, enough func(acco
 	return r.scan(p, onHostsOf(hosts), span)
 }
 
-// scan adds the times within a span at which hosts had data. The server returns only the minutes in which that changed.
+// minutesPerWord is how many minutes one value of an answer tells of, each in a bit. A float has room for 53.
+const minutesPerWord = 48
+
+// scan adds the times within a span at which hosts had data. The server packs the minutes, which takes it half the time of finding
+// those in which something changed.
 func (r *reader) scan(p presences, hosts string, span accounting.Span) error {
-	// since has the start of each open span, by the labels of its host.
-	since, labelsOf := map[model.Fingerprint]time.Time{}, map[model.Fingerprint]model.Metric{}
-	begin := func(labels model.Metric, at time.Time) {
-		since[labels.Fingerprint()], labelsOf[labels.Fingerprint()] = at, labels
-	}
-	end := func(key model.Fingerprint, at time.Time) {
-		if from, open := since[key]; open {
-			host := r.presenceOf(p, labelsOf[key])
-			host.seen = append(host.seen, accounting.Span{From: from, To: at})
-			delete(since, key)
-		}
-	}
-	err := r.ask(span.From, r.alive(hosts, 0), func(labels model.Metric, _ float64) { begin(labels, span.From) })
-	if err != nil {
-		return err
-	}
-	// The sum is 1 for a host that has come, 2 for one that has gone, and 3 for one that stays.
-	changes := fmt.Sprintf("sum by (%s) (%s or %s) < 3",
-		promquery.PlaceLabels, r.alive(hosts, 0), asPart("before", "2 * "+r.alive(hosts, accounting.GapResolution)))
-	matrix, err := r.client.Range(r.ctx, changes, span.From.Add(accounting.GapResolution), span.To, accounting.GapResolution)
-	for _, stream := range matrix {
-		for _, change := range stream.Values {
-			if at := change.Timestamp.Time(); change.Value == 1 {
-				begin(stream.Metric, at)
-			} else {
-				end(stream.Metric.Fingerprint(), at.Add(-accounting.Silence))
-			}
-		}
-	}
-	// The next scan tells whether these go on. Until then, all that is sure is a sample within the last minutes.
+	const minute, word = accounting.GapResolution, minutesPerWord * accounting.GapResolution
+	// The window ends between two minutes, since servers differ on whether it includes its start.
+	query := fmt.Sprintf("sum_over_time((%s * 2 ^ (time() / %g %% %d))[%s:%s])",
+		r.alive(hosts, 0), minute.Seconds(), minutesPerWord, promquery.Duration(word-minute/2), promquery.Duration(minute))
+	wordOf := func(at time.Time) time.Time { return promquery.Align(at.Add(word-minute), word) }
+	matrix, err := r.client.Range(r.ctx, query, wordOf(span.From), wordOf(span.To), word)
+	// The next scan tells whether a host goes on. Until then, all that is sure is a sample within the last minutes.
 	sure := span.To.Add(-accounting.Silence)
 	if span.To.Equal(r.horizon) {
 		sure = span.To
 	}
-	for key := range since {
-		end(key, sure)
+	for _, stream := range matrix {
+		words := make(map[int64]uint64, len(stream.Values))
+		for _, pair := range stream.Values {
+			words[pair.Timestamp.Unix()] = uint64(math.Round(float64(pair.Value)))
+		}
+		var seen []accounting.Span
+		var since time.Time
+		for at := span.From; !at.After(span.To); at = at.Add(minute) {
+			switch alive := words[wordOf(at).Unix()]>>(at.Unix()/int64(minute.Seconds())%minutesPerWord)&1 == 1; {
+			case alive && since.IsZero():
+				since = at
+			case !alive && !since.IsZero():
+				seen, since = append(seen, accounting.Span{From: since, To: at.Add(-accounting.Silence)}), time.Time{}
+			}
+		}
+		if !since.IsZero() {
+			seen = append(seen, accounting.Span{From: since, To: sure})
+		}
+		if len(seen) > 0 {
+			host := r.presenceOf(p, stream.Metric)
+			host.seen = append(host.seen, seen...)
+		}
 	}
 	return err
 }

@@ -180,9 +180,12 @@ func (o *outline) fetch() error {
 	if hours.Length() == 0 {
 		return o.fetchSamples(begin, period.To, "")
 	}
-	err := o.fetchHours(hours)
-	if err != nil {
-		return err
+	// A server goes through every step for every series that it finds, however short its life.
+	for from := hours.From; from.Before(hours.To); from = from.Add(stride) {
+		err := o.fetchHours(accounting.Span{From: from, To: from.Add(stride)}.Within(hours))
+		if err != nil {
+			return err
+		}
 	}
 	o.detailHandovers()
 	o.sketchPlainHours()
@@ -192,7 +195,7 @@ func (o *outline) fetch() error {
 			return err
 		}
 	}
-	err = o.fetchSamples(begin, hours.From, "")
+	err := o.fetchSamples(begin, hours.From, "")
 	if err != nil || hours.To.Equal(period.To) {
 		return err
 	}
@@ -209,15 +212,12 @@ func (o *outline) fetchHours(hours accounting.Span) error {
 	}
 	var parts []string
 	for function := range takers {
-		// The two kinds of counters are asked for apart, since arithmetic drops their names.
-		for _, metric := range []string{named(schema.GPUAllocationTime), energy} {
-			selector := o.held(metric, o.matchers)
-			expression := over(function, selector, time.Hour) + " > 0"
-			if function == "fell" {
-				expression = fell(selector, time.Hour+overlap)
-			}
-			parts = append(parts, asPart(function, expression))
+		selector := o.held(counters, o.matchers)
+		expression := over(function, selector, time.Hour) + " > 0"
+		if function == "fell" {
+			expression = fell(selector, time.Hour+overlap)
 		}
+		parts = append(parts, asPart(function, expression))
 	}
 	matrix, err := o.client.Range(o.ctx, strings.Join(parts, " or "), hours.From.Add(time.Hour), hours.To, time.Hour)
 	for _, stream := range matrix {
