@@ -55,9 +55,9 @@ func (t *trial) checkLoss() check {
 	wait := fmt.Sprintf("The GPUs %s for %s of the working time", strings.Replace(waitsFor[largest], "waiting", "wait", 1), share)
 	if ofPeers[largest] > partialShare*b.Working() {
 		wait += ", and their peers wait for them for another " + percent(ofPeers[largest]/b.Working())
-		share = percent(cost[largest] / b.Working())
 	}
-	v.Brief, v.Explanation = fmt.Sprintf("%s %s of the time", waitsFor[largest], share), strings.TrimSpace(wait+". "+v.Explanation)
+	v.Brief = fmt.Sprintf("%s %s of the time", waitsFor[largest], percent(cost[largest]/b.Working()))
+	v.Explanation = strings.TrimSpace(wait + ". " + v.Explanation)
 	v.LostGPUSeconds, v.Speedup = cost[largest], speedup(most+t.unexplainedBeside(largest), b.Working())
 	return found(v.Cause, v)
 }
