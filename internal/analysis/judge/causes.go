@@ -201,7 +201,7 @@ func sparse(c *card, i int) float64 {
 	if !c.knowsDensity(i) {
 		return math.NaN()
 	}
-	return opt.Flag(c.density[i] < sparseDensity && c.waited[i] == 0 && !(c.DRAM.At(i)/c.kernels[i] >= busyMemory)).Value
+	return opt.Flag(c.density[i] < sparseDensity && c.waited[i] == 0 && !c.keepsMemoryBusy(i)).Value
 }
 
 // isSparse reports whether most of the working time goes to such steps.

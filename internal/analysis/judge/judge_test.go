@@ -93,6 +93,11 @@ var stories = map[string]struct {
 	"decoding": {
 		story: story{ranks: 1, at: always(healthy(), func(m *moment) { m.kernels = decoding })}, cause: "memory_bandwidth", needs: fromProfiling,
 	},
+	"two ranks that decode with half of their SMs": {
+		story: story{ranks: 2, at: always(starved(0.9),
+			func(m *moment) { m.kernels = &kernels{sm: 0.47, tensor: 0.1, dram: 0.75, watts: 330} })},
+		cause: "memory_bandwidth", needs: fromProfiling,
+	},
 	"a CUDA graph of tiny kernels": {
 		story: story{ranks: 1, at: always(starved(0.98), func(m *moment) { m.kernels = tiny })}, cause: "small_kernels", needs: fromPower,
 	},

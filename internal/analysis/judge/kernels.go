@@ -67,6 +67,8 @@ func (c *card) knowsDensity(i int) bool {
 	return !math.IsNaN(c.density[i]) && (c.SM.Has(i) || c.Score.Has(i) || c.kernels[i] >= mostlyBusy)
 }
 
+func (c *card) keepsMemoryBusy(i int) bool { return c.DRAM.At(i)/c.kernels[i] >= busyMemory }
+
 // talks reports whether data goes to other ranks. exchanges also counts PCIe, which carries InfiniBand's traffic and the loader's.
 func (c *card) talks(i int) bool {
 	return c.NVLink.At(i) >= exchangeRate || (c.Crew != nil && c.Crew.Trainers.TCP.At(i) >= streamRate)
@@ -110,6 +112,9 @@ func (t *trial) findWaitsOf(c *card, peers int, densest []float64, anyIdle []boo
 		}
 		var full float64
 		switch {
+		case t.together && c.keepsMemoryBusy(i):
+			// Such kernels need not fill the SMs, so only a peer can show that there is a wait.
+			full = densest[i]
 		case t.together:
 			// Where every rank is as empty as a wait and nothing moves, their kernels are small.
 			waitsForIdlePeer := anyIdle[i] && c.kernels[i] >= spinning
