@@ -111,7 +111,7 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 			controls.SupplementWith(follower.Snapshot)
 		}
 	} else {
-		describeElsewhere(controls, choice, &notices, source)
+		describeElsewhere(controls, choice, &notices, source, page.Window)
 	}
 	err = dashboard.Start(ctx, pipeline.Host{})
 	if err != nil {
@@ -159,7 +159,7 @@ func describeThisHost(page pageControls, choice *monitor.Choice, notices *troubl
 const storedAfter = 45 * time.Second
 
 // describeElsewhere gives the page the warnings as trouble with a server or a file.
-func describeElsewhere(page pageControls, choice *monitor.Choice, notices *trouble.Log, source feed.Feed) {
+func describeElsewhere(page pageControls, choice *monitor.Choice, notices *trouble.Log, source feed.Feed, window time.Duration) {
 	var lag time.Duration
 	review := choice.Apply
 	switch server := source.(type) {
@@ -167,7 +167,7 @@ func describeElsewhere(page pageControls, choice *monitor.Choice, notices *troub
 		lag = server.Interval
 	case *feed.Prometheus:
 		page.JudgeWith(server.Verdicts(10 * time.Second))
-		lag = server.Interval
+		lag, server.Past = server.Interval, window
 		review = func(s *live.Snapshot) (*live.Snapshot, []string) {
 			if latest := s.At.Add(storedAfter); latest.Before(s.Heard) {
 				s.Heard = latest

@@ -2,11 +2,14 @@ package live
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/judge"
+	"github.com/gpuproc/gpuproc/internal/model/gpu"
 )
 
 func TestABarrierSoonAfterTheWatchBeganIsNoHang(t *testing.T) {
@@ -20,4 +23,21 @@ func TestABarrierSoonAfterTheWatchBeganIsNoHang(t *testing.T) {
 	}
 	assert.NotEqual(t, judge.CauseHang, causeAfter(120))
 	assert.Equal(t, judge.CauseHang, causeAfter(400))
+}
+
+func TestAServersVerdictsNeedNoNewCollectionAndAreNotGivenToItsPast(t *testing.T) {
+	var given []*Job
+	state := NewState()
+	state.Jobs = func() []*Job { return given }
+	last, _ := watch(state, 20, func(float64) map[string]float64 { return training.on(0, 9, "hpc.job.id=7") })
+	judgedAt := func(at time.Time) []*Snapshot {
+		given = []*Job{{Holder: gpu.Holder{Job: "7"}, GPUs: map[string][]string{last.Host: {"GPU-0"}}, To: at}}
+		return state.Apply(pmetric.NewMetrics())
+	}
+	assert.Empty(t, judgedAt(last.At.Add(10*time.Minute)))
+	renewed := judgedAt(last.At.Add(time.Minute))
+	require.Len(t, renewed, 1)
+	assert.Equal(t, given, renewed[0].Jobs)
+	assert.False(t, renewed[0].Collected, "it is no second reading")
+	assert.Empty(t, state.Apply(pmetric.NewMetrics()))
 }

@@ -69,6 +69,8 @@ type State struct {
 	// Jobs, if set, returns the verdicts of a source that has the last hour. Otherwise the state keeps that hour, and judges it.
 	Jobs func() []*Job
 
+	// given is what Jobs returned for the last batch.
+	given  []*Job
 	court  *court
 	reader *reader.Reader
 	hosts  map[string]*hostState
@@ -84,15 +86,15 @@ func NewState() *State {
 	return s
 }
 
-// Apply reads a batch, and returns a new snapshot of each host that the batch has changed.
+// Apply reads a batch, and returns a new snapshot of each host that the batch has changed, or for which Jobs has new verdicts.
 func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 	s.reader.Read(batch)
 	if s.Jobs == nil && s.court.data.Span.To >= s.court.due {
 		s.court.judge(true)
 	}
 	now := time.Now()
-	snapshots := make([]*Snapshot, len(s.changed))
-	for i, h := range s.changed {
+	snapshots := s.takeVerdicts()
+	for _, h := range s.changed {
 		h.snapshot = h.build(s.reader)
 		if s.Service != nil {
 			h.snapshot.Supplement(s.Service())
@@ -107,31 +109,59 @@ func (s *State) Apply(batch pmetric.Metrics) []*Snapshot {
 			}
 		}
 		h.find(s.reader, s.Orphaned)
-		h.snapshot.Jobs, h.snapshot.Heard, h.changed = jobsOn(h.snapshot, s.jobs()), now, false
-		snapshots[i] = h.snapshot
+		h.snapshot.Jobs, h.snapshot.Heard, h.changed = s.jobsOf(h.snapshot), now, false
+		snapshots = append(snapshots, h.snapshot)
 	}
 	s.changed = s.changed[:0]
 	s.sweep(now)
 	return snapshots
 }
 
-func (s *State) jobs() []*Job {
-	if s.Jobs != nil {
-		return s.Jobs()
+// jobsOf gives no verdict to a snapshot of a server's past, since it would tell of what came later.
+func (s *State) jobsOf(snapshot *Snapshot) []*Job {
+	const oldestPresent = 3 * time.Minute
+	if s.Jobs == nil {
+		return jobsOn(snapshot, s.court.jobs)
 	}
-	return s.court.jobs
+	return slices.DeleteFunc(jobsOn(snapshot, s.given), func(j *Job) bool { return j.To.Sub(snapshot.At) > oldestPresent })
+}
+
+// takeVerdicts asks Jobs. New ones do not wait for a host's next collection, which may be a minute away.
+func (s *State) takeVerdicts() (snapshots []*Snapshot) {
+	if s.Jobs == nil {
+		return nil
+	}
+	before := s.given
+	if s.given = s.Jobs(); slices.Equal(before, s.given) {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
+		if h := s.hosts[name]; !h.changed && s.renew(h) {
+			h.snapshot.Collected, snapshots = false, append(snapshots, h.snapshot)
+		}
+	}
+	return snapshots
+}
+
+// renew gives a host a copy of its snapshot with the present verdicts, and reports whether it has or had any.
+func (s *State) renew(h *hostState) bool {
+	again := *h.snapshot
+	if again.Jobs = s.jobsOf(h.snapshot); len(again.Jobs)+len(h.snapshot.Jobs) == 0 {
+		return false
+	}
+	h.snapshot = &again
+	return true
 }
 
 // Rejudge returns the latest snapshot of each host with a job again, with the verdicts as they are now.
-// It is for the end of a file, and for verdicts that have come between two batches.
+// It is for the end of a file.
 func (s *State) Rejudge() (snapshots []*Snapshot) {
 	if s.Jobs == nil {
 		s.court.judge(false)
 	}
 	for _, latest := range s.Hosts() {
-		again := *latest
-		if again.Jobs = jobsOn(latest, s.jobs()); len(again.Jobs)+len(latest.Jobs) > 0 {
-			s.hosts[again.Host].snapshot, snapshots = &again, append(snapshots, &again)
+		if h := s.hosts[latest.Host]; s.renew(h) {
+			snapshots = append(snapshots, h.snapshot)
 		}
 	}
 	return snapshots

@@ -136,7 +136,11 @@ func TestAFailedRequestShowsNoCredential(t *testing.T) {
 
 // fleet answers like a Prometheus with one series of each of some hosts, which has a sample each minute between two times.
 func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) Server {
-	return serve(t, "", func(w http.ResponseWriter, r *http.Request) {
+	return serve(t, "", fleetHandler(t, hosts, first, last, requests))
+}
+
+func fleetHandler(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		kind := path.Base(r.URL.Path)
 		if strings.HasPrefix(r.FormValue("query"), "group by") {
@@ -170,7 +174,7 @@ func fleet(t *testing.T, hosts int, first, last int64, requests *atomic.Int32) S
 		}
 		form := map[string]string{"series": "[%s]", "places": `{"resultType":"vector","result":[%s]}`}[kind]
 		fmt.Fprintf(w, `{"status":"success","data":`+cmp.Or(form, `{"resultType":"matrix","result":[%s]}`)+"}", strings.Join(results, ","))
-	})
+	}
 }
 
 func TestTwoWeeksWithinTenYearsTakeFewQueries(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/format/text"
 
 	"github.com/prometheus/common/model"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
@@ -26,8 +27,10 @@ import (
 )
 
 const (
-	// longestCatchUp is how far back a live feed reads after its server was away, and liveTimeout bounds a refresh.
-	longestCatchUp, liveTimeout = 5 * time.Minute, 30 * time.Second
+	// longestCatchUp is how far back a live feed reads after its server was away.
+	longestCatchUp = 5 * time.Minute
+	// A refresh may take slowerBy times as long as the one before, within these bounds. So a quick server that hangs is soon missed.
+	leastTimeout, mostTimeout, slowerBy = 10 * time.Second, 30 * time.Second, 20
 	// ingestion is how long after its time a sample may become visible. VictoriaMetrics waits 30 s.
 	ingestion = 45 * time.Second
 	// remembered is how long before its start a live feed looks for hosts that have fallen silent, as `gpus` does.
@@ -49,6 +52,8 @@ type Prometheus struct {
 	// From and To are the time range. Without one the feed is live, and asks once per Interval, or with 0 just once.
 	From, To time.Time
 	Interval time.Duration
+	// Past is how much of the time before its start a live feed should begin with. Many hosts get less of it.
+	Past time.Duration
 	// jobs is set once Verdicts has been called.
 	jobs           *atomic.Pointer[[]*live.Job]
 	awaitsVerdicts time.Duration
@@ -116,15 +121,18 @@ func (q *querier) follow(ctx context.Context) error {
 	var silent []string
 	var judging sync.WaitGroup
 	var judged atomic.Pointer[samples.Hosts]
+	var announced *[]*live.Job
 	defer judging.Wait()
 	outer, stop := context.WithCancel(ctx)
 	defer stop()
-	from := time.Now().Add(-samples.Margin)
+	var from time.Time
+	took := mostTimeout
 	return poll(ctx, q, q.Interval, q.notices, func() error {
-		ctx, cancel := context.WithTimeout(outer, liveTimeout)
+		ctx, cancel := context.WithTimeout(outer, min(max(slowerBy*took, leastTimeout), mostTimeout))
 		defer cancel()
 		defer q.reportWarnings()
 		now := time.Now()
+		defer func() { took = time.Since(now) }()
 		if now.Sub(found) > time.Minute {
 			current, err := q.reader.FindHosts(ctx, now.Add(-samples.Margin), now)
 			if err != nil && hosts == nil {
@@ -135,9 +143,6 @@ func (q *querier) follow(ctx context.Context) error {
 			}
 			hosts, found = cmp.Or(current, hosts), now
 			silent = q.reportSilent(silent, hosts)
-		}
-		if now.Sub(from) > longestCatchUp {
-			from = now.Add(-longestCatchUp)
 		}
 		if judged.Swap(hosts) == nil && q.jobs != nil {
 			first := make(chan struct{})
@@ -150,13 +155,43 @@ func (q *querier) follow(ctx context.Context) error {
 		if q.Interval == 0 {
 			judging.Wait() // A feed that asks just once has its verdicts before its snapshots.
 		}
+		if from.IsZero() {
+			from = now.Add(-samples.Margin)
+			if err := q.readPast(ctx, hosts, from); err != nil {
+				return err
+			}
+		}
+		if now.Sub(from) > longestCatchUp {
+			from = now.Add(-longestCatchUp)
+		}
 		_, err := q.reader.Read(ctx, hosts, from, now, func(matrix model.Matrix) error { return q.pass(hosts, matrix) })
 		if err != nil {
 			return err
 		}
 		from = now.Add(-ingestion)
-		return nil
+		if q.jobs == nil || q.jobs.Load() == announced {
+			return nil
+		}
+		announced = q.jobs.Load()
+		return q.consume(pmetric.NewMetrics())
 	})
+}
+
+// readPast passes on what came before the first refresh, as far as the server gives it soon. Only the consumer's error is returned.
+func (q *querier) readPast(ctx context.Context, hosts *samples.Hosts, to time.Time) (refused error) {
+	const ofAllHosts, patience = 2 * time.Hour, 5 * time.Second
+	length := min(q.Past, ofAllHosts/time.Duration(len(hosts.Names))).Truncate(time.Second) - samples.Margin
+	if length <= 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reader := q.reader // A limit that only this long answer meets must not split the refreshes.
+	_, _ = reader.Read(ctx, hosts, to.Add(-length), to, func(matrix model.Matrix) error {
+		refused = q.pass(hosts, matrix)
+		return refused
+	})
+	return refused
 }
 
 // reportSilent names the hosts that were silent at the start and still are, since they give no batch. It returns those.

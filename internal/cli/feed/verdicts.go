@@ -17,7 +17,8 @@ import (
 )
 
 // Verdicts has a live feed judge its hosts' running jobs by the server's last hour. It returns a function that gives the latest verdicts.
-// The first batch waits for them for at most a while, which serves a view that is drawn anew only with the next samples.
+// An empty batch says that new ones have come. The first batch waits for them for at most a while, which serves a view that is
+// drawn anew only with the next samples.
 func (p *Prometheus) Verdicts(while time.Duration) func() []*live.Job {
 	p.jobs, p.awaitsVerdicts = &atomic.Pointer[[]*live.Job]{}, while
 	p.jobs.Store(new([]*live.Job))

@@ -46,7 +46,7 @@ type Options struct {
 	notices *trouble.Log
 	// replay says that the feed is not live, and still that the screen has no keys.
 	replay, still bool
-	// showsEnd says that the end of a file stays on show, and so gets a last verdict.
+	// showsEnd says that the latest snapshot stays on show, so a file's end gets a last verdict, and a server's past is loaded.
 	showsEnd bool
 }
 
@@ -54,6 +54,9 @@ func (o *Options) describe(source feed.Feed) {
 	_, stored := source.(*feed.Prometheus)
 	o.replay, o.wholeJobs = !source.Live(), stored && o.Host == "" && len(o.GPUs) == 0
 }
+
+// serverPast is the time that a screen first loads from a server, for its charts and findings.
+const serverPast = 15 * time.Minute
 
 func (o *Options) details(p *live.Process) inspect.Details {
 	if o.Inspector == nil {

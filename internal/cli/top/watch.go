@@ -39,6 +39,9 @@ func watch(ctx context.Context, source feed.Feed, options Options, show func([]*
 	server, stored := source.(*feed.Prometheus)
 	if stored {
 		state.Jobs = server.Verdicts(0)
+		if options.showsEnd {
+			server.Past = serverPast
+		}
 	}
 	notices := cmp.Or(options.notices, &trouble.Log{})
 	if local, ok := source.(*feed.Local); ok {

@@ -71,3 +71,9 @@ func TestHostsThatHaveGoneAreNamedUnlessOthersWereChosen(t *testing.T) {
 		assert.Equal(t, want, gone, user)
 	}
 }
+
+func TestAHostOfAClusterThatTheServerLacksIsNotFound(t *testing.T) {
+	r := Reader{Client: fleet(t), Selector: Selector{Host: "east/h1"}, Live: true}
+	_, err := r.FindHosts(t.Context(), now.Add(-time.Minute), now)
+	assert.ErrorIs(t, err, ErrNoSeries)
+}

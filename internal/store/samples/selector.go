@@ -112,6 +112,9 @@ func (r *Reader) FindHosts(ctx context.Context, from, to time.Time) (*Hosts, err
 			hosts.names[name] = true
 		}
 	}
+	if err == nil && len(hosts.names) == 0 {
+		return nil, ErrNoSeries
+	}
 	return hosts, err
 }
 
