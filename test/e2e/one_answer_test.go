@@ -154,7 +154,7 @@ func assertPageAgrees(t *testing.T, browser *testkit.Browser, job *account, flag
 		address := testkit.Address(t)
 		monitor(t, nil, address, flags...)
 		page := browser.NewWindow(t, 1280, 700, "http://"+address)
-		text := page.Await("#jobs .cause", "^"+strings.ReplaceAll(job.Limit.Cause, "_", " ")+": ")
+		text := page.Await("#jobs [data-cause="+job.Limit.Cause+"]", ".")
 		if c := job.Limit.Culprit; c.GPU != nil {
 			assert.Contains(t, text, fmt.Sprintf("GPU %d", *c.GPU))
 		}

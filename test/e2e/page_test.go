@@ -38,6 +38,7 @@ func TestThePage(t *testing.T) {
 		"EveryProcessCanBeRead":                   everyProcessCanBeRead,
 		"EnginesHaveCharts":                       enginesHaveCharts,
 		"AClusterHasTiles":                        aClusterHasTiles,
+		"AHostsTileTellsWasteFromFaults":          aHostsTileTellsWasteFromFaultsAndCountsCards,
 		"AReplayIsNotLive":                        aReplayIsNotLive,
 		"TheControls":                             theControls,
 		"TouchAndKeysSayWhenTheyPause":            touchAndKeysSayWhenTheyPause,

@@ -10,7 +10,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/gpuproc/gpuproc/internal/testing/batch"
 	"github.com/gpuproc/gpuproc/internal/testing/sim"
 	"github.com/gpuproc/gpuproc/internal/testing/testkit"
 )
@@ -131,12 +133,15 @@ func aClusterHasTiles(t *testing.T, open opener) {
 	}
 
 	page := watch("--prometheus", prometheus.URL)
-	page.Await("#cluster .tile", `^alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1\n`+
-		`beta 2 GPUs Needs attention .*GPU 1: Too hot GPU 1 .*fans.*$`)
+	page.Await("#cluster .tile", `^beta 2 GPUs Needs attention .*GPU 1: Too hot GPU 1 .*fans.*\n`+
+		`alpha 2 GPUs Healthy .*Utilization 98% Real \d+% 0 1$`)
 	page.Await("header", "2 hosts Live Simulated GPUs from the Prometheus at")
 	page.Picture("cluster")
-	click(t, page, "#cluster .tile:nth-child(2)")
+	click(t, page, "#cluster .tile")
 	page.Await("#overview .tile", `^GPU 0 .* beta\.py .*\nGPU 1 .* Too hot `)
+	page.Await("#jobs b", `^ada job 7\nbo job 8$`)
+	click(t, page, "#overview .tile")
+	page.Await("#jobs b", `^ada job 7$`)
 	click(t, page, "#all-hosts")
 	page.Await("#cluster .tile", "alpha")
 
@@ -162,4 +167,28 @@ func aReplayIsNotLive(t *testing.T, open opener) {
 	page := open(address, 1280, 700)
 	page.Await("header", "Replay ended .*from the recording")
 	page.Await("#overview", "Utilization 55% Real – VRAM – ")
+}
+
+func aHostsTileTellsWasteFromFaultsAndCountsCards(t *testing.T, open opener) {
+	const busy, card = "hw.gpu.utilization hw.gpu.task=general", " gpu.index=0 hw.id=GPU-0"
+	const instance = " gpu.index=0 hw.parent=GPU-0 hw.id=GPU-0/"
+	var recording strings.Builder
+	for second := 0.0; second < 15; second++ {
+		for host, values := range map[string]map[string]float64{
+			"a-sliced": {"hw.power" + card: 90, busy + instance + "1": 0.2, busy + instance + "2": 0.6},
+			"b-held":   {busy + card: 0, "gpu.allocation hpc.scheduler=slurm hpc.job.id=7" + card: 1},
+		} {
+			var points []batch.Point
+			for series, value := range values {
+				points = append(points, batch.Point{Series: series, At: 1.7e9 + second, Value: value})
+			}
+			line, err := new(pmetric.JSONMarshaler).MarshalMetrics(batch.Of(host, points...))
+			require.NoError(t, err)
+			recording.WriteString(string(line) + "\n")
+		}
+	}
+	address := testkit.Address(t)
+	monitor(t, nil, address, "--replay", file(t, recording.String()))
+	open(address, 1280, 700).Await("#cluster .tile",
+		`^b-held 1 GPU Held at rest .*\na-sliced 1 GPU .*Utilization 40% Real`)
 }

@@ -1,4 +1,4 @@
-// A tile per host. Tiles are always of the present.
+// A tile per host, the worst first. Tiles are always of the present.
 import { add, badge, find, meter, resize, set, write } from "./dom.js";
 import { duration, joined, percent } from "./format.js";
 import { healthBadge, lines, needsAttention } from "./readings.js";
@@ -15,7 +15,8 @@ export function updateCluster(tiles) {
   parent.hidden = tiles.length === 0;
   while (shown.length < tiles.length) shown.push(new HostTile(parent));
   while (shown.length > tiles.length) shown.pop()?.element.remove();
-  tiles.forEach((tile, i) => shown[i].update(tile));
+  const rank = (/** @type {Tile} */ tile) => ["note", "warn", "bad"].indexOf(stateOf(tile).tint);
+  [...tiles].sort((a, b) => rank(b) - rank(a)).forEach((tile, i) => shown[i].update(tile));
 }
 
 /**
@@ -32,13 +33,14 @@ function mean(values) {
 
 /**
  * @param {Tile} tile
- * @param {Badge[]} healths
  * @returns {Badge}
  */
-function stateOf({ silence, problems }, healths) {
+function stateOf({ silence, problems, minor, gpus }) {
+  const healths = gpus.map((gpu) => healthBadge(gpu.health, gpu.reason));
   if (silence) return { tint: "bad", text: `No data for ${duration(silence)}` };
   if (healths.some((h) => h.tint === "bad")) return { tint: "bad", text: "Needs attention" };
-  if (problems || healths.some(needsAttention)) return { tint: "warn", text: "Needs attention" };
+  if ((problems && !minor) || healths.some(needsAttention)) return { tint: "warn", text: "Needs attention" };
+  if (minor) return { tint: "note", text: "Held at rest" };
   return healthBadge(healths.length > 0 && healths.every((h) => h.tint === "good") ? "ok" : "");
 }
 
@@ -65,16 +67,18 @@ class HostTile {
     // What a silent host last said is not its present, but for what was wrong with it.
     const gpus = tile.silence ? tile.gpus.map(({ label }) => /** @type {TileGPU} */ ({ label })) : tile.gpus;
     const healths = tile.gpus.map((gpu) => healthBadge(gpu.health, gpu.reason));
-    const state = stateOf(tile, healths);
+    const state = stateOf(tile);
     set(this.element, "href", linkTo(tile.host));
     set(this.element, "class", `tile ${needsAttention(state) ? state.tint : ""}`);
     write(this.title, tile.host);
-    write(this.count, gpus.length === 1 ? "1 GPU" : `${gpus.length} GPUs`);
+    const cards = new Set(gpus.map(({ label }) => label.replace(/-mig.*/, ""))).size;
+    write(this.count, cards === 1 ? "1 GPU" : `${cards} GPUs`);
     badge(this.state, state);
     const holders = [...new Set(gpus.flatMap((gpu) => gpu.holder?.split(", ") ?? []))];
     write(this.holders, holders.join(", ") || (tile.silence ? "–" : "No known holder"));
-    this.utilization(...mean(gpus.map((gpu) => gpu.utilization)));
-    this.real(...mean(gpus.map((gpu) => gpu.real)));
+    const working = gpus.filter((gpu) => !gpu.partitioned);
+    this.utilization(...mean(working.map((gpu) => gpu.utilization)));
+    this.real(...mean(working.map((gpu) => gpu.real)));
 
     resize(this.cells, gpus.length, () => add(this.cells, "span")).forEach((cell, i) => {
       const { label, holder, utilization = NaN, real = NaN } = gpus[i];

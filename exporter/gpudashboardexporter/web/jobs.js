@@ -1,5 +1,5 @@
 import { add, find, resize, set, write } from "./dom.js";
-import { lines } from "./readings.js";
+import { chosenGPU, lines } from "./readings.js";
 /** @import { Timeline } from "./timeline.js" */
 
 /** The parts of a budget, in the order of its bar. */
@@ -34,12 +34,14 @@ function addRow(list) {
 }
 
 /**
- * Shows each job of the host with its cause and its budget, at the moment that is shown.
+ * Shows each job of the host, or of the chosen GPU, with its cause and its budget, at the moment that is shown.
  * @param {Timeline} timeline
  * @param {boolean} ofHost whether one host is shown
  */
-export function updateJobs({ store, frame }, ofHost) {
-  const texts = new Set((ofHost ? store.tracks("g", [frame, frame]) : []).flatMap((gpu) => lines(store.text(gpu, "jobs", frame))));
+export function updateJobs(timeline, ofHost) {
+  const { store, frame } = timeline;
+  const gpus = ofHost ? chosenGPU(timeline)?.tracks ?? store.tracks("g", [frame, frame]) : [];
+  const texts = new Set(gpus.flatMap((gpu) => lines(store.text(gpu, "jobs", frame))));
   const jobs = [...texts].flatMap(parse);
   const list = find("#jobs");
   resize(list, jobs.length, () => addRow(list)).forEach((row, i) => {
@@ -50,7 +52,7 @@ export function updateJobs({ store, frame }, ofHost) {
     set(bar, "title", shares);
     set(bar, "aria-label", shares);
     parts.forEach((part, k) => { /** @type {HTMLElement} */ (bar.children[k]).style.flexGrow = String(budget[part] ?? 0); });
-    write(heading, `${wordsOf(cause)}: ${brief}`);
+    write(heading, brief);
     set(heading, "data-cause", cause);
     write(detail, cause === "gpu" ? "" : advice);
   });

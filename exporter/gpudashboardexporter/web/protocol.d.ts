@@ -106,11 +106,15 @@ interface Tile {
   silence?: number;
   simulated?: boolean;
   problems?: string[];
+  /** Its only problems are GPUs that are held at rest. */
+  minor?: boolean;
   gpus: TileGPU[];
 }
 
 interface TileGPU {
   label: string;
+  /** Its MIG instances stand for it. */
+  partitioned?: boolean;
   holder?: string;
   utilization?: number;
   real?: number;

@@ -46,6 +46,9 @@ func JobsOf(judged []evidence.Judged) (jobs []*Job) {
 			Holder: j.Holder, Name: j.Holder.String(), GPUs: map[string][]string{}, Verdict: j.Verdict, Budget: j.Budget,
 			From: reader.Time(j.Edges[0]), To: reader.Time(j.Edges[len(j.Edges)-1]),
 		}
+		if job.Verdict.Cause == judge.CauseUnknown { // The judge's advice is to choose another time, and a live view has only one.
+			job.Verdict.Advice = "If it stays so, run gpuproc doctor on its host."
+		}
 		if job.Server = j.Server; j.Server.Host != "" {
 			job.Name = strings.TrimSpace(j.Server.Name + " at " + j.Server.Address)
 		} else if h := j.Holder; h.Job+h.PodUID+h.PodName == "" {

@@ -1,6 +1,8 @@
 package live
 
 import (
+	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,4 +42,15 @@ func TestAServersVerdictsNeedNoNewCollectionAndAreNotGivenToItsPast(t *testing.T
 	assert.Equal(t, given, renewed[0].Jobs)
 	assert.False(t, renewed[0].Collected, "it is no second reading")
 	assert.Empty(t, state.Apply(pmetric.NewMetrics()))
+}
+
+func TestALiveJobWithoutDataIsNotToldToChooseATime(t *testing.T) {
+	last, _ := watch(NewState(), 300, func(second float64) map[string]float64 {
+		values := training.on(0, 9, "hpc.job.id=7")
+		maps.DeleteFunc(values, func(series string, _ float64) bool { return second > 30 && !strings.Contains(series, "memory") })
+		return values
+	})
+	require.Len(t, last.Jobs, 1)
+	assert.Equal(t, judge.CauseUnknown, last.Jobs[0].Verdict.Cause)
+	assert.NotContains(t, last.Jobs[0].Verdict.Advice, "--from")
 }

@@ -15,9 +15,19 @@ import (
 type Problem struct {
 	// Text says what, and Advice what to do. They are whole sentences, and stay the same while the trouble does.
 	Text, Advice string
-	// Grave says that a GPU cannot be used.
-	Grave bool
+	Rank         Rank
 }
+
+// Rank orders problems.
+type Rank int8
+
+// The ranks. All but the grave and the minor have the zero value.
+const (
+	// Grave says that a GPU cannot be used.
+	Grave Rank = -1
+	// Minor says that nothing is broken or slowed, and a GPU is only wasted.
+	Minor Rank = 1
+)
 
 func (p Problem) String() string { return strings.TrimSpace(p.Text + " " + p.Advice) }
 
@@ -32,7 +42,7 @@ func (s *Snapshot) Problems() (all []Problem) {
 	switch {
 	case !s.NoGPU || len(s.GPUs)+len(s.Unidentified)+len(s.Warnings) > 0:
 	case s.DriverFailed:
-		all = append(all, Problem{Text: "No GPU can be read, because calls to the driver fail.", Advice: askDoctor, Grave: true})
+		all = append(all, Problem{Text: "No GPU can be read, because calls to the driver fail.", Advice: askDoctor, Rank: Grave})
 	default:
 		all = append(all, Problem{Text: "This host reports no GPU.", Advice: askDoctor})
 	}
@@ -55,10 +65,9 @@ func (s *Snapshot) Problems() (all []Problem) {
 	return all
 }
 
-// GravestFirst moves the grave problems to the front, and otherwise keeps the order.
+// GravestFirst sorts problems by rank, and otherwise keeps the order.
 func GravestFirst(all []Problem) {
-	rank := map[bool]int{true: 0, false: 1}
-	slices.SortStableFunc(all, func(a, b Problem) int { return rank[a.Grave] - rank[b.Grave] })
+	slices.SortStableFunc(all, func(a, b Problem) int { return int(a.Rank - b.Rank) })
 }
 
 // perGPU says a problem once for all GPUs that have it. lost are the indices of those that have failed, and may not be among the GPUs.
@@ -94,7 +103,11 @@ func (s *Snapshot) perGPU(of func(*GPU) Problem, lost []int) (all []Problem) {
 
 func problemOf(h classify.Health, v *gpu.Values) Problem {
 	problem, remedy := h.Words(v)
-	return Problem{Text: problem + ".", Advice: remedy, Grave: h.Level == classify.LevelCrit}
+	p := Problem{Text: problem + ".", Advice: remedy}
+	if h.Level == classify.LevelCrit {
+		p.Rank = Grave
+	}
+	return p
 }
 
 func (*Snapshot) faultOf(g *GPU) (p Problem) {
@@ -130,7 +143,7 @@ func (s *Snapshot) heldIdle(g *GPU) (p Problem) {
 		}
 	}
 	if g.HeldIdle >= least {
-		p = Problem{Text: "is held by " + g.HeldBy() + " and runs no kernel.", Advice: "Release it if it is not needed."}
+		p = Problem{Text: "is held by " + g.HeldBy() + " and runs no kernel.", Advice: "Release it if it is not needed.", Rank: Minor}
 	}
 	return p
 }

@@ -112,6 +112,7 @@ const (
 	holdsUpJob urgency = iota
 	faulty
 	hasFinding
+	wasteful
 	untroubled
 )
 
@@ -148,7 +149,11 @@ func (h *hostView) trouble() (worst concern) {
 		}
 	}
 	for _, p := range h.now.Problems() {
-		consider(concern{hasFinding, yellow, "! " + p.Text})
+		urgency := hasFinding
+		if p.Rank == live.Minor {
+			urgency = wasteful
+		}
+		consider(concern{urgency, yellow, "! " + p.Text})
 	}
 	return worst
 }

@@ -55,11 +55,12 @@ func (m *model) drawTrouble(c canvas) canvas {
 		f.text = cmp.Or(f.brief, f.text)
 		all = append(all, live.Problem{Text: m.lineOf(f), Advice: f.advice})
 	}
+	live.GravestFirst(all[len(m.sourceTrouble):])
 	room, y := min(c.h/5, 6), 0
 	n := min(len(all), room)
 	for i, p := range all[:n] {
 		s, lines := yellow, wrap(p.String(), c.w)
-		if p.Grave {
+		if p.Rank == live.Grave {
 			s = brightRed
 		}
 		if len(lines) <= room-y-(n-1-i) && (i < n-1 || len(all) == n) {

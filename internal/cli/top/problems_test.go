@@ -54,3 +54,25 @@ func TestABudgetsBarAddsUp(t *testing.T) {
 	assert.Equal(t, "█████░░░··", c.render(false))
 	assert.Equal(t, "compute 50%, data loading 16%, idle 16%, unmeasured 18%", sharesOf(&budget))
 }
+
+func TestAHungJobComesBeforeGPUsThatAreOnlyHeld(t *testing.T) {
+	source := hangingJob(20, 0)
+	for _, host := range []string{"a", "b"} {
+		for second := 1000.0; second < 1200; second += 20 {
+			const card = " hw.id=GPU-9 gpu.index=0"
+			source = append(source, batch.Of(host,
+				batch.Point{Series: "hw.gpu.utilization hw.gpu.task=general" + card, At: 1.7e9 + second},
+				batch.Point{Series: "gpu.allocation hpc.scheduler=slurm hpc.job.id=" + host + card, At: 1.7e9 + second, Value: 1}))
+		}
+	}
+	assert.Regexp(t, `(?s)job 7, hang.*! a: GPU 0 is held.*HELD BY\n[^ab]\S* [^\n]*\n[^ab]\S* [^\n]*\na `, screenOf(played(source), 160, 50))
+}
+
+func TestAProcessHasItsPodsName(t *testing.T) {
+	const card = " hw.id=GPU-0 gpu.index=0 k8s.pod.uid=0f3c"
+	m := played(batches{batch.Of("h",
+		batch.Point{Series: "hw.power hw.id=GPU-0 gpu.index=0", At: 1.7e9, Value: 1},
+		batch.Point{Series: "gpu.allocation k8s.pod.name=chat-0" + card, At: 1.7e9, Value: 1},
+		batch.Point{Series: "process.gpu.memory.usage process.pid=7000" + card, At: 1.7e9, Value: 1})})
+	assert.Regexp(t, `7000 .* pod chat-0 `, screenOf(m, 120, 40))
+}

@@ -23,6 +23,8 @@ type job struct {
 	// workers are the processes that fold under this row, and owner the row that this one folds under.
 	workers []*job
 	owner   *job
+	// pod is the name of its pod, or else the UID.
+	pod string
 	// shared is how many of its first arguments the other processes of that name have too.
 	shared int
 	// cpu, disk and io include those of the workers while they are folded.
@@ -40,8 +42,8 @@ func (j *job) key() rowKey { return rowKey{j.PID, j.use.GPU} }
 func (j *job) pcie() opt.Float { return j.use.PCIe[0].Plus(j.use.PCIe[1]) }
 
 func (j *job) holder() string {
-	if j.Job == "" && j.PodUID != "" {
-		return "pod " + j.PodUID
+	if j.Job == "" && j.pod != "" {
+		return "pod " + j.pod
 	}
 	return cmp.Or(j.JobID(), j.ContainerName)
 }
@@ -61,9 +63,20 @@ func rankOf(p *live.Process) string {
 	return "rank " + p.Rank
 }
 
+func podOf(p *live.Process, s *live.Snapshot) string {
+	for i := 0; p.PodUID != "" && i < len(s.GPUs); i++ {
+		for _, h := range s.GPUs[i].Holders {
+			if h.PodUID == p.PodUID && h.PodName != "" {
+				return h.PodName
+			}
+		}
+	}
+	return p.PodUID
+}
+
 func (m *model) newRow(p *live.Process) *job {
 	return &job{
-		Process: p, Details: m.options.details(p), gpu: len(m.now.GPUs), name: unit.Dash,
+		Process: p, Details: m.options.details(p), gpu: len(m.now.GPUs), name: unit.Dash, pod: podOf(p, m.now),
 		cpu: p.CPU, disk: p.Disk[0].Plus(p.Disk[1]), io: p.IO[0].Plus(p.IO[1]),
 	}
 }

@@ -96,11 +96,7 @@ func (c canvas) budgetBar(b *judge.Budget) {
 }
 
 func verdictText(j *live.Job) string {
-	verdict := j.Verdict.Brief
-	if !strings.HasPrefix(verdict, j.Verdict.Cause+" ") {
-		verdict = j.Verdict.Cause + ", " + verdict
-	}
-	return fmt.Sprintf("%s, last %s: %s", j.Name, unit.Span(j.To.Sub(j.From)), verdict)
+	return fmt.Sprintf("%s, last %s: %s", j.Name, unit.Span(j.To.Sub(j.From)), j.Verdict.Brief)
 }
 
 // drawVerdicts draws the first few at the bottom, and returns the rest of the canvas.
