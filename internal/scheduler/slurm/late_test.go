@@ -45,6 +45,6 @@ func TestTheErrorsCoverTheTimeByWhichJobsWereSeenLate(t *testing.T) {
 }
 
 func TestRunTime(t *testing.T) {
-	assert.Equal(t, 51*time.Hour+245*time.Second, runTimeOf("   DerivedExitCode=0:0\n   RunTime=2-03:04:05 TimeLimit=UNLIMITED TimeMin=N/A\n"))
+	assert.Equal(t, 51*time.Hour+245*time.Second, runTimeOf("   RunTime=2-03:04:05 TimeLimit=UNLIMITED TimeMin=N/A\n"))
 	assert.Zero(t, runTimeOf("   RunTime=INVALID TimeLimit=UNLIMITED"))
 }
