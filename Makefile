@@ -122,9 +122,9 @@ gpu-check: bin/otelcol-gpu bin/gpucheck
 
 # tsc needs Node, and ruff and mypy come through micromamba.
 # golangci-lint's cache, and with -trimpath Go's cache of cgo output, hold the paths of whichever checkout came first,
-# and it fails once that one is gone. So it shares neither.
+# and the linters fail once that one is gone. So they share neither.
 lint: $(LINT) .tools/python-lint
-	go vet -tags conformance,dist ./...
+	GOFLAGS=-buildvcs=false go vet -tags conformance,dist ./...
 	GOFLAGS=-buildvcs=false GOLANGCI_LINT_CACHE="$(CURDIR)/build/lint-cache$(CURDIR)" $(LINT) run ./...
 	npx --yes --package typescript@7.1.2 tsc -p exporter/gpudashboardexporter/web
 	.tools/python-lint/bin/ruff check --no-cache .

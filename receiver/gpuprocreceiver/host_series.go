@@ -48,6 +48,8 @@ type hostSeries struct {
 	portsRead          pace.Background[[]hoststat.Traffic]
 	// troubles holds the series of the receiver's own counts that have begun.
 	troubles map[troubleKey]series.Labels
+	// lag is how much of the scheduler's has been counted.
+	lag time.Duration
 }
 
 type troubleKey struct {
@@ -181,6 +183,10 @@ func (h *hostSeries) writeCounts(group *series.Group) {
 	}
 	for limit, n := range overflows {
 		add(schema.GpuprocOverflow, schema.AttrGpuprocLimit, string(limit), n)
+	}
+	if lag := h.notices.Lag(); lag > 0 {
+		group.Add(schema.GpuprocSchedulerLag, series.Labels{}, (lag - h.lag).Seconds(), h.last)
+		h.lag = lag
 	}
 	for key, labels := range h.troubles {
 		group.Add(key.metric, labels, 0, h.last)

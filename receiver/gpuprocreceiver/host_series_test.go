@@ -51,3 +51,16 @@ func TestBlockedInfiniBandCountersHoldUpNothingElse(t *testing.T) {
 	now = now.Add(time.Second)
 	testkit.Eventually(t, "the port again", func() bool { return collect(time.Millisecond).Sum() == 128 })
 }
+
+func TestTheSchedulersLagAppearsWithTheFirstLateJob(t *testing.T) {
+	registry, now, notices := series.NewRegistry(&series.Scope{}, time.Minute), time.Now(), notice.NewBoard(zap.NewNop())
+	host := newHostSeries(registry, series.Labels{}, &Config{RootPath: t.TempDir()}, atSecond(0), notices)
+	var got [][]float64
+	for _, lag := range []time.Duration{0, 90 * time.Second, 0, time.Minute} {
+		now = now.Add(time.Second)
+		notices.CountLag(lag)
+		host.collect(t.Context(), now)
+		got = append(got, append([]float64{}, flat.Of(registry.Flush(now)).Named("gpuproc.scheduler.lag").Values()...))
+	}
+	assert.Equal(t, [][]float64{{}, {90}, {90}, {150}}, got)
+}

@@ -403,6 +403,12 @@ metrics:
     unit: "{item}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
     attributes: [gpuproc.limit]
+  gpuproc.scheduler.lag:
+    enabled: true
+    description: Time by which the starts and ends of SLURM's jobs were seen late, at most. It appears with the first such job.
+    stability: development
+    unit: s
+    sum: {value_type: double, monotonic: true, aggregation_temporality: cumulative}
   gpuproc.unreadable:
     enabled: true
     description: 1 while the other metrics leave something out, and otherwise absent. For the driver it is a GPU that has failed before it gave its UUID. For processes it is those of the GPU with that index. For the scheduler it is allocations, so a GPU without a holder may have one.

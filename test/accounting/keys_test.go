@@ -2,7 +2,6 @@ package accounting
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -84,7 +83,6 @@ func TestARowIsMarkedByItsOwnHosts(t *testing.T) {
 		require.Len(t, got.Rows, 4)
 		for _, r := range got.Rows {
 			assert.Equal(t, r.User == "sound", len(r.Partial) == 0, r.User)
-			assert.Equal(t, r.User == "sound", slices.Contains(r.Estimated, "gpu_hours"), r.User)
 		}
 		assert.Contains(t, fmt.Sprint(got.Notes), "mostly on dark, unscraped")
 

@@ -94,13 +94,13 @@ func TestTheCollectorsHoursAreMarkedWhereJobsWereSeenLate(t *testing.T) {
 	span := recently(6 * time.Hour)
 	early, late := span.From+hour, span.From+4*hour
 	history := &clustersim.History{Span: span, Interval: 60, AccountingOnly: true, SparseClasses: true}
-	for name, errors := range map[string][]int64{"never": nil, "earlier": {early}, "first": {late}, "again": {early, late}, "pod": {late}} {
+	for name, times := range map[string][]int64{"never": nil, "earlier": {early}, "first": {late}, "again": {early, late}, "pod": {late}} {
 		holder := gpu.Holder{Scheduler: "slurm", Job: name, User: name}
 		if name == "pod" {
 			holder = gpu.Holder{PodUID: "1", PodName: name}
 		}
 		history.Jobs = append(history.Jobs, clustersim.Job{Holder: holder, Span: span, Slots: []clustersim.Slot{{Host: len(history.Hosts)}}})
-		history.Hosts = append(history.Hosts, clustersim.Host{Name: name, GPUs: 1, SchedulerErrors: errors})
+		history.Hosts = append(history.Hosts, clustersim.Host{Name: name, GPUs: 1, LateJobs: times})
 	}
 	onBothServers(t, history, func(t *testing.T, server *testkit.Prometheus) {
 		for _, command := range []string{"usage", "usage --by job", "jobs"} {

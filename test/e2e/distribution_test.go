@@ -155,7 +155,8 @@ func TestNamesAsPrometheusSpellsThem(t *testing.T) {
 	var types []string
 	testkit.Eventually(t, "every metric", func() bool {
 		types = regexp.MustCompile(`(?m)^# TYPE .*\n`).FindAllString(scrape(), -1)
-		return len(types) >= len(schema.Of("gpuproc"))+len(schema.Of("gpuclassify")) // with target_info, and without gpuproc.dropped
+		// With target_info, and without gpuproc.dropped and gpuproc.scheduler.lag.
+		return len(types) >= len(schema.Of("gpuproc"))+len(schema.Of("gpuclassify"))-1
 	})
 	testkit.Golden(t, "prometheus-names.txt", strings.Join(types, ""))
 }

@@ -131,7 +131,6 @@ func TestUsageMarksWhatIsInDoubt(t *testing.T) {
 	assert.Equal(t, opt.Some(0.25), l.NoData())
 	rows, total = l.Usage(by(t, "user"), Prices{})
 	assert.Empty(t, rows[0].Partial, "its own host has no gap")
-	assert.Contains(t, rows[0].Estimated, KeyGPUHours, "a job in the gap can have been anyone's")
 	assert.Contains(t, rows[2].Partial, KeyGPUHours, "whole jobs may be missing")
 	assert.Contains(t, total.Partial, KeyGPUHours)
 

@@ -82,11 +82,8 @@ func sums[K comparable](l *Ledger, prices Prices, keyOf func(Holding) K) map[K]*
 	return all
 }
 
-// lacks are the most GPU-seconds of whole jobs that a sum may lack: on the hosts that it is known to have used, and on any.
-type lacks struct{ own, anywhere float64 }
-
-// bill rounds off a sum.
-func (l *Ledger) bill(s *sum, prices Prices, unseen lacks) Bill {
+// bill rounds off a sum. unseen are the most GPU-seconds of whole jobs that it may lack.
+func (l *Ledger) bill(s *sum, prices Prices, unseen float64) Bill {
 	hours := func(c Counter) opt.Float {
 		if s.Amounts[c] < noise {
 			return opt.Float{OK: s.Seconds() >= noise || s.Unmeasured == 0}
@@ -105,8 +102,7 @@ func (l *Ledger) bill(s *sum, prices Prices, unseen lacks) Bill {
 	for place := range s.polled {
 		inexact += l.Late[place] * l.gpusOf(place.Host)
 	}
-	partial := matters(s.Missing+unseen.own) || (uncertain && len(s.places) > 0)
-	estimated := matters(inexact) || (!partial && matters(inexact+s.Missing+unseen.anywhere))
+	partial, estimated := matters(s.Missing+unseen) || (uncertain && len(s.places) > 0), matters(inexact)
 	b.mark(KeyGPUHours, opt.Some(b.GPUHours), partial, estimated, "")
 	usePartial := partial || uncertain || matters(s.Unmeasured)
 	b.mark(KeyIdleHours, b.IdleHours, usePartial, estimated, Unmeasured)
@@ -143,7 +139,7 @@ func (b *Bill) mark(key string, v opt.Float, partial, estimated bool, absent str
 func (l *Ledger) Bills(key func(gpu.Holder) string, prices Prices) map[string]Bill {
 	bills := map[string]Bill{}
 	for k, s := range sums(l, prices, func(h Holding) string { return key(h.Holder) }) {
-		bills[k] = l.bill(s, prices, lacks{})
+		bills[k] = l.bill(s, prices, 0)
 	}
 	return bills
 }

@@ -132,7 +132,7 @@ func (l *Ledger) Jobs(prices Prices) (jobs []Job) {
 		}
 	}
 	for key, s := range sums(l, prices, func(h Holding) gpu.Holder { return JobKey(h.Holder) }) {
-		job := Job{Holder: key, Bill: l.bill(s, prices, lacks{}), Verdict: judge.CannotTell("the server has no utilization of its GPUs.", "")}
+		job := Job{Holder: key, Bill: l.bill(s, prices, 0), Verdict: judge.CannotTell("the server has no utilization of its GPUs.", "")}
 		job.describe(holdings[key])
 		job.partlyUnseen = s.Unseen || slices.ContainsFunc(job.Hosts, func(host string) bool {
 			return !slices.ContainsFunc(holdings[key], func(h Holding) bool { return h.Host == host && h.GPU != "" })

@@ -64,8 +64,7 @@ func (l *Ledger) Notes() (notes []report.Note) {
 	note(outside > 0, "outside_jobs", "%.2f GPU-hours of %s outside any job on SLURM's nodes are left out. `gpuproc jobs` lists them.",
 		outside/3600, report.Some(slices.Sorted(maps.Keys(l.outside))))
 	gappy := l.hostsWithGaps()
-	effect := "A job that ran through a gap is counted in full, and one that began and ended in a gap not at all. " +
-		"Rows are partial if they have used those hosts, and otherwise estimated if such a job would matter."
+	effect := "A job that ran through a gap is counted in full, and one that began and ended in a gap not at all, whoever's it was."
 	if !slices.ContainsFunc(gappy, func(host string) bool { return !l.scheduledHosts[host] }) {
 		effect = "SLURM's hours are complete all the same."
 	}

@@ -126,10 +126,6 @@ func (g Grouping) rowOf(h Holding) (row RowKey) {
 func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 	all, unseen, installed := &sum{}, l.unseen(), l.installed(by)
 	tasks, unseenOfAnyone := l.tasks(), l.byBoards(by, unseen)
-	unseenIn, allUnseen := map[string]float64{}, 0.0
-	for place, seconds := range unseen {
-		unseenIn[place.Part], allUnseen = unseenIn[place.Part]+seconds, allUnseen+seconds
-	}
 	byKey := sums(l, prices, func(h Holding) RowKey {
 		task := tasks[JobKey(h.Holder)]
 		h.ArrayJob, h.ArrayTask = task.ArrayJob, task.ArrayTask
@@ -141,22 +137,18 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 		}
 	}
 	for key, s := range byKey {
-		// A job that began and ended in a gap has left no trace. It is most likely theirs who have used that host, but can be anyone's.
-		var lacking lacks
-		counted := map[string]bool{}
+		// A job that began and ended in a gap has left no trace. It is most likely theirs who have used that host.
+		var lacks float64
 		for place := range s.places {
-			lacking.own += unseen[place]
-			if !counted[place.Part] {
-				lacking.anywhere, counted[place.Part] = lacking.anywhere+unseenIn[place.Part], true
-			}
+			lacks += unseen[place]
 		}
 		if len(by.Attributes()) == 0 {
-			lacking = lacks{own: max(lacking.own, unseenOfAnyone[key])}
+			lacks = max(lacks, unseenOfAnyone[key])
 		}
 		if at := slices.IndexFunc(by, func(k Key) bool { return k.Name == "job" }); at >= 0 && key.Keys[at] != "" {
-			lacking = lacks{}
+			lacks = 0
 		}
-		row := Row{RowKey: key, Bill: l.bill(s, prices, lacking)}
+		row := Row{RowKey: key, Bill: l.bill(s, prices, lacks)}
 		l.plan(&row, by, s, installed[by.withoutHolder(key)])
 		rows, all.Unmetered = append(rows, row), all.Unmetered || (!row.KWh.OK && s.Seconds() >= noise)
 	}
@@ -173,14 +165,17 @@ func (l *Ledger) Usage(by Grouping, prices Prices) (rows []Row, total Row) {
 			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User))
 	})
 
-	var capacity float64
+	var lacks, capacity float64
+	for _, seconds := range unseen {
+		lacks += seconds
+	}
 	for h, t := range l.Tallies {
 		all.add(h, t, prices)
 	}
 	for _, seconds := range installed {
 		capacity += seconds
 	}
-	total.Bill = l.bill(all, prices, lacks{own: allUnseen})
+	total.Bill = l.bill(all, prices, lacks)
 	l.plan(&total, by, all, capacity)
 	return rows, total
 }

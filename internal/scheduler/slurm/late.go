@@ -8,12 +8,8 @@ import (
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
-const (
-	// LagPerError is the most by which a job's start or end was seen late, for each error of the scheduler that is counted.
-	LagPerError = 2 * time.Minute
-	// promptly is how soon a job with a step here is seen.
-	promptly = 20 * time.Second
-)
+// promptly is how soon a job with a step here is seen.
+const promptly = 20 * time.Second
 
 var (
 	runTimeField = regexp.MustCompile(`(?m)^\s+RunTime=(?:(\d+)-)?(\d+):(\d+):(\d+) `)
@@ -41,15 +37,15 @@ type lateness struct {
 	running map[string]time.Time
 }
 
-// observe takes the jobs after an update, and counts errors for those that have come or gone late. A bill's marks go by that count.
+// observe takes the jobs after an update, and counts the time by which they have come or gone late. A bill's marks go by that.
 func (l *lateness) observe(now time.Time, known map[string]*entry, notices *notice.Board) {
 	if l.began.IsZero() {
 		l.began = now
 	}
 	count := func(lag time.Duration) {
-		for ; lag > promptly; lag -= LagPerError {
-			notices.Inform(seenLate) // It is logged once, so not as a warning, which the CLI would show to other jobs' users.
-			notices.ReportFailure(notice.Scheduler, seenLate)
+		if lag > promptly {
+			notices.Inform(seenLate) // It is no warning, which the CLI would show to other jobs' users.
+			notices.CountLag(lag)
 		}
 	}
 	running := map[string]time.Time{}

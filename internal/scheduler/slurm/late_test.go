@@ -6,15 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/zap"
-
-	"github.com/gpuproc/gpuproc/internal/service/notice"
 )
 
-func TestTheErrorsCoverTheTimeByWhichJobsWereSeenLate(t *testing.T) {
+func TestTheLagCoversTheTimeByWhichJobsWereSeenLate(t *testing.T) {
 	c := newCluster(t, nil)
+	var taken time.Duration
 	lag := func() time.Duration {
-		errors, _ := c.notices.TakeCounts()
-		return time.Duration(errors[notice.Scheduler]) * LagPerError
+		more := c.notices.Lag() - taken
+		taken += more
+		return more
 	}
 	c.options.Poll = 10 * time.Minute
 	c.gpus["1"], c.started = 0, c.now.Add(-50*time.Hour)

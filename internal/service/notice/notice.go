@@ -5,6 +5,7 @@ package notice
 import (
 	"maps"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -46,6 +47,7 @@ type Board struct {
 	said, saidBefore map[string]struct{}
 	errors           map[Source]int
 	overflow         map[Limit]int
+	lag              time.Duration
 }
 
 // NewBoard returns a board that writes to log.
@@ -65,6 +67,20 @@ func (b *Board) first(cause string) bool {
 	}
 	b.said[cause] = struct{}{}
 	return !saidBefore
+}
+
+// CountLag adds to the time by which a scheduler's jobs were seen late.
+func (b *Board) CountLag(lag time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.lag += lag
+}
+
+// Lag returns all that CountLag has added.
+func (b *Board) Lag() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.lag
 }
 
 // TakeCounts returns what was counted since the last call.

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/gpuproc/gpuproc/internal/analysis/accounting"
-	"github.com/gpuproc/gpuproc/internal/scheduler/slurm"
+	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/store/promquery"
 )
 
@@ -169,19 +169,19 @@ func (r *reader) findBlindness() error {
 	var hosts []model.Metric
 	// A collector's first sample or two come before its scheduler's answer.
 	blind := samples(r.onHosts(schedulerUnreadable)) + " > 2"
-	// The counter first appears with the first errors, which increase() would miss.
-	failures := r.onHosts(schedulerErrors)
+	// The counter first appears with a late job's time, which increase() would miss.
+	lag := r.onHosts(named(schema.GpuprocSchedulerLag))
 	first := fmt.Sprintf("%s unless last_over_time(%s[%s]%s)",
-		over("min_over_time", failures, period.Length()), failures, promquery.Duration(accounting.Silence), ago(period.Length()))
+		over("min_over_time", lag, period.Length()), lag, promquery.Duration(accounting.Silence), ago(period.Length()))
 	query := blind
-	for part, counted := range []string{first, over("increase", failures, r.window())} {
+	for part, counted := range []string{first, over("increase", lag, r.window())} {
 		query += " or " + asPart(strconv.Itoa(part), fmt.Sprintf("max by (%s) (%s) > 0", promquery.PlaceLabels, counted))
 	}
-	err := r.ask(period.To, query, func(labels model.Metric, count float64) {
+	err := r.ask(period.To, query, func(labels model.Metric, seconds float64) {
 		if labels[partLabel] == "" {
 			hosts = append(hosts, labels)
 		} else {
-			r.ledger.Late[accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}] += count * slurm.LagPerError.Seconds()
+			r.ledger.Late[accounting.Place{Host: r.clusters.HostName(labels), Part: r.part}] += seconds
 		}
 	})
 	if err != nil || len(hosts) == 0 {

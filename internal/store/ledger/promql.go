@@ -40,9 +40,8 @@ var (
 	allocations         = named(schema.GPUAllocation)
 	energy              = named(schema.GPUAllocationEnergy)
 	power               = named(schema.HWPower)
-	ofScheduler         = promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
-	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," + ofScheduler
-	schedulerErrors     = named(schema.GpuprocErrors) + "," + ofScheduler
+	schedulerUnreadable = named(schema.GpuprocUnreadable) + "," +
+		promquery.Equal(promquery.LabelOf(schema.AttrGpuprocSource), string(notice.Scheduler))
 	// idleOrClassless leaves one of a holding's counters of time.
 	idleOrClassless = orNone(schema.AttrGPUWorkloadClass, classify.Idle.String())
 	heartbeat       = promquery.Heartbeat

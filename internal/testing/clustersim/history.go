@@ -59,8 +59,8 @@ type Host struct {
 	// Relabels are the times, in order, at which the server began to give the host's series another pod label.
 	Relabels []int64
 	Faults   []Fault
-	// SchedulerErrors are the times, in order, at which the collector counted one.
-	SchedulerErrors []int64
+	// LateJobs are the times, in order, at which the collector saw one two minutes late.
+	LateJobs []int64
 	// Resets are the times, in order, at which the driver's energy counters began anew.
 	Resets []int64
 	// EstimatedEnergy makes the GPUs' energy the collector's estimate.

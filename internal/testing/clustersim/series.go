@@ -42,9 +42,9 @@ func idOf(slot Slot, instance int) string {
 // writeHost writes all series of a host. Their names are spelled out, so that they check the code that derives them.
 func (c *collector) writeHost() {
 	c.gauge("system_memory_usage_bytes", labels{"system_memory_state", "used"}, c.Span, constant(64<<30))
-	c.counter("gpuproc_errors_total", labels{"gpuproc_source", "scheduler"}, c.Span, true, func(at int64) float64 {
-		errors, _ := slices.BinarySearch(c.host.SchedulerErrors, at)
-		return float64(errors)
+	c.counter("gpuproc_scheduler_lag_seconds_total", nil, c.Span, true, func(at int64) float64 {
+		jobs, _ := slices.BinarySearch(c.host.LateJobs, at)
+		return 120 * float64(jobs)
 	})
 	timelines := slices.Repeat([]timeline{{{Since: c.From, Load: Idle}}}, c.host.GPUs*(1+instancesPerGPU))
 	for i := range c.Jobs {
