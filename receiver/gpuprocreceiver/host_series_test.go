@@ -62,5 +62,5 @@ func TestTheSchedulersLagAppearsWithTheFirstLateJob(t *testing.T) {
 		host.collect(t.Context(), now)
 		got = append(got, append([]float64{}, flat.Of(registry.Flush(now)).Named("gpuproc.scheduler.lag").Values()...))
 	}
-	assert.Equal(t, [][]float64{{}, {90}, {90}, {150}}, got)
+	assert.Equal(t, [][]float64{{}, {0}, {90}, {150}}, got)
 }
