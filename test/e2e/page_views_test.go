@@ -62,6 +62,7 @@ func everyProcessCanBeRead(t *testing.T, open opener) {
 	monitor(t, host, address)
 	page := open(address, 1280, 900)
 	page.Await(vramLegend, "exits.*Other")
+	page.Await("#system figure:nth-child(1)", `% All processes [\d.]+%$`)
 	exits.Exit()
 	page.Await(vramLegend, `^(a-long-name-\d+\.py \(\d+\) 5 GiB ){11}Other 10 GiB In use 65 GiB$`)
 	assert.Equal(t, "true", page.Eval(fmt.Sprintf("((e) => e.scrollHeight <= e.clientHeight)(document.querySelector(%q))", vramLegend)))
@@ -175,7 +176,7 @@ func aHostsTileTellsWasteFromFaultsAndCountsCards(t *testing.T, open opener) {
 	var recording strings.Builder
 	for second := 0.0; second < 15; second++ {
 		for host, values := range map[string]map[string]float64{
-			"a-sliced": {"hw.power" + card: 90, busy + instance + "1": 0.2, busy + instance + "2": 0.6},
+			"a-sliced": {"hw.temperature hw.sensor_location=gpu" + card: 40, busy + instance + "1": 0.2, busy + instance + "2": 0.6},
 			"b-held":   {busy + card: 0, "gpu.allocation hpc.scheduler=slurm hpc.job.id=7" + card: 1},
 		} {
 			var points []batch.Point
@@ -190,5 +191,5 @@ func aHostsTileTellsWasteFromFaultsAndCountsCards(t *testing.T, open opener) {
 	address := testkit.Address(t)
 	monitor(t, nil, address, "--replay", file(t, recording.String()))
 	open(address, 1280, 700).Await("#cluster .tile",
-		`^b-held 1 GPU Held at rest .*\na-sliced 1 GPU .*Utilization 40% Real`)
+		`^b-held 1 GPU Held at rest .*\na-sliced 1 GPU Healthy .*Utilization 40% Real`)
 }

@@ -36,7 +36,8 @@ function mean(values) {
  * @returns {Badge}
  */
 function stateOf({ silence, problems, minor, gpus }) {
-  const healths = gpus.map((gpu) => healthBadge(gpu.health, gpu.reason));
+  // A MIG instance without a health of its own has its card's.
+  const healths = gpus.filter((gpu) => gpu.health || !gpu.label.includes("mig")).map((gpu) => healthBadge(gpu.health, gpu.reason));
   if (silence) return { tint: "bad", text: `No data for ${duration(silence)}` };
   if (healths.some((h) => h.tint === "bad")) return { tint: "bad", text: "Needs attention" };
   if ((problems && !minor) || healths.some(needsAttention)) return { tint: "warn", text: "Needs attention" };

@@ -30,8 +30,10 @@ export class HostPanel {
       new Chart(parent, timeline, "CPU by process name, of the whole machine", percent, () => {
         const names = timeline.store.tracks("n", timeline.frames);
         // A collector reads names only if it is told to.
-        const content = names.length > 0 ? stack(timeline, names, (t) => t.column("cpu_pct"), () => NaN) : null;
-        return { ...(content ?? { series: [line("All processes", "blue", host("cpu_pct"), true)] }), top: 100 };
+        if (names.length === 0) return { series: [line("All processes", "blue", host("cpu_pct"), true)], top: 100 };
+        // The whole also has the processes that lived only between two readings.
+        const whole = line("All processes", "grey", host("cpu_pct"), true);
+        return { ...stack(timeline, names, (t) => t.column("cpu_pct"), () => NaN), whole, top: 100 };
       }),
       new Chart(parent, timeline, "Disk per process, read and written", rate, () =>
         stack(timeline, processes(), (t) => trafficOf(t, allIO.matches(":checked") ? "io" : "disk"), host("cpu_pct"))),
