@@ -15,6 +15,8 @@ type turns struct {
 	// ticks holds the first GPU of the ticks that are not judged yet. judged says that earlier ones are.
 	ticks  []timedSample
 	judged bool
+	// pace is the mean pause at the start.
+	pace time.Duration
 }
 
 type timedSample struct {
@@ -48,12 +50,15 @@ func (t *turns) checkTurns() error {
 	if len(ticks) < 2*leastTurns || slices.ContainsFunc(ticks, func(s timedSample) bool { return s.ID != ticks[0].ID }) {
 		return nil
 	}
+	pace := ticks[len(ticks)-1].at.Sub(ticks[0].at) / time.Duration(len(ticks)-1)
 	if isStart {
+		t.pace = pace
 		if hosts := hostsByValues(ticks); hosts > 1 {
 			return severalHosts("GPU %s has %d sets of values that come in turn", ticks[0].Name(), hosts)
 		}
 	}
-	if hasSeveralPaces(ticks) {
+	// No host makes the readings fewer. A rhythm that does is a job's, which holds nvidia-smi up.
+	if 100*pace <= 103*t.pace && hasSeveralPaces(ticks) {
 		return severalHosts("from %s, GPU %s is read by several clocks in turn", ticks[0].at.Format(time.TimeOnly), ticks[0].Name())
 	}
 	return nil
@@ -100,8 +105,14 @@ func hostsByValues(ticks []timedSample) int {
 
 // hasSeveralPaces reports whether unlike pauses follow each other in a fixed order. One writer's are alike, or unlike by chance.
 func hasSeveralPaces(ticks []timedSample) bool {
-	pause := func(i int) float64 { return ticks[i+1].at.Sub(ticks[i].at).Seconds() }
-	round := periodOf(len(ticks)-1, func(i, j int) float64 { return math.Abs(pause(i) - pause(j)) })
+	pauses := make([]float64, len(ticks)-1)
+	for i := range pauses {
+		pauses[i] = ticks[i+1].at.Sub(ticks[i].at).Seconds()
+	}
+	if longest := slices.Max(pauses); slices.Min(pauses) >= longest*4/5 {
+		return false
+	}
+	round := periodOf(len(pauses), func(i, j int) float64 { return math.Abs(pauses[i] - pauses[j]) })
 	if round == 1 || len(ticks) < leastTurns*round {
 		return false
 	}

@@ -45,6 +45,11 @@ func TestHostsThatWriteInTurn(t *testing.T) {
 	} {
 		assert.ErrorContains(t, play(t, log, Options{}).err, "split the file by host", how)
 	}
+	lines := slices.Collect(strings.Lines(sharedLog(fine, first)))
+	for i := len(lines) - 1; i > 100; i -= 3 {
+		lines = slices.Delete(lines, i, i+1)
+	}
+	assert.NoError(t, play(t, strings.Join(lines, ""), Options{}).err, "from some time on, every other reading takes a second longer")
 	for _, layout := range []string{fine, coarse} {
 		for _, step := range []float64{0.1, 0.3, 0.4, 0.75, 1, 1.25, 1.5, 2.5} {
 			for _, jitter := range []float64{0, 0.05, 2} {
