@@ -33,7 +33,7 @@ func TestAStallShowsInTopJobAndAGate(t *testing.T) {
 		fmt.Sprintf("receivers::inference: {discover: false, collection_interval: 1s, endpoints: ['http://localhost:%d']}", engine.Port))
 	prometheus := testkit.StartPrometheus(t, dir, listen)
 	top := testkit.NewTerminal(t, 160, 40, gpuproc(t, host, "top", "--discover=false", endpoint))
-	top.Await("memory_bandwidth")
+	top.Await("bound by memory bandwidth")
 	prometheus.Await(`count_over_time(gpu_allocation[5m]) > 20`)
 
 	var job report.Report
@@ -51,7 +51,7 @@ func TestAStallShowsInTopJobAndAGate(t *testing.T) {
 	time.Sleep(2 * time.Second)
 	engine.Serve(sim.Serving{Stuck: 20, KVCache: 50})
 	place(sim.Load{Utilization: 100, SM: 3})
-	top.Await("engine_stall, no token for (2|[3-9])[0-9]s")
+	top.Await(": no token for (2|[3-9])[0-9]s")
 	testkit.Eventually(t, "the job's stall", func() bool { return askJob() == "engine_stall" })
 	var exit *exec.ExitError
 	require.ErrorAs(t, end(), &exit)
