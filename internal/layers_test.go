@@ -16,7 +16,7 @@ func TestOnlyTheStoreWritesPromQL(t *testing.T) {
 		"cli", "analysis", "../cmd", "../exporter").Output()
 	require.NoError(t, err)
 	for line := range strings.Lines(string(used)) {
-		assert.Regexp(t, `\.(New|Client|Clusters|Err\w+|NameOf|LabelOf|Instance|ExportedInstance)\n`, line)
+		assert.Regexp(t, `\.(New|Client|Clusters|Err\w+|NameOf|LabelOf|Lateness|Instance|ExportedInstance)\n`, line)
 	}
 }
 

@@ -107,6 +107,7 @@ func TestEveryCommandGivesOneAnswer(t *testing.T) {
 				if now := time.Now().Unix(); now > written {
 					_, err := history.Write(t.Context(), server+"/api/v1/write", clustersim.Span{From: written, To: now})
 					require.NoError(t, err)
+					testkit.Get(server + "/internal/force_flush") // VictoriaMetrics shows new samples only after some seconds.
 					written = now
 				}
 				require.NoError(t, json.Unmarshal([]byte(succeed(t, gpuproc(t, nil, args...))), answer))

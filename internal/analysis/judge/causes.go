@@ -249,6 +249,9 @@ func (t *trial) checkSmallKernels() check {
 		v.Advice = "Use a larger batch, and launch fewer kernels with a CUDA graph or torch.compile(mode=\"reduce-overhead\")."
 		v.Explanation += fmt.Sprintf(" Launched without gaps they would run about %.1f times as fast; more takes larger kernels.", 1/busy)
 	}
+	if t.Serves {
+		v.Advice = "If the engine has finished starting, send it more requests at once. Its own metrics would tell."
+	}
 	return found(CauseSmallKernels, v)
 }
 

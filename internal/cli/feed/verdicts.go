@@ -12,6 +12,7 @@ import (
 	"github.com/gpuproc/gpuproc/internal/analysis/live"
 	"github.com/gpuproc/gpuproc/internal/service/notice"
 	"github.com/gpuproc/gpuproc/internal/store"
+	"github.com/gpuproc/gpuproc/internal/store/promquery"
 	"github.com/gpuproc/gpuproc/internal/store/samples"
 	"github.com/gpuproc/gpuproc/internal/store/timerange"
 )
@@ -63,7 +64,8 @@ func (q *querier) judgeOnce(ctx context.Context, hosts *samples.Hosts, now time.
 	if err != nil {
 		return err
 	}
-	end := timerange.Seconds(now)
+	// A job would look ended in a collection of which the server shows only a part so far.
+	end := timerange.Seconds(now.Add(-min(server.Interval, promquery.Lateness)))
 	judged, err := evidence.Running(ctx, server, end-evidence.Lately, end, server.LeastStep())
 	if err == nil {
 		q.jobs.Store(new(live.JobsOf(judged)))

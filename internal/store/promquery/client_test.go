@@ -84,6 +84,7 @@ func TestARefusalNamesItsCauseAndCannotSteerATerminal(t *testing.T) {
 		body, want     string
 	}{
 		{401, 1, "no org id\n", "it answers 401 Unauthorized: no org id; give the credentials"},
+		{200, 1, "<html>Sign in", "sign-in page, give the credentials"},
 		{404, 1, "<html>", "it answers 404 Not Found; give the URL"},
 		{400, 1, `{"status":"error","errorType":"bad_data","error":"bad \u001b[2J query"}`, "bad \uFFFD[2J query"},
 		{422, 1, `{"status":"error","error":"query=\"up{a=\\\"` + strings.Repeat("b", 999) + `\\\"}\": it is bad"}`, "query=…: it is bad"},

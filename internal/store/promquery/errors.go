@@ -64,7 +64,10 @@ func isTooLarge(err error) bool {
 func remedyFor(err error) string {
 	status, _ := errors.AsType[*statusError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	refusal, _ := errors.AsType[*v1.Error](err)
 	switch {
+	case refusal != nil && refusal.Type == v1.ErrBadResponse:
+		return "; check that the URL is a query API's, and if it leads to a sign-in page, give the credentials in --http-config"
 	case untrusted:
 		return "; name its CA under tls_config in --http-config"
 	case status == nil:
