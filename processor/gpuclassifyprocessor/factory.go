@@ -13,7 +13,6 @@ import (
 
 	"github.com/gpuproc/gpuproc/internal/model/schema"
 	"github.com/gpuproc/gpuproc/internal/otlp/series"
-	"github.com/gpuproc/gpuproc/internal/service/scrapes"
 	"github.com/gpuproc/gpuproc/processor/gpuclassifyprocessor/internal/metadata"
 )
 
@@ -38,13 +37,11 @@ func createMetrics(ctx context.Context, set processor.Settings, cfg component.Co
 	if err != nil {
 		return nil, err
 	}
-	scrapes.Endpoints.Expect(c.cfg.ScrapeInterval)
 	c.scope.Lent = series.IsLent(ctx)
 	return processorhelper.NewMetrics(ctx, set, cfg, next, c.process,
 		processorhelper.WithCapabilities(consumer.Capabilities{MutatesData: true}),
 		processorhelper.WithShutdown(func(ctx context.Context) error {
 			c.telemetry.Shutdown()
-			scrapes.Endpoints.Expect(0)
 			// A Collector, which has a command, stops its exporters last. The CLI takes each batch for a collection.
 			if set.BuildInfo.Command == "" {
 				return nil

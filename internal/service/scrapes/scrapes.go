@@ -17,8 +17,6 @@ const (
 type Log struct {
 	mu      sync.Mutex
 	clients map[string]client
-	// expected is the interval of a client that scrapes elsewhere.
-	expected time.Duration
 }
 
 type client struct {
@@ -51,18 +49,10 @@ func (l *Log) Interval(now time.Time) (slowest time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.forget(now)
-	slowest = l.expected
 	for _, c := range l.clients {
 		slowest = max(slowest, c.interval)
 	}
 	return slowest
-}
-
-// Expect tells of a client that this process does not see, since it scrapes a gateway. The last call holds.
-func (l *Log) Expect(interval time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.expected = interval
 }
 
 // Within returns how long a value must be served for a client of that interval to see it, although a scrape can be late.

@@ -23,9 +23,3 @@ func TestTheSlowestRegularClientCounts(t *testing.T) {
 	}
 	assert.Equal(t, time.Second, log.Interval(at(300)))
 }
-
-func TestAGatewaysClientCounts(t *testing.T) {
-	var log Log
-	log.Expect(time.Minute)
-	assert.Equal(t, time.Minute, log.Interval(time.Now()))
-}
