@@ -249,7 +249,7 @@ func TestUsageHoldsThroughGapsRestartsAndEdges(t *testing.T) {
 		assert.InDeltaSlice(t, []float64{10, 6},
 			[]float64{got.by(keys["job"].ofRow)["begins in a gap"].Hours, got.by(keys["job"].ofRow)["begins in the last gap"].Hours}, 0.05)
 		assert.ElementsMatch(t, []string{
-			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before", "",
+			"gap at the start", "gap just at the start", "gap at the end", "begins in the last gap", "gap all day", "never seen before",
 		}, estimated)
 
 		// Periods that meet lose nothing and count nothing twice, wherever they meet.

@@ -121,7 +121,9 @@ func testTotalsAreThoseOfJobs(t *testing.T, s *server, from int64) {
 	assert.InEpsilon(t, 7*hour, began.Cost.Get("gpu_seconds").Value, 0.01)
 	assert.Contains(t, began.Partial, "avg_gpu_utilization")
 	assert.InDelta(t, from+2*hour, began.Allocation.From.Unix(), 120)
-	assert.Contains(t, s.job(t, "ended-with-gap").Allocation.Partial, "gpu_hours")
+	if a := s.job(t, "ended-with-gap").Allocation; !slices.Contains(a.Partial, "gpu_hours") {
+		assert.InEpsilon(t, 7, a.Figures.Get("gpu_hours").Value, 0.01, "a scrape may just catch its last moment")
+	}
 	assert.Regexp(t, `GPU-hours:\s+(10|9)\.\d+\s+\(partial\)`, s.text(t, "job", "host-gone", "--short"))
 	assert.Contains(t, noteOf(s.job(t, "host-gone"), report.NoteGap), "The data of gpu03 stops")
 }

@@ -178,19 +178,24 @@ func (s *target) pausesIn(t tally) float64 {
 			seen += span.Pauses * windowOf(span).Within(t.active).Length() / windowOf(span).Length()
 		}
 	}
-	const leastShare, leastScrapes = 0.02, 10
+	// A client that sends one request after another can take this share between them, which is part of the rate that it gets.
+	const turnaround, leastScrapes = 0.25, 10
 	running, whole := s.ofEngine(schema.InferenceRequestsRunning), t.seconds()
-	if seen <= leastShare*whole || whole-seen < leastScrapes*running.Step() {
+	if seen == 0 || whole-seen < leastScrapes*running.Step() {
 		return 0
 	}
 	requests := t.whileLoaded(running.Rate).Value + t.whileLoaded(s.ofEngine(schema.InferenceRequestsWaiting).Rate).Value
 	latencies := t.count(s.ofEngine(schema.GenAIServerRequestDuration).Part(reader.SumPart))
-	if latencies.Value <= 0 || latencies.Partial || requests <= 0 {
-		return seen
+	pauses := seen
+	if latencies.Value > 0 && !latencies.Partial && requests > 0 {
+		atATime := requests * whole / (whole - seen)
+		const mostUnseen = 1.5 // A request that has not ended has no latency yet.
+		pauses = min(max(whole-latencies.Value/atATime, 0), mostUnseen*seen, (whole+seen)/2)
 	}
-	atATime := requests * whole / (whole - seen)
-	const mostUnseen = 1.5 // A request that has not ended has no latency yet.
-	return min(max(whole-latencies.Value/atATime, 0), mostUnseen*seen, (whole+seen)/2)
+	if pauses < turnaround*whole {
+		return 0
+	}
+	return pauses
 }
 
 // engineTime splits a period's held time. Each state takes its time from what those before it have left.
