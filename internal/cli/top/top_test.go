@@ -44,9 +44,8 @@ func collection(host string, at float64, values map[string]float64) pmetric.Metr
 
 func twoHosts() (all batches) {
 	for i := range 3 {
-		for host, watts := range map[string]float64{"alpha": 100, "beta": 500} {
-			all = append(all, collection(host, 1.7e9+float64(i), map[string]float64{"hw.power": watts + float64(i)}))
-		}
+		all = append(all, collection("alpha", 1.7e9+float64(i), map[string]float64{"hw.power": 100 + float64(i)}),
+			collection("beta", 1.7e9+float64(i), map[string]float64{"hw.power": 500 + float64(i)}))
 	}
 	return all
 }
