@@ -171,6 +171,19 @@ var stories = map[string]struct {
 		}},
 		cause: "communication", needs: fromPower,
 	},
+	"a last stage of two ranks, of which one waits a little now and then": {
+		story: story{ranks: 8, at: func(rank, tick int) moment {
+			return with(healthy(), func(m *moment) {
+				if m.computes = 0.95; rank < 6 {
+					m.computes = 0.5
+				} else if rank == 6 && tick%3 == 0 {
+					m.computes = 0.75
+				}
+				m.spins = 1 - m.computes
+			})
+		}},
+		cause: "communication", needs: fromPower,
+	},
 	"pipeline stages": {
 		story: story{ranks: 4, at: func(rank, _ int) moment {
 			return with(healthy(), func(m *moment) {

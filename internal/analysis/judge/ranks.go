@@ -28,18 +28,27 @@ func (t *trial) findStragglers() (findings []Finding) {
 		for _, l := range lags {
 			byHost[l.Host] = append(byHost[l.Host], l)
 		}
-		few := float64(len(lags)) <= max(fewGPUs*float64(len(role)), 1)
+		few := func(n int) bool { return float64(n) <= max(fewGPUs*float64(len(role)), 1) }
 		for _, l := range lags {
 			ofHost := byHost[l.Host]
 			// Many GPUs that compute more than the rest are a stage of a pipeline. A host can be slow as a whole only in other ways.
 			slowHost := len(byHost) == 1 && t.hosts > 1 && (t.isLate(l) || t.clockOf(l) < slowClock)
-			if l.card == ofHost[0].card && (few || slowHost) {
+			if l.card == ofHost[0].card && (slowHost || (few(len(lags)) && few(t.asSlowAs(l, role)))) {
 				findings = append(findings, t.straggler(ofHost))
 			}
 		}
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.LostGPUSeconds, a.LostGPUSeconds) })
 	return findings
+}
+
+// asSlowAs counts the GPUs that wait hardly more than a slow one during its lag, with itself. Chance decides which of those has a lag.
+func (t *trial) asSlowAs(l lag, role []*card) int {
+	delay := t.mean([]*card{l.card}, func(_ *card, i int) float64 { return l.delay[i] }, l.during)
+	return len(where(role, func(c *card) bool {
+		more := t.mean([]*card{c}, func(c *card, i int) float64 { return c.waited[i] - l.waited[i] }, l.during)
+		return c.worked() && c.first < l.to && c.end > l.from && more < culpritWait*delay
+	}))
 }
 
 func (t *trial) lagsOf(role []*card) (lags []lag) {
