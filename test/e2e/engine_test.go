@@ -177,7 +177,9 @@ func TestDiscoveryContactsOnlyAnEnginesOwnPort(t *testing.T) {
 	c.With("inference.requests.running", "inference.server.pid", trtPID,
 		"inference.engine", "tensorrt_llm", "gen_ai.request.model", "org/model")
 	c.With("inference.status", "inference.server.pid", loading, "inference.state", "loading")
-	listed := c.After(10).Named("inference.tokens", "gen_ai.request.model", "org/listed", "gen_ai.token.type", "output")
+	c.After(10)
+	output := []string{"gen_ai.request.model", "org/listed", "gen_ai.token.type", "output"}
+	listed := c.With("inference.tokens", output...).Named("inference.tokens", output...) // A batch lacks an engine that answers late.
 	assert.Len(t, listed.Live(), 1, "listed and found is one engine")
 	assert.Equal(t, "map[/prometheus/metrics:true]", trt.asked())
 	for _, r := range []*requests{rendezvous, foreign, trainer} {

@@ -179,20 +179,21 @@ func (s *target) pausesIn(t tally) float64 {
 		}
 	}
 	// A client that sends one request after another can take this share between them, which is part of the rate that it gets.
-	const turnaround, leastScrapes = 0.25, 10
+	const turnaround, leastScrapes = 0.25, 25
 	running, whole := s.ofEngine(schema.InferenceRequestsRunning), t.seconds()
 	if seen == 0 || whole-seen < leastScrapes*running.Step() {
 		return 0
 	}
 	requests := t.whileLoaded(running.Rate).Value + t.whileLoaded(s.ofEngine(schema.InferenceRequestsWaiting).Rate).Value
 	latencies := t.count(s.ofEngine(schema.GenAIServerRequestDuration).Part(reader.SumPart))
-	pauses := seen
+	// Without latencies, the share must stand out by twice the error of so many scrapes.
+	pauses, doubt := seen, 2*math.Sqrt(seen*(whole-seen)*running.Step()/whole)
 	if latencies.Value > 0 && !latencies.Partial && requests > 0 {
 		atATime := requests * whole / (whole - seen)
 		const mostUnseen = 1.5 // A request that has not ended has no latency yet.
-		pauses = min(max(whole-latencies.Value/atATime, 0), mostUnseen*seen, (whole+seen)/2)
+		pauses, doubt = min(max(whole-latencies.Value/atATime, 0), mostUnseen*seen, (whole+seen)/2), 0
 	}
-	if pauses < turnaround*whole {
+	if pauses-doubt < turnaround*whole {
 		return 0
 	}
 	return pauses
